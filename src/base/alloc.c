@@ -1,0 +1,44 @@
+#include "base/alloc.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/error.h"
+
+void *alloc_checked(void *pointer) {
+    if (!pointer) {
+        fputs("reprise: out of memory\n", stderr);
+        _exit(EXIT_REPRISE_FAILED);
+    }
+    return pointer;
+}
+
+void *alloc_zeroed(size_t size) {
+    return alloc_checked(calloc(1, size ? size : 1));
+}
+
+void *alloc_copy(const void *bytes, size_t size) {
+    void *copy = alloc_checked(malloc(size ? size : 1));
+    return size ? memcpy(copy, bytes, size) : copy;
+}
+
+char *alloc_printf(const char *format, ...) {
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    return alloc_checked(length < 0 ? NULL : text);
+}
+
+void release_memory(void *variable) {
+    free(*(void **)variable);
+}
+
+void release_descriptor(const int *variable) {
+    if (*variable >= 0)
+        close(*variable);
+}

@@ -1,0 +1,55 @@
+#include "base/map.h"
+
+#include <stdlib.h>
+
+#include "base/alloc.h"
+
+/* The slot that holds `key`, or the free one where it would go. */
+static struct map_slot *find(const struct map *map, uint64_t key) {
+    size_t mask = map->capacity - 1, index = (key * 0x9e3779b97f4a7c15 >> 32) & mask;
+    while (map->slots[index].value && map->slots[index].key != key)
+        index = (index + 1) & mask;
+    return &map->slots[index];
+}
+
+static void grow(struct map *map) {
+    struct map old = *map;
+    map->capacity = old.capacity ? 2 * old.capacity : 16;
+    map->slots = alloc_zeroed(map->capacity * sizeof *map->slots);
+    for (size_t i = 0; i < old.capacity; i++)
+        if (old.slots[i].value)
+            *find(map, old.slots[i].key) = old.slots[i];
+    free(old.slots);
+}
+
+uint64_t map_get(const struct map *map, uint64_t key) {
+    return map->count ? find(map, key)->value : 0;
+}
+
+void map_put(struct map *map, uint64_t key, uint64_t value) {
+    if (2 * map->count >= map->capacity)
+        grow(map);
+    struct map_slot *slot = find(map, key);
+    map->count += !slot->value;
+    *slot = (struct map_slot){key, value};
+}
+
+void map_remove(struct map *map, uint64_t key) {
+    if (!map_get(map, key))
+        return;
+    struct map_slot *slot = find(map, key);
+    slot->value = 0;
+    map->count--;
+    /* The rest of the cluster may have probed past the new hole, so place each again. */
+    size_t mask = map->capacity - 1;
+    for (size_t i = (slot - map->slots + 1) & mask; map->slots[i].value; i = (i + 1) & mask) {
+        struct map_slot moved = map->slots[i];
+        map->slots[i].value = 0;
+        *find(map, moved.key) = moved;
+    }
+}
+
+void map_free(struct map *map) {
+    free(map->slots);
+    *map = (struct map){0};
+}

@@ -1,0 +1,39 @@
+/* vec.h: a growing array of any type. All zeros is an empty one.
+ * The macros take a pointer to it, and evaluate that more than once. Growth moves the items. */
+#pragma once
+
+#include <stddef.h>
+#include <stdlib.h>
+
+#define VEC(type)                                                                                  \
+    struct {                                                                                       \
+        type *items;                                                                               \
+        size_t count, capacity;                                                                    \
+    }
+
+void *vec_open_gap(void *items, size_t *count, size_t *capacity, size_t item_size, size_t index,
+                   size_t added) __attribute__((returns_nonnull));
+void vec_close_gap(void *items, size_t *count, size_t item_size, size_t index, size_t removed);
+
+/* Makes room for `added` unset items at `index`, and gives the first. */
+#define vec_make_room(vec, index, added)                                                           \
+    ({                                                                                             \
+        size_t vec_index = (index);                                                                \
+        (vec)->items = vec_open_gap((vec)->items, &(vec)->count, &(vec)->capacity,                 \
+                                    sizeof(__typeof__(*(vec)->items)), vec_index, added);          \
+        (vec)->items + vec_index;                                                                  \
+    })
+#define vec_extend(vec, added) vec_make_room(vec, (vec)->count, added)
+#define vec_push(vec, ...)                                                                         \
+    ({                                                                                             \
+        __typeof__(*(vec)->items) vec_item = __VA_ARGS__;                                          \
+        *vec_extend(vec, 1) = vec_item;                                                            \
+    })
+#define vec_remove(vec, index, removed)                                                            \
+    vec_close_gap((vec)->items, &(vec)->count, sizeof(__typeof__(*(vec)->items)), index, removed)
+#define vec_free(vec) (free((vec)->items), (vec)->items = NULL, (vec)->count = (vec)->capacity = 0)
+
+/* Declares `item` as a pointer to each item in turn. */
+#define vec_each(item, vec)                                                                        \
+    for (__typeof__((vec)->items + 0) item = (vec)->items;                                         \
+         (item) && (item) < (vec)->items + (vec)->count; (item)++)

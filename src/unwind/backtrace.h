@@ -1,0 +1,28 @@
+/* backtrace.h: prints the stack of a stopped thread, with function, file and line.
+ * It sees the thread only through this description, so it serves every engine, and replay too. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+#include <tracefmt.h>
+
+/* One mapping of a file. A module usually has several. */
+struct backtrace_mapping {
+    uint64_t start, end, offset;
+    const char *name;                /* The path that the program used. */
+    struct tracefmt_content content; /* For open_file. */
+};
+
+struct backtrace_thread {
+    const struct tracefmt_registers *registers;
+    const struct backtrace_mapping *mappings; /* In address order. */
+    size_t mapping_count;
+    /* Returns how many bytes it read. */
+    size_t (*read)(void *context, uint64_t address, void *bytes, size_t size);
+    /* Returns a descriptor for the caller to close, or a negative number. */
+    int (*open_file)(void *context, const struct backtrace_mapping *mapping);
+    void *context;
+};
+
+/* Logs one line for each frame, as far as the stack can be followed. */
+void backtrace_log(const struct backtrace_thread *thread);

@@ -1,0 +1,259 @@
+/* tracefmt.h: reads and writes reprise traces. docs/trace-format.md specifies the bytes.
+ * The library never prints or exits. A call that can fail returns a negative errno and fills the
+ * error that it was given. A handle is used by one thread at a time. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { TRACEFMT_VERSION = 1 };
+
+/* ENOENT: no trace there. EPROTONOSUPPORT: a newer format. EBADMSG: damage. Others: the system's. */
+struct tracefmt_error {
+    int code;
+    char message[1024];
+};
+
+/* ---- The header ---- */
+
+enum tracefmt_tick_kind {
+    TRACEFMT_TICKS_NONE,
+    TRACEFMT_TICKS_BRANCHES, /* Retired Jcc, loop and jrcxz instructions, exactly. */
+    TRACEFMT_TICKS_EVENT,    /* Whatever the perf event `event` counts. */
+};
+
+/* Instructions whose results are in the trace. Those not named ran on the CPU itself. */
+enum tracefmt_intercept {
+    TRACEFMT_INTERCEPT_RDTSC = 1,  /* rdtsc, rdtscp */
+    TRACEFMT_INTERCEPT_CPUID = 2,  /* cpuid */
+    TRACEFMT_INTERCEPT_UNTRAPPED = 4, /* rdrand, rdseed, rdpid, lsl, xgetbv; save areas normalised */
+};
+
+struct tracefmt_cpuid {
+    uint32_t leaf, subleaf, eax, ebx, ecx, edx;
+};
+
+/* `count` ranges, `stride` bytes apart, that the program never maps. */
+struct tracefmt_reserved {
+    uint64_t start, length, stride, count;
+};
+
+struct tracefmt_header {
+    uint32_t format_version; /* Set by the writer. */
+    const char *recorder;    /* The name and version of the program that wrote it. */
+    const char *const *command;
+    size_t command_count;
+    const char *directory; /* The working directory. */
+    uint64_t start_ns;     /* Since the Unix epoch. */
+    const char *counter;   /* "pmu", "soft", "step" or "none" */
+    const char *event;     /* The perf event's name under "pmu", else empty. */
+    enum tracefmt_tick_kind tick_kind;
+    uint32_t intercepts;
+    uint32_t cpu; /* The logical CPU that the program ran on. */
+    uint64_t xcr0;
+    const struct tracefmt_cpuid *cpuid; /* As the program saw it. Leaf 0xd is the XSAVE layout. */
+    size_t cpuid_count;
+    const struct tracefmt_reserved *reserved;
+    size_t reserved_count;
+};
+
+/* ---- Events ---- */
+
+struct tracefmt_registers {
+    uint64_t general[16]; /* In encoding order: rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8... */
+    uint64_t pc, flags, fs_base, gs_base;
+};
+
+/* Covers the general registers, both bases and DF. */
+uint64_t tracefmt_register_hash(const struct tracefmt_registers *registers);
+
+/* Names a file by what it holds. All zeros stands for no stored file: the bytes are all zero. */
+struct tracefmt_content {
+    uint64_t low, high;
+};
+
+enum tracefmt_event_kind {
+    TRACEFMT_EVENT_START,         /* The first program image. */
+    TRACEFMT_EVENT_SYSCALL,       /* A whole call. `code` is its number. */
+    TRACEFMT_EVENT_SYSCALL_ENTRY, /* A call during which other tasks ran, or that never returned. */
+    TRACEFMT_EVENT_SYSCALL_EXIT,  /* Its return. */
+    TRACEFMT_EVENT_INSTRUCTION,   /* `code` is a tracefmt_instruction. */
+    TRACEFMT_EVENT_SIGNAL,        /* `code` is its number, `result` a tracefmt_disposition. */
+    TRACEFMT_EVENT_PREEMPTION,    /* The task stopped here to let others run. */
+    TRACEFMT_EVENT_EXIT,          /* `result` is the wait status. */
+    TRACEFMT_EVENT_KINDS
+};
+
+enum tracefmt_instruction {
+    TRACEFMT_RDTSC,
+    TRACEFMT_RDTSCP,
+    TRACEFMT_CPUID,
+    TRACEFMT_RDRAND,
+    TRACEFMT_RDSEED,
+    TRACEFMT_RDPID,
+    TRACEFMT_LSL,
+    TRACEFMT_XGETBV,
+    TRACEFMT_INSTRUCTIONS
+};
+
+enum tracefmt_disposition { TRACEFMT_SIGNAL_HANDLED, TRACEFMT_SIGNAL_FATAL, TRACEFMT_SIGNAL_STOPS };
+
+/* How replay gets the task from its previous event to this one. */
+enum tracefmt_reach {
+    TRACEFMT_REACH_NOWHERE, /* It does not run. */
+    TRACEFMT_REACH_STOP,    /* It runs to its next system call, intercepted instruction or fault. */
+    TRACEFMT_REACH_ARRIVAL, /* It runs to arrival number `arrivals` at `pc` since the last tick. */
+    TRACEFMT_REACH_STATE,   /* It runs until it is at `pc` with `registers` and the WATCH words. */
+    TRACEFMT_REACHES
+};
+
+/* What replay does once the task is there, in order. Each names its member of tracefmt_effect. */
+enum tracefmt_effect_kind {
+    TRACEFMT_EFFECT_WRITE,         /* write: `data` goes to memory, whatever its protection. */
+    TRACEFMT_EFFECT_REGISTERS,     /* `data` is a tracefmt_registers, perhaps unaligned. */
+    TRACEFMT_EFFECT_VECTOR_STATE,  /* `data` is an XSAVE area in standard form. */
+    TRACEFMT_EFFECT_MAP,           /* map */
+    TRACEFMT_EFFECT_UNMAP,         /* range */
+    TRACEFMT_EFFECT_PROTECT,       /* range: `value` is mprotect's PROT_ bits. */
+    TRACEFMT_EFFECT_ADVISE,        /* range: `value` is madvise's advice. */
+    TRACEFMT_EFFECT_REMAP,         /* remap */
+    TRACEFMT_EFFECT_OBJECT,        /* object: declares a mappable file. `data` is its path. */
+    TRACEFMT_EFFECT_OBJECT_WRITE,  /* change: `data` goes to `offset` of a mutable object. */
+    TRACEFMT_EFFECT_OBJECT_RESIZE, /* change: `offset` is the new size. */
+    TRACEFMT_EFFECT_OBJECT_DROP,   /* change: no later effect names the object. */
+    TRACEFMT_EFFECT_OUTPUT,        /* output: memory that went to the recording's stdout or stderr. */
+    TRACEFMT_EFFECT_OUTPUT_DATA,   /* output: the kernel itself copied `data` to `stream`. */
+    TRACEFMT_EFFECT_SPAWN,         /* spawn: `data` is the new task's tracefmt_registers. */
+    TRACEFMT_EFFECT_IMAGE,         /* image: an empty address space. `data` is the executable's
+                                      path, then each argument, each ended by a zero byte. */
+    TRACEFMT_EFFECT_STACK_LIMIT,   /* range: `length` is how far a growing mapping may reach. */
+    TRACEFMT_EFFECT_WATCH,         /* range: the `length` bytes at `address` hold `value` here. */
+    TRACEFMT_EFFECT_VECTOR_CHECK,  /* range: `value` is the hash of xmm0 to xmm15 here. */
+    /* Replay can ignore the rest. */
+    TRACEFMT_EFFECT_ARGUMENT, /* argument: `data` is the start of what it pointed to, for display. */
+    TRACEFMT_EFFECT_SIGINFO,  /* `data` is the kernel's siginfo_t. */
+    TRACEFMT_EFFECT_NOTE,     /* `data` is a warning that the recorder gave. */
+    TRACEFMT_EFFECT_KINDS
+};
+
+enum { TRACEFMT_MAP_SHARED = 1, TRACEFMT_MAP_GROWS_DOWN = 2 };
+enum { TRACEFMT_REMAP_KEEP_OLD = 1 };
+enum { TRACEFMT_OBJECT_MUTABLE = 1 };
+enum { TRACEFMT_SPAWN_SHARES_MEMORY = 1 };
+enum { TRACEFMT_EFFECT_WORDS = 6 };
+
+struct tracefmt_effect {
+    enum tracefmt_effect_kind kind;
+    union {
+        uint64_t words[TRACEFMT_EFFECT_WORDS];
+        struct {
+            uint64_t address, task; /* Task 0 is the event's own. */
+        } write;
+        struct {
+            uint64_t address, length, value;
+        } range;
+        struct {
+            uint64_t address, length, protection, flags, object, offset; /* Object 0 is zeros. */
+        } map;
+        struct {
+            uint64_t address, length, new_address, new_length, flags;
+        } remap;
+        struct {
+            uint64_t id, size, flags;
+            struct tracefmt_content content;
+        } object;
+        struct {
+            uint64_t object, offset;
+        } change;
+        struct {
+            uint64_t stream, address, length, hash; /* Stream 1 or 2. The hash is XXH3-64. */
+        } output;
+        struct {
+            uint64_t task, process, flags;
+        } spawn;
+        struct {
+            uint64_t task; /* Its id from now on, which is also its process's. */
+        } image;
+        struct {
+            uint64_t index;
+        } argument;
+    };
+    const void *data;
+    size_t size;
+};
+
+struct tracefmt_event {
+    uint64_t number; /* From 1. Set by the reader. */
+    enum tracefmt_event_kind kind;
+    enum tracefmt_reach reach;
+    uint32_t task;  /* The thread id while recording. */
+    uint64_t ticks; /* Since this task's previous event. */
+    uint64_t pc;    /* For a system call, the address after its instruction. */
+    uint64_t arrivals;
+    uint64_t register_hash;                     /* On reaching the event, before any effect. */
+    const struct tracefmt_registers *registers; /* The same in full, or NULL. */
+    uint64_t wall_ns;                           /* Since the header's start_ns, or 0 if unknown. */
+    uint64_t code;
+    uint64_t arguments[6];
+    int64_t result; /* For a system call, goes to rax before any effect. */
+    const struct tracefmt_effect *effects;
+    size_t effect_count;
+};
+
+/* ---- Writing ---- */
+
+struct tracefmt_writer;
+
+/* Makes `path` a trace, with mode 0700. It may be an empty folder already. `store` is the folder
+ * of files that traces share; with NULL, or if it cannot be written, files are only copied. */
+int tracefmt_writer_create(const char *path, const char *store,
+                           const struct tracefmt_header *header, struct tracefmt_writer **writer,
+                           struct tracefmt_error *error);
+
+/* Copies the event. Compression and writing happen on another thread, in bounded memory. */
+int tracefmt_writer_append(struct tracefmt_writer *writer, const struct tracefmt_event *event,
+                           struct tracefmt_error *error);
+
+/* Puts the first `size` bytes of `fd` in the trace. The file offset is left alone. */
+int tracefmt_writer_add_file(struct tracefmt_writer *writer, int fd, uint64_t size,
+                             struct tracefmt_content *content, struct tracefmt_error *error);
+
+/* Ends the current frame, so that the events so far survive a crash. Does not wait for the disk. */
+int tracefmt_writer_flush(struct tracefmt_writer *writer, struct tracefmt_error *error);
+
+/* Writes what is left and frees the writer, even on failure. */
+int tracefmt_writer_close(struct tracefmt_writer *writer, bool complete,
+                          struct tracefmt_error *error);
+
+/* Frees the writer and removes all that it made, for a recording that never started. */
+void tracefmt_writer_discard(struct tracefmt_writer *writer);
+
+/* ---- Reading ---- */
+
+struct tracefmt_reader;
+
+struct tracefmt_summary {
+    bool complete;
+    uint64_t events, ticks, threads, processes, wall_ns;
+    int64_t status; /* The first process's wait status, or -1 if its end is not in the trace. */
+};
+
+int tracefmt_reader_open(const char *path, struct tracefmt_reader **reader,
+                         struct tracefmt_error *error);
+void tracefmt_reader_close(struct tracefmt_reader *reader);
+
+/* Lives as long as the reader. */
+const struct tracefmt_header *tracefmt_reader_header(const struct tracefmt_reader *reader);
+
+/* Quick for a trace that was closed; otherwise reads it through. Keeps the reader's place. */
+int tracefmt_reader_summary(struct tracefmt_reader *reader, struct tracefmt_summary *summary,
+                            struct tracefmt_error *error);
+
+/* Returns 1 with an event that lives until the next call, or 0 after the last whole one. */
+int tracefmt_reader_next(struct tracefmt_reader *reader, const struct tracefmt_event **event,
+                         struct tracefmt_error *error);
+
+/* Returns a read-only descriptor for a file of the trace, after checking its content. */
+int tracefmt_reader_open_file(struct tracefmt_reader *reader, struct tracefmt_content content,
+                              struct tracefmt_error *error);
