@@ -2,12 +2,24 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
 
 void log_message(const char *format, ...) {
+    char *formatted;
     va_list arguments;
     va_start(arguments, format);
-    fputs("reprise: ", stderr);
-    vfprintf(stderr, format, arguments);
-    fputc('\n', stderr);
+    int length = vasprintf(&formatted, format, arguments);
     va_end(arguments);
+    AUTO_FREE char *message = alloc_checked(length < 0 ? NULL : formatted);
+
+    const char *line = message;
+    do {
+        const char *end = strchrnul(line, '\n');
+        AUTO_FREE char *escaped = text_escape_bytes(line, end - line);
+        fprintf(stderr, "reprise: %s\n", escaped);
+        line = *end ? end + 1 : end;
+    } while (*line);
 }

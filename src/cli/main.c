@@ -1,3 +1,64 @@
-int main(void) {
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/suggest.h"
+#include "cli/command.h"
+#include "cli/help.h"
+
+static int run_command(const char *name, int argc, char **argv) {
+    const struct command *command;
+    TRY(command_find(name, &command));
+    struct arguments arguments;
+    int status = arguments_parse(command, argc, argv, &arguments);
+    if (status == 0 && arguments.wants_help)
+        help_print_command(stdout, command);
+    else if (status == 0)
+        status = command->run(&arguments);
+    arguments_free(&arguments);
+    return status;
+}
+
+static int reject_option(const char *option) {
+    struct suggestion suggestion = {.typed = option + strspn(option, "-")};
+    suggestion_offer(&suggestion, "help");
+    suggestion_offer(&suggestion, "version");
+    if (suggestion.nearest)
+        return error_set(EINVAL, "unknown option '%s'; did you mean '--%s'?", option,
+                         suggestion.nearest);
+    return error_set(EINVAL, "unknown option '%s'; a command's options go after its name", option);
+}
+
+static int dispatch(int argc, char **argv) {
+    if (argc < 2)
+        return error_set(EINVAL, "no command given; 'reprise --help' lists the commands");
+    const char *first = argv[1];
+    if (strcmp(first, "--version") == 0) {
+        puts("reprise " REPRISE_VERSION);
+        return 0;
+    }
+    if (strcmp(first, "--help") == 0 || strcmp(first, "-h") == 0)
+        return run_command("help", argc - 1, argv + 1);
+    if (first[0] == '-')
+        return reject_option(first);
+    return run_command(first, argc - 1, argv + 1);
+}
+
+static int finish_output(void) {
+    if (fflush(stdout) != 0)
+        return error_from_errno("cannot write to standard output");
+    if (ferror(stdout))
+        return error_set(EIO, "cannot write to standard output");
     return 0;
+}
+
+int main(int argc, char **argv) {
+    int status = dispatch(argc, argv);
+    if (status >= 0 && finish_output() == 0)
+        return status;
+    fflush(stdout); /* What a command printed before it failed comes before the reason. */
+    log_message("%s", error_message());
+    return EXIT_REPRISE_FAILED;
 }

@@ -1,0 +1,52 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/vec.h"
+
+int file_make_folders(const char *path, mode_t mode) {
+    const char *end = path;
+    do {
+        end = strchrnul(end + strspn(end, "/"), '/');
+        AUTO_FREE char *folder = alloc_checked(strndup(path, end - path));
+        if (mkdir(folder, mode) < 0 && errno != EEXIST)
+            return error_from_errno("cannot make the folder %s", folder);
+    } while (*end);
+
+    struct stat status;
+    if (stat(path, &status) < 0 || !S_ISDIR(status.st_mode))
+        return error_set(ENOTDIR, "cannot make the folder %s: something else has that name", path);
+    return 0;
+}
+
+int file_read_all(const char *path, char **bytes, size_t *size) {
+    enum { CHUNK_SIZE = 16384 };
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return error_from_errno("cannot open %s", path);
+
+    VEC(char) content = {0};
+    ssize_t got;
+    do {
+        char *room = vec_extend(&content, CHUNK_SIZE);
+        got = TEMP_FAILURE_RETRY(read(fd, room, CHUNK_SIZE));
+        if (got < 0) {
+            int status = error_from_errno("cannot read %s", path);
+            vec_free(&content);
+            return status;
+        }
+        content.count -= CHUNK_SIZE - got;
+    } while (got > 0);
+
+    if (size)
+        *size = content.count;
+    vec_push(&content, '\0');
+    *bytes = content.items;
+    return 0;
+}

@@ -1,0 +1,12 @@
+/* file.h: whole-file and folder chores. Failures follow error.h and name the path. */
+#pragma once
+
+#include <stddef.h>
+#include <sys/types.h>
+
+/* Like mkdir -p. Every folder that it makes gets `mode`. */
+int file_make_folders(const char *path, mode_t mode);
+
+/* Reads to the end, so it serves /proc too. The caller frees *bytes, which has a zero byte after
+ * its *size bytes. `size` may be NULL. */
+int file_read_all(const char *path, char **bytes, size_t *size);

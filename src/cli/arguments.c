@@ -1,0 +1,162 @@
+#include "cli/arguments.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/suggest.h"
+#include "cli/command.h"
+
+/* What getopt_long returns, besides letters. A long option gives FIRST_LONG plus its index. */
+enum { OPERAND = 1, MISSING_VALUE = ':', BAD_OPTION = '?', LONG_HELP = 256, FIRST_LONG };
+
+int arguments_reject(const struct arguments *arguments, const char *format, ...) {
+    char problem[1024];
+    va_list values;
+    va_start(values, format);
+    vsnprintf(problem, sizeof problem, format, values);
+    va_end(values);
+    return error_set(EINVAL, "%s\nsee 'reprise %s --help'", problem, arguments->command->name);
+}
+
+static char *make_short_options(const struct command *command) {
+    char *letters = alloc_zeroed(sizeof "-:h" + 2 * command->option_count);
+    /* '-' hands over operands in order, whatever POSIXLY_CORRECT says; ':' keeps getopt quiet. */
+    char *end = stpcpy(letters, "-:h");
+    for (size_t i = 0; i < command->option_count; i++) {
+        const struct command_option *option = &command->options[i];
+        if (!option->short_name)
+            continue;
+        *end++ = option->short_name;
+        if (option->value_name && !option->value_is_optional)
+            *end++ = ':';
+    }
+    return letters;
+}
+
+static struct option *make_long_options(const struct command *command) {
+    struct option *table = alloc_zeroed((command->option_count + 2) * sizeof *table);
+    for (size_t i = 0; i < command->option_count; i++) {
+        const struct command_option *option = &command->options[i];
+        table[i] = (struct option){option->long_name, no_argument, NULL, FIRST_LONG + (int)i};
+        if (option->value_name)
+            table[i].has_arg = option->value_is_optional ? optional_argument : required_argument;
+    }
+    table[command->option_count] = (struct option){"help", no_argument, NULL, LONG_HELP};
+    return table;
+}
+
+static size_t option_index(const struct command *command, int code) {
+    if (code >= FIRST_LONG)
+        return code - FIRST_LONG;
+    size_t index = 0;
+    while (command->options[index].short_name != code)
+        index++;
+    return index;
+}
+
+/* `word` is the argument in which getopt_long found the bad option. */
+static int reject_option(const struct arguments *arguments, const struct option *known,
+                         const char *word) {
+    AUTO_FREE char *typed = alloc_checked(strndup(word, strcspn(word, "=")));
+    if (optopt >= LONG_HELP)
+        return arguments_reject(arguments, "%s takes no value", typed);
+
+    struct suggestion suggestion = {.typed = typed + strspn(typed, "-")};
+    for (; known->name; known++)
+        suggestion_offer(&suggestion, known->name);
+    if (suggestion.nearest)
+        return arguments_reject(arguments, "unknown option '%s'; did you mean '--%s'?", typed,
+                                suggestion.nearest);
+    return arguments_reject(arguments, "unknown option '%s'", typed);
+}
+
+/* Leaves optind at the first argument that it did not take. */
+static int parse_options(struct arguments *arguments, int argc, char **argv) {
+    const struct command *command = arguments->command;
+    AUTO_FREE char *short_options = make_short_options(command);
+    AUTO_FREE struct option *long_options = make_long_options(command);
+    optind = 0; /* Resets getopt's hidden state. */
+    for (;;) {
+        const char *word = argv[optind ? optind : 1];
+        int code = getopt_long(argc, argv, short_options, long_options, NULL);
+        switch (code) {
+        case -1:
+            return 0;
+        case 'h':
+        case LONG_HELP:
+            arguments->wants_help = true;
+            return 0;
+        case BAD_OPTION:
+            return reject_option(arguments, long_options, word);
+        case MISSING_VALUE:
+            return arguments_reject(arguments, "%s needs a value (%s)", word,
+                                    command->options[option_index(command, optopt)].value_name);
+        case OPERAND:
+            arguments->operands[arguments->operand_count++] = optarg;
+            if (command->runs_program)
+                return 0;
+            break;
+        default:
+            vec_push(&arguments->given, {option_index(command, code), optarg ? optarg : ""});
+        }
+    }
+}
+
+int arguments_parse(const struct command *command, int argc, char **argv,
+                    struct arguments *arguments) {
+    *arguments = (struct arguments){command, .operands = alloc_zeroed(argc * sizeof *argv)};
+    TRY(parse_options(arguments, argc, argv));
+    if (arguments->wants_help)
+        return 0;
+
+    size_t taken = arguments->operand_count;
+    for (int i = optind; i < argc; i++)
+        arguments->operands[arguments->operand_count++] = argv[i];
+    bool stopped_at_program = command->runs_program && taken > 0;
+    arguments->operands_before_dashes = stopped_at_program ? arguments->operand_count : taken;
+
+    if (arguments->operand_count < command->min_operands)
+        return arguments_reject(arguments, "%s needs %s", command->name, command->operands);
+    if (arguments->operand_count > command->max_operands)
+        return arguments_reject(arguments, "unexpected argument '%s'",
+                                arguments->operands[command->max_operands]);
+    return 0;
+}
+
+void arguments_free(struct arguments *arguments) {
+    vec_free(&arguments->given);
+    free(arguments->operands);
+}
+
+const char *arguments_value(const struct arguments *arguments, size_t option) {
+    const char *value = NULL;
+    vec_each (given, &arguments->given)
+        if (given->option == option)
+            value = given->value;
+    return value;
+}
+
+int arguments_number(const struct arguments *arguments, size_t option, uint64_t min, uint64_t max,
+                     uint64_t *number) {
+    const struct command_option *described = &arguments->command->options[option];
+    const char *text = arguments_value(arguments, option);
+    if (!text || (!*text && described->value_is_optional))
+        return 0;
+
+    char *end;
+    errno = 0;
+    uint64_t value = strtoull(text, &end, strncasecmp(text, "0x", 2) == 0 ? 16 : 10);
+    bool starts_with_digit = *text >= '0' && *text <= '9'; /* strtoull also takes signs. */
+    if (!starts_with_digit || *end || errno || value < min || value > max)
+        return arguments_reject(arguments,
+                                "--%s takes a number from %" PRIu64 " to %" PRIu64 ", not '%s'",
+                                described->long_name, min, max, text);
+    *number = value;
+    return 0;
+}

@@ -1,0 +1,18 @@
+/* json.h: JSON output, whatever bytes the program chose. */
+#pragma once
+
+#include <jansson.h>
+#include <stddef.h>
+#include <stdio.h>
+
+/* A new JSON string. Each byte that is not part of a UTF-8 character becomes the text \xNN. */
+json_t *json_from_bytes(const void *bytes, size_t size);
+json_t *json_from_text(const char *text);
+
+/* A new array of such strings. */
+json_t *json_from_texts(const char *const *texts, size_t count);
+
+/* Print the document, indented or on one line, and release it. The output is ASCII, so it is safe
+ * on a terminal. A failed write shows in ferror(out). */
+void json_print(FILE *out, json_t *document);
+void json_print_line(FILE *out, json_t *document);
