@@ -1,2 +1,8 @@
-add_library(tracefmt INTERFACE)
-target_include_directories(tracefmt INTERFACE include)
+find_package(Threads REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS src/*.c)
+add_library(tracefmt STATIC ${sources})
+set_target_properties(tracefmt PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_include_directories(tracefmt PUBLIC include)
+target_compile_options(tracefmt PRIVATE ${STRICT_WARNINGS})
+target_link_libraries(tracefmt PRIVATE zstd xxhash Threads::Threads)

@@ -257,3 +257,17 @@ int tracefmt_reader_next(struct tracefmt_reader *reader, const struct tracefmt_e
 /* Returns a read-only descriptor for a file of the trace, after checking its content. */
 int tracefmt_reader_open_file(struct tracefmt_reader *reader, struct tracefmt_content content,
                               struct tracefmt_error *error);
+
+/* Checks every byte of the trace, and that it holds each file that an event names.
+ * Keeps the reader's place. */
+int tracefmt_reader_verify(struct tracefmt_reader *reader, struct tracefmt_summary *summary,
+                           struct tracefmt_error *error);
+
+/* ---- Removing ---- */
+
+/* Removes a trace, even a damaged or newer one. Fails with ENOENT if `path` is no trace, and with
+ * EBUSY while it is being written. Other files in the folder stay, and give ENOTEMPTY. */
+int tracefmt_remove(const char *path, struct tracefmt_error *error);
+
+/* Removes the files of `store` that no trace links. Safe while recordings use the store. */
+int tracefmt_store_prune(const char *store, struct tracefmt_error *error);

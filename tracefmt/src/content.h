@@ -1,0 +1,29 @@
+/* content.h: the hash that names a stored file.
+ * Blocks of zeros are left out of it, so holes cost nothing and do not change the name. */
+#pragma once
+
+#include "tracefmt.h"
+
+#define TF_CONTENT_PREFIX "file-"
+
+struct tf_content_name {
+    char text[sizeof TF_CONTENT_PREFIX + 32];
+};
+
+static inline bool tf_content_equal(struct tracefmt_content a, struct tracefmt_content b) {
+    return a.low == b.low && a.high == b.high;
+}
+
+static inline bool tf_content_is_zeros(struct tracefmt_content content) {
+    return content.low == 0 && content.high == 0;
+}
+
+struct tf_content_name tf_content_name(struct tracefmt_content content);
+
+/* Returns false for a name that tf_content_name never gives. */
+bool tf_content_parse(const char *name, struct tracefmt_content *content);
+
+/* Hashes the first `size` bytes of `fd`, with zeros past its end. Unless `copy` is -1, the very
+ * bytes that are hashed go to that file, which starts as zeros. Returns -1 with errno on failure.
+ */
+int tf_content_scan(int fd, uint64_t size, int copy, struct tracefmt_content *content);

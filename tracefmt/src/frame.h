@@ -1,0 +1,21 @@
+/* frame.h: the unit of the file `events`: a label, then one zstd frame of whole records.
+ * The label has its own checksum, so a damaged length is never mistaken for a torn tail. It is a
+ * zstd skippable frame, so `zstd -d` turns the file into the bare records. */
+#pragma once
+
+#include "record.h"
+
+#define TF_FRAME_MAGIC "\x5e\x2a\x4d\x18\x28\x00\x00\x00"
+
+/* A frame ends with the record that takes it to this size. */
+#define TF_FRAME_TARGET ((size_t)1 << 20)
+#define TF_FRAME_MAX (TF_FRAME_TARGET + TF_RECORD_MAX)
+
+struct tf_frame_label {
+    char magic[8];
+    uint64_t first_event, event_count;
+    uint32_t plain_size, stored_size;
+    uint64_t stored_checksum;
+    uint64_t label_checksum; /* Of the fields above. */
+};
+_Static_assert(sizeof(struct tf_frame_label) == 48, "the label has no padding");

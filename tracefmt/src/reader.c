@@ -1,0 +1,190 @@
+/* The public reader. It holds a trace's files against each other. */
+#include "content.h"
+#include "fail.h"
+#include "header.h"
+#include "stream.h"
+#include "summary.h"
+#include "trace.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <search.h>
+#include <unistd.h>
+
+struct tracefmt_reader {
+    struct tf_folder folder;
+    struct tf_header header;
+    struct tf_events_file events;
+    struct tf_stream stream;
+    bool has_summary;
+    struct tracefmt_summary summary;
+    void *checked_files; /* A tsearch tree of tracefmt_content. */
+};
+
+static int open_events(struct tracefmt_reader *reader, struct tracefmt_error *error) {
+    struct tf_events_file *events = &reader->events;
+    /* The summary first: a recording may be ending at this moment, and it writes that last. */
+    uint64_t closed_size = 0;
+    events->closed = reader->has_summary = tf_folder_has(&reader->folder, TF_SUMMARY_FILE);
+    if (events->closed) {
+        int status = tf_summary_read(&reader->folder, &reader->summary, &closed_size, error);
+        if (status < 0)
+            return status;
+        events->event_count = reader->summary.events;
+    }
+    events->fd = tf_folder_open_file(&reader->folder, TF_EVENTS_FILE, &events->size, error);
+    if (events->fd < 0)
+        return events->fd;
+    if (events->closed && events->size != closed_size)
+        return tf_fail_damaged(error, reader->folder.path, TF_EVENTS_FILE,
+                               events->size < closed_size ? events->size : closed_size,
+                               "it has %" PRIu64 " bytes, but was closed with %" PRIu64,
+                               events->size, closed_size);
+    return 0;
+}
+
+int tracefmt_reader_open(const char *path, struct tracefmt_reader **opened,
+                         struct tracefmt_error *error) {
+    struct tracefmt_reader *reader = malloc(sizeof *reader);
+    if (!reader)
+        return tf_fail_memory(error);
+    *reader = (struct tracefmt_reader){
+        .events = {.folder = &reader->folder, .fd = -1},
+        .stream.file = &reader->events,
+    };
+    int status = tf_trace_open(&reader->folder, path, error);
+    if (status == 0)
+        status = tf_header_read(&reader->folder, &reader->header, error);
+    if (status == 0)
+        status = open_events(reader, error);
+    if (status < 0) {
+        tracefmt_reader_close(reader);
+        return status;
+    }
+    *opened = reader;
+    return 0;
+}
+
+void tracefmt_reader_close(struct tracefmt_reader *reader) {
+    if (!reader)
+        return;
+    if (reader->events.fd >= 0)
+        close(reader->events.fd);
+    tdestroy(reader->checked_files, free);
+    tf_stream_free(&reader->stream);
+    tf_header_free(&reader->header);
+    tf_folder_close(&reader->folder);
+    free(reader);
+}
+
+const struct tracefmt_header *tracefmt_reader_header(const struct tracefmt_reader *reader) {
+    return &reader->header.fields;
+}
+
+int tracefmt_reader_next(struct tracefmt_reader *reader, const struct tracefmt_event **event,
+                         struct tracefmt_error *error) {
+    return tf_stream_next(&reader->stream, event, error);
+}
+
+static int compare_contents(const void *a, const void *b) {
+    return memcmp(a, b, sizeof(struct tracefmt_content));
+}
+
+static bool is_checked(struct tracefmt_reader *reader, struct tracefmt_content content) {
+    return tfind(&content, &reader->checked_files, compare_contents) != NULL;
+}
+
+static int check_content(struct tracefmt_reader *reader, int fd, uint64_t size,
+                         struct tracefmt_content content, struct tracefmt_error *error) {
+    struct tf_content_name name = tf_content_name(content);
+    struct tracefmt_content actual;
+    if (tf_content_scan(fd, size, -1, &actual) < 0)
+        return tf_fail_errno(error, "cannot read %s/%s", reader->folder.path, name.text);
+    if (!tf_content_equal(actual, content))
+        return tf_fail_damaged(error, reader->folder.path, name.text, 0,
+                               "its %" PRIu64 " bytes do not match the hash in its name", size);
+    struct tracefmt_content *key = malloc(sizeof *key);
+    if (key)
+        *key = content;
+    if (key && tsearch(key, &reader->checked_files, compare_contents))
+        return 0;
+    free(key);
+    return tf_fail_memory(error);
+}
+
+int tracefmt_reader_open_file(struct tracefmt_reader *reader, struct tracefmt_content content,
+                              struct tracefmt_error *error) {
+    if (tf_content_is_zeros(content))
+        return tf_fail(error, EINVAL, "%s stores no file for content that is all zeros",
+                       reader->folder.path);
+    uint64_t size;
+    int fd = tf_folder_open_file(&reader->folder, tf_content_name(content).text, &size, error);
+    if (fd < 0 || is_checked(reader, content))
+        return fd;
+    int status = check_content(reader, fd, size, content, error);
+    if (status == 0)
+        return fd;
+    close(fd);
+    return status;
+}
+
+static int verify_file(struct tracefmt_reader *reader, struct tracefmt_content content,
+                       struct tracefmt_error *error) {
+    if (tf_content_is_zeros(content) || is_checked(reader, content))
+        return 0;
+    int fd = tracefmt_reader_open_file(reader, content, error);
+    if (fd < 0)
+        return fd;
+    close(fd);
+    return 0;
+}
+
+static int verify_entry(const char *name, void *reader, struct tracefmt_error *error) {
+    struct tracefmt_content content;
+    return tf_content_parse(name, &content) ? verify_file(reader, content, error) : 0;
+}
+
+static int verify_objects(struct tracefmt_reader *reader, const struct tracefmt_event *event,
+                          struct tracefmt_error *error) {
+    int status = 0;
+    for (size_t i = 0; status == 0 && i < event->effect_count; i++)
+        if (event->effects[i].kind == TRACEFMT_EFFECT_OBJECT)
+            status = verify_file(reader, event->effects[i].object.content, error);
+    return status;
+}
+
+/* Reads every event on a stream of its own, which gives an unclosed trace its summary. */
+static int read_through(struct tracefmt_reader *reader, bool with_files,
+                        struct tracefmt_error *error) {
+    struct tf_stream stream = {.file = &reader->events};
+    struct tf_tally tally = TF_EMPTY_TALLY;
+    const struct tracefmt_event *event;
+    int status;
+    while ((status = tf_stream_next(&stream, &event, error)) > 0) {
+        tf_tally_add(&tally, event);
+        if (with_files && (status = verify_objects(reader, event, error)) < 0)
+            break;
+    }
+    tf_stream_free(&stream);
+    if (status == 0 && !reader->has_summary) {
+        reader->summary = tally.summary;
+        reader->has_summary = true;
+    }
+    return status;
+}
+
+int tracefmt_reader_summary(struct tracefmt_reader *reader, struct tracefmt_summary *summary,
+                            struct tracefmt_error *error) {
+    int status = reader->has_summary ? 0 : read_through(reader, false, error);
+    *summary = reader->summary;
+    return status;
+}
+
+int tracefmt_reader_verify(struct tracefmt_reader *reader, struct tracefmt_summary *summary,
+                           struct tracefmt_error *error) {
+    int status = read_through(reader, true, error);
+    if (status == 0)
+        status = tf_folder_each(&reader->folder, verify_entry, reader, error);
+    *summary = reader->summary;
+    return status;
+}

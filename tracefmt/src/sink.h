@@ -1,0 +1,25 @@
+/* sink.h: a thread that compresses frames and appends them to the file `events`.
+ * One caller feeds it, and waits when it is a few frames ahead. After a failure nothing more is
+ * written, so the file is always whole frames and at most one torn one. */
+#pragma once
+
+#include "bytes.h"
+#include "folder.h"
+
+struct tf_sink;
+
+/* Creates the file, and holds a lock on it until the sink ends. `folder` must outlive the sink,
+ * and have its identity before the first frame. The thread gets the caller's present affinity. */
+int tf_sink_start(const struct tf_folder *folder, struct tf_sink **sink,
+                  struct tracefmt_error *error);
+
+/* Reports a failure of the thread, without waiting. */
+int tf_sink_check(struct tf_sink *sink, struct tracefmt_error *error);
+
+/* Takes the records, and leaves an empty buffer in their place. */
+void tf_sink_submit(struct tf_sink *sink, struct tf_buffer *records, uint64_t event_count);
+
+/* Waits until the kernel has every frame, and gives the file's size. */
+int tf_sink_drain(struct tf_sink *sink, uint64_t *size, struct tracefmt_error *error);
+
+void tf_sink_end(struct tf_sink *sink);

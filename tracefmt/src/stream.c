@@ -1,0 +1,126 @@
+#include "stream.h"
+
+#include "fail.h"
+#include "frame.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <xxhash.h>
+
+static int damaged(struct tf_stream *stream, const char *problem) {
+    return tf_fail_damaged(&stream->failure, stream->file->folder->path, TF_EVENTS_FILE,
+                           stream->frame_offset, "%s, at event %" PRIu64, problem,
+                           stream->events_read + 1);
+}
+
+static int read_exactly(struct tf_stream *stream, void *bytes, size_t size, uint64_t offset) {
+    ssize_t count = tf_read_at(stream->file->fd, bytes, size, offset);
+    if (count < 0)
+        return tf_fail_errno(&stream->failure, "cannot read %s/" TF_EVENTS_FILE,
+                             stream->file->folder->path);
+    return (size_t)count < size ? damaged(stream, "it shrank while being read") : 0;
+}
+
+static int check_label(struct tf_stream *stream, const struct tf_frame_label *label) {
+    if (memcmp(label->magic, TF_FRAME_MAGIC, sizeof label->magic) != 0 ||
+        label->label_checksum !=
+            XXH3_64bits_withSeed(label, offsetof(struct tf_frame_label, label_checksum),
+                                 stream->file->folder->identity))
+        return damaged(stream, "a frame's label does not match its checksum");
+    if (label->first_event != stream->events_read + 1)
+        return damaged(stream, "a frame is missing or out of order");
+    if (label->event_count == 0 || label->plain_size > TF_FRAME_MAX ||
+        label->stored_size > (size_t)label->plain_size + label->plain_size / 128 + 128)
+        return damaged(stream, "a frame is outside the format's limits");
+    return 0;
+}
+
+static int unpack(struct tf_stream *stream, const struct tf_frame_label *label) {
+    tf_buffer_clear(&stream->plain);
+    if (!stream->decompressor)
+        stream->decompressor = ZSTD_createDCtx();
+    if (!stream->decompressor || !tf_buffer_reserve(&stream->stored, label->stored_size) ||
+        !tf_buffer_reserve(&stream->plain, label->plain_size))
+        return tf_fail_memory(&stream->failure);
+    int status = read_exactly(stream, stream->stored.bytes, label->stored_size,
+                              stream->frame_offset + sizeof *label);
+    if (status < 0)
+        return status;
+    if (XXH3_64bits(stream->stored.bytes, label->stored_size) != label->stored_checksum)
+        return damaged(stream, "a frame does not match its checksum");
+    if (ZSTD_decompressDCtx(stream->decompressor, stream->plain.bytes, label->plain_size,
+                            stream->stored.bytes, label->stored_size) != label->plain_size)
+        return damaged(stream, "a frame does not decompress");
+    tf_buffer_clear(&stream->stored);
+    return 0;
+}
+
+/* Called when no whole frame is left. */
+static int check_end(struct tf_stream *stream) {
+    const struct tf_events_file *file = stream->file;
+    if (file->closed &&
+        (stream->frame_offset != file->size || stream->events_read != file->event_count))
+        return damaged(stream, "it does not end where the summary says");
+    return 0;
+}
+
+/* Returns 1 with a frame, or 0 at the end. */
+static int load_frame(struct tf_stream *stream) {
+    struct tf_frame_label label;
+    stream->frame_offset = stream->next_frame_offset;
+    uint64_t left = stream->file->size - stream->frame_offset;
+    if (left < sizeof label)
+        return check_end(stream);
+    int status = read_exactly(stream, &label, sizeof label, stream->frame_offset);
+    if (status == 0)
+        status = check_label(stream, &label);
+    if (status < 0)
+        return status;
+    if (left - sizeof label < label.stored_size)
+        return check_end(stream);
+    status = unpack(stream, &label);
+    if (status < 0)
+        return status;
+    stream->records = (struct tf_cursor){.next = stream->plain.bytes,
+                                         .end = stream->plain.bytes + label.plain_size};
+    stream->events_left = label.event_count;
+    stream->decoder.last_wall_ns = 0;
+    stream->next_frame_offset += sizeof label + label.stored_size;
+    return 1;
+}
+
+static int advance(struct tf_stream *stream) {
+    if (stream->events_left == 0) {
+        int status = load_frame(stream);
+        if (status <= 0)
+            return status;
+    }
+    struct tf_decoder *decoder = &stream->decoder;
+    int status = tf_record_decode(decoder, &stream->records);
+    if (status == -ENOMEM)
+        return tf_fail_memory(&stream->failure);
+    if (status == -EPROTONOSUPPORT)
+        return tf_fail_newer(&stream->failure, stream->file->folder->path,
+                             "%s %" PRIu64 " in event %" PRIu64, decoder->unknown.what,
+                             decoder->unknown.value, stream->events_read + 1);
+    if (status < 0 || (--stream->events_left == 0 && tf_cursor_left(&stream->records) > 0))
+        return damaged(stream, "a record is malformed");
+    decoder->event.number = ++stream->events_read;
+    return 1;
+}
+
+int tf_stream_next(struct tf_stream *stream, const struct tracefmt_event **event,
+                   struct tracefmt_error *error) {
+    int status = stream->failure.code ? -stream->failure.code : advance(stream);
+    if (status < 0)
+        *error = stream->failure;
+    *event = status > 0 ? &stream->decoder.event : NULL;
+    return status;
+}
+
+void tf_stream_free(struct tf_stream *stream) {
+    ZSTD_freeDCtx(stream->decompressor);
+    tf_buffer_free(&stream->stored);
+    tf_buffer_free(&stream->plain);
+    tf_decoder_free(&stream->decoder);
+}

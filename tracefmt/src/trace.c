@@ -1,0 +1,96 @@
+#include "trace.h"
+
+#include "content.h"
+#include "envelope.h"
+#include "fail.h"
+#include "frame.h"
+#include "header.h"
+
+#include <errno.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+/* Returns 1 or 0, or an error if the file is there but cannot be opened. */
+static int starts_with(const struct tf_folder *folder, const char *name, const char *magic,
+                       struct tracefmt_error *error) {
+    uint64_t size;
+    int fd = tf_folder_open_file(folder, name, &size, error);
+    if (fd < 0)
+        return fd == -EBADMSG ? 0 : fd;
+    char start[TF_MAGIC_SIZE];
+    bool matches = tf_read_at(fd, start, sizeof start, 0) == sizeof start &&
+                   memcmp(start, magic, sizeof start) == 0;
+    close(fd);
+    return matches;
+}
+
+int tf_trace_open(struct tf_folder *folder, const char *path, struct tracefmt_error *error) {
+    int status = tf_folder_open(folder, path, error);
+    if (status == -ENOENT || status == -ENOTDIR)
+        return tf_fail(error, ENOENT, "%s is not a trace: there is no such folder", path);
+    /* Either magic will do, so that damage to one of them is reported as damage. */
+    if (status == 0)
+        status = starts_with(folder, TF_HEADER_FILE, TF_HEADER_MAGIC, error);
+    if (status == 0)
+        status = starts_with(folder, TF_EVENTS_FILE, TF_FRAME_MAGIC, error);
+    if (status == 0)
+        return tf_fail(error, ENOENT, "%s is not a trace: it holds no trace header", path);
+    return status < 0 ? status : 0;
+}
+
+static int remove_file(const struct tf_folder *folder, const char *name,
+                       struct tracefmt_error *error) {
+    if (TEMP_FAILURE_RETRY(unlinkat(folder->fd, name, 0)) < 0 && errno != ENOENT)
+        return tf_fail_errno(error, "cannot remove %s/%s", folder->path, name);
+    return 0;
+}
+
+static int remove_if_stored(const char *name, void *folder, struct tracefmt_error *error) {
+    struct tracefmt_content content;
+    return tf_content_parse(name, &content) ? remove_file(folder, name, error) : 0;
+}
+
+int tf_trace_empty(const struct tf_folder *folder, struct tracefmt_error *error) {
+    /* The header goes last, so a removal that is cut short can be run again. */
+    static const char *const names[] = {TF_PARTIAL_FILE, TF_SUMMARY_FILE, TF_EVENTS_FILE,
+                                        TF_HEADER_FILE};
+    int status = tf_folder_each(folder, remove_if_stored, (void *)folder, error);
+    for (size_t i = 0; status == 0 && i < sizeof names / sizeof *names; i++)
+        status = remove_file(folder, names[i], error);
+    return status;
+}
+
+static bool is_being_written(const struct tf_folder *folder) {
+    uint64_t size;
+    struct tracefmt_error ignored;
+    int fd = tf_folder_open_file(folder, TF_EVENTS_FILE, &size, &ignored);
+    if (fd < 0)
+        return false;
+    bool locked = flock(fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
+    close(fd);
+    return locked;
+}
+
+static int remove_folder(const char *path, struct tracefmt_error *error) {
+    char *real_path = realpath(path, NULL); /* rmdir takes neither "." nor a symbolic link. */
+    int status = 0;
+    if (!real_path || rmdir(real_path) < 0)
+        status = errno == ENOTEMPTY
+                     ? tf_fail(error, ENOTEMPTY,
+                               "removed the trace in %s, but kept the folder: it holds other files",
+                               path)
+                     : tf_fail_errno(error, "cannot remove the folder %s", path);
+    free(real_path);
+    return status;
+}
+
+int tracefmt_remove(const char *path, struct tracefmt_error *error) {
+    struct tf_folder folder;
+    int status = tf_trace_open(&folder, path, error);
+    if (status == 0 && is_being_written(&folder))
+        status = tf_fail(error, EBUSY, "%s is still being recorded; end the recording first", path);
+    if (status == 0)
+        status = tf_trace_empty(&folder, error);
+    tf_folder_close(&folder);
+    return status < 0 ? status : remove_folder(path, error);
+}

@@ -1,0 +1,11 @@
+/* trace.h: tells a trace's folder, and its own files, from anything else. */
+#pragma once
+
+#include "folder.h"
+
+/* Fails with ENOENT unless `path` is a trace, be it damaged or newer.
+ * The folder needs tf_folder_close even on failure. */
+int tf_trace_open(struct tf_folder *folder, const char *path, struct tracefmt_error *error);
+
+/* Removes the files that the format names, and no others. */
+int tf_trace_empty(const struct tf_folder *folder, struct tracefmt_error *error);

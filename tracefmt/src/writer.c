@@ -1,0 +1,134 @@
+/* The public writer. It encodes events into the open frame, and hands full frames to the sink. */
+#include "fail.h"
+#include "frame.h"
+#include "header.h"
+#include "sink.h"
+#include "store.h"
+#include "summary.h"
+#include "trace.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct tracefmt_writer {
+    struct tf_folder folder;
+    bool made_folder;
+    int store;
+    struct tf_sink *sink;
+    struct tf_buffer frame;
+    uint64_t frame_events, last_wall_ns;
+    struct tf_tally tally;
+    bool lost_event;
+};
+
+static void release(struct tracefmt_writer *writer) {
+    if (writer->sink)
+        tf_sink_end(writer->sink);
+    if (writer->store >= 0)
+        close(writer->store);
+    tf_folder_close(&writer->folder);
+    tf_buffer_free(&writer->frame);
+    free(writer);
+}
+
+static int refuse_entry(const char *name, void *path, struct tracefmt_error *error) {
+    return tf_fail(error, ENOTEMPTY,
+                   "%s already holds files, such as %s; name a new or an empty folder",
+                   (const char *)path, name);
+}
+
+static int claim_folder(struct tracefmt_writer *writer, const char *path,
+                        struct tracefmt_error *error) {
+    writer->made_folder = TEMP_FAILURE_RETRY(mkdir(path, 0700)) == 0;
+    if (!writer->made_folder && errno != EEXIST)
+        return tf_fail_errno(error, "cannot create the trace folder %s", path);
+    int status = tf_folder_open(&writer->folder, path, error);
+    if (status == -ENOTDIR)
+        return tf_fail(error, ENOTDIR, "%s is a file; name a new or an empty folder", path);
+    if (status == 0)
+        status = tf_folder_each(&writer->folder, refuse_entry, (void *)path, error);
+    if (status == 0 && fchmod(writer->folder.fd, 0700) < 0)
+        return tf_fail_errno(error, "cannot make the trace folder %s private", path);
+    return status;
+}
+
+int tracefmt_writer_create(const char *path, const char *store,
+                           const struct tracefmt_header *header, struct tracefmt_writer **created,
+                           struct tracefmt_error *error) {
+    struct tracefmt_writer *writer = malloc(sizeof *writer);
+    if (!writer)
+        return tf_fail_memory(error);
+    *writer = (struct tracefmt_writer){.folder.fd = -1, .store = -1, .tally = TF_EMPTY_TALLY};
+    int status = claim_folder(writer, path, error);
+    /* Of two writers that race for a folder, only one creates `events`. */
+    if (status == 0)
+        status = tf_sink_start(&writer->folder, &writer->sink, error);
+    if (status == 0)
+        status = tf_header_write(&writer->folder, header, error);
+    if (status < 0) {
+        tracefmt_writer_discard(writer);
+        return status;
+    }
+    writer->store = tf_store_open(store);
+    *created = writer;
+    return 0;
+}
+
+static void end_frame(struct tracefmt_writer *writer) {
+    if (writer->frame_events > 0)
+        tf_sink_submit(writer->sink, &writer->frame, writer->frame_events);
+    writer->frame_events = 0;
+    writer->last_wall_ns = 0;
+}
+
+int tracefmt_writer_append(struct tracefmt_writer *writer, const struct tracefmt_event *event,
+                           struct tracefmt_error *error) {
+    int status = tf_sink_check(writer->sink, error);
+    if (status == 0)
+        status = tf_record_encode(&writer->frame, &writer->last_wall_ns, event, error);
+    if (status < 0) {
+        writer->lost_event = true;
+        return status;
+    }
+    tf_tally_add(&writer->tally, event);
+    writer->frame_events++;
+    if (writer->frame.size >= TF_FRAME_TARGET)
+        end_frame(writer);
+    return 0;
+}
+
+int tracefmt_writer_add_file(struct tracefmt_writer *writer, int fd, uint64_t size,
+                             struct tracefmt_content *content, struct tracefmt_error *error) {
+    return tf_store_add(writer->store, &writer->folder, fd, size, content, error);
+}
+
+int tracefmt_writer_flush(struct tracefmt_writer *writer, struct tracefmt_error *error) {
+    uint64_t events_size;
+    end_frame(writer);
+    return tf_sink_drain(writer->sink, &events_size, error);
+}
+
+int tracefmt_writer_close(struct tracefmt_writer *writer, bool complete,
+                          struct tracefmt_error *error) {
+    uint64_t events_size;
+    end_frame(writer);
+    int status = tf_sink_drain(writer->sink, &events_size, error);
+    /* After a failed write there is no summary, so the torn tail reads as it would after a crash.
+     */
+    if (status == 0) {
+        writer->tally.summary.complete = complete && !writer->lost_event;
+        status = tf_summary_write(&writer->folder, &writer->tally.summary, events_size, error);
+    }
+    release(writer);
+    return status;
+}
+
+void tracefmt_writer_discard(struct tracefmt_writer *writer) {
+    struct tracefmt_error ignored;
+    if (writer->sink) /* Without one, whatever the folder holds is someone else's. */
+        tf_trace_empty(&writer->folder, &ignored);
+    if (writer->made_folder && writer->folder.path)
+        rmdir(writer->folder.path);
+    release(writer);
+}
