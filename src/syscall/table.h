@@ -1,4 +1,5 @@
-/* table.h: what reprise knows of each x86-64 system call, as data. */
+/* table.h: what reprise knows of each x86-64 system call, as data.
+ * Rows are constant and live for ever. They are written in rows_*.c, in the notation of rows.h. */
 #pragma once
 
 #include <stdbool.h>
@@ -13,6 +14,25 @@ struct syscall_call {
 
 static inline bool syscall_failed(int64_t result) {
     return result < 0 && result >= -4095;
+}
+
+/* What a tracer sees when a signal interrupts a call. The program never does. */
+enum {
+    SYSCALL_ERESTARTSYS = 512,
+    SYSCALL_ERESTARTNOINTR = 513,
+    SYSCALL_ERESTARTNOHAND = 514,
+    SYSCALL_ERESTART_RESTARTBLOCK = 516,
+};
+
+/* A view of the program's memory. `read` returns how many leading bytes it could read. */
+struct syscall_memory {
+    size_t (*read)(void *context, uint64_t address, void *bytes, size_t size);
+    void *context;
+};
+
+static inline bool syscall_memory_get(const struct syscall_memory *memory, uint64_t address,
+                                      void *bytes, size_t size) {
+    return memory->read(memory->context, address, bytes, size) == size;
 }
 
 /* Calls that need code as well as their row. The recorder maps each to its functions. */
@@ -49,9 +69,101 @@ enum syscall_hook {
     HOOK_CLOSE_RANGE,
     HOOK_DUP, /* dup, dup2, dup3 */
     HOOK_FCNTL,
-    HOOK_WRITE,    /* write, pwrite64, writev, pwritev, pwritev2, sendto, sendmsg, vmsplice */
-    HOOK_TRANSFER, /* sendfile, splice, tee, copy_file_range */
-    HOOK_RESIZE,   /* truncate, ftruncate, fallocate */
+    HOOK_WRITE,         /* write, pwrite64, writev, pwritev, pwritev2, sendto, sendmsg, vmsplice */
+    HOOK_TRANSFER,      /* sendfile, splice, tee, copy_file_range */
+    HOOK_RESIZE,        /* truncate, ftruncate, fallocate */
     HOOK_WRITE_PROCESS, /* process_vm_writev */
     SYSCALL_HOOKS
 };
+
+enum syscall_flag {
+    /* It can sleep waiting for another task, the outside world or a timer. */
+    SYSCALL_BLOCKS = 1,
+    /* Argument 0 is a descriptor, and the call cannot block if that is a regular file or folder. */
+    SYSCALL_ON_DESCRIPTOR = 2,
+    SYSCALL_ROUTINE_REFUSAL = 4, /* Programs expect this refusal, so it needs no warning. */
+    SYSCALL_GUESSED = 8,         /* The outputs are an estimate. */
+    SYSCALL_RETURNS_ADDRESS = 16,
+};
+
+/* How to find an output's size. Each names the members of syscall_output that it uses. */
+enum syscall_shape {
+    SHAPE_NONE,
+    SHAPE_FIXED,    /* `size` bytes. */
+    SHAPE_ARRAY,    /* `size` bytes, then as many `unit`s as argument `count` says. */
+    SHAPE_BITMAP,   /* As many bits as argument `count` says, in whole words. */
+    SHAPE_PAGES,    /* A byte for each page of the length in argument `count`. */
+    SHAPE_HEADED,   /* A header of `size` bytes whose `field` counts the `unit`s behind it. */
+    SHAPE_INDIRECT, /* A header of `size` bytes whose `field` counts the `unit`s at `pointer`. */
+    SHAPE_MEASURED, /* Argument `count` points to a 32-bit number of `unit`s, and gets one back. */
+    SHAPE_ADDRESS,  /* The same for a socket address. */
+    SHAPE_VECTOR,   /* As many iovecs as argument `count` says. */
+    SHAPE_MESSAGE,  /* A msghdr to receive into. */
+    SHAPE_MESSAGES, /* As many mmsghdrs to receive into as argument `count` says. */
+    SHAPE_REQUEST,  /* Whatever the bits of the ioctl request in argument `count` suggest. */
+    SYSCALL_SHAPES
+};
+
+enum syscall_trait {
+    OUTPUT_ON_SUCCESS = 1,
+    OUTPUT_ON_INTERRUPT = 2,
+    OUTPUT_ON_ERROR = 4,
+    OUTPUT_ALWAYS = OUTPUT_ON_SUCCESS | OUTPUT_ON_INTERRUPT | OUTPUT_ON_ERROR,
+    OUTPUT_IF_POSITIVE = 8, /* A result of 0 writes nothing. */
+    OUTPUT_BY_RESULT = 16,  /* The result counts the units written. */
+    OUTPUT_IS_READ = 32,    /* The kernel reads it too, or may write only some of it. */
+    OUTPUT_IN_PLACE = 64,   /* It must stay at its address. */
+};
+
+/* Memory that a call may write, through the pointer in `argument`. */
+struct syscall_output {
+    uint8_t shape, traits, argument, count;
+    uint32_t size, unit;
+    struct {
+        uint8_t offset, width;
+    } field;         /* With a width of 0 the count is 1. */
+    uint8_t pointer; /* An offset in the header. */
+};
+
+enum { SYSCALL_ARGUMENTS = 6, SYSCALL_OUTPUTS = 4, SYSCALL_DEPTH = 3 };
+
+struct syscall_operations;
+
+/* A call, or one operation of a call that has many. An operation adds its arguments and outputs to
+ * those of the rows above it, and replaces their flags. Only a call has a hook. */
+struct syscall_row {
+    const char *name;
+    uint32_t key; /* The call's number or the operation's code. */
+    enum syscall_hook hook;
+    unsigned flags;
+    int refusal; /* An errno to give instead of running it, or 0. */
+    const char *reason;
+    const struct syscall_operations *operations;
+    struct syscall_output outputs[SYSCALL_OUTPUTS];
+    uint8_t arguments[SYSCALL_ARGUMENTS]; /* From kinds.h, ended by 0. */
+};
+
+struct syscall_rows {
+    const struct syscall_row *rows;
+    size_t count;
+};
+
+struct syscall_operations {
+    struct syscall_rows known;
+    const struct syscall_row *otherwise; /* For any other code. With NULL the row above stands. */
+    unsigned argument;                   /* Its low 32 bits are the code, */
+    uint32_t modifiers;                  /* apart from these. */
+};
+
+/* Returns NULL for a number that is unknown. */
+const struct syscall_row *syscall_row(uint64_t number);
+
+/* The rows that apply to one call with its arguments. */
+struct syscall_form {
+    const struct syscall_row *rows[SYSCALL_DEPTH]; /* The call's, then its operation's. */
+    size_t depth;                                  /* 0 for an unknown number. */
+    uint8_t arguments[SYSCALL_ARGUMENTS];
+    size_t argument_count;
+};
+
+void syscall_form_find(struct syscall_form *form, const struct syscall_call *call);
