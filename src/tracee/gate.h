@@ -1,12 +1,16 @@
 /* gate.h: starts a program so that none of its instructions runs untraced or uncounted.
  * The child says "ready" on one pipe and blocks on another. Between gate_open and gate_release the
- * parent has it seized, and opens its counters. Nothing here depends on the architecture. */
+ * parent has it seized and stopped, and opens its counters. The child execs with the caller's
+ * signal mask, ignored signals, descriptors and limits, and dies if the calling thread does.
+ * Nothing here depends on the architecture. */
 #pragma once
 
+#include <limits.h>
 #include <stddef.h>
 #include <sys/types.h>
 
-/* Set-up that the child does after its release and before exec. Returns 0 or a negative errno. */
+/* Set-up that the child does after its release and before exec. Returns 0 or a negative errno.
+ * The parent may have had other threads, so a step must be async-signal-safe. */
 struct gate_step {
     const char *name;
     int (*run)(void *context);
@@ -25,10 +29,13 @@ struct gate {
     pid_t pid;
     int ready_fd, release_fd;
     const struct gate_plan *plan;
-    int exit_status; /* What reprise should exit with after a failure: 125, 126 or 127. */
+    int exit_status;        /* What reprise should exit with after a failure: 125, 126 or 127. */
+    int release_reader_fd;  /* Kept so that releasing a dead child raises no SIGPIPE. */
+    char program[PATH_MAX]; /* The plan's path, after the search of $PATH. */
 };
 
-/* Forks and seizes the child, which then waits at the gate. On failure no child is left. */
+/* Forks and seizes the child, which then waits at the gate. On failure, such as a program that
+ * is not on $PATH, no child is left. */
 int gate_open(struct gate *gate, const struct gate_plan *plan);
 
 /* Lets the child through, and returns with it in its PTRACE_EVENT_EXEC stop. On failure no child

@@ -1,0 +1,11 @@
+/* seize.h: PTRACE_SEIZE, and the reason when the kernel refuses it. */
+#pragma once
+
+#include <sys/types.h>
+
+/* On failure the message gives the cause and the next step. -ESRCH means that the thread is gone
+ * or a zombie, and -EBUSY that it already has a tracer. */
+int seize_thread(pid_t tid, unsigned long ptrace_options);
+
+/* kernel.yama.ptrace_scope, which is 0 on a kernel without Yama. */
+long seize_yama_scope(void);
