@@ -12,8 +12,9 @@ set(CMAKE_C_EXTENSIONS ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_definitions(_GNU_SOURCE)
 
-set(STRICT_WARNINGS -Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla -Wstrict-prototypes
-    -Wmissing-prototypes -Wwrite-strings $<$<BOOL:${REPRISE_WERROR}>:-Werror>)
+set(WARNINGS -Wall -Wextra $<$<BOOL:${REPRISE_WERROR}>:-Werror>)
+set(STRICT_WARNINGS ${WARNINGS} -Wshadow -Wformat=2 -Wundef -Wvla -Wstrict-prototypes
+    -Wmissing-prototypes -Wwrite-strings)
 
 add_subdirectory(tracefmt)
 add_subdirectory(src)

@@ -1,9 +1,83 @@
-# Each unit/NAME.c is a cmocka program.
-file(GLOB unit_tests CONFIGURE_DEPENDS unit/*.c)
-foreach(source IN LISTS unit_tests)
-  get_filename_component(name ${source} NAME_WE)
+# Finds every test by its place in this folder. docs/testing.md describes the kinds.
+set(programs_folder ${CMAKE_CURRENT_BINARY_DIR}/programs)
+
+# The words of the file's first "// KEY:" or "# KEY:" line, else the remaining arguments.
+function(read_setting source key result)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
+  file(STRINGS ${source} line REGEX "^(//|#) ${key}:" LIMIT_COUNT 1)
+  set(words ${ARGN})
+  if(line)
+    string(REGEX REPLACE "^(//|#) ${key}:" "" line "${line}")
+    separate_arguments(words UNIX_COMMAND "${line}")
+  endif()
+  set(${result} ${words} PARENT_SCOPE)
+endfunction()
+
+# The remaining arguments are the command.
+function(add_isolated_test name source)
+  read_setting(${source} timeout timeout 120)
+  read_setting(${source} needs needs)
+  list(JOIN needs " " needs)
+  add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/isolate ${ARGN})
+  set(environment REPRISE=$<TARGET_FILE:reprise> PROGRAMS=${programs_folder}
+      TESTS=${CMAKE_CURRENT_SOURCE_DIR} NEEDS=${needs})
+  set_tests_properties(${name} PROPERTIES TIMEOUT ${timeout} SKIP_RETURN_CODE 77
+                       ENVIRONMENT "${environment}")
+endfunction()
+
+function(add_round_trips name source case)
+  read_setting(${source} counters counters soft none pmu)
+  foreach(counter IN ITEMS native ${counters})
+    add_isolated_test(${name}/${counter} ${source} ${CMAKE_CURRENT_SOURCE_DIR}/round-trip
+                      ${counter} ${case})
+  endforeach()
+endfunction()
+
+function(add_program name source)
+  read_setting(${source} flags flags)
+  add_executable(program_${name} ${source})
+  set_target_properties(program_${name} PROPERTIES OUTPUT_NAME ${name}
+                        RUNTIME_OUTPUT_DIRECTORY ${programs_folder})
+  target_include_directories(program_${name} PRIVATE programs)
+  if(source MATCHES "\\.S$")
+    target_compile_options(program_${name} PRIVATE -g ${flags})
+    target_link_libraries(program_${name} PRIVATE -nostdlib -static ${flags})
+  else()
+    target_compile_options(program_${name} PRIVATE -O1 -g -UNDEBUG -pthread ${WARNINGS} ${flags})
+    target_link_libraries(program_${name} PRIVATE -pthread ${flags} m)
+  endif()
+endfunction()
+
+file(GLOB sources CONFIGURE_DEPENDS unit/*.c)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
   add_executable(unit_${name} ${source})
+  target_compile_options(unit_${name} PRIVATE ${STRICT_WARNINGS} -Wno-unused-parameter)
   target_link_libraries(unit_${name} PRIVATE supervisor cmocka)
-  add_test(NAME unit/${name} COMMAND unit_${name})
-  set_tests_properties(unit/${name} PROPERTIES TIMEOUT 120)
+  add_isolated_test(unit/${name} ${source} $<TARGET_FILE:unit_${name}>)
+endforeach()
+
+file(GLOB sources CONFIGURE_DEPENDS fixtures/*.c fixtures/*.S)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  add_program(${name} ${source})
+endforeach()
+
+file(GLOB sources CONFIGURE_DEPENDS programs/*.c programs/*.S)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  add_program(${name} ${source})
+  add_round_trips(programs/${name} ${source} ${programs_folder}/${name})
+endforeach()
+
+file(GLOB sources CONFIGURE_DEPENDS scenarios/*.sh)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  add_round_trips(scenarios/${name} ${source} ${source})
+endforeach()
+
+file(GLOB sources CONFIGURE_DEPENDS cli/*.sh)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  add_isolated_test(cli/${name} ${source} bash ${source})
 endforeach()

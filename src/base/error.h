@@ -14,6 +14,15 @@ int error_from_errno(const char *format, ...) __attribute__((format(printf, 1, 2
 
 const char *error_message(void);
 
+#ifdef __clang_analyzer__
+/* The analyser sees one file at a time, and would follow paths on which these two succeed. */
+static inline int error_assume_negative(int status) {
+    return status < 0 ? status : -1;
+}
+#define error_set(...) error_assume_negative(error_set(__VA_ARGS__))
+#define error_from_errno(...) error_assume_negative(error_from_errno(__VA_ARGS__))
+#endif
+
 /* Returns from the caller when `call` fails. For functions that hold nothing to release. */
 #define TRY(call)                                                                                  \
     do {                                                                                           \

@@ -35,5 +35,5 @@ void vec_close_gap(void *items, size_t *count, size_t item_size, size_t index, s
 
 /* Declares `item` as a pointer to each item in turn. */
 #define vec_each(item, vec)                                                                        \
-    for (__typeof__((vec)->items + 0) item = (vec)->items;                                         \
+    for (__typeof__((vec)->items + 0)(item) = (vec)->items;                                        \
          (item) && (item) < (vec)->items + (vec)->count; (item)++)
