@@ -1,0 +1,110 @@
+#include "unwind/backtrace.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "unwind/symbols.h"
+#include "unwind/walk.h"
+
+enum {
+    MAX_FRAMES = 4096,
+    MAX_LINES = 64,
+    MAX_INLINE_DEPTH = 32,
+    MIN_FOLDED_REPEATS = 3, /* Of one return address, as in direct recursion. */
+};
+
+struct listing {
+    struct unwind_memory memory;
+    struct modules modules;
+    VEC(struct frame) frames;
+    size_t number; /* Of the next frame, counting inlined ones. */
+    size_t lines;
+};
+
+static void log_frame_line(struct listing *listing, uint64_t pc, const char *description) {
+    AUTO_FREE char *escaped = text_escape(description); /* A name may hold a newline. */
+    log_message("  #%zu 0x%012" PRIx64 " in %s", listing->number++, pc, escaped);
+    listing->lines++;
+}
+
+static char *describe(const struct module *module, uint64_t pc, const struct source_place *place,
+                      bool is_inlined) {
+    AUTO_FREE char *offset =
+        alloc_printf("%s+0x%" PRIx64, basename(module->mapping->name), pc - module->bias);
+    if (place->file)
+        return alloc_printf("%s at %s:%d%s", place->function ? place->function : offset,
+                            basename(place->file), place->line, is_inlined ? " (inlined)" : "");
+    if (place->function)
+        return alloc_printf("%s (%s)", place->function, offset);
+    return alloc_printf("%s", offset);
+}
+
+static void log_frame(struct listing *listing, const struct frame *frame) {
+    uint64_t pc = frame->registers[FRAME_PC];
+    if (walk_is_signal_return(&listing->memory, frame)) {
+        log_frame_line(listing, pc, "the return from a signal handler");
+        return;
+    }
+    const struct module *module = modules_find(&listing->modules, frame_place(frame));
+    if (!module) {
+        char byte;
+        bool is_mapped = unwind_memory_read(&listing->memory, pc, &byte, 1);
+        log_frame_line(listing, pc, is_mapped ? "anonymous memory" : "unmapped memory");
+        return;
+    }
+    struct source_place places[MAX_INLINE_DEPTH];
+    size_t count = symbols_locate(module, frame_place(frame), places, MAX_INLINE_DEPTH);
+    for (size_t i = 0; i < count; i++) {
+        AUTO_FREE char *description = describe(module, pc, &places[i], i + 1 < count);
+        log_frame_line(listing, pc, description);
+    }
+}
+
+/* How many of the frames that follow frame `index` are at the same place. */
+static size_t count_repeats(const struct listing *listing, size_t index) {
+    const struct frame *frames = listing->frames.items;
+    size_t end = index + 1;
+    while (end < listing->frames.count && frame_place(&frames[end]) == frame_place(&frames[index]))
+        end++;
+    return end - index - 1;
+}
+
+/* Returns whether all of them fitted. */
+static bool log_frames(struct listing *listing) {
+    for (size_t i = 0; i < listing->frames.count; i++) {
+        if (listing->lines >= MAX_LINES)
+            return false;
+        size_t first_number = listing->number;
+        log_frame(listing, &listing->frames.items[i]);
+        size_t repeats = count_repeats(listing, i);
+        if (repeats >= MIN_FOLDED_REPEATS) {
+            log_message("  ... the same call %zu more times", repeats);
+            listing->lines++;
+            listing->number += repeats * (listing->number - first_number);
+            i += repeats;
+        }
+    }
+    return true;
+}
+
+void backtrace_log(const struct backtrace_thread *thread) {
+    struct listing listing = {.memory.thread = thread, .modules.memory = &listing.memory};
+    struct frame frame = walk_first_frame(thread->registers);
+    enum walk_result end;
+    do {
+        vec_push(&listing.frames, frame);
+        end = walk_step(&listing.modules, &frame);
+    } while (end == WALK_CALLER && listing.frames.count < MAX_FRAMES);
+
+    if (!log_frames(&listing) || end == WALK_CALLER)
+        log_message("  ... and more frames");
+    else if (end == WALK_LOST)
+        log_message("  ... the stack cannot be followed further");
+
+    vec_free(&listing.frames);
+    modules_free(&listing.modules);
+    unwind_memory_free(&listing.memory);
+}

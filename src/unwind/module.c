@@ -1,0 +1,109 @@
+#include "unwind/module.h"
+
+#include <elf.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+
+/* Not the "standard" callbacks, which ask debuginfod servers. */
+static const Dwfl_Callbacks local_debug_info = {.find_debuginfo = dwfl_build_id_find_debuginfo};
+
+struct file_source {
+    struct unwind_memory *memory;
+    const struct backtrace_mapping *mapping;
+    int fd;
+};
+
+/* Without the file, reads the nearest mapping of those bytes at or below the module's own. */
+static bool read_file(const struct file_source *source, uint64_t offset, void *bytes, size_t size) {
+    if (source->fd >= 0)
+        return pread(source->fd, bytes, size, (off_t)offset) == (ssize_t)size;
+    const struct backtrace_mapping *mappings = source->memory->thread->mappings;
+    for (size_t i = source->mapping - mappings + 1; i-- > 0;) {
+        uint64_t within = offset - mappings[i].offset;
+        if (strcmp(mappings[i].name, source->mapping->name) == 0 &&
+            within < mappings[i].end - mappings[i].start)
+            return unwind_memory_read(source->memory, mappings[i].start + within, bytes, size);
+    }
+    return false;
+}
+
+/* Returns whether `address` is in a loadable segment of an ELF file. */
+static bool read_layout(struct module *module, const struct file_source *source, uint64_t address) {
+    Elf64_Ehdr header;
+    if (!read_file(source, 0, &header, sizeof header) ||
+        memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64)
+        return false;
+
+    uint64_t offset = address - module->mapping->start + module->mapping->offset;
+    uint64_t eh_frame_hdr = 0;
+    bool is_loaded = false;
+    for (size_t i = 0; i < header.e_phnum; i++) {
+        Elf64_Phdr segment;
+        if (!read_file(source, header.e_phoff + i * sizeof segment, &segment, sizeof segment))
+            return false;
+        if (segment.p_type == PT_GNU_EH_FRAME)
+            eh_frame_hdr = segment.p_vaddr;
+        if (segment.p_type == PT_LOAD && offset - segment.p_offset < segment.p_filesz) {
+            module->bias = address - (offset - segment.p_offset + segment.p_vaddr);
+            is_loaded = true;
+        }
+    }
+    if (is_loaded && eh_frame_hdr)
+        module->eh_frame_hdr = module->bias + eh_frame_hdr;
+    return is_loaded;
+}
+
+/* Returns whether libdw took the descriptor. */
+static bool open_symbols(struct module *module, int fd) {
+    const char *name = module->mapping->name;
+    module->session = alloc_checked(dwfl_begin(&local_debug_info));
+    module->symbols = dwfl_report_elf(module->session, name, name, fd, 0, true);
+    dwfl_report_end(module->session, NULL, NULL);
+    if (!module->symbols)
+        return false;
+    GElf_Addr bias;
+    Elf *elf = dwfl_module_getelf(module->symbols, &bias);
+    if (elf && !module->eh_frame_hdr)
+        eh_frame_index_build(elf, &module->index);
+    return true;
+}
+
+static struct module *open_module(struct unwind_memory *memory,
+                                  const struct backtrace_mapping *mapping, uint64_t address) {
+    struct module *module = alloc_zeroed(sizeof *module);
+    module->mapping = mapping;
+    module->bias = mapping->start - mapping->offset;
+    int fd = memory->thread->open_file(memory->thread->context, mapping);
+    bool is_elf = read_layout(module, &(struct file_source){memory, mapping, fd}, address);
+    if (fd >= 0 && !(is_elf && open_symbols(module, fd)))
+        close(fd);
+    return module;
+}
+
+const struct module *modules_find(struct modules *modules, uint64_t address) {
+    vec_each (module, &modules->opened)
+        if (address >= (*module)->mapping->start && address < (*module)->mapping->end)
+            return *module;
+
+    const struct backtrace_thread *thread = modules->memory->thread;
+    for (size_t i = 0; i < thread->mapping_count; i++) {
+        const struct backtrace_mapping *mapping = &thread->mappings[i];
+        if (address >= mapping->start && address < mapping->end) {
+            struct module *module = open_module(modules->memory, mapping, address);
+            vec_push(&modules->opened, module);
+            return module;
+        }
+    }
+    return NULL;
+}
+
+void modules_free(struct modules *modules) {
+    vec_each (module, &modules->opened) {
+        dwfl_end((*module)->session);
+        vec_free(&(*module)->index.rows);
+        free(*module);
+    }
+    vec_free(&modules->opened);
+}

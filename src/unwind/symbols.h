@@ -1,0 +1,19 @@
+/* symbols.h: the function, file and line of an address, with libdw. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "unwind/module.h"
+
+/* The strings live as long as the module. */
+struct source_place {
+    const char *function; /* Or NULL. */
+    const char *file;     /* NULL without line information. */
+    int line;
+};
+
+/* Gives the functions inlined at `address`, from the innermost, then the one that holds them.
+ * Returns how many places it stored: at least one, and at most `capacity`. */
+size_t symbols_locate(const struct module *module, uint64_t address, struct source_place *places,
+                      size_t capacity);
