@@ -7,6 +7,11 @@
 
 /* clang-format off */
 #define EACH_COMMAND(X) \
+    X(info) \
+    X(ps) \
+    X(verify) \
+    X(ls) \
+    X(rm) \
     X(help)
 /* clang-format on */
 

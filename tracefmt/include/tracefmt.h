@@ -246,6 +246,9 @@ void tracefmt_reader_close(struct tracefmt_reader *reader);
 /* Lives as long as the reader. */
 const struct tracefmt_header *tracefmt_reader_header(const struct tracefmt_reader *reader);
 
+/* False if the recording was cut off, or was still going when the reader opened. */
+bool tracefmt_reader_was_closed(const struct tracefmt_reader *reader);
+
 /* Quick for a trace that was closed; otherwise reads it through. Keeps the reader's place. */
 int tracefmt_reader_summary(struct tracefmt_reader *reader, struct tracefmt_summary *summary,
                             struct tracefmt_error *error);

@@ -81,6 +81,10 @@ const struct tracefmt_header *tracefmt_reader_header(const struct tracefmt_reade
     return &reader->header.fields;
 }
 
+bool tracefmt_reader_was_closed(const struct tracefmt_reader *reader) {
+    return reader->events.closed;
+}
+
 int tracefmt_reader_next(struct tracefmt_reader *reader, const struct tracefmt_event **event,
                          struct tracefmt_error *error) {
     return tf_stream_next(&reader->stream, event, error);

@@ -1,0 +1,122 @@
+/* reprise info: what a trace's header and summary say. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/command.h"
+#include "cli/json.h"
+#include "cli/processes.h"
+#include "cli/traces.h"
+
+enum { OPTION_JSON, OPTION_COUNT };
+static const struct command_option options[OPTION_COUNT] = {
+    [OPTION_JSON] = {.long_name = "json", .help = "print one JSON object"},
+};
+
+static const char *const tick_kinds[] = {
+    [TRACEFMT_TICKS_NONE] = "none",
+    [TRACEFMT_TICKS_BRANCHES] = "branches",
+    [TRACEFMT_TICKS_EVENT] = "event",
+};
+
+static json_t *json_count(uint64_t count) {
+    return json_integer((json_int_t)count);
+}
+
+static void print_json(const char *path, const struct tracefmt_header *header,
+                       const struct tracefmt_summary *summary) {
+    bool has_ticks = header->tick_kind != TRACEFMT_TICKS_NONE;
+    json_t *info = json_object();
+    json_object_set_new(info, "path", json_from_text(path));
+    json_object_set_new(info, "format_version", json_count(header->format_version));
+    json_object_set_new(info, "recorder", json_from_text(header->recorder));
+    json_object_set_new(info, "command", json_from_texts(header->command, header->command_count));
+    json_object_set_new(info, "directory", json_from_text(header->directory));
+    json_object_set_new(info, "start_ns", json_count(header->start_ns));
+    json_object_set_new(info, "wall_ns", json_count(summary->wall_ns));
+    json_object_set_new(info, "counter", json_from_text(header->counter));
+    json_object_set_new(info, "event",
+                        *header->event ? json_from_text(header->event) : json_null());
+    json_object_set_new(info, "tick_kind", json_string(tick_kinds[header->tick_kind]));
+    json_object_set_new(info, "complete", json_boolean(summary->complete));
+    json_object_set_new(info, "events", json_count(summary->events));
+    json_object_set_new(info, "ticks", has_ticks ? json_count(summary->ticks) : json_null());
+    json_object_set_new(info, "threads", json_count(summary->threads));
+    json_object_set_new(info, "processes", json_count(summary->processes));
+    process_ending_to_json(info, summary->status);
+    json_print(stdout, info);
+}
+
+/* Frees `value`. */
+static void print_field(const char *label, char *value) {
+    AUTO_FREE char *shown = text_escape(value);
+    printf("%-10s %s\n", label, shown);
+    free(value);
+}
+
+static char *describe_start(uint64_t start_ns) {
+    time_t seconds = (time_t)(start_ns / 1000000000);
+    char text[64];
+    strftime(text, sizeof text, "%F %T %z", localtime(&seconds));
+    return alloc_printf("%s", text);
+}
+
+static char *describe_ticks(const struct tracefmt_header *header, uint64_t ticks) {
+    if (header->tick_kind == TRACEFMT_TICKS_NONE)
+        return alloc_printf("not counted");
+    bool branches = header->tick_kind == TRACEFMT_TICKS_BRANCHES;
+    return alloc_printf("%" PRIu64 " (%s)", ticks,
+                        branches ? "conditional branches" : header->event);
+}
+
+static void print_text(const char *path, const struct tracefmt_header *header,
+                       const struct tracefmt_summary *summary) {
+    print_field("trace", alloc_printf("%s", path));
+    print_field("command", text_quote_command(header->command, header->command_count));
+    print_field("directory", alloc_printf("%s", header->directory));
+    print_field("started", describe_start(header->start_ns));
+    print_field("duration", alloc_printf("%.3f s", (double)summary->wall_ns / 1e9));
+    print_field("program", summary->status < 0 ? alloc_printf("does not end in the trace")
+                                               : text_wait_status((int)summary->status));
+    print_field("complete", alloc_printf("%s", summary->complete ? "yes" : "no"));
+    print_field("counter", *header->event ? alloc_printf("%s (%s)", header->counter, header->event)
+                                          : alloc_printf("%s", header->counter));
+    print_field("events", alloc_printf("%" PRIu64, summary->events));
+    print_field("ticks", describe_ticks(header, summary->ticks));
+    print_field("threads", alloc_printf("%" PRIu64, summary->threads));
+    print_field("processes", alloc_printf("%" PRIu64, summary->processes));
+    print_field("format", alloc_printf("version %" PRIu32 ", written by %s", header->format_version,
+                                       header->recorder));
+}
+
+static int run(const struct arguments *arguments) {
+    struct tracefmt_reader *reader;
+    AUTO_FREE char *path = NULL;
+    TRY(traces_open(arguments->operands[0], &reader, &path));
+    struct tracefmt_summary summary;
+    struct tracefmt_error error;
+    int status = tracefmt_reader_summary(reader, &summary, &error);
+    if (status < 0)
+        error_set(-status, "%s", error.message);
+    else if (arguments_value(arguments, OPTION_JSON))
+        print_json(path, tracefmt_reader_header(reader), &summary);
+    else
+        print_text(path, tracefmt_reader_header(reader), &summary);
+    tracefmt_reader_close(reader);
+    return status;
+}
+
+const struct command info_command = {
+    .name = "info",
+    .summary = "describe a trace",
+    .operands = "[TRACE]",
+    .description = "Prints what was recorded, when and with which counter, how it ended, and the "
+                   "totals of events, ticks, threads and processes. TRACE defaults to the latest.",
+    .max_operands = 1,
+    .options = options,
+    .option_count = OPTION_COUNT,
+    .run = run,
+};

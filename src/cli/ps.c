@@ -1,0 +1,89 @@
+/* reprise ps: the processes of a trace. */
+#include <inttypes.h>
+#include <sys/wait.h>
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/command.h"
+#include "cli/json.h"
+#include "cli/processes.h"
+#include "cli/traces.h"
+
+enum { OPTION_JSON, OPTION_COUNT };
+static const struct command_option options[OPTION_COUNT] = {
+    [OPTION_JSON] = {.long_name = "json", .help = "print a JSON array, with an object per process"},
+};
+
+static json_t *process_to_json(const struct process_entry *process) {
+    const struct process_image *image = process->image;
+    json_t *object = json_object(), *threads = json_array();
+    vec_each (task, &process->threads)
+        json_array_append_new(threads, json_integer(*task));
+    json_object_set_new(object, "pid", json_integer(process->pid));
+    json_object_set_new(object, "parent",
+                        process->parent ? json_integer(process->parent) : json_null());
+    process_ending_to_json(object, process->status);
+    json_object_set_new(object, "exec", json_boolean(process->has_own_image));
+    json_object_set_new(object, "executable", json_from_text(image->executable));
+    json_object_set_new(object, "command",
+                        json_from_texts(image->command.items, image->command.count));
+    json_object_set_new(object, "threads", threads);
+    return object;
+}
+
+static void print_json(const struct processes *processes) {
+    json_t *list = json_array();
+    vec_each (entry, &processes->entries)
+        json_array_append_new(list, process_to_json(*entry));
+    json_print(stdout, list);
+}
+
+static char *describe_ending(int64_t status) {
+    if (status < 0)
+        return alloc_printf("-");
+    return WIFSIGNALED(status) ? text_signal_name(WTERMSIG(status))
+                               : alloc_printf("%d", (int)WEXITSTATUS(status));
+}
+
+static void print_text(const struct processes *processes) {
+    printf("%-7s %-7s %-7s %-7s %s\n", "PID", "PPID", "EXIT", "THREADS", "COMMAND");
+    vec_each (entry, &processes->entries) {
+        const struct process_entry *process = *entry;
+        const struct process_image *image = process->image;
+        AUTO_FREE char *parent =
+            process->parent ? alloc_printf("%" PRIu32, process->parent) : alloc_printf("-");
+        AUTO_FREE char *ending = describe_ending(process->status);
+        AUTO_FREE char *command = text_quote_command(image->command.items, image->command.count);
+        printf("%-7" PRIu32 " %-7s %-7s %-7zu %s%s\n", process->pid, parent, ending,
+               process->threads.count, process->has_own_image ? "" : "(fork) ", command);
+    }
+}
+
+static int run(const struct arguments *arguments) {
+    struct tracefmt_reader *reader;
+    TRY(traces_open(arguments->operands[0], &reader, NULL));
+    struct processes processes;
+    int status = processes_read(reader, &processes);
+    if (status == 0 && arguments_value(arguments, OPTION_JSON))
+        print_json(&processes);
+    else if (status == 0)
+        print_text(&processes);
+    processes_free(&processes);
+    tracefmt_reader_close(reader);
+    return status;
+}
+
+const struct command ps_command = {
+    .name = "ps",
+    .summary = "list the processes of a trace",
+    .operands = "[TRACE]",
+    .description = "Lists each process in the order of its birth, with the process that created "
+                   "it, its exit status or fatal signal, how many threads it had, and its last "
+                   "command line. '(fork)' marks one that never called exec. TRACE defaults to the "
+                   "latest.",
+    .max_operands = 1,
+    .options = options,
+    .option_count = OPTION_COUNT,
+    .run = run,
+};
