@@ -1,0 +1,220 @@
+/* Whatever is written is read back. */
+#include "tracefmt_support.h"
+
+#include <signal.h>
+#include <sys/time.h>
+
+enum { POOL_SIZE = 3 << 20, EFFECTS_MAX = 5, EVENTS = 30000 };
+
+struct sample {
+    struct tracefmt_event event;
+    struct tracefmt_registers registers;
+    struct tracefmt_effect effects[EFFECTS_MAX];
+};
+
+/* Often zero, and otherwise of any width or sign. */
+static uint64_t any_number(uint64_t *seed) {
+    uint64_t choice = random_next(seed), number = random_next(seed) >> (choice >> 58);
+    return choice % 4 == 0 ? 0 : choice % 4 == 1 ? ~number : number;
+}
+
+static void fill_numbers(uint64_t *seed, uint64_t *numbers, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        numbers[i] = any_number(seed);
+}
+
+static void make_effect(uint64_t *seed, const uint8_t *pool, struct tracefmt_effect *effect) {
+    effect->kind = random_next(seed) % TRACEFMT_EFFECT_KINDS;
+    fill_numbers(seed, effect->words, TRACEFMT_EFFECT_WORDS);
+    effect->size = random_next(seed) % 10000 ? any_number(seed) % 300 : POOL_SIZE;
+    if (effect->kind == TRACEFMT_EFFECT_REGISTERS || effect->kind == TRACEFMT_EFFECT_SPAWN)
+        effect->size = sizeof(struct tracefmt_registers);
+    effect->data = pool + random_next(seed) % (POOL_SIZE - effect->size + 1);
+}
+
+static void make_sample(uint64_t *seed, const uint8_t *pool, struct sample *sample) {
+    struct tracefmt_event *event = &sample->event;
+    event->kind = random_next(seed) % TRACEFMT_EVENT_KINDS;
+    event->reach = random_next(seed) % TRACEFMT_REACHES;
+    event->task = (uint32_t)any_number(seed);
+    event->ticks = any_number(seed);
+    event->pc = any_number(seed);
+    event->arrivals = any_number(seed);
+    event->register_hash = any_number(seed);
+    event->wall_ns = any_number(seed);
+    event->code = any_number(seed);
+    if (event->kind == TRACEFMT_EVENT_INSTRUCTION)
+        event->code %= TRACEFMT_INSTRUCTIONS;
+    event->result = (int64_t)any_number(seed);
+    fill_numbers(seed, event->arguments, 6);
+    memcpy(&sample->registers, pool + random_next(seed) % 1000, sizeof sample->registers);
+    event->registers = random_next(seed) % 4 ? NULL : &sample->registers;
+    event->effects = sample->effects;
+    event->effect_count = random_next(seed) % (EFFECTS_MAX + 1);
+    for (size_t i = 0; i < event->effect_count; i++)
+        make_effect(seed, pool, &sample->effects[i]);
+}
+
+static void assert_same_event(const struct tracefmt_event *a, const struct tracefmt_event *b) {
+    assert_true(a->kind == b->kind && a->reach == b->reach && a->task == b->task);
+    assert_true(a->ticks == b->ticks && a->pc == b->pc && a->arrivals == b->arrivals);
+    assert_true(a->register_hash == b->register_hash && a->wall_ns == b->wall_ns);
+    assert_true(a->code == b->code && a->result == b->result);
+    assert_memory_equal(a->arguments, b->arguments, sizeof a->arguments);
+    assert_int_equal(!a->registers, !b->registers);
+    if (a->registers && b->registers)
+        assert_memory_equal(a->registers, b->registers, sizeof *a->registers);
+    assert_int_equal(a->effect_count, b->effect_count);
+    for (size_t i = 0; i < a->effect_count; i++) {
+        const struct tracefmt_effect *x = &a->effects[i], *y = &b->effects[i];
+        assert_true(x->kind == y->kind && x->size == y->size);
+        assert_memory_equal(x->words, y->words, sizeof x->words);
+        assert_int_equal(memcmp(x->data, y->data, x->size), 0);
+    }
+}
+
+static void ignore_signal(int number) {
+    (void)number;
+}
+
+static void random_events_survive_a_storm_of_signals(void **state) {
+    (void)state;
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = ignore_signal}, NULL);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 200}, {0, 200}}, NULL);
+    AUTO_FREE uint8_t *pool = random_bytes(POOL_SIZE);
+    struct sample sample;
+    uint64_t seed = 1;
+    struct tracefmt_writer *writer = start_trace("trace", NULL);
+    for (int i = 0; i < EVENTS; i++) {
+        make_sample(&seed, pool, &sample);
+        append(writer, sample.event);
+        if (i % 7001 == 0)
+            assert_ok(tracefmt_writer_flush(writer, &failure));
+    }
+    finish_trace(writer);
+
+    seed = 1;
+    struct tracefmt_reader *reader = open_trace("trace");
+    const struct tracefmt_event *event;
+    for (int i = 0; i < EVENTS; i++) {
+        make_sample(&seed, pool, &sample);
+        assert_int_equal(tracefmt_reader_next(reader, &event, &failure), 1);
+        assert_int_equal(event->number, i + 1);
+        assert_same_event(event, &sample.event);
+    }
+    assert_int_equal(tracefmt_reader_next(reader, &event, &failure), 0);
+    assert_int_equal(tracefmt_reader_next(reader, &event, &failure), 0);
+    tracefmt_reader_close(reader);
+    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+}
+
+static void an_event_may_exceed_the_queue(void **state) {
+    (void)state;
+    size_t size = 40 << 20;
+    AUTO_FREE void *data = random_bytes(size);
+    struct tracefmt_writer *writer = start_trace("trace", NULL);
+    append_effect(writer, TRACEFMT_EVENT_SYSCALL, 1,
+                  (struct tracefmt_effect){.data = data, .size = size});
+    append(writer, (struct tracefmt_event){.pc = 7});
+    finish_trace(writer);
+
+    struct tracefmt_reader *reader = open_trace("trace");
+    const struct tracefmt_event *event;
+    assert_int_equal(tracefmt_reader_next(reader, &event, &failure), 1);
+    assert_int_equal(event->effects[0].size, size);
+    assert_int_equal(memcmp(event->effects[0].data, data, size), 0);
+    assert_int_equal(tracefmt_reader_next(reader, &event, &failure), 1);
+    assert_int_equal(event->pc, 7);
+    tracefmt_reader_close(reader);
+}
+
+static void the_header_survives(void **state) {
+    (void)state;
+    struct tracefmt_header header = {
+        .recorder = "reprise 1",
+        .command = (const char *[]){"a b", "", "\xff\n"},
+        .command_count = 3,
+        .directory = "/here",
+        .start_ns = UINT64_MAX,
+        .counter = "pmu",
+        .event = "r5100d1",
+        .tick_kind = TRACEFMT_TICKS_EVENT,
+        .intercepts = TRACEFMT_INTERCEPT_RDTSC | TRACEFMT_INTERCEPT_UNTRAPPED,
+        .cpu = 300,
+        .xcr0 = 0x2e7,
+        .cpuid = (struct tracefmt_cpuid[]){{1, 2, 3, 4, 5, 6}, {7, 8, 9, 10, 11, UINT32_MAX}},
+        .cpuid_count = 2,
+        .reserved = &(struct tracefmt_reserved){1, 2, 3, 4},
+        .reserved_count = 1,
+    };
+    struct tracefmt_writer *writer;
+    assert_ok(tracefmt_writer_create("trace", NULL, &header, &writer, &failure));
+    finish_trace(writer);
+
+    struct tracefmt_reader *reader = open_trace("trace");
+    const struct tracefmt_header *got = tracefmt_reader_header(reader);
+    assert_int_equal(got->format_version, 1);
+    assert_string_equal(got->recorder, header.recorder);
+    assert_int_equal(got->command_count, 3);
+    for (size_t i = 0; i < 3; i++)
+        assert_string_equal(got->command[i], header.command[i]);
+    assert_string_equal(got->directory, header.directory);
+    assert_string_equal(got->counter, header.counter);
+    assert_string_equal(got->event, header.event);
+    assert_true(got->start_ns == header.start_ns && got->tick_kind == header.tick_kind);
+    assert_true(got->intercepts == header.intercepts && got->cpu == 300 && got->xcr0 == 0x2e7);
+    assert_true(got->cpuid_count == 2 && got->reserved_count == 1);
+    assert_memory_equal(got->cpuid, header.cpuid, 2 * sizeof *header.cpuid);
+    assert_memory_equal(got->reserved, header.reserved, sizeof *header.reserved);
+    tracefmt_reader_close(reader);
+}
+
+static void spawn(struct tracefmt_writer *writer, uint32_t by, uint64_t task, uint64_t process) {
+    struct tracefmt_registers registers = {0};
+    append_effect(writer, TRACEFMT_EVENT_SYSCALL, by,
+                  (struct tracefmt_effect){.kind = TRACEFMT_EFFECT_SPAWN,
+                                           .spawn = {task, process},
+                                           .data = &registers,
+                                           .size = sizeof registers});
+}
+
+static void assert_summary(bool closed) {
+    struct tracefmt_reader *reader = open_trace("trace");
+    const struct tracefmt_event *event;
+    struct tracefmt_summary summary;
+    assert_int_equal(tracefmt_reader_next(reader, &event, &failure), 1);
+    assert_ok(tracefmt_reader_summary(reader, &summary, &failure));
+    assert_true(summary.complete == closed && tracefmt_reader_was_closed(reader) == closed);
+    assert_true(summary.events == 6 && summary.ticks == 12 && summary.wall_ns == 90);
+    assert_true(summary.threads == 4 && summary.processes == 3 && summary.status == 0x300);
+    assert_int_equal(event->task, 10);
+    assert_int_equal(tracefmt_reader_next(reader, &event, &failure), 1);
+    assert_int_equal(event->number, 2);
+    tracefmt_reader_close(reader);
+}
+
+static void the_summary_is_the_same_stored_or_derived(void **state) {
+    (void)state;
+    struct tracefmt_writer *writer = start_trace("trace", NULL);
+    append(writer, (struct tracefmt_event){.kind = TRACEFMT_EVENT_START, .task = 10, .ticks = 5});
+    spawn(writer, 10, 11, 10);
+    spawn(writer, 11, 12, 12);
+    append(writer, (struct tracefmt_event){
+                       .kind = TRACEFMT_EVENT_EXIT, .task = 10, .result = 0x300, .wall_ns = 90});
+    spawn(writer, 12, 10, 10); /* The id is used again. */
+    append(writer, (struct tracefmt_event){.kind = TRACEFMT_EVENT_EXIT, .task = 10, .ticks = 7});
+    assert_ok(tracefmt_writer_flush(writer, &failure));
+    assert_summary(false);
+    finish_trace(writer);
+    assert_summary(true);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        TEST_IN_FOLDER(random_events_survive_a_storm_of_signals),
+        TEST_IN_FOLDER(an_event_may_exceed_the_queue),
+        TEST_IN_FOLDER(the_header_survives),
+        TEST_IN_FOLDER(the_summary_is_the_same_stored_or_derived),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
