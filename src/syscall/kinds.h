@@ -26,8 +26,10 @@ enum syscall_kind {
     TIME_IN,    /* A timespec. */
     /* Memory that it writes */
     STRING_OUT,
+    FIRST_OUTPUT_KIND = STRING_OUT,
     DATA_OUT,
-    SCATTERED_OUT, /* Data behind iovecs. */
+    VECTOR_OUT,
+    MESSAGE_OUT,
     ADDRESS_OUT,
     TIME_OUT,
     FD_PAIR_OUT,

@@ -3,7 +3,6 @@
 
 #include <asm/unistd.h>
 
-// NOLINTBEGIN(bugprone-reserved-identifier): these are the kernel's own names.
 /* A newer header defines them identically, which C allows. */
 #define __NR_uretprobe 335
 #define __NR_uprobe 336
@@ -26,4 +25,3 @@
 #define __NR_open_tree_attr 467
 #define __NR_file_getattr 468
 #define __NR_file_setattr 469
-// NOLINTEND(bugprone-reserved-identifier)

@@ -29,7 +29,7 @@ static const struct syscall_row rows[] = {
     CALL(move_pages, {INT, SIZE, POINTER, POINTER, POINTER, HEX},
          WRITES(ARRAY(4, 1, int, UPDATED_ALWAYS))),
 
-    CALL(process_vm_readv, {INT, SCATTERED_OUT, UINT, POINTER, SIZE, HEX},
+    CALL(process_vm_readv, {INT, VECTOR_OUT, UINT, POINTER, SIZE, HEX},
          WRITES(VECTOR(1, 2, FILLED))),
     CALL(process_vm_writev, {INT, VECTOR_IN, UINT, POINTER, SIZE, HEX}, .hook = HOOK_WRITE_PROCESS),
     CALL(process_mrelease, {FD, HEX}),

@@ -1,0 +1,112 @@
+#include "syscall/effects.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+
+// clang-format off
+#define COUNT(name) {name, EFFECT_DECIMAL}
+#define BITS(name) {name, EFFECT_HEX}
+// clang-format on
+#define RANGE BITS("address"), COUNT("length")
+
+static const struct effect_layout layouts[TRACEFMT_EFFECT_KINDS] = {
+    [TRACEFMT_EFFECT_WRITE] = {"write", {BITS("address"), COUNT("task")}, .data = EFFECT_BYTES},
+    [TRACEFMT_EFFECT_REGISTERS] = {"registers", .data = EFFECT_REGISTERS},
+    [TRACEFMT_EFFECT_VECTOR_STATE] = {.name = "vector_state"},
+    [TRACEFMT_EFFECT_MAP] = {"map", .words = {RANGE, BITS("protection"), BITS("flags"),
+                                              COUNT("object"), BITS("offset")}},
+    [TRACEFMT_EFFECT_UNMAP] = {"unmap", .words = {RANGE}},
+    [TRACEFMT_EFFECT_PROTECT] = {"protect", .words = {RANGE, BITS("protection")}},
+    [TRACEFMT_EFFECT_ADVISE] = {"advise", .words = {RANGE, COUNT("advice")}},
+    [TRACEFMT_EFFECT_REMAP] = {"remap", .words = {RANGE, BITS("new_address"), COUNT("new_length"),
+                                                  BITS("flags")}},
+    [TRACEFMT_EFFECT_OBJECT] = {"object",
+                                {COUNT("id"), COUNT("length"), BITS("flags"), BITS("content_low"),
+                                 BITS("content_high")},
+                                .data = EFFECT_TEXT},
+    [TRACEFMT_EFFECT_OBJECT_WRITE] = {"object_write",
+                                      {COUNT("object"), BITS("offset")},
+                                      .data = EFFECT_BYTES},
+    [TRACEFMT_EFFECT_OBJECT_RESIZE] = {"object_resize",
+                                       .words = {COUNT("object"), COUNT("length")}},
+    [TRACEFMT_EFFECT_OBJECT_DROP] = {"object_drop", .words = {COUNT("object")}},
+    [TRACEFMT_EFFECT_OUTPUT] = {"output", .words = {COUNT("stream"), RANGE, BITS("hash")}},
+    [TRACEFMT_EFFECT_OUTPUT_DATA] = {"output_data", {COUNT("stream")}, .data = EFFECT_BYTES},
+    [TRACEFMT_EFFECT_SPAWN] = {"spawn",
+                               {COUNT("task"), COUNT("process"), BITS("flags")},
+                               .data = EFFECT_REGISTERS},
+    [TRACEFMT_EFFECT_IMAGE] = {"image", {COUNT("task")}, .data = EFFECT_TEXT},
+    [TRACEFMT_EFFECT_STACK_LIMIT] = {"stack_limit", .words = {BITS("address"), BITS("limit")}},
+    [TRACEFMT_EFFECT_WATCH] = {"watch", .words = {RANGE, BITS("value")}},
+    [TRACEFMT_EFFECT_VECTOR_CHECK] = {"vector_check", .words = {RANGE, BITS("hash")}},
+    [TRACEFMT_EFFECT_ARGUMENT] = {"argument", {COUNT("index")}, .data = EFFECT_TEXT},
+    [TRACEFMT_EFFECT_SIGINFO] = {.name = "siginfo"},
+    [TRACEFMT_EFFECT_NOTE] = {"note", .data = EFFECT_TEXT},
+};
+
+const struct effect_layout *effect_layout(enum tracefmt_effect_kind kind) {
+    static const struct effect_layout unknown = {.name = "unknown"};
+    return kind < TRACEFMT_EFFECT_KINDS && layouts[kind].name ? &layouts[kind] : &unknown;
+}
+
+const struct tracefmt_effect *effect_find(const struct tracefmt_event *event,
+                                          enum tracefmt_effect_kind kind) {
+    for (size_t i = 0; i < event->effect_count; i++)
+        if (event->effects[i].kind == kind)
+            return &event->effects[i];
+    return NULL;
+}
+
+bool effect_registers(const struct tracefmt_effect *effect, struct tracefmt_registers *registers) {
+    if (!effect || effect_layout(effect->kind)->data != EFFECT_REGISTERS ||
+        effect->size < sizeof *registers)
+        return false;
+    memcpy(registers, effect->data, sizeof *registers);
+    return true;
+}
+
+const char *effect_register(const struct tracefmt_registers *registers, size_t index,
+                            uint64_t *value) {
+    static const char *const names[EFFECT_REGISTER_COUNT] = {
+        "rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi",   "r8",      "r9",
+        "r10", "r11", "r12", "r13", "r14", "r15", "pc",  "flags", "fs_base", "gs_base"};
+    memcpy(value, (const char *)registers + index * sizeof *value, sizeof *value);
+    return names[index];
+}
+
+static const char *name_at(const char *const *names, size_t count, uint64_t index) {
+    return index < count && names[index] ? names[index] : "unknown";
+}
+
+const char *event_kind_name(enum tracefmt_event_kind kind) {
+    static const char *const names[] = {
+        [TRACEFMT_EVENT_START] = "start",
+        [TRACEFMT_EVENT_SYSCALL] = "syscall",
+        [TRACEFMT_EVENT_SYSCALL_ENTRY] = "syscall_entry",
+        [TRACEFMT_EVENT_SYSCALL_EXIT] = "syscall_exit",
+        [TRACEFMT_EVENT_INSTRUCTION] = "instruction",
+        [TRACEFMT_EVENT_SIGNAL] = "signal",
+        [TRACEFMT_EVENT_PREEMPTION] = "preemption",
+        [TRACEFMT_EVENT_EXIT] = "exit",
+    };
+    return name_at(names, ARRAY_LENGTH(names), kind);
+}
+
+const char *event_instruction_name(uint64_t instruction) {
+    static const char *const names[] = {
+        [TRACEFMT_RDTSC] = "rdtsc",   [TRACEFMT_RDTSCP] = "rdtscp", [TRACEFMT_CPUID] = "cpuid",
+        [TRACEFMT_RDRAND] = "rdrand", [TRACEFMT_RDSEED] = "rdseed", [TRACEFMT_RDPID] = "rdpid",
+        [TRACEFMT_LSL] = "lsl",       [TRACEFMT_XGETBV] = "xgetbv",
+    };
+    return name_at(names, ARRAY_LENGTH(names), instruction);
+}
+
+const char *event_disposition_name(int64_t disposition) {
+    static const char *const names[] = {
+        [TRACEFMT_SIGNAL_HANDLED] = "handled",
+        [TRACEFMT_SIGNAL_FATAL] = "fatal",
+        [TRACEFMT_SIGNAL_STOPS] = "stops",
+    };
+    return name_at(names, ARRAY_LENGTH(names), (uint64_t)disposition);
+}

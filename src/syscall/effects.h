@@ -1,0 +1,36 @@
+/* effects.h: names for the parts of an event, shared by its text and its JSON.
+ * A kind that this version does not know gets the name "unknown". */
+#pragma once
+
+#include <tracefmt.h>
+
+enum effect_notation { EFFECT_DECIMAL, EFFECT_HEX };
+enum effect_data { EFFECT_BINARY, EFFECT_BYTES, EFFECT_TEXT, EFFECT_REGISTERS };
+
+struct effect_layout {
+    const char *name;
+    struct effect_word {
+        const char *name; /* NULL after the last. */
+        enum effect_notation notation;
+    } words[TRACEFMT_EFFECT_WORDS];
+    enum effect_data data; /* EFFECT_BYTES are the program's, and may well be text. */
+};
+
+const struct effect_layout *effect_layout(enum tracefmt_effect_kind kind);
+
+/* The event's first effect of that kind, or NULL. */
+const struct tracefmt_effect *effect_find(const struct tracefmt_event *event,
+                                          enum tracefmt_effect_kind kind);
+
+/* Returns false if `effect` is NULL or holds no registers. */
+bool effect_registers(const struct tracefmt_effect *effect, struct tracefmt_registers *registers);
+
+enum { EFFECT_REGISTER_COUNT = sizeof(struct tracefmt_registers) / sizeof(uint64_t) };
+
+/* Returns the name of the register at `index` of the structure, and gives its value. */
+const char *effect_register(const struct tracefmt_registers *registers, size_t index,
+                            uint64_t *value);
+
+const char *event_kind_name(enum tracefmt_event_kind kind);
+const char *event_instruction_name(uint64_t instruction);
+const char *event_disposition_name(int64_t disposition);
