@@ -61,7 +61,8 @@ static int copy_into_trace(int store, const struct tf_folder *trace, int fd, uin
         tf_partial_abandon(trace, copy);
         return status;
     }
-    /* A file system without modes or fine times still holds a good trace. */
+    /* Failure is harmless: a file system without modes or fine times still holds a good trace.
+     * The time is a second back so that it is never in the future, which tar warns about. */
     fchmod(copy, STORED_MODE);
     futimens(copy,
              (struct timespec[]){{.tv_nsec = UTIME_OMIT}, {time(NULL) - 1, seal_of(*content)}});
