@@ -1,9 +1,8 @@
 #include "unwind/symbols.h"
 
 #include <dwarf.h>
-#include <stdlib.h>
 
-#include "base/alloc.h"
+#include "base/vec.h"
 
 /* libdw's own look-up needs .debug_aranges, which clang leaves out. */
 static bool find_unit(Dwarf *dwarf, Dwarf_Addr address, Dwarf_Die *unit) {
@@ -13,11 +12,29 @@ static bool find_unit(Dwarf *dwarf, Dwarf_Addr address, Dwarf_Die *unit) {
     return false;
 }
 
-/* From the innermost. dwarf_getscopes alone leaves an inlined function by way of the place where
- * it was defined, not where it was called. */
-static int find_scopes(Dwarf_Die *unit, Dwarf_Addr address, Dwarf_Die **scopes) {
-    AUTO_FREE Dwarf_Die *lexical = NULL;
-    return dwarf_getscopes(unit, address, &lexical) > 0 ? dwarf_getscopes_die(lexical, scopes) : 0;
+/* dwarf_getscopes finds nothing when an inlined function was defined in another unit, as it is
+ * after link-time optimisation. So find the function, then descend. */
+struct function_search {
+    Dwarf_Addr address;
+    VEC(Dwarf_Die) functions; /* From the outermost. */
+};
+
+static bool enter_inner_scope(Dwarf_Die *scope, Dwarf_Addr address) {
+    int status = dwarf_child(scope, scope);
+    while (status == 0 && dwarf_haspc(scope, address) <= 0)
+        status = dwarf_siblingof(scope, scope);
+    return status == 0;
+}
+
+static int search_function(Dwarf_Die *function, void *context) {
+    struct function_search *search = context;
+    if (dwarf_haspc(function, search->address) <= 0)
+        return DWARF_CB_OK;
+    vec_push(&search->functions, *function);
+    for (Dwarf_Die scope = *function; enter_inner_scope(&scope, search->address);)
+        if (dwarf_tag(&scope) == DW_TAG_inlined_subroutine)
+            vec_push(&search->functions, scope);
+    return DWARF_CB_ABORT;
 }
 
 static struct source_place call_site(Dwarf_Die *unit, Dwarf_Die *inlined) {
@@ -37,18 +54,17 @@ static size_t locate_in_unit(Dwarf_Die *unit, Dwarf_Addr address, struct source_
     if (line && dwarf_lineno(line, &places->line) == 0)
         places->file = dwarf_linesrc(line, NULL, NULL);
 
-    AUTO_FREE Dwarf_Die *scopes = NULL;
-    int scope_count = find_scopes(unit, address, &scopes);
+    struct function_search search = {.address = address};
+    dwarf_getfuncs(unit, search_function, &search, 0);
     size_t count = 1;
-    for (int i = 0; i < scope_count; i++) {
-        int tag = dwarf_tag(&scopes[i]);
-        if (tag != DW_TAG_subprogram && tag != DW_TAG_inlined_subroutine)
-            continue;
-        places[count - 1].function = dwarf_diename(&scopes[i]);
-        if (tag == DW_TAG_subprogram || count == capacity)
+    for (size_t i = search.functions.count; i-- > 0;) {
+        Dwarf_Die *function = &search.functions.items[i];
+        places[count - 1].function = dwarf_diename(function);
+        if (i == 0 || count == capacity)
             break;
-        places[count++] = call_site(unit, &scopes[i]);
+        places[count++] = call_site(unit, function);
     }
+    vec_free(&search.functions);
     return count;
 }
 
