@@ -16,6 +16,16 @@ set(WARNINGS -Wall -Wextra $<$<BOOL:${REPRISE_WERROR}>:-Werror>)
 set(STRICT_WARNINGS ${WARNINGS} -Wshadow -Wformat=2 -Wundef -Wvla -Wstrict-prototypes
     -Wmissing-prototypes -Wwrite-strings)
 
+# Archives in a fixed-address executable start in 1.7 ms, shared libraries in 3.8 ms (an empty
+# program: 0.8 ms); half of that is relocating libpfm4's tables. libdw and libelf stay shared
+# because of the LGPL, and Zydis because Debian has no archive of it.
+foreach(name IN ITEMS pfm unwind-generic unwind jansson xxhash zstd)
+  find_library(${name}_LIBRARY NAMES lib${name}.a ${name} REQUIRED)
+  add_library(${name} UNKNOWN IMPORTED)
+  set_target_properties(${name} PROPERTIES IMPORTED_LOCATION ${${name}_LIBRARY})
+endforeach()
+target_link_libraries(unwind-generic INTERFACE unwind lzma)
+
 add_subdirectory(tracefmt)
 add_subdirectory(src)
 if(BUILD_TESTING)

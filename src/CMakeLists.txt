@@ -6,6 +6,7 @@ target_include_directories(supervisor PUBLIC .)
 target_compile_options(supervisor PRIVATE ${STRICT_WARNINGS})
 target_compile_definitions(supervisor PUBLIC REPRISE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(supervisor PUBLIC tracefmt Zydis pfm dw elf unwind-generic jansson xxhash m)
+target_link_options(supervisor INTERFACE -no-pie)
 
 add_executable(reprise cli/main.c)
 target_compile_options(reprise PRIVATE ${STRICT_WARNINGS})
