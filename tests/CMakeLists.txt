@@ -39,6 +39,8 @@ function(add_program name source)
   set_target_properties(program_${name} PROPERTIES OUTPUT_NAME ${name}
                         RUNTIME_OUTPUT_DIRECTORY ${programs_folder})
   target_include_directories(program_${name} PRIVATE programs)
+  # The same flags go to the compiler and the linker.
+  target_compile_options(program_${name} PRIVATE $<$<C_COMPILER_ID:Clang>:-Qunused-arguments>)
   if(source MATCHES "\\.S$")
     target_compile_options(program_${name} PRIVATE -g ${flags})
     target_link_libraries(program_${name} PRIVATE -nostdlib -static ${flags})
@@ -52,7 +54,8 @@ file(GLOB sources CONFIGURE_DEPENDS unit/*.c)
 foreach(source IN LISTS sources)
   cmake_path(GET source STEM name)
   add_executable(unit_${name} ${source})
-  target_compile_options(unit_${name} PRIVATE ${STRICT_WARNINGS} -Wno-unused-parameter)
+  target_compile_options(unit_${name} PRIVATE ${STRICT_WARNINGS} -Wno-unused-parameter
+                         -Wno-missing-field-initializers)
   target_link_libraries(unit_${name} PRIVATE supervisor cmocka)
   add_isolated_test(unit/${name} ${source} $<TARGET_FILE:unit_${name}>)
 endforeach()
