@@ -63,7 +63,7 @@ static void spawn(struct tracefmt_writer *writer, uint32_t by, uint64_t task, ui
     struct tracefmt_registers registers = {0};
     append_effect(writer, TRACEFMT_EVENT_SYSCALL, by,
                   (struct tracefmt_effect){.kind = TRACEFMT_EFFECT_SPAWN,
-                                           .spawn = {task, process},
+                                           .spawn = {task, process, 0},
                                            .data = &registers,
                                            .size = sizeof registers});
 }

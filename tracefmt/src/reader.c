@@ -43,7 +43,7 @@ static int open_events(struct tracefmt_reader *reader, struct tracefmt_error *er
     return 0;
 }
 
-int tracefmt_reader_open(const char *path, struct tracefmt_reader **opened,
+int tracefmt_reader_open(const char *path, struct tracefmt_reader **new_reader,
                          struct tracefmt_error *error) {
     struct tracefmt_reader *reader = malloc(sizeof *reader);
     if (!reader)
@@ -61,7 +61,7 @@ int tracefmt_reader_open(const char *path, struct tracefmt_reader **opened,
         tracefmt_reader_close(reader);
         return status;
     }
-    *opened = reader;
+    *new_reader = reader;
     return 0;
 }
 

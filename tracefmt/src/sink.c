@@ -113,7 +113,7 @@ static void release(struct tf_sink *sink) {
     free(sink);
 }
 
-int tf_sink_start(const struct tf_folder *folder, struct tf_sink **started,
+int tf_sink_start(const struct tf_folder *folder, struct tf_sink **new_sink,
                   struct tracefmt_error *error) {
     struct tf_sink *sink = malloc(sizeof *sink);
     if (!sink)
@@ -138,7 +138,7 @@ int tf_sink_start(const struct tf_folder *folder, struct tf_sink **started,
         return status;
     }
     flock(sink->fd, LOCK_EX | LOCK_NB); /* Only a guard against removal, so it may fail. */
-    *started = sink;
+    *new_sink = sink;
     return 0;
 }
 

@@ -95,11 +95,11 @@ static int prune_entry(const char *name, void *context, struct tracefmt_error *e
     return 0;
 }
 
-int tracefmt_store_prune(const char *path, struct tracefmt_error *error) {
-    struct tf_folder store;
-    int status = tf_folder_open(&store, path, error);
+int tracefmt_store_prune(const char *store, struct tracefmt_error *error) {
+    struct tf_folder folder;
+    int status = tf_folder_open(&folder, store, error);
     if (status == 0)
-        status = tf_folder_each(&store, prune_entry, &store, error);
-    tf_folder_close(&store);
+        status = tf_folder_each(&folder, prune_entry, &folder, error);
+    tf_folder_close(&folder);
     return status == -ENOENT ? 0 : status;
 }

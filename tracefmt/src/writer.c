@@ -54,8 +54,8 @@ static int claim_folder(struct tracefmt_writer *writer, const char *path,
 }
 
 int tracefmt_writer_create(const char *path, const char *store,
-                           const struct tracefmt_header *header, struct tracefmt_writer **created,
-                           struct tracefmt_error *error) {
+                           const struct tracefmt_header *header,
+                           struct tracefmt_writer **new_writer, struct tracefmt_error *error) {
     struct tracefmt_writer *writer = malloc(sizeof *writer);
     if (!writer)
         return tf_fail_memory(error);
@@ -71,7 +71,7 @@ int tracefmt_writer_create(const char *path, const char *store,
         return status;
     }
     writer->store = tf_store_open(store);
-    *created = writer;
+    *new_writer = writer;
     return 0;
 }
 
