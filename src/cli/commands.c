@@ -9,6 +9,7 @@
 #define EACH_COMMAND(X) \
     X(info) \
     X(ps) \
+    X(dump) \
     X(verify) \
     X(ls) \
     X(rm) \

@@ -110,3 +110,13 @@ const char *event_disposition_name(int64_t disposition) {
     };
     return name_at(names, ARRAY_LENGTH(names), (uint64_t)disposition);
 }
+
+const char *event_reach_name(enum tracefmt_reach reach) {
+    static const char *const names[] = {
+        [TRACEFMT_REACH_NOWHERE] = "nowhere",
+        [TRACEFMT_REACH_STOP] = "stop",
+        [TRACEFMT_REACH_ARRIVAL] = "arrival",
+        [TRACEFMT_REACH_STATE] = "state",
+    };
+    return name_at(names, ARRAY_LENGTH(names), reach);
+}

@@ -34,3 +34,4 @@ const char *effect_register(const struct tracefmt_registers *registers, size_t i
 const char *event_kind_name(enum tracefmt_event_kind kind);
 const char *event_instruction_name(uint64_t instruction);
 const char *event_disposition_name(int64_t disposition);
+const char *event_reach_name(enum tracefmt_reach reach);

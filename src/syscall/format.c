@@ -90,6 +90,8 @@ static bool print_pointed_to(const struct printer *printer, unsigned index) {
         return print_scattered(printer, kind, address);
     struct span span =
         kind < FIRST_OUTPUT_KIND ? find_input(event, index) : find_output(event, address, kind);
+    if (kind == DATA_OUT && event->result == 0 && event->kind != TRACEFMT_EVENT_SYSCALL_ENTRY)
+        span = (struct span){"", 0};
     if (!span.bytes)
         return false;
     switch (kind) {
