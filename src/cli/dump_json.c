@@ -1,10 +1,10 @@
 #include "cli/dump_json.h"
 
 #include <inttypes.h>
-#include <sys/wait.h>
 
 #include "base/alloc.h"
 #include "cli/json.h"
+#include "cli/processes.h"
 #include "syscall/describe.h"
 #include "syscall/effects.h"
 #include "syscall/format.h"
@@ -70,13 +70,6 @@ static void add_syscall(json_t *object, const struct tracefmt_event *event) {
     json_object_set_new(object, "error", name_or_null(syscall_error_name(event->result)));
 }
 
-static void add_ending(json_t *object, int status) {
-    json_object_set_new(object, "exit_status",
-                        WIFEXITED(status) ? json_integer(WEXITSTATUS(status)) : json_null());
-    json_object_set_new(object, "signal",
-                        WIFEXITED(status) ? json_null() : json_integer(WTERMSIG(status)));
-}
-
 static void add_details(json_t *object, const struct tracefmt_event *event) {
     switch (event->kind) {
     case TRACEFMT_EVENT_SYSCALL:
@@ -94,7 +87,7 @@ static void add_details(json_t *object, const struct tracefmt_event *event) {
                             json_string(event_disposition_name(event->result)));
         break;
     case TRACEFMT_EVENT_EXIT:
-        add_ending(object, (int)event->result);
+        process_ending_to_json(object, event->result);
         break;
     default:
         break;
