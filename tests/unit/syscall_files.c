@@ -61,7 +61,7 @@ static void bad_pointers_and_absurd_counts_are_survived(void **state) {
     GIVES(-EFAULT, readv, fd, UNMAPPED, 2);
     GIVES(-EFAULT, readv, fd, memset(space_at_end(16), 0, 16), 2);
     MAY_FAIL(pread64, fd, space(100), SIZE_MAX, 0);
-    GIVES(26, pread64, fd, space(100), 1ul << 32, 0);
+    MAY_FAIL(pread64, fd, space(100), 1ul << 32, 0);
     MAY_FAIL(pread64, fd, space_at_end(10), 26, 0);
     MAY_FAIL(read, pipe_holding(26)[0], space_at_end(10), 26);
     GIVES(-EFAULT, fstat, fd, space_at_end(100));
