@@ -89,6 +89,7 @@ const char *event_kind_name(enum tracefmt_event_kind kind) {
         [TRACEFMT_EVENT_SIGNAL] = "signal",
         [TRACEFMT_EVENT_PREEMPTION] = "preemption",
         [TRACEFMT_EVENT_EXIT] = "exit",
+        [TRACEFMT_EVENT_RESTART] = "restart",
     };
     return name_at(names, ARRAY_LENGTH(names), kind);
 }

@@ -9,7 +9,8 @@
 
 enum { TRACEFMT_VERSION = 1 };
 
-/* ENOENT: no trace there. EPROTONOSUPPORT: a newer format. EBADMSG: damage. Others: the system's. */
+/* ENOENT: no trace there. EPROTONOSUPPORT: a newer format. EBADMSG: damage. Others: the system's.
+ */
 struct tracefmt_error {
     int code;
     char message[1024];
@@ -25,9 +26,10 @@ enum tracefmt_tick_kind {
 
 /* Instructions whose results are in the trace. Those not named ran on the CPU itself. */
 enum tracefmt_intercept {
-    TRACEFMT_INTERCEPT_RDTSC = 1,  /* rdtsc, rdtscp */
-    TRACEFMT_INTERCEPT_CPUID = 2,  /* cpuid */
-    TRACEFMT_INTERCEPT_UNTRAPPED = 4, /* rdrand, rdseed, rdpid, lsl, xgetbv; save areas normalised */
+    TRACEFMT_INTERCEPT_RDTSC = 1, /* rdtsc, rdtscp */
+    TRACEFMT_INTERCEPT_CPUID = 2, /* cpuid */
+    TRACEFMT_INTERCEPT_UNTRAPPED =
+        4, /* rdrand, rdseed, rdpid, lsl, xgetbv; save areas normalised */
 };
 
 struct tracefmt_cpuid {
@@ -82,6 +84,7 @@ enum tracefmt_event_kind {
     TRACEFMT_EVENT_SIGNAL,        /* `code` is its number, `result` a tracefmt_disposition. */
     TRACEFMT_EVENT_PREEMPTION,    /* The task stopped here to let others run. */
     TRACEFMT_EVENT_EXIT,          /* `result` is the wait status. */
+    TRACEFMT_EVENT_RESTART,       /* An interrupted call, numbered `code`, is to be made again. */
     TRACEFMT_EVENT_KINDS
 };
 
@@ -122,16 +125,17 @@ enum tracefmt_effect_kind {
     TRACEFMT_EFFECT_OBJECT_WRITE,  /* change: `data` goes to `offset` of a mutable object. */
     TRACEFMT_EFFECT_OBJECT_RESIZE, /* change: `offset` is the new size. */
     TRACEFMT_EFFECT_OBJECT_DROP,   /* change: no later effect names the object. */
-    TRACEFMT_EFFECT_OUTPUT,        /* output: memory that went to the recording's stdout or stderr. */
-    TRACEFMT_EFFECT_OUTPUT_DATA,   /* output: the kernel itself copied `data` to `stream`. */
-    TRACEFMT_EFFECT_SPAWN,         /* spawn: `data` is the new task's tracefmt_registers. */
-    TRACEFMT_EFFECT_IMAGE,         /* image: an empty address space. `data` is the executable's
-                                      path, then each argument, each ended by a zero byte. */
-    TRACEFMT_EFFECT_STACK_LIMIT,   /* range: `length` is how far a growing mapping may reach. */
-    TRACEFMT_EFFECT_WATCH,         /* range: the `length` bytes at `address` hold `value` here. */
-    TRACEFMT_EFFECT_VECTOR_CHECK,  /* range: `value` is the hash of xmm0 to xmm15 here. */
+    TRACEFMT_EFFECT_OUTPUT,      /* output: memory that went to the recording's stdout or stderr. */
+    TRACEFMT_EFFECT_OUTPUT_DATA, /* output: the kernel itself copied `data` to `stream`. */
+    TRACEFMT_EFFECT_SPAWN,       /* spawn: `data` is the new task's tracefmt_registers. */
+    TRACEFMT_EFFECT_IMAGE,       /* image: an empty address space. `data` is the executable's
+                                    path, then each argument, each ended by a zero byte. */
+    TRACEFMT_EFFECT_STACK_LIMIT, /* range: `length` is how far a growing mapping may reach. */
+    TRACEFMT_EFFECT_WATCH,       /* range: the `length` bytes at `address` hold `value` here. */
+    TRACEFMT_EFFECT_VECTOR_CHECK, /* range: `value` is the hash of xmm0 to xmm15 here. */
     /* Replay can ignore the rest. */
-    TRACEFMT_EFFECT_ARGUMENT, /* argument: `data` is the start of what it pointed to, for display. */
+    TRACEFMT_EFFECT_ARGUMENT, /* argument: `data` is the start of what it pointed to, for display.
+                               */
     TRACEFMT_EFFECT_SIGINFO,  /* `data` is the kernel's siginfo_t. */
     TRACEFMT_EFFECT_NOTE,     /* `data` is a warning that the recorder gave. */
     TRACEFMT_EFFECT_KINDS

@@ -1,0 +1,111 @@
+#include "tracee/descriptors.h"
+
+#include <fnmatch.h>
+#include <string.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "tracee/procfs.h"
+
+enum { MEMORY_DEVICES = 1, TERMINAL_ALIASES = 5 };
+
+static struct descriptor *entry_at(struct descriptors *table, size_t fd) {
+    while (table->entries.count <= fd)
+        vec_push(&table->entries, (struct descriptor){0});
+    return &table->entries.items[fd];
+}
+
+struct descriptors *descriptors_create(void) {
+    struct descriptors *table = alloc_zeroed(sizeof *table);
+    table->users = 1;
+    for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++)
+        entry_at(table, stream)->stream = stream;
+    return table;
+}
+
+struct descriptors *descriptors_inherit(struct descriptors *parent, bool shared) {
+    if (shared) {
+        parent->users++;
+        return parent;
+    }
+    struct descriptors *table = alloc_zeroed(sizeof *table);
+    table->users = 1;
+    vec_each (entry, &parent->entries)
+        vec_push(&table->entries, *entry);
+    return table;
+}
+
+void descriptors_release(struct descriptors *table) {
+    if (!table || --table->users > 0)
+        return;
+    vec_free(&table->entries);
+    free(table);
+}
+
+void descriptors_unshare(struct descriptors **table) {
+    struct descriptors *own = descriptors_inherit(*table, false);
+    descriptors_release(*table);
+    *table = own;
+}
+
+/* Finds the stream behind a descriptor that the program opened anew, as /dev/stdout or /dev/tty. */
+static int stream_of(const struct stat *file) {
+    for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++) {
+        struct stat ours;
+        if (fstat(stream, &ours) == 0 && ours.st_dev == file->st_dev && ours.st_ino == file->st_ino)
+            return stream;
+        if (S_ISCHR(file->st_mode) && file->st_rdev == makedev(TERMINAL_ALIASES, 0) &&
+            isatty(stream))
+            return stream;
+    }
+    return 0;
+}
+
+static pid_t memory_owner(pid_t tid, int fd, const struct stat *file) {
+    if (file->st_size != 0 || major(file->st_dev) != 0)
+        return 0;
+    AUTO_FREE char *path = procfs_link(tid, fd);
+    if (fnmatch("/proc/*/mem", path, 0) != 0)
+        return 0;
+    return (pid_t)strtol(path + strlen("/proc/"), NULL, 10);
+}
+
+struct descriptor descriptors_get(struct descriptors *table, pid_t tid, int fd) {
+    if (fd >= 0 && (size_t)fd < table->entries.count && table->entries.items[fd].classified)
+        return table->entries.items[fd];
+    struct stat file;
+    if (fd < 0 || !procfs_stat_descriptor(tid, fd, &file))
+        return (struct descriptor){0};
+    struct descriptor *entry = entry_at(table, fd);
+    bool is_memory_device = S_ISCHR(file.st_mode) && major(file.st_rdev) == MEMORY_DEVICES;
+    entry->classified = true;
+    entry->is_file = S_ISREG(file.st_mode);
+    entry->never_blocks = entry->is_file || S_ISDIR(file.st_mode) || is_memory_device;
+    entry->memory_of = entry->is_file ? memory_owner(tid, fd, &file) : 0;
+    entry->device = file.st_dev;
+    entry->inode = file.st_ino;
+    /* If our stdout is /dev/null, the program's own use of /dev/null is still not output. */
+    if (!entry->stream && !is_memory_device)
+        entry->stream = stream_of(&file);
+    return *entry;
+}
+
+void descriptors_duplicate(struct descriptors *table, int from, int to) {
+    struct descriptor copy = *entry_at(table, from);
+    *entry_at(table, to) = copy;
+}
+
+void descriptors_forget(struct descriptors *table, unsigned first, unsigned last) {
+    for (size_t fd = first; fd <= last && fd < table->entries.count; fd++)
+        table->entries.items[fd] = (struct descriptor){0};
+}
+
+void descriptors_follow_exec(struct descriptors *table, pid_t tid) {
+    struct stat file;
+    vec_each (entry, &table->entries) {
+        int fd = (int)(entry - table->entries.items);
+        bool kept = entry->stream && procfs_stat_descriptor(tid, fd, &file);
+        *entry = (struct descriptor){.stream = kept ? entry->stream : 0};
+    }
+}

@@ -1,0 +1,40 @@
+/* descriptors.h: what the recorder knows about the entries of one descriptor table.
+ * An entry is classified on first use, and forgotten when its descriptor is closed or replaced. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "base/vec.h"
+
+struct descriptor {
+    bool classified;
+    bool never_blocks; /* A regular file, a directory or a memory device. */
+    bool is_file;
+    int stream;      /* 1 or 2 if it leads to the recording's stdout or stderr, else 0. */
+    pid_t memory_of; /* The task whose /proc/PID/mem it is, or 0. */
+    dev_t device;
+    ino_t inode;
+};
+
+struct descriptors {
+    unsigned users;
+    VEC(struct descriptor) entries;
+};
+
+/* The table of a child of the supervisor. */
+struct descriptors *descriptors_create(void);
+struct descriptors *descriptors_inherit(struct descriptors *parent, bool shared);
+void descriptors_release(struct descriptors *table);
+
+/* Gives the caller a table of its own. */
+void descriptors_unshare(struct descriptors **table);
+
+/* All zeros if `fd` is not open in task `tid`. */
+struct descriptor descriptors_get(struct descriptors *table, pid_t tid, int fd);
+
+void descriptors_duplicate(struct descriptors *table, int from, int to);
+void descriptors_forget(struct descriptors *table, unsigned first, unsigned last);
+
+/* Forgets what exec has closed. */
+void descriptors_follow_exec(struct descriptors *table, pid_t tid);

@@ -1,0 +1,27 @@
+/* inject.h: makes a stopped task run system calls for the supervisor.
+ * The program's registers, memory and signals are left as they were. A call that the task had
+ * entered is cancelled, and so is a signal that it was stopped for. */
+#pragma once
+
+#include "tracee/task.h"
+
+/* Returns the call's result, or a negative errno with a message. */
+int64_t inject_call(struct task *task, int number, const uint64_t arguments[CALL_ARGUMENTS]);
+#define INJECT(task, number, ...)                                                                  \
+    inject_call(task, number, (const uint64_t[CALL_ARGUMENTS]){__VA_ARGS__})
+
+/* Like INJECT, for a result of which only the failure matters. */
+#define INJECT_STATUS(...)                                                                         \
+    ({                                                                                             \
+        int64_t inject_result = INJECT(__VA_ARGS__);                                               \
+        inject_result < 0 ? (int)inject_result : 0;                                                \
+    })
+
+/* Maps the low range and its stubs into a new image. Every other call here needs them. */
+int inject_prepare_image(struct task *task);
+
+/* Opens the supervisor's `fd` in the task, with open's `flags`, and returns its number there. */
+int inject_descriptor(struct task *task, int fd, int flags);
+
+/* Replay only: makes a new process, which shares the task's descriptors and is our own child. */
+int inject_fork(struct task *task, bool share_memory, struct task **child);

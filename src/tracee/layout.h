@@ -1,0 +1,63 @@
+/* layout.h: the addresses that reprise reserves in every tracee. Also included by assembly.
+ *
+ * The low range ends below ASan's shadow, and is in reach of 32-bit absolute operands and of a
+ * non-PIE executable. The zone lies below the kernel's lowest PIE address and inside the ranges
+ * that TSan and MSan allow. Each of its slots holds one module, behind room for its translation. */
+#pragma once
+
+#define PAGE_BYTES 0x1000
+#define UNIT_ROOM 0x4000000
+
+#define LOW_START 0x79000000
+#define LOW_UNIT LOW_START
+#define LOW_STUBS (LOW_UNIT + UNIT_ROOM)
+#define LOW_RUNTIME (LOW_STUBS + 0x100)
+#define LOW_ENGINE_DATA (LOW_STUBS + 0x10000)
+#define LOW_CALL_SCRATCH (LOW_STUBS + 0x100000)
+#define LOW_END (LOW_CALL_SCRATCH + 0x1000000)
+
+#define STUB_SYSCALL LOW_STUBS      /* syscall; int3 */
+#define STUB_NOP (LOW_STUBS + 3)    /* nop */
+#define STUB_ZEROS (LOW_STUBS + 64) /* 64 zero bytes */
+
+#define ZONE_START 0x550000000000
+#define ZONE_STRIDE 0x20000000
+#define ZONE_MODULE_SLOTS 512
+#define ZONE_SLOTS 544 /* The slots past the modules' are the engine's. */
+
+#ifndef __ASSEMBLER__
+#include <stdbool.h>
+#include <stdint.h>
+
+static inline uint64_t page_floor(uint64_t address) {
+    return address & -(uint64_t)PAGE_BYTES;
+}
+
+static inline uint64_t page_ceiling(uint64_t address) {
+    return page_floor(address + PAGE_BYTES - 1);
+}
+
+static inline uint64_t zone_slot_start(uint64_t slot) {
+    return ZONE_START + slot * ZONE_STRIDE;
+}
+
+/* Finds the lowest reserved range that overlaps [start, end). */
+static inline bool layout_find_reserved(uint64_t start, uint64_t end, uint64_t *found_start,
+                                        uint64_t *found_end) {
+    if (start < LOW_END && end > LOW_START) {
+        *found_start = LOW_START;
+        *found_end = LOW_END;
+        return true;
+    }
+    uint64_t slot = start < ZONE_START ? 0 : (start - ZONE_START) / ZONE_STRIDE;
+    slot += start >= zone_slot_start(slot) + UNIT_ROOM;
+    *found_start = zone_slot_start(slot);
+    *found_end = *found_start + UNIT_ROOM;
+    return slot < ZONE_SLOTS && end > *found_start;
+}
+
+static inline bool layout_is_reserved(uint64_t start, uint64_t end) {
+    uint64_t found_start, found_end;
+    return layout_find_reserved(start, end, &found_start, &found_end);
+}
+#endif

@@ -1,0 +1,56 @@
+#include "tracee/memory.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "tracee/procfs.h"
+#include "tracee/space.h"
+
+/* process_vm_readv copies once but obeys protections, and does not grow the stack. The mem file
+ * takes what it leaves. */
+static size_t transfer(struct task *task, uint64_t address, void *bytes, size_t size, bool write) {
+    size_t done = 0;
+    while (done < size) {
+        struct iovec local = {(char *)bytes + done, size - done};
+        struct iovec remote = {(void *)(address + done), size - done};
+        ssize_t moved =
+            (write ? process_vm_writev : process_vm_readv)(task->tid, &local, 1, &remote, 1, 0);
+        if (moved < 0 && errno != ESRCH) {
+            int *fd = &task->space->memory_fd;
+            if (*fd < 0)
+                *fd = procfs_open(task->tid, O_RDWR, "mem");
+            moved = (write ? pwritev : preadv)(*fd, &local, 1, (off_t)(address + done));
+        }
+        if (moved <= 0)
+            break;
+        done += moved;
+    }
+    return done;
+}
+
+size_t memory_read(struct task *task, uint64_t address, void *bytes, size_t size) {
+    return transfer(task, address, bytes, size, false);
+}
+
+size_t memory_read_callback(void *task, uint64_t address, void *bytes, size_t size) {
+    return memory_read(task, address, bytes, size);
+}
+
+static int transfer_all(struct task *task, uint64_t address, void *bytes, size_t size, bool write) {
+    size_t done = transfer(task, address, bytes, size, write);
+    if (done == size)
+        return 0;
+    return error_set(errno == ESRCH ? ESRCH : EFAULT, "cannot %s memory at %#lx in thread %d",
+                     write ? "write" : "read", address + done, task->tid);
+}
+
+int memory_read_all(struct task *task, uint64_t address, void *bytes, size_t size) {
+    return transfer_all(task, address, bytes, size, false);
+}
+
+int memory_write(struct task *task, uint64_t address, const void *bytes, size_t size) {
+    return transfer_all(task, address, (void *)bytes, size, true);
+}

@@ -1,0 +1,12 @@
+/* memory.h: reads and writes a task's memory, whatever its protection. */
+#pragma once
+
+#include "tracee/task.h"
+
+/* Returns how many leading bytes could be read. */
+size_t memory_read(struct task *task, uint64_t address, void *bytes, size_t size);
+int memory_read_all(struct task *task, uint64_t address, void *bytes, size_t size);
+int memory_write(struct task *task, uint64_t address, const void *bytes, size_t size);
+
+/* memory_read, for callbacks whose context is the task. */
+size_t memory_read_callback(void *task, uint64_t address, void *bytes, size_t size);

@@ -1,0 +1,116 @@
+#include "tracee/procfs.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/file.h"
+
+enum { PATH_SIZE = 64 };
+
+int procfs_open(pid_t tid, int flags, const char *name_format, ...) {
+    char path[PATH_SIZE + PATH_MAX];
+    int prefix = snprintf(path, sizeof path, "/proc/%d/", tid);
+    va_list arguments;
+    va_start(arguments, name_format);
+    vsnprintf(path + prefix, sizeof path - prefix, name_format, arguments);
+    va_end(arguments);
+    int fd = open(path, flags | O_CLOEXEC);
+    return fd < 0 ? error_from_errno("cannot open %s", path) : fd;
+}
+
+char *procfs_read(pid_t tid, const char *name, size_t *size) {
+    AUTO_FREE char *path = alloc_printf("/proc/%d/%s", tid, name);
+    char *text;
+    return file_read_all(path, &text, size) < 0 ? NULL : text;
+}
+
+char *procfs_link(pid_t tid, int fd) {
+    char path[PATH_SIZE], target[PATH_MAX];
+    if (fd < 0)
+        snprintf(path, sizeof path, "/proc/%d/exe", tid);
+    else
+        snprintf(path, sizeof path, "/proc/%d/fd/%d", tid, fd);
+    ssize_t length = readlink(path, target, sizeof target);
+    return alloc_checked(strndup(target, length > 0 ? length : 0));
+}
+
+bool procfs_stat_descriptor(pid_t tid, int fd, struct stat *status) {
+    char path[PATH_SIZE];
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", tid, fd);
+    return stat(path, status) == 0;
+}
+
+uint64_t procfs_field(const char *text, const char *key, int base) {
+    for (const char *line = text; line; line = strchr(line, '\n')) {
+        line += *line == '\n';
+        if (strncmp(line, key, strlen(key)) == 0)
+            return strtoull(line + strlen(key), NULL, base);
+    }
+    return 0;
+}
+
+/* The name, field 2, may hold anything, so count from its closing bracket. */
+static const char *find_stat_field(const char *text, int number) {
+    const char *field = text ? strrchr(text, ')') : NULL;
+    for (int i = 2; field && i < number; i++)
+        field = strchr(field + 1, ' ');
+    return field ? field + 1 : NULL;
+}
+
+uint64_t procfs_stat_field(const char *text, int number) {
+    const char *field = find_stat_field(text, number);
+    return field ? strtoull(field, NULL, 10) : 0;
+}
+
+char procfs_state(pid_t tid) {
+    /* The file at the top would add up the times of all the process's threads. */
+    AUTO_CLOSE int fd = procfs_open(tid, O_RDONLY, "task/%d/stat", tid);
+    char text[128] = "";
+    const char *field = read(fd, text, sizeof text - 1) > 0 ? find_stat_field(text, 3) : NULL;
+    return field ? *field : (char)'X';
+}
+
+pid_t procfs_process_of(pid_t tid) {
+    AUTO_FREE char *text = procfs_read(tid, "status", NULL);
+    return (pid_t)procfs_field(text, "Tgid:", 10);
+}
+
+static uint64_t descriptor_field(pid_t tid, int fd, const char *key, int base) {
+    AUTO_FREE char *name = alloc_printf("fdinfo/%d", fd);
+    AUTO_FREE char *text = procfs_read(tid, name, NULL);
+    return procfs_field(text, key, base);
+}
+
+uint64_t procfs_position(pid_t tid, int fd) {
+    return descriptor_field(tid, fd, "pos:", 10);
+}
+
+int procfs_descriptor_flags(pid_t tid, int fd) {
+    return (int)descriptor_field(tid, fd, "flags:", 8);
+}
+
+bool procfs_parse_mapping(const char *line, struct procfs_mapping *mapping) {
+    char *rest;
+    mapping->start = strtoull(line, &rest, 16);
+    if (*rest != '-')
+        return false;
+    mapping->end = strtoull(rest + 1, &rest, 16);
+    mapping->protection = (rest[1] == 'r' ? PROT_READ : 0) | (rest[2] == 'w' ? PROT_WRITE : 0) |
+                          (rest[3] == 'x' ? PROT_EXEC : 0);
+    mapping->offset = strtoull(rest + 5, &rest, 16);
+    unsigned major = strtoul(rest, &rest, 16), minor = strtoul(rest + 1, &rest, 16);
+    mapping->device = makedev(major, minor);
+    mapping->inode = strtoull(rest, &rest, 10);
+    mapping->name = rest + strspn(rest, " ");
+    return true;
+}

@@ -1,0 +1,45 @@
+/* procfs.h: what /proc says about a task. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/stat.h>
+#include <sys/types.h>
+
+/* Opens /proc/TID/NAME. Returns the descriptor, or a negative errno with a message. */
+int procfs_open(pid_t tid, int flags, const char *name_format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* Returns the whole file with a zero byte after it, or NULL. `size` may be NULL. */
+char *procfs_read(pid_t tid, const char *name, size_t *size);
+
+/* Returns the target of the link for a descriptor, or of "exe" for -1. Empty if there is none. */
+char *procfs_link(pid_t tid, int fd);
+
+bool procfs_stat_descriptor(pid_t tid, int fd, struct stat *status);
+
+/* The number on the line that starts with `key`, or 0. */
+uint64_t procfs_field(const char *text, const char *key, int base);
+
+/* Field `number` of the stat file's text, counted as in proc(5). */
+uint64_t procfs_stat_field(const char *text, int number);
+
+/* 'R', 'S', 'Z' and so on, or 'X' if the task is gone. */
+char procfs_state(pid_t tid);
+
+pid_t procfs_process_of(pid_t tid);
+
+/* A descriptor's file offset, and its flags as for open. */
+uint64_t procfs_position(pid_t tid, int fd);
+int procfs_descriptor_flags(pid_t tid, int fd);
+
+struct procfs_mapping {
+    uint64_t start, end, offset, inode;
+    dev_t device;
+    int protection;
+    const char *name;
+};
+
+/* Parses a line of the maps file, without its newline. False for the other lines of smaps. */
+bool procfs_parse_mapping(const char *line, struct procfs_mapping *mapping);

@@ -1,0 +1,33 @@
+/* shield.h: keeps the program's signals and the supervisor's out of each other's way.
+ *
+ * The kernel resets the handler of a blocked signal when a trap raises it, and a blocked counter
+ * signal stops nothing. So under a shield the supervisor's signals are unblocked. If the program
+ * had blocked one of them and it arrives from elsewhere, it is swallowed, and sent again when the
+ * shield is lowered. Shields nest. The program must make no system call under one. */
+#pragma once
+
+#include "tracee/task.h"
+
+static inline uint64_t signal_bit(int signal) {
+    return 1ULL << (signal - 1);
+}
+
+#define FAULT_SIGNALS                                                                              \
+    (signal_bit(SIGSEGV) | signal_bit(SIGBUS) | signal_bit(SIGILL) | signal_bit(SIGFPE) |          \
+     signal_bit(SIGTRAP))
+
+enum shield_kind { SHIELD_TRAPS_ONLY, SHIELD_HOLDING_SIGNALS };
+
+struct shield {
+    struct task *task; /* NULL if there is nothing to undo. */
+    uint64_t mask, shielded;
+};
+
+int shield_raise(struct shield *shield, struct task *task, enum shield_kind kind);
+void shield_lower(struct shield *shield);
+
+/* Declares a shield that is lowered at the end of the scope. */
+#define AUTO_SHIELD(name) __attribute__((cleanup(shield_lower))) struct shield name = {0}
+
+/* Whether the signal that `task` is stopped for has been kept for later. */
+bool shield_swallows(struct task *task);

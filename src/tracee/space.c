@@ -1,0 +1,238 @@
+#include "tracee/space.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "tracee/layout.h"
+
+struct space *space_create(void) {
+    struct space *space = alloc_zeroed(sizeof *space);
+    space->users = 1;
+    space->memory_fd = -1;
+    return space;
+}
+
+static void insert(struct space *space, size_t index, struct mapping mapping) {
+    *vec_make_room(&space->mappings, index, 1) = mapping;
+    if (mapping.object)
+        mapping.object->views++;
+}
+
+static void erase(struct space *space, size_t first, size_t last) {
+    for (size_t i = first; i < last; i++)
+        if (space->mappings.items[i].object)
+            space->mappings.items[i].object->views--;
+    vec_remove(&space->mappings, first, last - first);
+}
+
+struct space *space_inherit(struct space *parent, bool shared) {
+    if (shared) {
+        parent->users++;
+        return parent;
+    }
+    struct space *space = space_create();
+    vec_each (mapping, &parent->mappings)
+        insert(space, space->mappings.count, *mapping);
+    vec_each (range, &parent->changed_code)
+        vec_push(&space->changed_code, *range);
+    space->break_end = parent->break_end;
+    space->stack_limit = parent->stack_limit;
+    return space;
+}
+
+void space_release(struct space *space) {
+    if (!space || --space->users > 0)
+        return;
+    if (space->engine_state)
+        space->free_engine_state(space->engine_state);
+    release_descriptor(&space->memory_fd);
+    erase(space, 0, space->mappings.count);
+    vec_free(&space->mappings);
+    vec_free(&space->changed_code);
+    vec_free(&space->call_scratch);
+    free(space);
+}
+
+/* The index of the first mapping that ends above `address`. */
+static size_t first_above(const struct space *space, uint64_t address) {
+    size_t low = 0, high = space->mappings.count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (space->mappings.items[middle].end <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+const struct mapping *space_find(struct space *space, uint64_t address) {
+    size_t index = first_above(space, address);
+    if (index == space->mappings.count)
+        return NULL;
+    struct mapping *mapping = &space->mappings.items[index];
+    /* A stack grows with no system call, so the model catches up when asked. */
+    enum { MOST_GROWTH = 1 << 30 };
+    uint64_t reach = space->stack_limit < MOST_GROWTH ? space->stack_limit : MOST_GROWTH;
+    if (address < mapping->start && mapping->grows_down && mapping->end - address <= reach)
+        mapping->start = page_floor(address);
+    return address >= mapping->start ? mapping : NULL;
+}
+
+bool space_is_free(const struct space *space, uint64_t start, uint64_t end) {
+    size_t index = first_above(space, start);
+    return index == space->mappings.count || space->mappings.items[index].start >= end;
+}
+
+uint64_t space_extent(struct space *space, uint64_t start, uint64_t end, int protection) {
+    while (start < end) {
+        const struct mapping *mapping = space_find(space, start);
+        if (!mapping || (mapping->protection & protection) != protection)
+            return start;
+        start = mapping->end;
+    }
+    return end;
+}
+
+/* Makes `address` a boundary, and returns the index of the first mapping at or above it. */
+static size_t split_at(struct space *space, uint64_t address) {
+    size_t index = first_above(space, address);
+    if (index == space->mappings.count || space->mappings.items[index].start >= address)
+        return index;
+    struct mapping upper = space->mappings.items[index];
+    upper.offset += address - upper.start;
+    upper.start = space->mappings.items[index].end = address;
+    insert(space, index + 1, upper);
+    return index + 1;
+}
+
+static void note_change(struct space *space, uint64_t start, uint64_t end) {
+    for (size_t i = first_above(space, start); i < space->mappings.count; i++) {
+        const struct mapping *mapping = &space->mappings.items[i];
+        if (mapping->start >= end)
+            return;
+        if (mapping->protection & PROT_EXEC) {
+            vec_push(&space->changed_code, (struct range){start, end});
+            return;
+        }
+    }
+}
+
+/* Returns the index of the gap that it leaves. */
+static size_t unmap(struct space *space, uint64_t start, uint64_t end) {
+    note_change(space, start, end);
+    size_t first = split_at(space, start);
+    erase(space, first, split_at(space, end));
+    return first;
+}
+
+/* Joins equal anonymous neighbours, or a heap would take a mapping for each step of its growth. */
+static void merge_with_previous(struct space *space, size_t index) {
+    if (index == 0 || index >= space->mappings.count)
+        return;
+    struct mapping *upper = &space->mappings.items[index], *lower = upper - 1;
+    if (lower->end != upper->start || lower->object || upper->object || lower->shared ||
+        upper->shared || lower->protection != upper->protection ||
+        lower->grows_down != upper->grows_down)
+        return;
+    lower->end = upper->end;
+    erase(space, index, index + 1);
+}
+
+static void place(struct space *space, struct mapping mapping) {
+    size_t index = unmap(space, mapping.start, mapping.end);
+    insert(space, index, mapping);
+    merge_with_previous(space, index + 1);
+    merge_with_previous(space, index);
+}
+
+static void protect(struct space *space, uint64_t start, uint64_t end, int protection) {
+    const struct mapping *lowest = space_find(space, start);
+    if (lowest && (protection & PROT_GROWSDOWN))
+        start = lowest->start;
+    protection &= PROT_READ | PROT_WRITE | PROT_EXEC;
+    note_change(space, start, end);
+    size_t first = split_at(space, start), last = split_at(space, end);
+    for (size_t i = first; i < last; i++) {
+        space->mappings.items[i].protection = protection;
+        space->mappings.items[i].altered |= (protection & PROT_WRITE) != 0;
+    }
+    merge_with_previous(space, last);
+    merge_with_previous(space, first);
+}
+
+static void remap(struct space *space, const struct tracefmt_effect *effect) {
+    uint64_t from = effect->remap.address, length = effect->remap.length;
+    uint64_t to = effect->remap.new_address, new_length = effect->remap.new_length;
+    /* The range may span several mappings. The last one takes any growth. */
+    VEC(struct mapping) moved = {0};
+    uint64_t done = 0;
+    for (const struct mapping *old; done < new_length && (old = space_find(space, from + done));) {
+        struct mapping piece = *old;
+        piece.offset += from + done - old->start;
+        piece.start = to + done;
+        done = old->end - from >= length || old->end - from > new_length ? new_length
+                                                                         : old->end - from;
+        piece.end = to + done;
+        vec_push(&moved, piece);
+    }
+    if (effect->remap.flags & TRACEFMT_REMAP_KEEP_OLD)
+        note_change(space, from, from + length);
+    else
+        unmap(space, from, from + length);
+    vec_each (piece, &moved)
+        place(space, *piece);
+    vec_free(&moved);
+}
+
+/* Writable code is checked as it runs, so only a write by force needs noting. */
+static void follow_write(struct space *space, uint64_t start, uint64_t end) {
+    for (size_t i = first_above(space, start); i < space->mappings.count; i++) {
+        struct mapping *mapping = &space->mappings.items[i];
+        if (mapping->start >= end)
+            return;
+        if (!(mapping->protection & PROT_WRITE)) {
+            mapping->altered = true;
+            note_change(space, start, end);
+        }
+    }
+}
+
+void space_apply(struct space *space, const struct tracefmt_effect *effect, struct object *object) {
+    uint64_t start = effect->range.address, end = start + effect->range.length;
+    switch (effect->kind) {
+    case TRACEFMT_EFFECT_MAP:
+        place(space, (struct mapping){
+                         .start = start,
+                         .end = end,
+                         .offset = effect->map.offset,
+                         .object = object,
+                         .protection = (int)effect->map.protection,
+                         .shared = effect->map.flags & TRACEFMT_MAP_SHARED,
+                         .grows_down = effect->map.flags & TRACEFMT_MAP_GROWS_DOWN,
+                         .altered = effect->map.protection & PROT_WRITE,
+                     });
+        break;
+    case TRACEFMT_EFFECT_UNMAP:
+        unmap(space, start, end);
+        break;
+    case TRACEFMT_EFFECT_PROTECT:
+        protect(space, start, end, (int)effect->range.value);
+        break;
+    case TRACEFMT_EFFECT_ADVISE:
+        note_change(space, start, end);
+        break;
+    case TRACEFMT_EFFECT_REMAP:
+        remap(space, effect);
+        break;
+    case TRACEFMT_EFFECT_WRITE:
+        follow_write(space, start, start + effect->size);
+        break;
+    case TRACEFMT_EFFECT_STACK_LIMIT:
+        space->stack_limit = effect->range.length;
+        break;
+    default:
+        break;
+    }
+}

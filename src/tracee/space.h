@@ -1,0 +1,60 @@
+/* space.h: the supervisor's model of one address space: what the program has mapped, and where.
+ * Record and replay keep it by applying the same effects. It never holds reprise's own ranges. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <tracefmt.h>
+
+#include "base/vec.h"
+
+/* A file that can be mapped. The recorder or the replayer owns it, and keeps it while in view. */
+struct object {
+    uint64_t id, size;
+    struct tracefmt_content content;
+    bool is_mutable;
+    char *name;
+    size_t views; /* How many mappings, in all address spaces, show it. */
+};
+
+struct mapping {
+    uint64_t start, end, offset;
+    struct object *object; /* NULL for anonymous memory. */
+    int protection;
+    bool shared, grows_down;
+    bool altered; /* It has been writable, or written by force: it may differ from its file. */
+};
+
+struct range {
+    uint64_t start, end;
+};
+
+struct space {
+    unsigned users;
+    int memory_fd;                /* For memory.c, or -1. */
+    VEC(struct mapping) mappings; /* In address order. */
+    VEC(struct range)
+    changed_code; /* Executable ranges that have changed; the engine empties it. */
+    VEC(struct range) call_scratch; /* The parts of LOW_CALL_SCRATCH in use, in order. */
+    uint64_t break_end;             /* The program break, rounded up to a page. */
+    uint64_t stack_limit;
+    void *engine_state;
+    void (*free_engine_state)(void *state);
+};
+
+struct space *space_create(void);
+
+/* Returns the space for a child of clone. A copy has no engine state. */
+struct space *space_inherit(struct space *parent, bool shared);
+void space_release(struct space *space);
+
+/* Returns NULL if nothing is mapped there. The pointer dies at the next change. */
+const struct mapping *space_find(struct space *space, uint64_t address);
+
+bool space_is_free(const struct space *space, uint64_t start, uint64_t end);
+
+/* Returns how far from `start`, up to `end`, memory is mapped with at least `protection`. */
+uint64_t space_extent(struct space *space, uint64_t start, uint64_t end, int protection);
+
+/* Follows an effect on this space; `object` is the one that a MAP names. Ignores other effects. */
+void space_apply(struct space *space, const struct tracefmt_effect *effect, struct object *object);

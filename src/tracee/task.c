@@ -1,0 +1,173 @@
+#include "tracee/task.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <stddef.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "tracee/layout.h"
+#include "tracee/shield.h"
+#include "tracee/tracer.h"
+
+/* Every way into the kernel overwrites orig_rax, so this survives only if the task never left. */
+enum { UNMOVED_MARK = -2 };
+
+int task_ptrace(const struct task *task, int request, uint64_t address, void *data) {
+    if (task->stop == TASK_DEAD)
+        return error_set(ESRCH, "thread %d was killed", task->tid);
+    long result = ptrace(request, task->tid, address, data);
+    return result < 0 ? error_from_errno("ptrace request %#x on thread %d", request, task->tid)
+                      : (int)result;
+}
+
+int task_fetch_registers(struct task *task) {
+    return task_ptrace(task, PTRACE_GETREGS, 0, &task->kernel);
+}
+
+int task_load_registers(struct task *task, const struct tracefmt_registers *registers,
+                        int64_t call) {
+    registers_to_kernel(registers, &task->kernel);
+    task->kernel.orig_rax = call;
+    return task_ptrace(task, PTRACE_SETREGS, 0, &task->kernel);
+}
+
+static bool is_inside_call(const struct task *task) {
+    return task->stop == TASK_CALL_ENTRY || task->stop == TASK_CALL_SKIPPED ||
+           task->stop == TASK_SPAWNED || task->stop == TASK_EXECED;
+}
+
+int task_resume(struct task *task, enum task_run_mode mode, int signal) {
+    TRY(task_ptrace(task, mode, 0, (void *)(intptr_t)signal));
+    if (mode != RUN_TO_CALL)
+        task->next_call_stop = TASK_CALL_SKIPPED;
+    else
+        task->next_call_stop = is_inside_call(task) ? TASK_CALL_EXIT : TASK_CALL_ENTRY;
+    task->stop = TASK_RUNNING;
+    return 0;
+}
+
+static int check_alive(const struct task *task) {
+    if (task->stop == TASK_EXITING || task->stop == TASK_DEAD)
+        return error_set(ESRCH, "thread %d was killed", task->tid);
+    return 0;
+}
+
+int task_wait(struct task *task) {
+    while (task->stop == TASK_RUNNING)
+        TRY(tracer_wait(task->tracer, task));
+    return check_alive(task);
+}
+
+int task_cancel_call(struct task *task) {
+    if (task->stop == TASK_CALL_ENTRY) {
+        /* Seccomp filters see the replacement, and may kill for a number of -1. */
+        struct tracefmt_registers harmless = task->registers;
+        harmless.pc = STUB_SYSCALL + SYSCALL_LENGTH;
+        TRY(task_load_registers(task, &harmless, SYS_getpid));
+    }
+    TRY(task_resume(task, RUN_TO_CALL, 0));
+    return task_wait(task);
+}
+
+bool signal_is_fault(const siginfo_t *info) {
+    return (signal_bit(info->si_signo) & FAULT_SIGNALS) && info->si_code > 0;
+}
+
+/* An interrupt is reported ahead of a fault that the last instruction had already raised. */
+static bool has_fault_pending(const struct task *task) {
+    siginfo_t pending[32];
+    struct __ptrace_peeksiginfo_args query = {.nr = ARRAY_LENGTH(pending)};
+    int count = task_ptrace(task, PTRACE_PEEKSIGINFO, (uintptr_t)&query, pending);
+    for (int i = 0; i < count; i++)
+        if (signal_is_fault(&pending[i]))
+            return true;
+    return false;
+}
+
+/* An interrupt that lost the race with a system call would cut that call short. Back out of the
+ * call, so that the kernel reports the interrupt or forgets it on the way to user mode. */
+static int back_out_of_call(struct task *task) {
+    struct user_regs_struct before = task->kernel;
+    TRY(task_cancel_call(task));
+    before.rip -= SYSCALL_LENGTH;
+    before.rax = before.orig_rax;
+    before.orig_rax = -1;
+    return task_ptrace(task, PTRACE_SETREGS, 0, &before);
+}
+
+/* Returns 1 if the timer asked for an interrupt meanwhile. */
+static int wait_interruptibly(struct task *task) {
+    bool interrupted = false;
+    while (task->stop == TASK_RUNNING) {
+        if (!interrupted && tracer_wants_interrupt(task->tracer)) {
+            TRY(task_ptrace(task, PTRACE_INTERRUPT, 0, NULL));
+            interrupted = true;
+        }
+        TRY(tracer_wait(task->tracer, task));
+    }
+    TRY(check_alive(task));
+    return interrupted;
+}
+
+/* Returns 1 if the stop is not one for the caller, and the task should go on. */
+static int absorb_stop(struct task *task, bool interruptible, bool interrupted) {
+    if (task->stop == TASK_TRAPPED)
+        return !interruptible || has_fault_pending(task);
+    if (task->stop == TASK_SIGNALLED) {
+        TRY(task_ptrace(task, PTRACE_GETSIGINFO, 0, &task->signal));
+        return shield_swallows(task);
+    }
+    if (task->stop == TASK_CALL_ENTRY && interrupted) {
+        TRY(back_out_of_call(task));
+        return 1;
+    }
+    return 0;
+}
+
+int task_run(struct task *task, const struct tracefmt_registers *registers, enum task_run_mode mode,
+             bool interruptible) {
+    TRY(check_alive(task));
+    if (task->stop == TASK_CALL_ENTRY || (task->stop == TASK_CALL_SKIPPED && mode == RUN_TO_CALL))
+        TRY(task_cancel_call(task));
+    /* With any mark but -1, the kernel would take such a value for a call to restart. */
+    bool looks_interrupted = -registers->general[RAX] - 512 <= 4;
+    TRY(task_load_registers(task, registers, looks_interrupted ? -1 : UNMOVED_MARK));
+    int absorbed;
+    do {
+        TRY(task_resume(task, mode, 0));
+        int interrupted = interruptible ? wait_interruptibly(task) : task_wait(task);
+        TRY(interrupted);
+        TRY(task_fetch_registers(task));
+        absorbed = absorb_stop(task, interruptible, interrupted);
+    } while (absorbed > 0);
+    task->moved = is_inside_call(task) || (int64_t)task->kernel.orig_rax != UNMOVED_MARK;
+    return absorbed;
+}
+
+int task_get_vector_state(const struct task *task, void *area, size_t *size) {
+    struct iovec state = {area, *size};
+    TRY(task_ptrace(task, PTRACE_GETREGSET, NT_X86_XSTATE, &state));
+    *size = state.iov_len;
+    return 0;
+}
+
+int task_set_vector_state(const struct task *task, const void *area, size_t size) {
+    /* The kernel takes only an area of its own full size, and ignores what lies past that. */
+    uint8_t padded[VECTOR_STATE_ROOM] = {0};
+    memcpy(padded, area, size < sizeof padded ? size : sizeof padded);
+    struct iovec state = {padded, sizeof padded};
+    return task_ptrace(task, PTRACE_SETREGSET, NT_X86_XSTATE, &state);
+}
+
+int task_set_breakpoint(const struct task *task, uint64_t address) {
+    if (address)
+        TRY(task_ptrace(task, PTRACE_POKEUSER, offsetof(struct user, u_debugreg[0]),
+                        (void *)address));
+    uintptr_t enable_first = address != 0;
+    return task_ptrace(task, PTRACE_POKEUSER, offsetof(struct user, u_debugreg[7]),
+                       (void *)enable_first);
+}

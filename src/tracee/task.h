@@ -1,0 +1,88 @@
+/* task.h: one traced thread, and the kinds of ptrace stop.
+ *
+ * While a task is stopped, `registers` and `ticks` are the program's own. What the kernel holds
+ * for it may be anything (a code-cache address, an injected call), and is loaded anew on each run.
+ * SIGKILL can take a task out of any stop, so every call here may return -ESRCH. */
+#pragma once
+
+#include <signal.h>
+#include <stdbool.h>
+#include <sys/ptrace.h>
+#include <sys/types.h>
+
+#include "tracee/registers.h"
+
+enum task_stop {
+    TASK_RUNNING,
+    TASK_CALL_ENTRY,   /* The kernel is about to run a system call. */
+    TASK_CALL_SKIPPED, /* The same, but it will not run it. */
+    TASK_CALL_EXIT,
+    TASK_SIGNALLED, /* Resuming can deliver a signal. */
+    TASK_TRAPPED,   /* A first stop, an interrupt, a group-stop or its end, a handler's entry. */
+    TASK_SPAWNED,   /* Inside a clone that has made its child. */
+    TASK_EXECED,    /* Inside an exec that has replaced the image. */
+    TASK_EXITING,   /* It still has its memory. */
+    TASK_DEAD,
+};
+
+enum task_run_mode {
+    RUN_TO_CALL = PTRACE_SYSCALL,
+    RUN_SKIPPING_CALL = PTRACE_SYSEMU,
+    RUN_ONE_INSTRUCTION = PTRACE_SYSEMU_SINGLESTEP,
+    RUN_FREELY = PTRACE_CONT,
+};
+
+struct task {
+    struct tracer *tracer;
+    struct space *space;
+    pid_t tid;
+    struct tracefmt_registers registers;
+    uint64_t ticks;
+
+    enum task_stop stop;
+    enum task_stop next_call_stop;  /* Entry and exit stops look alike, so this follows them. */
+    int status;                     /* As waitpid gave it. */
+    bool group_stopped;             /* Its process is in a job-control stop. */
+    bool moved;                     /* The last task_run reached user mode. */
+    struct user_regs_struct kernel; /* As of the last task_run or task_fetch_registers. */
+    siginfo_t signal;               /* After a task_run that ended in TASK_SIGNALLED. */
+    uint64_t shielded, swallowed;   /* See shield.h. */
+
+    void *engine_state;
+    void *owner; /* The recorder's or the replayer's own record. */
+};
+
+/* ptrace, with its failure described. */
+int task_ptrace(const struct task *task, int request, uint64_t address, void *data);
+
+int task_fetch_registers(struct task *task);
+
+/* Gives the kernel `registers`. `call` is the system call that it should take the task to be in,
+ * or -1. */
+int task_load_registers(struct task *task, const struct tracefmt_registers *registers,
+                        int64_t call);
+
+/* Resumes from the state that the kernel holds, and does not wait. */
+int task_resume(struct task *task, enum task_run_mode mode, int signal);
+
+/* Waits for the task's next stop. */
+int task_wait(struct task *task);
+
+/* Ends a system call that the task has entered, without running it. */
+int task_cancel_call(struct task *task);
+
+/* Runs the task from `registers` to its next stop, dropping any signal that it is stopped for. If
+ * `interruptible`, the tracer's timer may stop it (TASK_TRAPPED). */
+int task_run(struct task *task, const struct tracefmt_registers *registers, enum task_run_mode mode,
+             bool interruptible);
+
+/* Whether the CPU raised this signal for an instruction, rather than someone sending it. */
+bool signal_is_fault(const siginfo_t *info);
+
+/* The x87, SSE and AVX state, as an XSAVE area in standard form. `size` goes in as the room. */
+int task_get_vector_state(const struct task *task, void *area, size_t *size);
+int task_set_vector_state(const struct task *task, const void *area, size_t size);
+enum { VECTOR_STATE_ROOM = 16384 };
+
+/* Sets the task's one hardware breakpoint, or clears it with address 0. */
+int task_set_breakpoint(const struct task *task, uint64_t address);

@@ -1,0 +1,201 @@
+#include "tracee/tracer.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "tracee/procfs.h"
+#include "tracee/space.h"
+
+static volatile sig_atomic_t periods;
+
+static void count_period(int signal) {
+    (void)signal;
+    periods = (periods + 1) & TRACER_PERIOD_MASK;
+}
+
+unsigned tracer_periods(void) {
+    return periods;
+}
+
+static int bind_to_cpu(pid_t tid, unsigned cpu) {
+    cpu_set_t set;
+    CPU_ZERO(&set);
+    CPU_SET(cpu, &set);
+    return sched_setaffinity(tid, sizeof set, &set) ? error_from_errno("cannot run on CPU %u", cpu)
+                                                    : 0;
+}
+
+int tracer_start(struct tracer *tracer, unsigned cpu) {
+    TRY(bind_to_cpu(0, cpu));
+    struct rlimit descriptors; /* Each task may cost us a few. */
+    getrlimit(RLIMIT_NOFILE, &descriptors);
+    descriptors.rlim_cur = descriptors.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &descriptors);
+    tracer->period_seen = periods;
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = count_period}, NULL);
+    signal(SIGCHLD, SIG_DFL); /* If it were ignored, the kernel would reap for us. */
+    sigset_t alarm;
+    sigemptyset(&alarm);
+    sigaddset(&alarm, SIGALRM);
+    pthread_sigmask(SIG_UNBLOCK, &alarm, NULL);
+    struct timeval period = {.tv_usec = TRACER_PERIOD_MS * 1000L};
+    setitimer(ITIMER_REAL, &(struct itimerval){period, period}, NULL);
+    return 0;
+}
+
+bool tracer_wants_interrupt(struct tracer *tracer) {
+    if (tracer->period_seen == (unsigned)periods)
+        return false;
+    unsigned before = tracer->period_seen, watchdog = tracer->watchdog_periods;
+    tracer->period_seen = periods;
+    if (watchdog && before / watchdog != tracer->period_seen / watchdog)
+        return true;
+    return tracer->should_interrupt && tracer->should_interrupt(tracer->context);
+}
+
+/* A child can report before its parent's clone does, so a task is made at first sight. */
+static struct task *find_or_add(struct tracer *tracer, pid_t tid) {
+    struct task *task = map_get_pointer(&tracer->tasks, tid);
+    if (!task) {
+        task = alloc_zeroed(sizeof *task);
+        task->tracer = tracer;
+        task->tid = tid;
+        map_put_pointer(&tracer->tasks, tid, task);
+    }
+    return task;
+}
+
+/* A thread that execs takes its leader's id, and the leader vanishes with no report. */
+static struct task *resolve_exec(struct task *leader) {
+    unsigned long former_tid = leader->tid;
+    task_ptrace(leader, PTRACE_GETEVENTMSG, 0, &former_tid);
+    struct map *tasks = &leader->tracer->tasks;
+    struct task *task = map_get_pointer(tasks, former_tid);
+    if (!task || task == leader)
+        return leader;
+    leader->stop = TASK_DEAD;
+    leader->status = 0;
+    map_remove(tasks, former_tid);
+    task->tid = leader->tid;
+    map_put_pointer(tasks, task->tid, task);
+    return task;
+}
+
+static enum task_stop classify(const struct task *task, int status) {
+    if (!WIFSTOPPED(status))
+        return TASK_DEAD;
+    switch (status >> 16) {
+    case 0:
+        return WSTOPSIG(status) == (SIGTRAP | 0x80) ? task->next_call_stop : TASK_SIGNALLED;
+    case PTRACE_EVENT_STOP:
+        return TASK_TRAPPED;
+    case PTRACE_EVENT_EXEC:
+        return TASK_EXECED;
+    case PTRACE_EVENT_EXIT:
+        return TASK_EXITING;
+    default:
+        return TASK_SPAWNED;
+    }
+}
+
+static void take_report(struct tracer *tracer, pid_t tid, int status) {
+    struct task *task = find_or_add(tracer, tid);
+    enum task_stop stop = classify(task, status);
+    if (stop == TASK_EXECED)
+        task = resolve_exec(task);
+    if (stop == TASK_TRAPPED)
+        task->group_stopped = WSTOPSIG(status) != SIGTRAP;
+    if (stop == TASK_DEAD)
+        map_remove(&tracer->tasks, tid);
+    task->stop = stop;
+    task->status = status;
+}
+
+int tracer_wait(struct tracer *tracer, struct task *task) {
+    int status;
+    pid_t tid = waitpid(task ? task->tid : -1, &status, __WALL);
+    if (tid > 0) {
+        take_report(tracer, tid, status);
+        return 0;
+    }
+    if (errno != EINTR)
+        return error_from_errno("cannot wait for the program");
+    /* A killed leader is not reported until its threads are gone, and they wait for us. */
+    if (task && tracer->is_live && tracer->tasks.count > 1 && procfs_state(task->tid) == 'Z')
+        return error_set(ESRCH, "thread %d was killed", task->tid);
+    return 0;
+}
+
+int tracer_poll(struct tracer *tracer) {
+    int status;
+    pid_t tid;
+    while ((tid = waitpid(-1, &status, __WALL | WNOHANG)) > 0)
+        take_report(tracer, tid, status);
+    return tid < 0 && errno != ECHILD ? error_from_errno("cannot wait for the program") : 0;
+}
+
+struct task *tracer_adopt(struct tracer *tracer, pid_t pid) {
+    struct task *task = find_or_add(tracer, pid);
+    task->stop = TASK_EXECED;
+    return task;
+}
+
+int tracer_finish_launch(struct task *task, unsigned cpu) {
+    TRY(bind_to_cpu(task->tid, cpu));
+    TRY(task_resume(task, RUN_TO_CALL, 0));
+    TRY(task_wait(task));
+    return task_fetch_registers(task);
+}
+
+int tracer_await_child(struct task *parent, struct task **child) {
+    unsigned long tid;
+    TRY(task_ptrace(parent, PTRACE_GETEVENTMSG, 0, &tid));
+    *child = find_or_add(parent->tracer, (pid_t)tid);
+    TRY(task_wait(*child));
+    return task_fetch_registers(*child);
+}
+
+static void free_task(struct task *task) {
+    space_release(task->space);
+    free(task);
+}
+
+void tracer_remove(struct task *task) {
+    if (task->stop != TASK_DEAD)
+        kill(task->tid, SIGKILL);
+    while (task->stop != TASK_DEAD && tracer_wait(task->tracer, task) == 0)
+        if (task->stop == TASK_EXITING)
+            task_resume(task, RUN_FREELY, 0);
+    if (map_get_pointer(&task->tracer->tasks, task->tid) == task)
+        map_remove(&task->tracer->tasks, task->tid);
+    free_task(task);
+}
+
+void tracer_finish(struct tracer *tracer) {
+    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+    for (size_t i = 0; i < tracer->tasks.capacity; i++) {
+        struct task *task = (struct task *)tracer->tasks.slots[i].value;
+        if (!task)
+            continue;
+        kill(task->tid, SIGKILL);
+        ptrace(PTRACE_CONT, task->tid, 0, 0);
+        free_task(task);
+    }
+    /* Threads must be reaped before their leaders, so take them in the kernel's order. */
+    int status;
+    for (pid_t tid; tracer->tasks.count && (tid = waitpid(-1, &status, __WALL)) > 0;) {
+        if (!WIFSTOPPED(status)) {
+            map_remove(&tracer->tasks, tid);
+            continue;
+        }
+        kill(tid, SIGKILL);
+        ptrace(PTRACE_CONT, tid, 0, 0);
+    }
+    map_free(&tracer->tasks);
+}

@@ -1,0 +1,52 @@
+/* tracer.h: the set of traced tasks. It owns them, and is the one place that waits for them.
+ * A periodic timer cuts every wait short, so that the owner can look at the clock. */
+#pragma once
+
+#include "base/map.h"
+#include "tracee/task.h"
+
+enum { TRACER_PERIOD_MS = 5, TRACER_PERIOD_MASK = 0x3fffffff };
+
+/* For the gate. */
+#define TRACER_OPTIONS                                                                             \
+    (PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK)
+
+struct tracer {
+    struct map tasks; /* By thread id, until they are dead. */
+    bool is_live;     /* Calls and signals are real. In replay no task has a handler or a mask. */
+    /* Called once a period while the program's code runs: should it be stopped? */
+    bool (*should_interrupt)(void *context);
+    void *context;
+    unsigned watchdog_periods; /* If not 0, code is also stopped this often. */
+    unsigned period_seen;
+};
+
+/* Starts the timer, and binds the caller to `cpu`: a stop costs five times as much across CPUs.
+ * Children made afterwards inherit what it changes. */
+int tracer_start(struct tracer *tracer, unsigned cpu);
+
+/* Kills and frees every task that is left, and stops the timer. */
+void tracer_finish(struct tracer *tracer);
+
+/* How many periods have passed, within the mask. */
+unsigned tracer_periods(void);
+
+bool tracer_wants_interrupt(struct tracer *tracer);
+
+/* Takes charge of the child of a gate, before its release. */
+struct task *tracer_adopt(struct tracer *tracer, pid_t pid);
+
+/* Brings that child from its exec stop to the end of the call, and binds it to `cpu`. */
+int tracer_finish_launch(struct task *task, unsigned cpu);
+
+/* Waits for the first stop of the child that `parent`, in TASK_SPAWNED, has made. */
+int tracer_await_child(struct task *parent, struct task **child);
+
+/* Waits for one report from `task`, or from any if NULL, or for the timer. */
+int tracer_wait(struct tracer *tracer, struct task *task);
+
+/* Takes every report that is ready. */
+int tracer_poll(struct tracer *tracer);
+
+/* Frees the task, after killing and reaping its process if it is not dead. */
+void tracer_remove(struct task *task);
