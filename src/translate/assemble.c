@@ -1,0 +1,155 @@
+#include "translate/assemble.h"
+
+#include <string.h>
+
+#include "runtime/runtime.h"
+
+enum { REX_W = 0x48, REX_R = 4, REX_X = 2, REX_B = 1 };
+
+void put_bytes(struct code code, const void *bytes, size_t size) {
+    memcpy(code.unit->memory + *code.end, bytes, size);
+    *code.end += size;
+}
+
+void put_32(struct code code, uint32_t value) {
+    put_bytes(code, &value, sizeof value);
+}
+
+static uint32_t put_site(struct code code) {
+    put_32(code, 0);
+    return *code.end - sizeof(uint32_t);
+}
+
+bool code_reaches(struct code code, uint64_t address) {
+    int64_t distance = (int64_t)(address - code.unit->base);
+    return distance <= INT32_MAX && distance >= (int64_t)INT32_MIN + code.unit->size;
+}
+
+/* The displacement of a rip-relative operand that ends its instruction. */
+static void put_relative(struct code code, uint64_t address) {
+    put_32(code, address - (code.unit->base + *code.end + sizeof(uint32_t)));
+}
+
+static void put_absolute(struct code code, uint8_t opcode, enum general_register number,
+                         uint32_t address) {
+    PUT(code, REX_W | (number >= R8 ? REX_R : 0), opcode, (number & 7) << 3 | 4, 0x25);
+    put_32(code, address);
+}
+
+void put_store(struct code code, enum general_register source, uint32_t address) {
+    put_absolute(code, 0x89, source, address);
+}
+
+void put_load(struct code code, enum general_register target, uint32_t address) {
+    put_absolute(code, OPCODE_LOAD, target, address);
+}
+
+void put_constant(struct code code, enum general_register target, uint64_t value) {
+    PUT(code, REX_W | (target >= R8 ? REX_B : 0), 0xb8 | (target & 7));
+    put_bytes(code, &value, sizeof value);
+}
+
+void put_spills(struct code code, unsigned registers) {
+    for (; registers; registers &= registers - 1)
+        put_store(code, __builtin_ctz(registers), RUNTIME_SPILL(__builtin_ctz(registers)));
+}
+
+void put_reloads(struct code code, unsigned registers) {
+    for (; registers; registers &= registers - 1)
+        put_load(code, __builtin_ctz(registers), RUNTIME_SPILL(__builtin_ctz(registers)));
+}
+
+void put_flags_to_ax(struct code code) {
+    PUT(code, 0x9f, 0x0f, 0x90, 0xc0); /* lahf; seto %al */
+}
+
+void put_flags_from_ax(struct code code) {
+    PUT(code, 0x04, 0x7f, 0x9e); /* add $127, %al; sahf */
+}
+
+uint32_t put_jump(struct code code, int condition) {
+    if (condition == CONDITION_ALWAYS)
+        PUT(code, 0xe9);
+    else
+        PUT(code, 0x0f, 0x80 | condition);
+    return put_site(code);
+}
+
+/* jrcxz and loop reach only 127 bytes. They jump into the middle of an eight-byte nop whose last
+ * five bytes read as a near jump, so that the common way has no taken branch. */
+static uint32_t put_far_count_branch(struct code code, uint8_t opcode) {
+    PUT(code, opcode, 3, 0x0f, 0x1f, 0x84);
+    return put_jump(code, CONDITION_ALWAYS);
+}
+
+uint32_t put_jump_if_rcx_zero(struct code code) {
+    return put_far_count_branch(code, 0xe3);
+}
+
+uint32_t put_jump_unless_rcx_one(struct code code) {
+    if (__builtin_cpu_is("amd")) /* Intel's loop is microcoded. */
+        return put_far_count_branch(code, 0xe2);
+    PUT(code, REX_W, OPCODE_LEA, 0x49, 0xff, 0xe3, 5); /* lea -1(%rcx), %rcx; jrcxz */
+    return put_jump(code, CONDITION_ALWAYS);
+}
+
+void put_operand_to_r11(struct code code, const struct instruction *instruction, uint8_t opcode) {
+    enum { REG_R11 = (R11 & 7) << 3, REG_MASK = 0x38 };
+    bool out_of_reach = instruction->rip_relative && !code_reaches(code, instruction->target);
+    if (out_of_reach)
+        put_constant(code, R11, instruction->target);
+    if (instruction->segment_prefix)
+        PUT(code, instruction->segment_prefix);
+    if (instruction->short_address)
+        PUT(code, 0x67);
+    if (out_of_reach) {
+        PUT(code, REX_W | REX_R | REX_B, opcode, REG_R11 | (R11 & 7));
+        return;
+    }
+    const uint8_t *modrm = instruction->bytes + instruction->modrm;
+    PUT(code, REX_W | REX_R | instruction->high_index * REX_X | instruction->high_base * REX_B,
+        opcode, (*modrm & ~REG_MASK) | REG_R11);
+    if (instruction->rip_relative)
+        put_relative(code, instruction->target);
+    else
+        put_bytes(code, modrm + 1, instruction->length - instruction->modrm - 1);
+}
+
+void put_instruction(struct code code, const struct instruction *instruction) {
+    uint8_t *copy = code.unit->memory + *code.end;
+    put_bytes(code, instruction->bytes, instruction->length);
+    if (instruction->rip_relative) {
+        uint32_t displacement = instruction->target - (code.unit->base + *code.end);
+        memcpy(copy + instruction->modrm + 1, &displacement, sizeof displacement);
+    }
+}
+
+uint32_t put_exit(struct code code, enum exit_reason reason, uint32_t offset) {
+    uint32_t start = *code.end;
+    PUT(code, 0xc7, 0x04, 0x25); /* movl $value, RUNTIME_EXIT */
+    put_32(code, RUNTIME_EXIT);
+    put_32(code, offset << EXIT_REASON_BITS | reason);
+    unit_patch(code.unit, put_jump(code, CONDITION_ALWAYS), UNIT_LEAVE);
+    return start;
+}
+
+void put_dispatch(struct code code) {
+    /* Shifting and truncating to 16 bits picks the slot without touching the flags. */
+    enum { SHIFT = 16 - RUNTIME_TARGET_BITS };
+    PUT(code, 0x42, OPCODE_LEA, 0x0c, SHIFT << 6 | 0x1d, 0, 0, 0, 0); /* lea (,%r11,N), %ecx */
+    PUT(code, 0x0f, 0xb7, 0xc9);                                      /* movzwl %cx, %ecx */
+    PUT(code, 0xff, 0x24, (3 - SHIFT) << 6 | 0x0d);                   /* jmp *TARGETS(,%rcx,8/N) */
+    put_32(code, RUNTIME_TARGETS);
+}
+
+void put_landing_pad(struct code code, uint64_t pc) {
+    if (pc <= INT32_MAX) {
+        PUT(code, REX_W | REX_B, OPCODE_LEA, 0x8b); /* lea 1-pc(%r11), %rcx */
+        put_32(code, 1 - pc);
+    } else {
+        put_constant(code, RCX, 1 - pc);
+        PUT(code, REX_W | REX_X, OPCODE_LEA, 0x0c, 0x19); /* lea (%rcx,%r11), %rcx */
+    }
+    unit_patch(code.unit, put_jump_unless_rcx_one(code), UNIT_LOOKUP);
+    put_reloads(code, 1 << RCX | 1 << R11);
+}

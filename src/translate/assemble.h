@@ -1,0 +1,55 @@
+/* assemble.h: writes the few x86-64 instructions that translation adds. None of them changes the
+ * flags, unless its name says so. The caller has made sure of the room. */
+#pragma once
+
+#include "tracee/registers.h"
+#include "translate/decode.h"
+#include "translate/unit.h"
+
+/* The hot or the cold part of a unit. */
+struct code {
+    struct unit *unit;
+    uint32_t *end;
+};
+
+enum { OPCODE_LOAD = 0x8b, OPCODE_LEA = 0x8d };
+enum { CONDITION_NOT_EQUAL = 5, CONDITION_SIGN = 8, CONDITION_ALWAYS = -1 };
+
+void put_bytes(struct code code, const void *bytes, size_t size);
+void put_32(struct code code, uint32_t value);
+#define PUT(code, ...)                                                                             \
+    put_bytes(code, (const uint8_t[]){__VA_ARGS__}, sizeof((const uint8_t[]){__VA_ARGS__}))
+
+/* Whether a rip-relative operand anywhere in the unit can reach `address`. */
+bool code_reaches(struct code code, uint64_t address);
+
+void put_store(struct code code, enum general_register source, uint32_t address);
+void put_load(struct code code, enum general_register target, uint32_t address);
+void put_constant(struct code code, enum general_register target, uint64_t value);
+
+/* These take a set of registers, one bit each. */
+void put_spills(struct code code, unsigned registers);
+void put_reloads(struct code code, unsigned registers);
+
+void put_flags_to_ax(struct code code);
+void put_flags_from_ax(struct code code);
+
+/* Each of these returns the site of a displacement, for unit_patch. */
+uint32_t put_jump(struct code code, int condition);
+uint32_t put_jump_if_rcx_zero(struct code code);
+uint32_t put_jump_unless_rcx_one(struct code code); /* It may change rcx. */
+
+/* Loads r11 with the instruction's ModRM operand (OPCODE_LOAD) or its address (OPCODE_LEA). */
+void put_operand_to_r11(struct code code, const struct instruction *instruction, uint8_t opcode);
+
+/* Copies an instruction whose rip-relative operand, if it has one, is in reach. */
+void put_instruction(struct code code, const struct instruction *instruction);
+
+/* Leaves the cache. Returns where that code starts. */
+uint32_t put_exit(struct code code, enum exit_reason reason, uint32_t offset);
+
+/* Branches to the pc in r11, with rcx and r11 spilled. */
+void put_dispatch(struct code code);
+
+/* Where a dispatch arrives: falls through, with rcx and r11 reloaded, only if it was to `pc`. */
+void put_landing_pad(struct code code, uint64_t pc);

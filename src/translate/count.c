@@ -1,0 +1,59 @@
+/* Charges a block's tick to the budget, ahead of its branch, at the cheapest point that keeps the
+ * flags right for any instruction that can fault. */
+#include "runtime/runtime.h"
+#include "translate/emitter.h"
+
+/* Destroys the flags, so the instruction at `pc` must set them all without faulting. */
+static void charge_before(struct emitter *emitter, uint64_t pc) {
+    emit_spot_at(emitter, pc);
+    uint32_t place = *emitter->hot.end;
+    PUT(emitter->hot, 0x48, 0xff, 0x0c, 0x25); /* decq RUNTIME_BUDGET */
+    put_32(emitter->hot, RUNTIME_BUDGET);
+    unit_patch(emitter->unit, put_jump(emitter->hot, CONDITION_SIGN),
+               put_exit(emitter->cold, EXIT_BUDGET, place));
+    emitter->charged = true;
+}
+
+static void charge_keeping_flags(struct emitter *emitter, uint64_t pc) {
+    emit_spot_at(emitter, pc);
+    uint32_t place = *emitter->hot.end;
+    put_spills(emitter->hot, 1 << RCX);
+    put_load(emitter->hot, RCX, RUNTIME_BUDGET);
+    unit_patch(emitter->unit, put_jump_if_rcx_zero(emitter->hot), *emitter->cold.end);
+    put_reloads(emitter->cold, 1 << RCX);
+    put_exit(emitter->cold, EXIT_BUDGET, place);
+    PUT(emitter->hot, 0x48, OPCODE_LEA, 0x49, 0xff); /* lea -1(%rcx), %rcx */
+    put_store(emitter->hot, RCX, RUNTIME_BUDGET);
+    put_reloads(emitter->hot, 1 << RCX);
+    emitter->charged = true;
+}
+
+static const struct instruction *find_charge_point(const struct block *block) {
+    const struct instruction *branch = &block->instructions[block->count - 1], *compare = NULL;
+    if (!instruction_ticks(branch))
+        return NULL;
+    for (size_t i = block->count - 1; i-- > 0;) {
+        if (block->instructions[i].replaces_flags)
+            return &block->instructions[i];
+        if (block->instructions[i].only_compares && !compare)
+            compare = &block->instructions[i];
+    }
+    return compare ? compare : branch;
+}
+
+void emit_counted(struct emitter *emitter, const struct block *block) {
+    const struct instruction *point = find_charge_point(block);
+    for (size_t i = 0; i < block->count; i++) {
+        const struct instruction *instruction = &block->instructions[i];
+        if (instruction == point && instruction_ticks(instruction)) {
+            charge_keeping_flags(emitter, instruction->pc);
+        } else if (instruction == point) {
+            /* A compare that can fault runs twice: once to fault, and once for its flags. */
+            if (!instruction->replaces_flags)
+                emit_instruction(emitter, instruction);
+            charge_before(emitter, instruction->pc);
+        }
+        emit_instruction(emitter, instruction);
+    }
+    emitter->charged = false;
+}

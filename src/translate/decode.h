@@ -1,0 +1,73 @@
+/* decode.h: sorts x86-64 instructions by what an engine must do about them. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <tracefmt.h>
+
+enum { INSTRUCTION_MAX_LENGTH = 15 };
+
+enum instruction_kind {
+    INSTRUCTION_PLAIN,
+    INSTRUCTION_NOP,
+    INSTRUCTION_SAVE_STATE, /* It stores x87 or vector state that varies from run to run. */
+    /* Each of the rest ends a block. */
+    INSTRUCTION_BRANCH,       /* Jcc: a tick. */
+    INSTRUCTION_COUNT_BRANCH, /* loop or jrcxz: a tick. */
+    INSTRUCTION_JUMP,
+    INSTRUCTION_CALL,
+    INSTRUCTION_INDIRECT_JUMP,
+    INSTRUCTION_INDIRECT_CALL,
+    INSTRUCTION_RETURN,
+    INSTRUCTION_SYSCALL,     /* Also int 0x80. */
+    INSTRUCTION_INTERCEPTED, /* Its result must be recorded. */
+    INSTRUCTION_UNUSUAL,     /* Traps, far branches and invalid bytes: left to the CPU, in place. */
+    INSTRUCTION_KINDS
+};
+
+enum save_form { SAVE_XSAVE, SAVE_XSAVEC, SAVE_FXSAVE, SAVE_X87_ENVIRONMENT };
+
+struct instruction {
+    uint64_t pc;
+    uint64_t target; /* Of a direct branch, or of a rip-relative operand. */
+    uint8_t bytes[INSTRUCTION_MAX_LENGTH];
+    uint8_t length;
+    enum instruction_kind kind;
+    union {
+        uint8_t opcode;      /* Of a branch. */
+        uint16_t popped;     /* By a return, beyond the address. */
+        enum save_form save; /* For INSTRUCTION_SAVE_STATE. */
+        enum tracefmt_instruction intercepted;
+    };
+    /* The ModRM operand, if `modrm` (its offset) is not 0. */
+    uint8_t modrm, segment_prefix;
+    bool wide : 1, high_base : 1, high_index : 1, short_address : 1, rip_relative : 1;
+
+    bool replaces_flags : 1; /* It sets all arithmetic flags, reads none, and cannot fault. */
+    bool only_compares : 1;  /* It sets all arithmetic flags and nothing else: it can run twice. */
+    bool repeats : 1;        /* A string instruction with a rep prefix. */
+    bool pushes_flags : 1;
+};
+
+/* `size` is how many bytes can be read at `pc`. */
+void instruction_decode(struct instruction *instruction, uint64_t pc, const uint8_t *bytes,
+                        size_t size);
+
+static inline uint64_t instruction_end(const struct instruction *instruction) {
+    return instruction->pc + instruction->length;
+}
+
+static inline bool instruction_ticks(const struct instruction *instruction) {
+    return instruction->kind == INSTRUCTION_BRANCH || instruction->kind == INSTRUCTION_COUNT_BRANCH;
+}
+
+static inline bool instruction_ends_block(const struct instruction *instruction) {
+    return instruction->kind >= INSTRUCTION_BRANCH;
+}
+
+/* The bytes of a save area that hold the addresses of the last x87 instruction and its operand. */
+struct save_pointers {
+    uint8_t offset, size;
+};
+struct save_pointers instruction_save_pointers(const struct instruction *instruction);

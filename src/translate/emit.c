@@ -1,0 +1,165 @@
+/* Translates one instruction. Whatever can fault comes before any change that a spill cannot undo.
+ */
+#include <string.h>
+
+#include "runtime/runtime.h"
+#include "translate/emitter.h"
+#include "translate/operands.h"
+
+enum { DISPATCH_REGISTERS = 1 << RCX | 1 << R11 };
+
+struct unit_spot *emit_spot(struct emitter *emitter, uint64_t pc) {
+    struct unit_spot *spot = vec_extend(&emitter->unit->spots, 1);
+    memset(spot, 0, sizeof *spot);
+    spot->pc = pc;
+    spot->offset = *emitter->hot.end;
+    spot->charged = emitter->charged;
+    return spot;
+}
+
+struct unit_spot *emit_spot_at(struct emitter *emitter, uint64_t pc) {
+    struct unit_spot *spot = &emitter->unit->spots.items[emitter->unit->spots.count - 1];
+    bool continues = spot->pc + spot->length == pc &&
+                     spot->offset + spot->length == *emitter->hot.end &&
+                     spot->length <= UINT8_MAX - INSTRUCTION_MAX_LENGTH;
+    return continues ? spot : emit_spot(emitter, pc);
+}
+
+void emit_branch(struct emitter *emitter, int condition, uint64_t target) {
+    vec_push(&emitter->branches, (struct unit_link){target, put_jump(emitter->hot, condition)});
+}
+
+static void borrow(struct emitter *emitter, const struct instruction *instruction,
+                   unsigned registers) {
+    emit_spot_at(emitter, instruction->pc)->spilled = registers;
+    put_spills(emitter->hot, registers);
+}
+
+/* Replaces rip with a borrowed base register, from the bank that the prefixes already select. */
+static void emit_out_of_reach(struct emitter *emitter, const struct instruction *instruction) {
+    unsigned unusable = operands_registers_used(instruction) | 1 << RSP | 1 << R12;
+    int base = __builtin_ctz(~unusable & (instruction->high_base ? 0xff00 : 0x00ff));
+    struct instruction copy = *instruction;
+    copy.rip_relative = false;
+    copy.bytes[copy.modrm] = 0x80 | (copy.bytes[copy.modrm] & 0x38) | (base & 7);
+    memset(copy.bytes + copy.modrm + 1, 0, sizeof(uint32_t));
+    borrow(emitter, instruction, 1 << base);
+    put_constant(emitter->hot, base, instruction->target);
+    put_instruction(emitter->hot, &copy);
+    put_reloads(emitter->hot, 1 << base);
+}
+
+static void emit_plain(struct emitter *emitter, const struct instruction *instruction) {
+    if (instruction->rip_relative && !code_reaches(emitter->hot, instruction->target)) {
+        emit_out_of_reach(emitter, instruction);
+        return;
+    }
+    emit_spot_at(emitter, instruction->pc)->length += instruction->length;
+    put_instruction(emitter->hot, instruction);
+}
+
+/* Padding aligns nothing once the code has moved. */
+static void emit_nothing(struct emitter *emitter, const struct instruction *instruction) {
+    (void)emitter;
+    (void)instruction;
+}
+
+static void emit_save_state(struct emitter *emitter, const struct instruction *instruction) {
+    enum { BORROWED = 1 << RAX | 1 << RCX | 1 << RDX | 1 << R11, XSAVE_FIELD = 4 };
+    struct code hot = emitter->hot;
+    const uint8_t *modrm = instruction->bytes + instruction->modrm;
+    /* xsaveopt skips what it believes unchanged, which depends on the kernel's own saves. */
+    uint8_t field = instruction->save == SAVE_XSAVE ? XSAVE_FIELD << 3 : *modrm & 0x38;
+    borrow(emitter, instruction, BORROWED);
+    put_operand_to_r11(hot, instruction, OPCODE_LEA);
+    if (instruction->save == SAVE_XSAVE || instruction->save == SAVE_XSAVEC)
+        put_bytes(hot, runtime_mask_save, RUNTIME_SIZE(runtime_mask_save));
+    PUT(hot, instruction->wide ? 0x49 : 0x41);
+    if (instruction->save != SAVE_X87_ENVIRONMENT)
+        PUT(hot, 0x0f);
+    PUT(hot, modrm[-1], field | (R11 & 7));
+    if (instruction->save == SAVE_XSAVE) {
+        put_bytes(hot, runtime_normalise_save, RUNTIME_SIZE(runtime_normalise_save));
+    } else if (instruction->save != SAVE_XSAVEC) {
+        struct save_pointers pointers = instruction_save_pointers(instruction);
+        for (int at = 0; at < pointers.size; at += 2)
+            PUT(hot, 0x66, 0x41, 0xc7, 0x43, pointers.offset + at, 0, 0); /* movw $0, at(%r11) */
+    }
+    put_reloads(hot, BORROWED);
+}
+
+static void emit_conditional(struct emitter *emitter, const struct instruction *instruction) {
+    emit_spot_at(emitter, instruction->pc);
+    emit_branch(emitter, instruction->opcode & 0xf, instruction->target);
+}
+
+static void emit_count_branch(struct emitter *emitter, const struct instruction *instruction) {
+    emit_spot_at(emitter, instruction->pc);
+    if (instruction->short_address)
+        PUT(emitter->hot, 0x67);
+    PUT(emitter->hot, instruction->opcode, 2, 0xeb, 5); /* Taken: over a jump over the branch. */
+    emit_branch(emitter, CONDITION_ALWAYS, instruction->target);
+}
+
+/* One store: two halves would defeat store forwarding to the return. */
+static void push_return_address(struct emitter *emitter, const struct instruction *call) {
+    uint64_t address = instruction_end(call);
+    if (address <= INT32_MAX) {
+        PUT(emitter->hot, 0x68);
+        put_32(emitter->hot, address);
+        return;
+    }
+    *emitter->cold.end = (*emitter->cold.end + 7) & ~7U;
+    PUT(emitter->hot, 0xff, 0x35, 0, 0, 0, 0); /* push literal(%rip) */
+    unit_patch(emitter->unit, *emitter->hot.end - sizeof(uint32_t), *emitter->cold.end);
+    put_bytes(emitter->cold, &address, sizeof address);
+}
+
+static void emit_call(struct emitter *emitter, const struct instruction *instruction) {
+    emit_spot_at(emitter, instruction->pc);
+    push_return_address(emitter, instruction);
+    emit_branch(emitter, CONDITION_ALWAYS, instruction->target);
+}
+
+static void emit_indirect(struct emitter *emitter, const struct instruction *instruction) {
+    borrow(emitter, instruction, DISPATCH_REGISTERS);
+    put_operand_to_r11(emitter->hot, instruction, OPCODE_LOAD);
+    if (instruction->kind == INSTRUCTION_INDIRECT_CALL)
+        push_return_address(emitter, instruction);
+    put_dispatch(emitter->hot);
+}
+
+static void emit_return(struct emitter *emitter, const struct instruction *instruction) {
+    borrow(emitter, instruction, DISPATCH_REGISTERS);
+    PUT(emitter->hot, 0x41, 0x5b); /* pop %r11 */
+    if (instruction->popped) {
+        PUT(emitter->hot, 0x48, OPCODE_LEA, 0xa4, 0x24); /* lea popped(%rsp), %rsp */
+        put_32(emitter->hot, instruction->popped);
+    }
+    put_dispatch(emitter->hot);
+}
+
+static void emit_in_place(struct emitter *emitter, const struct instruction *instruction) {
+    emit_spot_at(emitter, instruction->pc);
+    put_exit(emitter->hot, EXIT_IN_PLACE, *emitter->hot.end);
+}
+
+static void (*const emitters[INSTRUCTION_KINDS])(struct emitter *, const struct instruction *) = {
+    [INSTRUCTION_PLAIN] = emit_plain,
+    [INSTRUCTION_NOP] = emit_nothing,
+    [INSTRUCTION_SAVE_STATE] = emit_save_state,
+    [INSTRUCTION_BRANCH] = emit_conditional,
+    [INSTRUCTION_COUNT_BRANCH] = emit_count_branch,
+    [INSTRUCTION_JUMP] = emit_nothing, /* The block's end leads to the target. */
+    [INSTRUCTION_CALL] = emit_call,
+    [INSTRUCTION_INDIRECT_JUMP] = emit_indirect,
+    [INSTRUCTION_INDIRECT_CALL] = emit_indirect,
+    [INSTRUCTION_RETURN] = emit_return,
+    [INSTRUCTION_SYSCALL] = emit_plain, /* It stops, and the task resumes by looking up its pc. */
+    [INSTRUCTION_INTERCEPTED] = emit_in_place,
+    [INSTRUCTION_UNUSUAL] = emit_in_place,
+};
+
+void emit_instruction(struct emitter *emitter, const struct instruction *instruction) {
+    emitters[instruction->kind](emitter, instruction);
+}

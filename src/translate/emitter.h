@@ -1,0 +1,35 @@
+/* emitter.h: the state of one region's translation, and the stages that share it. */
+#pragma once
+
+#include "translate/assemble.h"
+#include "translate/region.h"
+
+struct emitter {
+    struct unit *unit;
+    const struct source *source;
+    struct code hot, cold;
+    bool charged;                   /* For the spots to come. */
+    VEC(struct unit_link) branches; /* Direct ones, linked once the whole region has its place. */
+};
+
+/* emit.c */
+
+/* Starts a spot here. Code that is not a plain copy must be the last thing in its spot. */
+struct unit_spot *emit_spot(struct emitter *emitter, uint64_t pc);
+
+/* Makes sure that the current spot has come exactly as far as `pc`, and returns it. */
+struct unit_spot *emit_spot_at(struct emitter *emitter, uint64_t pc);
+
+void emit_branch(struct emitter *emitter, int condition, uint64_t target);
+void emit_instruction(struct emitter *emitter, const struct instruction *instruction);
+
+/* count.c */
+
+/* Emits a block's instructions, and the charge for its tick if it has one. */
+void emit_counted(struct emitter *emitter, const struct block *block);
+
+/* guard.c */
+
+/* Leaves the cache unless the program's memory still holds the block. */
+void emit_source_check(struct emitter *emitter, const struct block *block);
+void emit_probe(struct emitter *emitter, const struct probe *probe);

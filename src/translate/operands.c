@@ -1,0 +1,85 @@
+#include "translate/operands.h"
+
+#include "translate/zydis.h"
+
+struct operands {
+    ZydisDecodedOperand items[ZYDIS_MAX_OPERAND_COUNT];
+    int count;
+};
+
+static void decode(const struct instruction *instruction, struct operands *operands) {
+    ZydisDecodedInstruction decoded;
+    ZyanStatus status = ZydisDecoderDecodeFull(zydis_decoder(), instruction->bytes,
+                                               instruction->length, &decoded, operands->items);
+    operands->count = ZYAN_SUCCESS(status) ? decoded.operand_count : 0;
+}
+
+/* The number of the general register that `name` is part of, or -1. */
+static int general_number(ZydisRegister name) {
+    ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name);
+    return ZydisRegisterGetClass(whole) == ZYDIS_REGCLASS_GPR64 ? (int)whole - ZYDIS_REGISTER_RAX
+                                                                : -1;
+}
+
+static unsigned general_bit(ZydisRegister name) {
+    int number = general_number(name);
+    return number < 0 ? 0 : 1U << number;
+}
+
+unsigned operands_registers_used(const struct instruction *instruction) {
+    struct operands operands;
+    decode(instruction, &operands);
+    unsigned used = 0;
+    for (int i = 0; i < operands.count; i++) {
+        const ZydisDecodedOperand *operand = &operands.items[i];
+        if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER)
+            used |= general_bit(operand->reg.value);
+        if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY)
+            used |= general_bit(operand->mem.base) | general_bit(operand->mem.index);
+    }
+    return used;
+}
+
+static const ZydisDecodedOperand *find_store(const struct operands *operands) {
+    for (int i = 0; i < operands->count; i++)
+        if (operands->items[i].type == ZYDIS_OPERAND_TYPE_MEMORY &&
+            (operands->items[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
+            return &operands->items[i];
+    return NULL;
+}
+
+bool operands_store(const struct instruction *instruction, bool ignore_stack) {
+    struct operands operands;
+    decode(instruction, &operands);
+    const ZydisDecodedOperand *store = find_store(&operands);
+    return store && !(ignore_stack && store->mem.base == ZYDIS_REGISTER_RSP);
+}
+
+static uint64_t value_of(ZydisRegister name, const struct tracefmt_registers *registers) {
+    int number = general_number(name);
+    return number < 0 ? 0 : registers->general[number];
+}
+
+size_t operands_written(const struct instruction *instruction,
+                        const struct tracefmt_registers *registers, uint64_t *address) {
+    struct operands operands;
+    decode(instruction, &operands);
+    const ZydisDecodedOperand *store = find_store(&operands);
+    if (!store)
+        return 0;
+    size_t size = store->size / 8;
+    *address = value_of(store->mem.base, registers) + store->mem.disp.value +
+               value_of(store->mem.index, registers) * store->mem.scale;
+    if (store->mem.base == ZYDIS_REGISTER_RIP)
+        *address = instruction->target;
+    if (store->mem.base == ZYDIS_REGISTER_RSP &&
+        store->visibility == ZYDIS_OPERAND_VISIBILITY_HIDDEN)
+        *address -= size; /* A push. */
+    else if (instruction->short_address)
+        *address = (uint32_t)*address;
+    if (store->mem.segment == ZYDIS_REGISTER_FS)
+        *address += registers->fs_base;
+    if (store->mem.segment == ZYDIS_REGISTER_GS)
+        *address += registers->gs_base;
+    return size;
+}

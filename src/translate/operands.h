@@ -1,0 +1,14 @@
+/* operands.h: questions about an instruction's operands. Each decodes it again, in full. */
+#pragma once
+
+#include "translate/decode.h"
+
+/* One bit for each general register that the instruction reads or writes. */
+unsigned operands_registers_used(const struct instruction *instruction);
+
+/* Whether it can write memory. With `ignore_stack`, writes relative to rsp do not count. */
+bool operands_store(const struct instruction *instruction, bool ignore_stack);
+
+/* Returns how many bytes it writes when run with `registers`, and where. */
+size_t operands_written(const struct instruction *instruction,
+                        const struct tracefmt_registers *registers, uint64_t *address);

@@ -1,0 +1,112 @@
+#include "translate/region.h"
+
+#include "translate/operands.h"
+
+enum {
+    WINDOW_BYTES = 4096,
+    NEARBY_BYTES = 32 << 10, /* A branch that goes further is to cold code or another function. */
+};
+
+struct search {
+    struct region *region;
+    struct unit *unit;
+    const struct source *source;
+    uint64_t entry;
+    struct map decoded, leaders; /* Sets of pcs. */
+    VEC(uint64_t) pending;
+    uint64_t window_start;
+    size_t window_size;
+    uint8_t window[WINDOW_BYTES];
+};
+
+static void decode_at(struct search *search, uint64_t pc, struct instruction *instruction) {
+    const struct source *source = search->source;
+    if (pc < search->window_start ||
+        pc + INSTRUCTION_MAX_LENGTH > search->window_start + search->window_size) {
+        size_t size = source->end - pc < WINDOW_BYTES ? source->end - pc : WINDOW_BYTES;
+        search->window_start = pc;
+        search->window_size = source->read(source->context, pc, search->window, size);
+    }
+    size_t skipped = pc - search->window_start;
+    instruction_decode(instruction, pc, search->window + skipped, search->window_size - skipped);
+}
+
+static void add_leader(struct search *search, uint64_t pc) {
+    if (source_holds(search->source, pc) && pc - search->entry + NEARBY_BYTES < 2UL * NEARBY_BYTES)
+        vec_push(&search->pending, pc);
+    map_put(&search->leaders, pc, true);
+}
+
+/* Padding after a call means that it does not return, and that another function follows. */
+static bool call_returns(struct search *search, const struct instruction *call) {
+    if (!source_holds(search->source, instruction_end(call)))
+        return false;
+    struct instruction next;
+    decode_at(search, instruction_end(call), &next);
+    return next.kind != INSTRUCTION_UNUSUAL && !(next.kind == INSTRUCTION_NOP && next.length > 1);
+}
+
+static void follow(struct search *search, const struct instruction *last) {
+    bool is_call = last->kind == INSTRUCTION_CALL || last->kind == INSTRUCTION_INDIRECT_CALL;
+    if (instruction_ticks(last) || last->kind == INSTRUCTION_JUMP)
+        add_leader(search, last->target);
+    if (instruction_ticks(last) || last->kind == INSTRUCTION_SYSCALL ||
+        last->kind == INSTRUCTION_INTERCEPTED || (is_call && call_returns(search, last)))
+        add_leader(search, instruction_end(last));
+}
+
+static bool needs_decoding(struct search *search, uint64_t pc) {
+    return search->region->instructions.count < REGION_MAX_INSTRUCTIONS &&
+           source_holds(search->source, pc) && !map_get(&search->decoded, pc) &&
+           (pc == search->entry || !unit_find_block(search->unit, pc));
+}
+
+static void decode_run(struct search *search, uint64_t pc) {
+    const struct source *source = search->source;
+    while (needs_decoding(search, pc)) {
+        struct instruction *instruction = vec_extend(&search->region->instructions, 1);
+        decode_at(search, pc, instruction);
+        map_put(&search->decoded, pc, true);
+        if (instruction_ends_block(instruction)) {
+            follow(search, instruction);
+            return;
+        }
+        pc = instruction_end(instruction);
+        /* A store may have changed the very next instruction, which must then be checked anew. */
+        if (source->can_change && operands_store(instruction, !source->is_stack))
+            map_put(&search->leaders, pc, true);
+    }
+    map_put(&search->leaders, pc, true);
+}
+
+static int compare_blocks(const void *left, const void *right, void *entry) {
+    uint64_t a = ((const struct block *)left)->instructions->pc - *(uint64_t *)entry;
+    uint64_t b = ((const struct block *)right)->instructions->pc - *(uint64_t *)entry;
+    return (a > b) - (a < b);
+}
+
+void region_find(struct region *region, struct unit *unit, const struct source *source,
+                 uint64_t pc) {
+    struct search search = {.region = region, .unit = unit, .source = source, .entry = pc};
+    *region = (struct region){0};
+    add_leader(&search, pc);
+    if (source->probe)
+        map_put(&search.leaders, source->probe->pc, true);
+    while (search.pending.count > 0)
+        decode_run(&search, search.pending.items[--search.pending.count]);
+
+    vec_each (instruction, &region->instructions) {
+        if (map_get(&search.leaders, instruction->pc))
+            vec_push(&region->blocks, (struct block){instruction, 0});
+        region->blocks.items[region->blocks.count - 1].count++;
+    }
+    qsort_r(region->blocks.items, region->blocks.count, sizeof(struct block), compare_blocks, &pc);
+    map_free(&search.decoded);
+    map_free(&search.leaders);
+    vec_free(&search.pending);
+}
+
+void region_free(struct region *region) {
+    vec_free(&region->instructions);
+    vec_free(&region->blocks);
+}

@@ -1,0 +1,19 @@
+/* translate.h: makes code that does what the program's does, and counts its ticks.
+ *
+ * The program's stack, flags and return addresses stay its own. A translation runs until it needs
+ * the supervisor, and then makes a system call: the program's own, or the one that ends
+ * runtime_leave or runtime_lookup. Any call here may clear a full unit. */
+#pragma once
+
+#include "translate/region.h"
+
+/* Returns the offset at which to run `pc`. With `indirect`, runtime_lookup will find it too. */
+uint32_t translate_entry(struct unit *unit, const struct source *source, uint64_t pc,
+                         bool indirect);
+
+/* After EXIT_LINK: makes the branch lead to the translation of its target, and returns that. */
+uint32_t translate_link(struct unit *unit, const struct source *source, struct unit_link link);
+
+/* After EXIT_STALE: makes the old block at `offset` lead to a new translation, and returns that. */
+uint32_t translate_again(struct unit *unit, const struct source *source, uint64_t pc,
+                         uint32_t offset);

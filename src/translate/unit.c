@@ -1,0 +1,149 @@
+#include "translate/unit.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "runtime/runtime.h"
+
+enum { FIRST_TABLE_SLOTS = 256, ENTRY_BYTES = sizeof(struct unit_entry) };
+
+_Static_assert(offsetof(struct unit_header, table_offset) == UNIT_TABLE_OFFSET &&
+                   offsetof(struct unit_header, table_mask) == UNIT_TABLE_MASK && ENTRY_BYTES == 16,
+               "runtime_lookup reads these");
+
+static void write_empty(struct unit *unit) {
+    *unit->header = (struct unit_header){
+        .table_offset = unit->size / 8 * 7,
+        .table_mask = (FIRST_TABLE_SLOTS - 1) * ENTRY_BYTES,
+        .hot_end = UNIT_FIRST_CODE,
+        .cold_end = unit_cold_start(unit),
+    };
+    memcpy(unit->memory + UNIT_LEAVE, runtime_leave, RUNTIME_SIZE(runtime_leave));
+    uint8_t to_lookup[] = {0xb9, 0, 0, 0, 0, 0xff, 0xe1}; /* mov $LOW_RUNTIME, %ecx; jmp *%rcx */
+    memcpy(to_lookup + 1, &(uint32_t){LOW_RUNTIME}, sizeof(uint32_t));
+    memcpy(unit->memory + UNIT_LOOKUP, to_lookup, sizeof to_lookup);
+}
+
+int unit_create(uint64_t base, uint32_t size, struct unit **unit) {
+    int fd = memfd_create("reprise-code", MFD_CLOEXEC);
+    void *memory = fd < 0 || ftruncate(fd, size)
+                       ? MAP_FAILED
+                       : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (memory == MAP_FAILED) {
+        int status = error_from_errno("cannot make room for translated code");
+        release_descriptor(&fd);
+        return status;
+    }
+    *unit = alloc_zeroed(sizeof **unit);
+    **unit = (struct unit){.fd = fd, .base = base, .size = size, .memory = memory};
+    write_empty(*unit);
+    return 0;
+}
+
+void unit_destroy(struct unit *unit) {
+    if (!unit)
+        return;
+    munmap(unit->memory, unit->size);
+    close(unit->fd);
+    vec_free(&unit->spots);
+    map_free(&unit->blocks);
+    free(unit);
+}
+
+static uint8_t *table_of(const struct unit *unit) {
+    return unit->memory + unit->header->table_offset;
+}
+
+static size_t table_bytes(const struct unit *unit) {
+    return unit->header->table_mask + ENTRY_BYTES;
+}
+
+void unit_clear(struct unit *unit) {
+    memset(table_of(unit), 0, table_bytes(unit));
+    write_empty(unit);
+    unit->spots.count = unit->indexed = 0;
+    map_free(&unit->blocks);
+    unit->generation++;
+}
+
+bool unit_has_room(const struct unit *unit, size_t code_bytes, size_t entries) {
+    const struct unit_header *header = unit->header;
+    return header->hot_end + code_bytes <= unit_cold_start(unit) &&
+           header->cold_end + code_bytes <= header->table_offset &&
+           2 * (header->entry_count + entries) * ENTRY_BYTES < unit->size - header->table_offset;
+}
+
+uint32_t unit_find_block(struct unit *unit, uint64_t pc) {
+    for (; unit->indexed < unit->spots.count; unit->indexed++) {
+        const struct unit_spot *spot = &unit->spots.items[unit->indexed];
+        if (spot->starts_block)
+            map_put(&unit->blocks, spot->pc, spot->offset);
+    }
+    return map_get(&unit->blocks, pc);
+}
+
+/* The same search as runtime_lookup's. */
+static struct unit_entry *find_slot(const struct unit *unit, uint64_t pc) {
+    for (uint32_t at = (uint32_t)pc * UNIT_HASH_FACTOR >> UNIT_HASH_SHIFT;; at += ENTRY_BYTES) {
+        struct unit_entry *slot = (void *)(table_of(unit) + (at & unit->header->table_mask));
+        if (!slot->body || slot->pc == pc)
+            return slot;
+    }
+}
+
+const struct unit_entry *unit_find_entry(const struct unit *unit, uint64_t pc) {
+    const struct unit_entry *slot = find_slot(unit, pc);
+    return slot->body ? slot : NULL;
+}
+
+static void double_table(struct unit *unit) {
+    size_t bytes = table_bytes(unit);
+    AUTO_FREE struct unit_entry *old = alloc_copy(table_of(unit), bytes);
+    memset(table_of(unit), 0, bytes);
+    unit->header->table_mask += bytes;
+    for (size_t i = 0; i < bytes / ENTRY_BYTES; i++)
+        if (old[i].body)
+            *find_slot(unit, old[i].pc) = old[i];
+}
+
+void unit_set_entry(struct unit *unit, struct unit_entry entry) {
+    if (2UL * unit->header->entry_count * ENTRY_BYTES >= table_bytes(unit))
+        double_table(unit);
+    struct unit_entry *slot = find_slot(unit, entry.pc);
+    unit->header->entry_count += !slot->body;
+    *slot = entry;
+    unit->changed = true;
+}
+
+void unit_patch(struct unit *unit, uint32_t site, uint32_t offset) {
+    uint32_t displacement = offset - (site + sizeof displacement);
+    memcpy(unit->memory + site, &displacement, sizeof displacement);
+    unit->changed = true;
+}
+
+struct unit_place unit_locate(const struct unit *unit, uint32_t offset) {
+    size_t low = 0, high = unit->spots.count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (unit->spots.items[middle].offset <= offset)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (low == 0)
+        return (struct unit_place){0};
+    const struct unit_spot *spot = &unit->spots.items[low - 1];
+    uint32_t distance = offset - spot->offset;
+    bool copied = distance <= spot->length;
+    return (struct unit_place){
+        .pc = spot->pc + (copied ? distance : spot->length),
+        .spilled = copied ? 0 : spot->spilled,
+        .charged = spot->charged,
+        /* Just after the charge, the flags may be the subtraction's. */
+        .clean = copied && !(spot->charged && distance == 0),
+    };
+}

@@ -1,0 +1,95 @@
+/* unit.h: a body of translated code, with the maps between it and the program's code.
+ *
+ * A unit is a memory file that tracees map at `base`. It holds a header, the hot code, the cold
+ * code (exit stubs and literals) and the table of entries that tracees search. Nothing in it is
+ * particular to one process. Change it only while no task runs it; no stopped task refers to it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/map.h"
+#include "base/vec.h"
+
+/* Why code left the cache. It stores `offset << EXIT_REASON_BITS | reason` in RUNTIME_EXIT. */
+enum exit_reason {
+    EXIT_LINK,     /* A branch to code not yet translated. The offset is a unit_link's. */
+    EXIT_BUDGET,   /* No budget for the next tick. For this and the rest, the offset is a spot's. */
+    EXIT_IN_PLACE, /* The instruction is not one to run from the cache. */
+    EXIT_STALE,    /* The block's source has changed. */
+    EXIT_PROBE,    /* The probe's conditions hold. */
+};
+enum { EXIT_REASON_BITS = 3 };
+
+struct unit_link {
+    uint64_t target;
+    uint32_t site; /* The offset of the branch's displacement. */
+} __attribute__((packed));
+
+/* Where the translation of a pc starts. An indirect branch enters at `pad`, if it is not 0. */
+struct unit_entry {
+    uint64_t pc;
+    uint32_t pad, body;
+};
+
+/* From `offset`, `length` bytes stand for the same bytes at `pc`. What follows, up to the next
+ * spot, is the work of the one instruction after them. */
+struct unit_spot {
+    uint64_t pc;
+    uint32_t offset;
+    uint16_t spilled; /* The registers that this work has spilled by the time it can fault. */
+    uint8_t length;
+    bool starts_block : 1;
+    bool charged : 1; /* The tick at the block's end has been taken from the budget already. */
+};
+
+struct unit_header {
+    uint32_t table_offset, table_mask; /* The runtime reads these. The mask is of byte offsets. */
+    uint32_t entry_count, hot_end, cold_end;
+};
+
+enum { UNIT_LEAVE = 32, UNIT_LOOKUP = 64, UNIT_FIRST_CODE = 128 }; /* Offsets of shared thunks. */
+
+struct unit {
+    int fd;
+    uint64_t base;
+    uint32_t size;
+    union {
+        uint8_t *memory;
+        struct unit_header *header;
+    };
+    VEC(struct unit_spot) spots; /* In order of offset. */
+    struct map blocks;           /* From pc to offset, for the spots before `indexed`. */
+    size_t indexed;
+    unsigned generation; /* Changes when all that it held is dropped. */
+    bool changed;        /* Since it was made or loaded. */
+};
+
+int unit_create(uint64_t base, uint32_t size, struct unit **unit);
+void unit_destroy(struct unit *unit);
+void unit_clear(struct unit *unit);
+
+static inline uint32_t unit_cold_start(const struct unit *unit) {
+    return unit->size / 2;
+}
+
+bool unit_has_room(const struct unit *unit, size_t code_bytes, size_t entries);
+
+/* Returns the offset of the newest block that starts at `pc`, or 0. */
+uint32_t unit_find_block(struct unit *unit, uint64_t pc);
+
+/* Returns NULL if there is none. */
+const struct unit_entry *unit_find_entry(const struct unit *unit, uint64_t pc);
+void unit_set_entry(struct unit *unit, struct unit_entry entry);
+
+/* Points the 32-bit displacement at `site` to `offset`. */
+void unit_patch(struct unit *unit, uint32_t site, uint32_t offset);
+
+/* What the program's state is when the CPU is at some offset. */
+struct unit_place {
+    uint64_t pc;
+    unsigned spilled; /* If the CPU faulted there. */
+    bool charged;
+    bool clean; /* It is between instructions, and every register is the program's own. */
+};
+struct unit_place unit_locate(const struct unit *unit, uint32_t offset);
