@@ -1,0 +1,50 @@
+/* backend.h: what each way of counting supplies to engine.c, and what they share. */
+#pragma once
+
+#include "engine/engine.h"
+#include "tracee/tracer.h"
+
+struct engine {
+    const struct backend *backend;
+    struct engine_setup setup;
+    struct unit_pool *units; /* For the translated engine. */
+};
+
+/* `run`, `step`, `approach` and `advance` add to `stop->moved`. Those marked optional may be NULL.
+ */
+struct backend {
+    int (*add_task)(struct engine *, struct task *, const struct task *parent); /* Optional. */
+    void (*remove_task)(struct task *);                                         /* Optional. */
+    int (*start_image)(struct engine *, struct task *);                         /* Optional. */
+    int (*run)(struct engine *, struct task *, uint64_t tick_limit, struct stop *);
+    int (*step)(struct engine *, struct task *, struct stop *);
+    /* Runs at least one instruction towards a position, but not past any arrival that may be it. */
+    int (*advance)(struct engine *, struct task *, const struct position *, struct stop *);
+    bool (*owns_signal)(const struct task *, const siginfo_t *); /* Optional. */
+};
+
+extern const struct backend pmu_backend, uncounted_backend, step_backend, translated_backend;
+
+/* A recorded call runs once the caller resumes the task. A replayed one never does. */
+static inline enum task_run_mode run_mode(const struct task *task) {
+    return task->tracer->is_live ? RUN_TO_CALL : RUN_SKIPPING_CALL;
+}
+
+/* Describes the stop that task_run ended in, given that `registers` are the program's again. */
+void stop_from_kernel(struct stop *stop, struct task *task);
+
+/* stepper.c: runs the program's own code, one instruction at a time. */
+
+void stepper_decode(struct task *task, struct instruction *instruction);
+bool stepper_intercepts(const struct engine *engine, const struct instruction *instruction);
+
+/* Runs `stop->instruction`, whatever it is, and counts no tick. */
+int stepper_execute(struct engine *engine, struct task *task, struct stop *stop);
+
+/* As engine_step, but counts no tick. */
+int stepper_step_uncounted(struct engine *engine, struct task *task, struct stop *stop);
+int stepper_step(struct engine *engine, struct task *task, struct stop *stop);
+
+/* Runs at full speed, and pauses at `breakpoint` if it is not 0. */
+int stepper_run_in_place(struct task *task, uint64_t breakpoint, bool interruptible,
+                         struct stop *stop);

@@ -1,0 +1,258 @@
+#include "engine/code_map.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "runtime/runtime.h"
+#include "tracee/inject.h"
+#include "tracee/memory.h"
+#include "tracee/space.h"
+
+enum { OWN_SLOT = ZONE_MODULE_SLOTS, PROBE_SLOT, TARGET_SLOTS = 1 << RUNTIME_TARGET_BITS };
+enum { PAGE_CHECKED = 1, PAGE_TRUSTED };
+
+struct code_map {
+    VEC(struct shared_unit *) shared;
+    struct unit *own, *probing;
+    const struct probe *probe;
+    struct map own_pages; /* Those that `own` has code from, and whether it checks them. */
+    unsigned stale_blocks;
+    unsigned published_generations;
+    bool list_is_stale, targets_are_stale;
+};
+
+static struct code_map *map_of(const struct task *task) {
+    return task->space->engine_state;
+}
+
+static void free_map(void *state) {
+    struct code_map *map = state;
+    vec_each (shared, &map->shared)
+        (*shared)->users--;
+    vec_free(&map->shared);
+    unit_destroy(map->own);
+    unit_destroy(map->probing);
+    map_free(&map->own_pages);
+    free(map);
+}
+
+static struct code_map *attach_map(struct task *task) {
+    task->space->free_engine_state = free_map;
+    return task->space->engine_state = alloc_zeroed(sizeof(struct code_map));
+}
+
+int code_map_start(struct task *task, uint64_t xcr0) {
+    attach_map(task)->targets_are_stale = true;
+    TRY(memory_write(task, LOW_RUNTIME, runtime_lookup, RUNTIME_SIZE(runtime_lookup)));
+    return memory_write(task, RUNTIME_XCR0, &xcr0, sizeof xcr0);
+}
+
+void code_map_inherit(struct task *child, const struct task *parent) {
+    const struct code_map *original = map_of(parent);
+    struct code_map *map = attach_map(child);
+    vec_each (shared, &original->shared) {
+        vec_push(&map->shared, *shared);
+        (*shared)->users++;
+    }
+    /* The child's tables still lead into the parent's own unit, which is about to differ. */
+    map->published_generations = original->published_generations;
+    map->list_is_stale = original->list_is_stale || original->own;
+    map->targets_are_stale = original->targets_are_stale || original->own;
+}
+
+static void drop_own_code(struct code_map *map) {
+    unit_clear(map->own);
+    map_free(&map->own_pages);
+    map->stale_blocks = 0;
+}
+
+/* Code that checks itself stays good for as long as it can be executed. */
+static bool spoils_own_code(struct task *task, struct range change) {
+    const struct map *pages = &map_of(task)->own_pages;
+    for (size_t i = 0; i < pages->capacity; i++) {
+        uint64_t page = pages->slots[i].key, kind = pages->slots[i].value;
+        if (kind && page < change.end && page + PAGE_BYTES > change.start &&
+            (kind == PAGE_TRUSTED || space_extent(task->space, page, page + 1, PROT_EXEC) == page))
+            return true;
+    }
+    return false;
+}
+
+static void follow_changes(struct task *task) {
+    struct code_map *map = map_of(task);
+    vec_each (change, &task->space->changed_code) {
+        for (size_t i = map->shared.count; i-- > 0;) {
+            struct shared_unit *shared = map->shared.items[i];
+            if (shared->key.start < change->end && shared->key.end > change->start) {
+                shared->users--;
+                vec_remove(&map->shared, i, 1);
+                map->list_is_stale = map->targets_are_stale = true;
+            }
+        }
+        if (spoils_own_code(task, *change))
+            drop_own_code(map);
+    }
+    task->space->changed_code.count = 0;
+}
+
+static int map_into_task(struct task *task, const struct unit *unit) {
+    int fd = inject_descriptor(task, unit->fd, O_RDONLY);
+    TRY(fd);
+    TRY(INJECT_STATUS(task, SYS_mmap, unit->base, unit->size, PROT_READ | PROT_EXEC,
+                      MAP_SHARED | MAP_FIXED, fd, 0));
+    map_of(task)->list_is_stale = true;
+    return INJECT_STATUS(task, SYS_close, fd);
+}
+
+static int need_unit(struct task *task, struct unit **unit, unsigned slot) {
+    if (*unit)
+        return 0;
+    TRY(unit_create(zone_slot_start(slot), UNIT_ROOM, unit));
+    return map_into_task(task, *unit);
+}
+
+/* Where a shared unit for the mapping would go, or 0 if it cannot have one. */
+static uint64_t shared_base(const struct code_map *map, const struct mapping *mapping) {
+    if (!mapping->object || mapping->object->is_mutable || mapping->shared || mapping->altered)
+        return 0;
+    uint64_t slot = (mapping->start - ZONE_START) / ZONE_STRIDE;
+    uint64_t base = slot < ZONE_MODULE_SLOTS   ? zone_slot_start(slot)
+                    : mapping->end < LOW_START ? LOW_UNIT
+                                               : 0;
+    vec_each (shared, &map->shared)
+        if ((*shared)->key.base == base)
+            return 0;
+    return base;
+}
+
+static int share(struct unit_pool *pool, struct task *task, const struct mapping *mapping,
+                 uint64_t base) {
+    struct unit_key key = {mapping->object->content, mapping->offset, mapping->start, mapping->end,
+                           base};
+    struct shared_unit *shared;
+    TRY(unit_pool_get(pool, &key, &shared));
+    shared->users++;
+    vec_push(&map_of(task)->shared, shared);
+    return map_into_task(task, shared->unit);
+}
+
+static bool can_change(const struct mapping *mapping) {
+    return (mapping->protection & PROT_WRITE) || mapping->shared ||
+           (mapping->object && mapping->object->is_mutable);
+}
+
+static size_t read_own_code(void *context, uint64_t address, void *bytes, size_t size) {
+    struct task *task = context;
+    int kind = can_change(space_find(task->space, address)) ? PAGE_CHECKED : PAGE_TRUSTED;
+    for (uint64_t page = page_floor(address); page < address + size; page += PAGE_BYTES)
+        if (map_get(&map_of(task)->own_pages, page) != PAGE_TRUSTED)
+            map_put(&map_of(task)->own_pages, page, kind);
+    return memory_read(task, address, bytes, size);
+}
+
+int code_map_resolve(struct unit_pool *pool, struct task *task, uint64_t pc, struct unit **unit,
+                     struct source *source) {
+    struct code_map *map = map_of(task);
+    follow_changes(task);
+    *source = (struct source){.read = memory_read_callback, .context = task, .probe = map->probe};
+    vec_each (shared, &map->shared) {
+        source->start = (*shared)->key.start;
+        source->end = (*shared)->key.end;
+        *unit = (*shared)->unit;
+        if (!map->probe && source_holds(source, pc))
+            return 0;
+    }
+    const struct mapping *mapping = space_find(task->space, pc);
+    *unit = NULL;
+    if (!mapping || !(mapping->protection & PROT_EXEC))
+        return 0;
+    source->start = mapping->start;
+    source->end = mapping->end;
+    source->can_change = can_change(mapping);
+    source->is_stack = space_find(task->space, task->registers.general[RSP]) == mapping;
+    uint64_t base = shared_base(map, mapping);
+    if (map->probe) {
+        TRY(need_unit(task, &map->probing, PROBE_SLOT));
+        *unit = map->probing;
+    } else if (base) {
+        TRY(share(pool, task, mapping, base));
+        *unit = map->shared.items[map->shared.count - 1]->unit;
+    } else {
+        TRY(need_unit(task, &map->own, OWN_SLOT));
+        *unit = map->own;
+        source->read = read_own_code;
+    }
+    return 0;
+}
+
+static int publish_list(struct task *task) {
+    const struct code_map *map = map_of(task);
+    struct runtime_unit list[ZONE_SLOTS];
+    size_t count = 0;
+    vec_each (shared, &map->shared) {
+        const struct unit_key *key = &(*shared)->key;
+        if (!map->probe)
+            list[count++] = (struct runtime_unit){key->start, key->end, key->base};
+    }
+    const struct unit *rest = map->probe ? map->probing : map->own;
+    if (rest)
+        list[count++] = (struct runtime_unit){0, UINT64_MAX, rest->base};
+    list[count++] = (struct runtime_unit){0};
+    return memory_write(task, RUNTIME_UNITS, list, count * sizeof *list);
+}
+
+static int reset_targets(struct task *task) {
+    static uint64_t misses[TARGET_SLOTS];
+    for (size_t i = 0; i < TARGET_SLOTS && !misses[i]; i++)
+        misses[i] = LOW_RUNTIME;
+    return memory_write(task, RUNTIME_TARGETS, misses, sizeof misses);
+}
+
+int code_map_publish(struct task *task) {
+    struct code_map *map = map_of(task);
+    /* Generations only grow, and losing a unit makes the targets stale anyway. */
+    unsigned generations =
+        (map->own ? map->own->generation : 0) + (map->probing ? map->probing->generation : 0);
+    vec_each (shared, &map->shared)
+        generations += (*shared)->unit->generation;
+    if (map->list_is_stale)
+        TRY(publish_list(task));
+    if (map->targets_are_stale || generations != map->published_generations)
+        TRY(reset_targets(task));
+    map->list_is_stale = map->targets_are_stale = false;
+    map->published_generations = generations;
+    return 0;
+}
+
+static bool unit_holds(const struct unit *unit, uint64_t address) {
+    return unit && address - unit->base < unit->size;
+}
+
+struct unit *code_map_unit_at(const struct task *task, uint64_t address) {
+    const struct code_map *map = map_of(task);
+    vec_each (shared, &map->shared)
+        if (unit_holds((*shared)->unit, address))
+            return (*shared)->unit;
+    if (unit_holds(map->probing, address))
+        return map->probing;
+    return unit_holds(map->own, address) ? map->own : NULL;
+}
+
+void code_map_note_stale(struct task *task) {
+    enum { ALWAYS_TOLERATED = 64, SPOTS_FOR_EACH_MORE = 16 };
+    struct code_map *map = map_of(task);
+    if (map->own &&
+        ++map->stale_blocks > ALWAYS_TOLERATED + map->own->spots.count / SPOTS_FOR_EACH_MORE)
+        drop_own_code(map);
+}
+
+void code_map_set_probe(struct task *task, const struct probe *probe) {
+    struct code_map *map = map_of(task);
+    map->probe = probe;
+    map->list_is_stale = map->targets_are_stale = true;
+    if (map->probing)
+        unit_clear(map->probing);
+}

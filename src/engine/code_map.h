@@ -1,0 +1,34 @@
+/* code_map.h: which unit translates which code, in one address space.
+ *
+ * A file's untouched code at its stable address has a shared unit. All other code goes into a unit
+ * of the space's own, which is dropped whenever some of that code is unmapped or reprotected. While
+ * a probe is set, a third unit stands in for them all. */
+#pragma once
+
+#include "engine/unit_pool.h"
+#include "tracee/task.h"
+#include "translate/region.h"
+
+/* Gives a new image its map, and the runtime. */
+int code_map_start(struct task *task, uint64_t xcr0);
+
+/* Gives a forked child a copy of its parent's. */
+void code_map_inherit(struct task *child, const struct task *parent);
+
+/* Finds the unit for `pc`, mapping it into the task if need be, and describes the code around `pc`.
+ * `*unit` is NULL if the program cannot execute there. */
+int code_map_resolve(struct unit_pool *pool, struct task *task, uint64_t pc, struct unit **unit,
+                     struct source *source);
+
+/* Brings the runtime's tables up to date. Call it last before the task runs. */
+int code_map_publish(struct task *task);
+
+/* The unit that holds the cache address, or NULL. */
+struct unit *code_map_unit_at(const struct task *task, uint64_t address);
+
+/* Counts a block that was found changed. Many of them drop the space's own unit, since each leaves
+ * a detour behind. */
+void code_map_note_stale(struct task *task);
+
+/* `probe` must live until it is replaced by NULL. */
+void code_map_set_probe(struct task *task, const struct probe *probe);

@@ -1,0 +1,144 @@
+#include <string.h>
+#include <xxhash.h>
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "engine/backend.h"
+#include "engine/cpu.h"
+#include "engine/unit_pool.h"
+#include "tracee/memory.h"
+#include "tracee/shield.h"
+
+/* What r11 holds after a system call. The real flags have undefined bits that vary by vendor. */
+enum { NORMAL_R11 = 0x246 };
+
+static const struct backend *const backends[COUNTER_KINDS] = {
+    [COUNTER_PMU] = &pmu_backend,
+    [COUNTER_SOFT] = &translated_backend,
+    [COUNTER_STEP] = &step_backend,
+    [COUNTER_NONE] = &uncounted_backend,
+};
+
+struct engine *engine_create(const struct engine_setup *setup, struct tracer *tracer) {
+    struct engine *engine = alloc_zeroed(sizeof *engine);
+    engine->backend = backends[setup->counter];
+    engine->setup = *setup;
+    engine->units = unit_pool_create(setup->cache_folder);
+    /* A lost counter sends no overflow, so a spinning task must be stopped to read it. */
+    if (setup->counter == COUNTER_PMU)
+        tracer->watchdog_periods = 1000 / TRACER_PERIOD_MS;
+    return engine;
+}
+
+void engine_destroy(struct engine *engine) {
+    if (engine)
+        unit_pool_destroy(engine->units);
+    free(engine);
+}
+
+int engine_add_task(struct engine *engine, struct task *task, const struct task *parent) {
+    return engine->backend->add_task ? engine->backend->add_task(engine, task, parent) : 0;
+}
+
+void engine_remove_task(struct engine *engine, struct task *task) {
+    if (engine->backend->remove_task)
+        engine->backend->remove_task(task);
+}
+
+int engine_start_image(struct engine *engine, struct task *task) {
+    return engine->backend->start_image ? engine->backend->start_image(engine, task) : 0;
+}
+
+bool engine_owns_signal(const struct engine *engine, const struct task *task,
+                        const siginfo_t *info) {
+    return engine->backend->owns_signal && engine->backend->owns_signal(task, info);
+}
+
+void stop_from_kernel(struct stop *stop, struct task *task) {
+    struct tracefmt_registers *registers = &task->registers;
+    stop->moved |= task->moved;
+    if (task->stop == TASK_CALL_ENTRY || task->stop == TASK_CALL_SKIPPED) {
+        stop->kind = STOP_SYSCALL;
+        stop->legacy_call = task->kernel.rcx != task->kernel.rip;
+        registers->general[RAX] = task->kernel.orig_rax;
+        if (!stop->legacy_call) {
+            registers->general[RCX] = registers->pc;
+            registers->general[R11] = NORMAL_R11;
+        }
+    } else if (task->stop == TASK_SIGNALLED) {
+        stop->kind = task->moved && signal_is_fault(&task->signal) ? STOP_FAULT : STOP_SIGNAL;
+        stop->signal = task->signal;
+    } else {
+        stop->kind = STOP_PAUSED;
+    }
+}
+
+int engine_run(struct engine *engine, struct task *task, uint64_t tick_limit, struct stop *stop) {
+    stop->moved = false;
+    return engine->backend->run(engine, task, tick_limit, stop);
+}
+
+int engine_step(struct engine *engine, struct task *task, struct stop *stop) {
+    stop->moved = false;
+    return engine->backend->step(engine, task, stop);
+}
+
+int engine_vector_hash(const struct task *task, uint64_t *hash) {
+    struct user_fpregs_struct state;
+    TRY(task_ptrace(task, PTRACE_GETFPREGS, 0, &state));
+    *hash = XXH3_64bits(state.xmm_space, sizeof state.xmm_space);
+    return 0;
+}
+
+static bool has_state(struct task *task, const struct position *position) {
+    if (tracefmt_register_hash(&task->registers) != tracefmt_register_hash(position->registers))
+        return false;
+    for (size_t i = 0; i < position->word_count; i++) {
+        const struct watched_word *word = &position->words[i];
+        uint64_t value = 0;
+        if (memory_read(task, word->address, &value, word->size) != word->size ||
+            value != word->value)
+            return false;
+    }
+    uint64_t hash;
+    return engine_vector_hash(task, &hash) == 0 && hash == position->vector_hash;
+}
+
+int engine_run_to(struct engine *engine, struct task *task, const struct position *position,
+                  struct stop *stop) {
+    stop->kind = STOP_PAUSED;
+    stop->moved = false;
+    for (uint64_t arrivals = 0; stop->kind == STOP_PAUSED && task->ticks <= position->ticks;) {
+        if (task->ticks == position->ticks && task->registers.pc == position->pc &&
+            (position->arrivals ? ++arrivals == position->arrivals : has_state(task, position)))
+            break;
+        TRY(engine->backend->advance(engine, task, position, stop));
+    }
+    return 0;
+}
+
+int engine_run_intercepted(struct engine *engine, struct task *task, struct stop *stop) {
+    uint64_t *general = task->registers.general;
+    enum tracefmt_instruction name = stop->instruction.intercepted;
+    if (name == TRACEFMT_CPUID) {
+        struct tracefmt_cpuid answer = cpu_as_shown(general[RAX], general[RCX]);
+        general[RAX] = answer.eax;
+        general[RBX] = answer.ebx;
+        general[RCX] = answer.ecx;
+        general[RDX] = answer.edx;
+    } else if (name == TRACEFMT_RDTSC || name == TRACEFMT_RDTSCP) {
+        uint64_t time = __builtin_ia32_rdtsc();
+        general[RAX] = (uint32_t)time;
+        general[RDX] = time >> 32;
+        if (name == TRACEFMT_RDTSCP)
+            general[RCX] = engine->setup.cpu;
+    } else {
+        AUTO_SHIELD(shield);
+        TRY(shield_raise(&shield, task, SHIELD_HOLDING_SIGNALS));
+        return stepper_execute(engine, task, stop);
+    }
+    task->registers.pc = instruction_end(&stop->instruction);
+    task->registers.flags &= ~(uint64_t)FLAG_RESUME;
+    stop->kind = STOP_PAUSED;
+    return 0;
+}

@@ -1,0 +1,77 @@
+/* engine.h: runs the program's code and counts its ticks. Nothing above knows how.
+ *
+ * After each call the task is stopped, and its `registers` and `ticks` are the program's own. The
+ * caller may change the registers and the memory, and must keep the task's space up to date.
+ * Only one task of an address space may run at a time. */
+#pragma once
+
+#include "engine/setup.h"
+#include "tracee/task.h"
+#include "translate/decode.h"
+
+enum stop_kind {
+    STOP_PAUSED,  /* Between instructions: a step, a limit or a position was reached, or the timer.
+                   */
+    STOP_SYSCALL, /* Just past the instruction, with the number in rax. The call has not run. */
+    STOP_BEFORE_SYSCALL, /* At the instruction, which engine_step does not take. */
+    STOP_INSTRUCTION,    /* At one whose result must be recorded. It has not run. */
+    STOP_FAULT,          /* An instruction raised `signal`. */
+    STOP_SIGNAL, /* `signal` came from elsewhere. It is lost unless the caller delivers it. */
+};
+
+struct stop {
+    enum stop_kind kind;
+    bool moved;       /* The task may have run an instruction. */
+    bool legacy_call; /* The system call came by int 0x80. */
+    siginfo_t signal;
+    struct instruction instruction; /* For STOP_INSTRUCTION and engine_step. */
+};
+
+struct watched_word {
+    uint64_t address, value;
+    unsigned size;
+};
+
+/* A point in a task's run: its `ticks`, then arrival number `arrivals` at `pc`, or if that is 0 the
+ * first arrival with the given state. */
+struct position {
+    uint64_t ticks, pc, arrivals;
+    const struct tracefmt_registers *registers;
+    const struct watched_word *words;
+    size_t word_count;
+    uint64_t vector_hash;
+};
+
+#define NO_TICK_LIMIT UINT64_MAX
+
+struct engine;
+
+struct engine *engine_create(const struct engine_setup *setup, struct tracer *tracer);
+void engine_destroy(struct engine *engine);
+
+/* Call it before the task's first instruction. `parent` is NULL if the task starts an image. */
+int engine_add_task(struct engine *engine, struct task *task, const struct task *parent);
+void engine_remove_task(struct engine *engine, struct task *task);
+
+/* Call it for each new image, once the low range is there. */
+int engine_start_image(struct engine *engine, struct task *task);
+
+/* Runs to the next stop. It pauses once the task has `tick_limit` ticks, or a skid later. */
+int engine_run(struct engine *engine, struct task *task, uint64_t tick_limit, struct stop *stop);
+
+/* Runs one instruction, and a repeated string instruction to its end. */
+int engine_step(struct engine *engine, struct task *task, struct stop *stop);
+
+/* Pauses at the position. If the task passes it or stops otherwise, the caller will see that. */
+int engine_run_to(struct engine *engine, struct task *task, const struct position *position,
+                  struct stop *stop);
+
+/* Runs the instruction of a STOP_INSTRUCTION, and leaves STOP_PAUSED or STOP_FAULT. */
+int engine_run_intercepted(struct engine *engine, struct task *task, struct stop *stop);
+
+/* Whether a signal that turned up outside the engine's calls is a leftover of its own. */
+bool engine_owns_signal(const struct engine *engine, const struct task *task,
+                        const siginfo_t *info);
+
+/* The hash of xmm0 to xmm15, as in a position. */
+int engine_vector_hash(const struct task *task, uint64_t *hash);

@@ -1,0 +1,113 @@
+#include "engine/setup.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "counter/self_test.h"
+#include "engine/cpu.h"
+
+enum { COUNTER_AUTO = COUNTER_KINDS };
+enum {
+    ALL_INTERCEPTS =
+        TRACEFMT_INTERCEPT_RDTSC | TRACEFMT_INTERCEPT_CPUID | TRACEFMT_INTERCEPT_UNTRAPPED
+};
+
+const char *const counter_names[COUNTER_KINDS] = {
+    [COUNTER_PMU] = "pmu",
+    [COUNTER_SOFT] = "soft",
+    [COUNTER_STEP] = "step",
+    [COUNTER_NONE] = "none",
+};
+
+static int parse_counter(const char *name) {
+    if (!name || strcmp(name, "auto") == 0)
+        return COUNTER_AUTO;
+    for (int kind = 0; kind < COUNTER_KINDS; kind++)
+        if (strcmp(name, counter_names[kind]) == 0)
+            return kind;
+    return error_set(EINVAL, "unknown counter '%s'; choose auto, pmu, soft, step or none", name);
+}
+
+static int prepare_event(struct engine_setup *setup, const char *event) {
+    setup->tick_kind = TRACEFMT_TICKS_EVENT;
+    if (event)
+        return counter_event_parse(event, &setup->event);
+    bool counts_ticks;
+    if (counter_event_for_branches(&setup->event) < 0 ||
+        counter_self_test(&setup->event, &counts_ticks) < 0)
+        return error_set(ENOTSUP, "%s\n'--counter soft' counts exactly without a PMU",
+                         error_message());
+    if (counts_ticks)
+        setup->tick_kind = TRACEFMT_TICKS_BRANCHES;
+    return 0;
+}
+
+static int prepare(struct engine_setup *setup, enum counter_kind counter, const char *event) {
+    bool decodes = counter == COUNTER_SOFT || counter == COUNTER_STEP;
+    setup->counter = counter;
+    setup->tick_kind = decodes ? TRACEFMT_TICKS_BRANCHES : TRACEFMT_TICKS_NONE;
+    setup->intercepts = decodes                ? ALL_INTERCEPTS
+                        : cpu_can_trap_cpuid() ? TRACEFMT_INTERCEPT_RDTSC | TRACEFMT_INTERCEPT_CPUID
+                                               : TRACEFMT_INTERCEPT_RDTSC;
+    return counter == COUNTER_PMU ? prepare_event(setup, event) : 0;
+}
+
+int setup_for_recording(struct engine_setup *setup, const char *counter, const char *event) {
+    *setup = (struct engine_setup){.xcr0 = cpu_xcr0(), .cpu = sched_getcpu()};
+    int kind = parse_counter(counter);
+    TRY(kind);
+    if (event && kind != COUNTER_AUTO && kind != COUNTER_PMU)
+        return error_set(EINVAL, "--event needs '--counter pmu'; '%s' uses no perf event", counter);
+    if (kind != COUNTER_AUTO || event)
+        return prepare(setup, event ? COUNTER_PMU : kind, event);
+    if (cpu_can_trap_cpuid() && prepare(setup, COUNTER_PMU, NULL) == 0)
+        return 0;
+    return prepare(setup, COUNTER_SOFT, NULL);
+}
+
+static int prepare_replay(struct engine_setup *setup, enum counter_kind counter,
+                          const struct tracefmt_header *header) {
+    const char *name = counter_names[counter];
+    bool other_event = header->tick_kind == TRACEFMT_TICKS_EVENT;
+    if (other_event && counter != COUNTER_PMU)
+        return error_set(EINVAL,
+                         "the trace's ticks are counts of the event %s, which '%s' cannot count; "
+                         "replay it with '--counter pmu'",
+                         header->event, name);
+    TRY(prepare(setup, counter, other_event ? header->event : NULL));
+    if (header->tick_kind != TRACEFMT_TICKS_NONE && setup->tick_kind != header->tick_kind)
+        return error_set(EINVAL,
+                         "the trace's ticks are conditional branches, which '%s' does not count "
+                         "here; replay it with '--counter soft'",
+                         name);
+    if (header->intercepts & ~setup->intercepts)
+        return error_set(EINVAL,
+                         "the trace holds the results of instructions such as cpuid, which '%s' "
+                         "cannot intercept here%s",
+                         name, other_event ? "" : "; replay it with '--counter soft'");
+    setup->intercepts = header->intercepts;
+    return 0;
+}
+
+int setup_for_replay(struct engine_setup *setup, const char *counter,
+                     const struct tracefmt_header *header) {
+    /* Where cpuid and its like ran on the CPU itself, their results name the core. */
+    bool needs_same_core = !(header->intercepts & TRACEFMT_INTERCEPT_CPUID);
+    *setup = (struct engine_setup){
+        .xcr0 = header->xcr0,
+        .cpu = needs_same_core ? header->cpu : (unsigned)sched_getcpu(),
+    };
+    int kind = parse_counter(counter);
+    TRY(kind);
+    TRY(cpu_check_replayable(header));
+    if (kind != COUNTER_AUTO)
+        return prepare_replay(setup, kind, header);
+    int recorded = parse_counter(header->counter);
+    int status = recorded >= 0 && recorded != COUNTER_AUTO ? prepare_replay(setup, recorded, header)
+                                                           : -EINVAL;
+    if (status == 0 || header->tick_kind == TRACEFMT_TICKS_EVENT)
+        return status;
+    return prepare_replay(setup, COUNTER_SOFT, header);
+}

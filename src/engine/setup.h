@@ -1,0 +1,27 @@
+/* setup.h: decides what counts ticks, for a new recording or for the replay of one. */
+#pragma once
+
+#include <tracefmt.h>
+
+#include "counter/event.h"
+
+enum counter_kind { COUNTER_PMU, COUNTER_SOFT, COUNTER_STEP, COUNTER_NONE, COUNTER_KINDS };
+extern const char *const counter_names[COUNTER_KINDS];
+
+struct engine_setup {
+    enum counter_kind counter;
+    struct counter_event event; /* Under COUNTER_PMU. */
+    enum tracefmt_tick_kind tick_kind;
+    uint32_t intercepts;      /* The tracefmt_intercept bits to stop at. */
+    uint64_t xcr0;            /* As the program knows it. */
+    unsigned cpu;             /* Where the program and the supervisor run. */
+    const char *cache_folder; /* For the caller to set, or NULL. */
+};
+
+/* `counter` is a value of --counter, and `event` one of --event. Either may be NULL. */
+int setup_for_recording(struct engine_setup *setup, const char *counter, const char *event);
+
+/* Without `counter`, takes the recorded one if it works here. Fails, with the reason, if this
+ * machine or that counter cannot replay the trace. */
+int setup_for_replay(struct engine_setup *setup, const char *counter,
+                     const struct tracefmt_header *header);

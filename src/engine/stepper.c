@@ -1,0 +1,162 @@
+/* Runs the program's own code one instruction at a time. That is the whole of `step`, and how the
+ * other engines creep up on a position. */
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "base/error.h"
+#include "engine/backend.h"
+#include "tracee/memory.h"
+#include "tracee/shield.h"
+#include "tracee/space.h"
+#include "translate/operands.h"
+
+enum { XSTATE_BV_OFFSET = 512, STATE_X87 = 1 };
+#define VSYSCALL_PAGE 0xffffffffff600000
+
+static const uint32_t intercept_bits[TRACEFMT_INSTRUCTIONS] = {
+    [TRACEFMT_RDTSC] = TRACEFMT_INTERCEPT_RDTSC,
+    [TRACEFMT_RDTSCP] = TRACEFMT_INTERCEPT_RDTSC,
+    [TRACEFMT_CPUID] = TRACEFMT_INTERCEPT_CPUID,
+    [TRACEFMT_RDRAND] = TRACEFMT_INTERCEPT_UNTRAPPED,
+    [TRACEFMT_RDSEED] = TRACEFMT_INTERCEPT_UNTRAPPED,
+    [TRACEFMT_RDPID] = TRACEFMT_INTERCEPT_UNTRAPPED,
+    [TRACEFMT_LSL] = TRACEFMT_INTERCEPT_UNTRAPPED,
+    [TRACEFMT_XGETBV] = TRACEFMT_INTERCEPT_UNTRAPPED,
+};
+
+void stepper_decode(struct task *task, struct instruction *instruction) {
+    uint8_t bytes[INSTRUCTION_MAX_LENGTH];
+    size_t size = memory_read(task, task->registers.pc, bytes, sizeof bytes);
+    instruction_decode(instruction, task->registers.pc, bytes, size);
+}
+
+bool stepper_intercepts(const struct engine *engine, const struct instruction *instruction) {
+    return instruction->kind == INSTRUCTION_INTERCEPTED &&
+           (intercept_bits[instruction->intercepted] & engine->setup.intercepts);
+}
+
+static int run_own_code(struct task *task, enum task_run_mode mode, bool interruptible,
+                        struct stop *stop) {
+    AUTO_SHIELD(shield);
+    TRY(shield_raise(&shield, task, SHIELD_TRAPS_ONLY));
+    TRY(task_run(task, &task->registers, mode, interruptible));
+    registers_from_kernel(&task->registers, &task->kernel);
+    stop_from_kernel(stop, task);
+    if (stop->kind == STOP_FAULT && stop->signal.si_signo == SIGTRAP &&
+        (stop->signal.si_code == TRAP_TRACE || stop->signal.si_code == TRAP_HWBKPT))
+        stop->kind = STOP_PAUSED;
+    return 0;
+}
+
+int stepper_run_in_place(struct task *task, uint64_t breakpoint, bool interruptible,
+                         struct stop *stop) {
+    if (breakpoint)
+        TRY(task_set_breakpoint(task, breakpoint));
+    TRY(run_own_code(task, run_mode(task), interruptible, stop));
+    return breakpoint ? task_set_breakpoint(task, 0) : 0;
+}
+
+/* A step takes one pass of a repeated instruction, so the rest runs to a breakpoint. */
+static int finish_repeats(struct task *task, struct stop *stop) {
+    if (stop->kind != STOP_PAUSED || task->registers.pc != stop->instruction.pc)
+        return 0;
+    task->registers.flags &= ~(uint64_t)FLAG_RESUME;
+    TRY(stepper_run_in_place(task, instruction_end(&stop->instruction), false, stop));
+    if (stop->kind == STOP_PAUSED)
+        task->registers.flags &= ~(uint64_t)FLAG_RESUME;
+    return 0;
+}
+
+static int hide_pushed_trap_flag(struct task *task) {
+    uint64_t address = task->registers.general[RSP];
+    uint16_t flags;
+    TRY(memory_read_all(task, address, &flags, sizeof flags));
+    flags &= ~FLAG_TRAP;
+    return memory_write(task, address, &flags, sizeof flags);
+}
+
+/* Does what the translation of the instruction would. */
+static int save_state(struct engine *engine, struct task *task, struct stop *stop) {
+    static const uint8_t zeros[32];
+    const struct instruction *instruction = &stop->instruction;
+    uint64_t *general = task->registers.general, rax = general[RAX], rdx = general[RDX], area;
+    operands_written(instruction, &task->registers, &area);
+    uint64_t requested = (rdx << 32 | (uint32_t)rax) & engine->setup.xcr0;
+    if (instruction->save == SAVE_XSAVE || instruction->save == SAVE_XSAVEC) {
+        general[RAX] = (rax & ~(uint64_t)UINT32_MAX) | (uint32_t)requested;
+        general[RDX] = (rdx & ~(uint64_t)UINT32_MAX) | requested >> 32;
+    }
+    int status = run_own_code(task, RUN_ONE_INSTRUCTION, false, stop);
+    general[RAX] = rax;
+    general[RDX] = rdx;
+    if (status < 0 || stop->kind != STOP_PAUSED || instruction->save == SAVE_XSAVEC)
+        return status;
+    if (instruction->save == SAVE_XSAVE) {
+        uint64_t in_use;
+        TRY(memory_read_all(task, area + XSTATE_BV_OFFSET, &in_use, sizeof in_use));
+        in_use |= requested;
+        TRY(memory_write(task, area + XSTATE_BV_OFFSET, &in_use, sizeof in_use));
+        if (!(requested & STATE_X87))
+            return 0;
+    }
+    struct save_pointers pointers = instruction_save_pointers(instruction);
+    return memory_write(task, area + pointers.offset, zeros, pointers.size);
+}
+
+int stepper_execute(struct engine *engine, struct task *task, struct stop *stop) {
+    const struct instruction *instruction = &stop->instruction;
+    if ((instruction->pc & ~0xc00ULL) == VSYSCALL_PAGE)
+        return error_set(ENOTSUP,
+                         "thread %d called the legacy vsyscall page, whose results cannot be "
+                         "recorded; rebuild the program against glibc 2.14 or later",
+                         task->tid);
+    if (instruction->kind == INSTRUCTION_SAVE_STATE &&
+        (engine->setup.intercepts & TRACEFMT_INTERCEPT_UNTRAPPED))
+        return save_state(engine, task, stop);
+    TRY(run_own_code(task, RUN_ONE_INSTRUCTION, false, stop));
+    if (instruction->repeats)
+        return finish_repeats(task, stop);
+    return instruction->pushes_flags && stop->kind == STOP_PAUSED ? hide_pushed_trap_flag(task) : 0;
+}
+
+static bool can_execute(struct task *task, const struct instruction *instruction) {
+    uint64_t end = instruction_end(instruction);
+    return space_extent(task->space, instruction->pc, end, PROT_EXEC) == end;
+}
+
+int stepper_step_uncounted(struct engine *engine, struct task *task, struct stop *stop) {
+    stepper_decode(task, &stop->instruction);
+    bool is_call = stop->instruction.kind == INSTRUCTION_SYSCALL;
+    if ((!is_call && !stepper_intercepts(engine, &stop->instruction)) ||
+        !can_execute(task, &stop->instruction))
+        return stepper_execute(engine, task, stop);
+    stop->kind = is_call ? STOP_BEFORE_SYSCALL : STOP_INSTRUCTION;
+    return 0;
+}
+
+int stepper_step(struct engine *engine, struct task *task, struct stop *stop) {
+    TRY(stepper_step_uncounted(engine, task, stop));
+    task->ticks += stop->kind == STOP_PAUSED && instruction_ticks(&stop->instruction);
+    return 0;
+}
+
+static int run_by_steps(struct engine *engine, struct task *task, uint64_t tick_limit,
+                        struct stop *stop) {
+    do
+        TRY(stepper_step(engine, task, stop));
+    while (stop->kind == STOP_PAUSED && task->ticks < tick_limit && !task->group_stopped &&
+           !tracer_wants_interrupt(task->tracer));
+    return stop->kind == STOP_BEFORE_SYSCALL ? stepper_run_in_place(task, 0, false, stop) : 0;
+}
+
+static int advance_by_step(struct engine *engine, struct task *task,
+                           const struct position *position, struct stop *stop) {
+    (void)position;
+    return stepper_step(engine, task, stop);
+}
+
+const struct backend step_backend = {
+    .run = run_by_steps,
+    .step = stepper_step,
+    .advance = advance_by_step,
+};

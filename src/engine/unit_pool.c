@@ -1,0 +1,69 @@
+#include "engine/unit_pool.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "tracee/layout.h"
+
+enum { MOST_KEPT = 128, SMALLEST_UNIT = 4 << 20, EXPANSION = 16 };
+
+struct unit_pool {
+    const char *cache_folder;
+    VEC(struct shared_unit *) units; /* The most recently used last. */
+    bool saved_any;
+};
+
+struct unit_pool *unit_pool_create(const char *cache_folder) {
+    struct unit_pool *pool = alloc_zeroed(sizeof *pool);
+    pool->cache_folder = cache_folder;
+    return pool;
+}
+
+static void retire(struct unit_pool *pool, size_t index) {
+    struct shared_unit *shared = pool->units.items[index];
+    if (pool->cache_folder && shared->unit->changed) {
+        cache_save(pool->cache_folder, &shared->key, shared->unit);
+        pool->saved_any = true;
+    }
+    unit_destroy(shared->unit);
+    free(shared);
+    vec_remove(&pool->units, index, 1);
+}
+
+void unit_pool_destroy(struct unit_pool *pool) {
+    while (pool->units.count > 0)
+        retire(pool, pool->units.count - 1);
+    if (pool->saved_any)
+        cache_trim(pool->cache_folder);
+    vec_free(&pool->units);
+    free(pool);
+}
+
+static uint32_t size_for(const struct unit_key *key) {
+    uint32_t size = SMALLEST_UNIT;
+    while (size < UNIT_ROOM && size < (key->end - key->start) * EXPANSION)
+        size *= 2;
+    return size;
+}
+
+int unit_pool_get(struct unit_pool *pool, const struct unit_key *key, struct shared_unit **shared) {
+    for (size_t i = pool->units.count; i-- > 0;) {
+        *shared = pool->units.items[i];
+        if (memcmp(&(*shared)->key, key, sizeof *key) == 0) {
+            vec_remove(&pool->units, i, 1);
+            vec_push(&pool->units, *shared);
+            return 0;
+        }
+    }
+    for (size_t i = 0; i < pool->units.count && pool->units.count >= MOST_KEPT; i++)
+        if (pool->units.items[i]->users == 0)
+            retire(pool, i);
+    struct unit *unit;
+    TRY(unit_create(key->base, size_for(key), &unit));
+    if (pool->cache_folder)
+        cache_load(pool->cache_folder, key, unit);
+    *shared = alloc_copy(&(struct shared_unit){.key = *key, .unit = unit}, sizeof **shared);
+    vec_push(&pool->units, *shared);
+    return 0;
+}
