@@ -7,6 +7,8 @@
 
 /* clang-format off */
 #define EACH_COMMAND(X) \
+    X(record) \
+    X(replay) \
     X(info) \
     X(ps) \
     X(dump) \

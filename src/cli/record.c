@@ -1,0 +1,83 @@
+/* reprise record: runs a program, and ends as it did. */
+#include "record/record.h"
+
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "cli/command.h"
+#include "cli/traces.h"
+
+enum { OPTION_OUTPUT, OPTION_COUNTER, OPTION_EVENT, OPTION_COUNT };
+
+static const struct command_option options[OPTION_COUNT] = {
+    [OPTION_OUTPUT] = {.short_name = 'o',
+                       .long_name = "output-trace-dir",
+                       .value_name = "DIR",
+                       .help = "write the trace to this new or empty folder"},
+    [OPTION_COUNTER] = {.long_name = "counter",
+                        .value_name = "C",
+                        .help = "count ticks with auto (the default), pmu, soft, step or none"},
+    [OPTION_EVENT] = {.long_name = "event",
+                      .value_name = "E",
+                      .help =
+                          "under pmu, count this perf event: a libpfm4 name, rHEX or mem:ADDR:x"},
+};
+
+static int end_like(int wait_status) {
+    if (WIFEXITED(wait_status))
+        return WEXITSTATUS(wait_status);
+    sigset_t all;
+    sigfillset(&all);
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0}); /* Our core would replace the program's. */
+    signal(WTERMSIG(wait_status), SIG_DFL);
+    sigprocmask(SIG_UNBLOCK, &all, NULL);
+    raise(WTERMSIG(wait_status));
+    return 128 + WTERMSIG(wait_status);
+}
+
+static int run(const struct arguments *arguments) {
+    AUTO_FREE char *claimed = NULL, *store = traces_store_folder(), *cache = traces_cache_folder();
+    struct record_options record = {
+        .command = arguments->operands,
+        .trace_path = arguments_value(arguments, OPTION_OUTPUT),
+        .store_folder = store,
+    };
+    TRY(setup_for_recording(&record.setup, arguments_value(arguments, OPTION_COUNTER),
+                            arguments_value(arguments, OPTION_EVENT)));
+    record.setup.cache_folder = cache;
+    if (!record.trace_path) {
+        TRY(traces_claim(record.command[0], &claimed));
+        record.trace_path = claimed;
+    }
+    struct record_outcome outcome;
+    int status = record_program(&record, &outcome);
+    if (status < 0)
+        log_message("%s", error_message());
+    if (outcome.started)
+        traces_set_latest(record.trace_path); /* With -o there need not be a traces folder. */
+    else if (claimed)
+        rmdir(claimed);
+    if (outcome.started && (claimed || status < 0))
+        log_message("the %strace is in %s", status < 0 ? "incomplete " : "", record.trace_path);
+    return status < 0 ? outcome.failure_status : end_like(outcome.wait_status);
+}
+
+const struct command record_command = {
+    .name = "record",
+    .summary = "run a program and record it",
+    .operands = "[--] PROGRAM [ARG...]",
+    .description = "Runs PROGRAM and records it, with all its descendants, until the last of them "
+                   "ends. Ends as the program did; exits 126 if it cannot be executed, 127 if it "
+                   "is not found, and 125 if the recording fails.",
+    .min_operands = 1,
+    .max_operands = ANY_OPERANDS,
+    .runs_program = true,
+    .options = options,
+    .option_count = OPTION_COUNT,
+    .run = run,
+};

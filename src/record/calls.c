@@ -1,0 +1,175 @@
+#include "record/calls.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "record/hooks.h"
+#include "record/scheduler.h"
+#include "record/scratch.h"
+#include "syscall/display.h"
+#include "tracee/memory.h"
+
+static const struct hook *hook_of(const struct call *call) {
+    static const struct hook *const families[] = {memory_hooks, task_hooks, setting_hooks,
+                                                  descriptor_hooks, write_hooks};
+    enum syscall_hook number = call->plan.row ? call->plan.row->hook : HOOK_NONE;
+    for (size_t i = 0; i < ARRAY_LENGTH(families); i++)
+        if (families[i][number].enter || families[i][number].leave)
+            return &families[i][number];
+    return &memory_hooks[HOOK_NONE];
+}
+
+struct syscall_memory call_memory(const struct thread *thread) {
+    return (struct syscall_memory){memory_read_callback, thread->task};
+}
+
+static void begin_event(struct thread *thread, enum tracefmt_event_kind kind,
+                        enum tracefmt_reach reach) {
+    struct tracefmt_event *event = draft_begin(thread, kind, reach);
+    event->code = thread->call.shown_number;
+    memcpy(event->arguments, thread->call.made.arguments, sizeof event->arguments);
+}
+
+static void keep_argument(void *recorder, unsigned index, const void *bytes, size_t size) {
+    DRAFT(recorder, ARGUMENT, .argument = {index}, .data = bytes, .size = size);
+}
+
+static void warn_of_plan(struct thread *thread) {
+    const struct call *call = &thread->call;
+    const struct syscall_plan *plan = &call->plan;
+    if (!plan->row)
+        draft_warn(thread->recorder, "system call %ld is unknown, and fails with ENOSYS",
+                   (long)call->made.number);
+    else if (plan->refusal && plan->reason)
+        draft_warn(thread->recorder, "%s%s%s fails with %s: %s", plan->row->name,
+                   plan->operation ? " " : "", plan->operation ? plan->operation : "",
+                   strerrorname_np(plan->refusal), plan->reason);
+    else if (plan->guessed)
+        draft_warn(thread->recorder,
+                   "%s %#x is not modelled, so what it writes to memory is a guess",
+                   plan->row->name, plan->request);
+}
+
+static bool is_interruption(int64_t result) {
+    return result == -EINTR ||
+           (result <= -SYSCALL_ERESTARTSYS && result >= -SYSCALL_ERESTART_RESTARTBLOCK);
+}
+
+static int finish(struct thread *thread) {
+    struct call *call = &thread->call;
+    struct task *task = thread->task;
+    const struct hook *hook = hook_of(call);
+    if (call->entry_logged)
+        begin_event(thread, TRACEFMT_EVENT_SYSCALL_EXIT, TRACEFMT_REACH_NOWHERE);
+    if (!call->skipped) {
+        TRY(task_fetch_registers(task));
+        call->made.result = (int64_t)task->kernel.rax;
+        scratch_finish_plan(thread);
+    }
+    task->registers.general[RAX] = call->made.result;
+    call->interrupted = is_interruption(call->made.result);
+    if (!call->skipped && hook->leave)
+        TRY(hook->leave(thread));
+    vec_each (buffer, &call->plan.buffers)
+        if (buffer->written)
+            draft_memory(thread, buffer->address, buffer->written);
+    if (call->made.result != -SYSCALL_ERESTART_RESTARTBLOCK)
+        scratch_release(thread);
+    release_descriptor(&call->held_fd);
+    call->held_fd = -1;
+    thread->state = THREAD_READY;
+    thread->recorder->draft.event.result = (int64_t)task->registers.general[RAX];
+    return draft_commit(thread->recorder);
+}
+
+/* The kernel changes some words, such as a priority-inheriting lock's, before it sleeps. */
+static int log_entry(struct thread *thread) {
+    if (thread->call.entry_logged)
+        return 0;
+    vec_each (buffer, &thread->call.plan.buffers)
+        if (buffer->in_place && buffer->capacity == sizeof(uint32_t))
+            draft_memory(thread, buffer->address, buffer->capacity);
+    thread->call.entry_logged = true;
+    thread->recorder->draft.event.kind = TRACEFMT_EVENT_SYSCALL_ENTRY;
+    return draft_commit(thread->recorder);
+}
+
+int call_continue(struct thread *thread) {
+    struct task *task = thread->task;
+    for (;;) {
+        int stopped = scheduler_await_call(thread);
+        TRY(stopped);
+        if (!stopped || task->stop == TASK_EXITING || task->stop == TASK_DEAD)
+            return log_entry(thread);
+        if (task->stop == TASK_CALL_EXIT)
+            return finish(thread);
+        if (task->stop == TASK_SPAWNED)
+            TRY(hook_spawned(thread));
+        TRY(task_resume(task, RUN_TO_CALL, 0));
+    }
+}
+
+static int issue(struct thread *thread) {
+    const struct syscall_call *issued = &thread->call.issued;
+    struct tracefmt_registers registers = thread->task->registers;
+    for (int i = 0; i < CALL_ARGUMENTS; i++)
+        registers.general[argument_registers[i]] = issued->arguments[i];
+    registers.general[RAX] = -ENOSYS;
+    TRY(task_load_registers(thread->task, &registers, (int64_t)issued->number));
+    TRY(task_resume(thread->task, RUN_TO_CALL, 0));
+    thread->state = THREAD_IN_CALL;
+    /* An exec ends the other threads, whose exits must be logged before it. */
+    if (thread->call.plan.row->hook == HOOK_EXEC && thread->task->space->users > 1)
+        TRY(log_entry(thread));
+    return call_continue(thread);
+}
+
+static void plan_call(struct thread *thread) {
+    struct call *call = &thread->call;
+    struct syscall_memory memory = call_memory(thread);
+    scratch_release(thread);
+    call->made.number = call->shown_number;
+    for (int i = 0; i < CALL_ARGUMENTS; i++)
+        call->made.arguments[i] = thread->task->registers.general[argument_registers[i]];
+    call->issued = call->made;
+    syscall_plan_make(&call->plan, &call->made, &memory);
+    call->may_block =
+        call->plan.blocks && !((call->plan.row->flags & SYSCALL_ON_DESCRIPTOR) &&
+                               call_descriptor(thread, call->made.arguments[0]).never_blocks);
+    call->exclusive = hook_of(call)->exclusive;
+}
+
+int call_record(struct thread *thread, bool legacy) {
+    struct call *call = &thread->call;
+    struct syscall_memory memory = call_memory(thread);
+    call->shown_number = thread->task->registers.general[RAX];
+    /* restart_syscall writes where the call that it resumes would have, scratch memory included. */
+    bool resumes = call->resumable && call->shown_number == SYS_restart_syscall && !legacy;
+    call->skipped = call->entry_logged = call->resumable = call->spurious = false;
+    if (resumes)
+        call->issued.number = SYS_restart_syscall;
+    else
+        plan_call(thread);
+    begin_event(thread, TRACEFMT_EVENT_SYSCALL, TRACEFMT_REACH_STOP);
+    if (resumes)
+        return issue(thread);
+
+    if (legacy) {
+        draft_warn(thread->recorder, "32-bit system calls (int 0x80) fail with ENOSYS");
+        call_skip(thread, -ENOSYS);
+        return finish(thread);
+    }
+    syscall_displayed_arguments(&call->made, &memory, keep_argument, thread->recorder);
+    warn_of_plan(thread);
+    if (call->plan.refusal)
+        call_skip(thread, -call->plan.refusal);
+    else if (hook_of(call)->enter)
+        TRY(hook_of(call)->enter(thread));
+    if (call->skipped)
+        return finish(thread);
+    TRY(scratch_relocate(thread));
+    return issue(thread);
+}

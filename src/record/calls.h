@@ -1,0 +1,10 @@
+/* calls.h: records system calls. Most need only their row of the table; the rest have hooks. */
+#pragma once
+
+#include "record/recorder.h"
+
+/* After STOP_SYSCALL. If the call blocks, the thread is left THREAD_IN_CALL. */
+int call_record(struct thread *thread, bool legacy);
+
+/* For a THREAD_IN_CALL whose task has stopped. */
+int call_continue(struct thread *thread);

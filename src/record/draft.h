@@ -1,0 +1,33 @@
+/* draft.h: puts an event together, and appends it to the trace. There is one draft at a time. */
+#pragma once
+
+#include <time.h>
+
+#include "record/recorder.h"
+
+/* The event is at the thread's present position. The caller fills in the rest of the result. */
+struct tracefmt_event *draft_begin(struct thread *thread, enum tracefmt_event_kind kind,
+                                   enum tracefmt_reach reach);
+
+/* Copies the effect and its data, and keeps the model of the address space in step. */
+void draft_add(struct recorder *recorder, struct tracefmt_effect effect);
+#define DRAFT(recorder, name, ...)                                                                 \
+    draft_add(recorder, (struct tracefmt_effect){.kind = TRACEFMT_EFFECT_##name, __VA_ARGS__})
+
+/* Adds what the owner's memory now holds there, as far as it can be read. */
+void draft_memory(struct thread *owner, uint64_t address, uint64_t size);
+
+void draft_registers(struct thread *thread);
+int draft_vector_state(struct thread *thread);
+
+/* Gives a warning, and notes it in the event, unless the same one has been given before. */
+void draft_warn(struct recorder *recorder, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+int draft_commit(struct recorder *recorder);
+void draft_free(struct draft *draft);
+
+uint64_t draft_clock(clockid_t clock);
+
+/* Where an FXSAVE or XSAVE area holds the addresses of the last x87 instruction and its operand. */
+enum { X87_POINTERS_OFFSET = 6, X87_POINTERS_SIZE = 18 };

@@ -1,0 +1,37 @@
+/* hooks.h: the code for the calls that a row cannot describe, in a file for each family.
+ *
+ * `enter` runs before the call, and must inject nothing. It may change `call.issued`, or skip the
+ * call. `leave` runs after a call that was not skipped, with `call.made.result` set and before the
+ * row's outputs are read. It adds the effects that replay needs. */
+#pragma once
+
+#include "record/draft.h"
+
+struct hook {
+    int (*enter)(struct thread *thread);
+    int (*leave)(struct thread *thread);
+    bool exclusive; /* It changes what other threads can see, so none may run meanwhile. */
+};
+
+/* Each has the hooks of its family, and leaves the others empty. */
+extern const struct hook memory_hooks[SYSCALL_HOOKS], task_hooks[SYSCALL_HOOKS],
+    setting_hooks[SYSCALL_HOOKS], descriptor_hooks[SYSCALL_HOOKS], write_hooks[SYSCALL_HOOKS];
+
+/* For a clone in TASK_SPAWNED. */
+int hook_spawned(struct thread *parent);
+
+static inline int call_skip(struct thread *thread, int64_t result) {
+    thread->call.skipped = true;
+    thread->call.made.result = result;
+    return 0;
+}
+
+static inline bool call_failed(const struct thread *thread) {
+    return syscall_failed(thread->call.made.result);
+}
+
+struct syscall_memory call_memory(const struct thread *thread);
+
+static inline struct descriptor call_descriptor(struct thread *thread, uint64_t fd) {
+    return descriptors_get(thread->descriptors, thread->task->tid, (int)fd);
+}

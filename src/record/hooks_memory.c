@@ -1,0 +1,211 @@
+/* The calls that shape an address space. */
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/shm.h>
+#include <sys/sysmacros.h>
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "record/hooks.h"
+#include "record/image.h"
+#include "record/objects.h"
+#include "tracee/layout.h"
+#include "tracee/memory.h"
+#include "tracee/procfs.h"
+
+enum {
+    ADVICE_GUARD_INSTALL = 102,
+    ADVICE_GUARD_REMOVE = 103,
+    PROTECTIONS = PROT_READ | PROT_WRITE | PROT_EXEC
+};
+
+static int refuse_if_reserved(struct thread *thread, uint64_t start, uint64_t length, int error) {
+    uint64_t reserved_start, reserved_end;
+    if (!layout_find_reserved(start, start + length, &reserved_start, &reserved_end))
+        return 0;
+    draft_warn(thread->recorder, "%s fails with %s on %#lx to %#lx, which reprise has reserved",
+               thread->call.plan.row->name, strerrorname_np(error), reserved_start, reserved_end);
+    return call_skip(thread, -error);
+}
+
+static int enter_range(struct thread *thread) {
+    const uint64_t *arguments = thread->call.made.arguments;
+    return refuse_if_reserved(thread, arguments[0], arguments[1], ENOMEM);
+}
+
+static int enter_mmap(struct thread *thread) {
+    struct call *call = &thread->call;
+    uint64_t *hint = &call->issued.arguments[0], length = call->made.arguments[1];
+    uint64_t flags = call->made.arguments[3];
+    int fd = (int)call->made.arguments[4];
+    if (!(flags & MAP_ANONYMOUS) && call_descriptor(thread, fd).is_file)
+        call->held_fd = procfs_open(thread->task->tid, O_RDONLY, "fd/%d", fd);
+    if (flags & (MAP_FIXED | MAP_FIXED_NOREPLACE))
+        return refuse_if_reserved(thread, *hint, length, flags & MAP_FIXED ? ENOMEM : EEXIST);
+    if (*hint < zone_slot_start(ZONE_SLOTS) && *hint + length > ZONE_START)
+        *hint = 0;
+    else if (!*hint && call->held_fd >= 0 && call->made.arguments[5] == 0 &&
+             (flags & (MAP_TYPE | MAP_32BIT)) == MAP_PRIVATE)
+        *hint = image_stable_address(thread->task->space, call->held_fd, length);
+    return 0;
+}
+
+static bool is_zero_device(const struct thread *thread, int fd) {
+    struct stat status;
+    return procfs_stat_descriptor(thread->task->tid, fd, &status) && S_ISCHR(status.st_mode) &&
+           status.st_rdev == makedev(1, 5);
+}
+
+static int leave_mmap(struct thread *thread) {
+    const struct call *call = &thread->call;
+    if (call_failed(thread))
+        return 0;
+    uint64_t address = call->made.result, length = page_ceiling(call->made.arguments[1]);
+    uint64_t flags = call->made.arguments[3];
+    int fd = (int)call->made.arguments[4];
+    bool shared = (flags & MAP_TYPE) != MAP_PRIVATE;
+    bool of_file = !(flags & MAP_ANONYMOUS) && (call->held_fd >= 0 || !is_zero_device(thread, fd));
+    AUTO_FREE char *name = of_file ? procfs_link(thread->task->tid, fd) : NULL;
+    struct object *object = NULL;
+    if (call->held_fd >= 0)
+        TRY(objects_for_file(thread->recorder, call->held_fd, name,
+                             shared || (procfs_descriptor_flags(thread->task->tid, fd) & O_ACCMODE),
+                             &object));
+    DRAFT(thread->recorder, MAP,
+          .map = {address, length, call->made.arguments[2] & PROTECTIONS,
+                  (shared ? TRACEFMT_MAP_SHARED : 0) |
+                      (flags & MAP_GROWSDOWN ? TRACEFMT_MAP_GROWS_DOWN : 0),
+                  object ? object->id : 0, object ? call->made.arguments[5] : 0});
+    if (of_file && !object) {
+        draft_warn(thread->recorder,
+                   "%s is recorded as it was when mapped; replay diverges if it changes", name);
+        draft_memory(thread, address, length);
+    }
+    return 0;
+}
+
+static int leave_munmap(struct thread *thread) {
+    const uint64_t *arguments = thread->call.made.arguments;
+    if (!call_failed(thread))
+        DRAFT(thread->recorder, UNMAP, .range = {arguments[0], page_ceiling(arguments[1])});
+    return 0;
+}
+
+/* A call that meets a hole fails, but has changed what came before it. */
+static int leave_mprotect(struct thread *thread) {
+    const struct syscall_call *call = &thread->call.made;
+    uint64_t start = call->arguments[0], end = start + page_ceiling(call->arguments[1]);
+    uint64_t mapped_end = space_extent(thread->task->space, start, end, 0);
+    if (mapped_end > start && (call->result == 0 || (call->result == -ENOMEM && mapped_end < end)))
+        DRAFT(thread->recorder, PROTECT,
+              .range = {start, mapped_end - start, (uint32_t)call->arguments[2]});
+    return 0;
+}
+
+static int enter_mremap(struct thread *thread) {
+    const uint64_t *arguments = thread->call.made.arguments;
+    if (arguments[3] & MREMAP_FIXED)
+        TRY(refuse_if_reserved(thread, arguments[4], arguments[2], ENOMEM));
+    return refuse_if_reserved(thread, arguments[0], arguments[1], EFAULT);
+}
+
+static int leave_mremap(struct thread *thread) {
+    const struct syscall_call *call = &thread->call.made;
+    if (!call_failed(thread))
+        DRAFT(thread->recorder, REMAP,
+              .remap = {call->arguments[0], page_ceiling(call->arguments[1]), call->result,
+                        page_ceiling(call->arguments[2]),
+                        call->arguments[3] & MREMAP_DONTUNMAP ? TRACEFMT_REMAP_KEEP_OLD : 0});
+    return 0;
+}
+
+/* What MADV_FREE keeps depends on memory pressure, and a guard needs a recent kernel to replay.
+ * Programs cope with kernels that have neither. */
+static int enter_madvise(struct thread *thread) {
+    int advice = (int)thread->call.made.arguments[2];
+    if (advice == MADV_FREE || advice == ADVICE_GUARD_INSTALL || advice == ADVICE_GUARD_REMOVE)
+        return call_skip(thread, -EINVAL);
+    return enter_range(thread);
+}
+
+static int leave_madvise(struct thread *thread) {
+    static const int replayed[] = {MADV_DONTNEED,  MADV_DONTNEED_LOCKED, MADV_REMOVE,
+                                   MADV_DONTFORK,  MADV_DOFORK,          MADV_WIPEONFORK,
+                                   MADV_KEEPONFORK};
+    const struct syscall_call *call = &thread->call.made;
+    int advice = (int)call->arguments[2];
+    /* A call that meets a hole fails, but has dealt with all that is mapped. */
+    for (size_t i = 0; i < ARRAY_LENGTH(replayed); i++)
+        if (advice == replayed[i] && (call->result == 0 || call->result == -ENOMEM))
+            DRAFT(thread->recorder, ADVISE,
+                  .range = {call->arguments[0], page_ceiling(call->arguments[1]),
+                            advice == MADV_DONTNEED_LOCKED ? MADV_DONTNEED : advice});
+    return 0;
+}
+
+static int leave_brk(struct thread *thread) {
+    uint64_t old = thread->task->space->break_end, new = page_ceiling(thread->call.made.result);
+    if (new > old)
+        DRAFT(thread->recorder, MAP, .map = {old, new - old, PROT_READ | PROT_WRITE});
+    else if (new < old)
+        DRAFT(thread->recorder, UNMAP, .range = {new, old - new});
+    thread->task->space->break_end = new;
+    return 0;
+}
+
+static struct procfs_mapping find_kernel_mapping(const struct thread *thread, uint64_t start) {
+    AUTO_FREE char *text = procfs_read(thread->task->tid, "maps", NULL);
+    struct procfs_mapping mapping;
+    for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
+        if (procfs_parse_mapping(line, &mapping) && mapping.start == start)
+            return (struct procfs_mapping){.end = mapping.end, .protection = mapping.protection};
+    return (struct procfs_mapping){.end = start};
+}
+
+static int leave_shmat(struct thread *thread) {
+    static const uint8_t zeros[PAGE_BYTES];
+    if (call_failed(thread))
+        return 0;
+    uint64_t address = thread->call.made.result;
+    struct procfs_mapping mapping = find_kernel_mapping(thread, address);
+    uint64_t size = mapping.end - address;
+    bool is_new;
+    const struct object *segment =
+        objects_for_segment(thread->recorder, (int)thread->call.made.arguments[0], size, &is_new);
+    DRAFT(thread->recorder, MAP,
+          .map = {address, size, mapping.protection, TRACEFMT_MAP_SHARED, segment->id});
+    uint8_t page[PAGE_BYTES];
+    for (uint64_t offset = 0; is_new && offset < size; offset += sizeof page) {
+        TRY(memory_read_all(thread->task, address + offset, page, sizeof page));
+        if (memcmp(page, zeros, sizeof page) != 0)
+            DRAFT(thread->recorder, OBJECT_WRITE, .change = {segment->id, offset}, .data = page,
+                  .size = sizeof page);
+    }
+    return 0;
+}
+
+static int leave_shmdt(struct thread *thread) {
+    struct space *space = thread->task->space;
+    uint64_t address = thread->call.made.arguments[0];
+    const struct mapping *first = call_failed(thread) ? NULL : space_find(space, address);
+    const struct object *segment = first ? first->object : NULL;
+    for (size_t i = space->mappings.count; segment && i-- > 0;) {
+        struct mapping part = space->mappings.items[i];
+        if (part.object == segment && part.start - address == part.offset)
+            DRAFT(thread->recorder, UNMAP, .range = {part.start, part.end - part.start});
+    }
+    return 0;
+}
+
+const struct hook memory_hooks[SYSCALL_HOOKS] = {
+    [HOOK_MMAP] = {enter_mmap, leave_mmap, .exclusive = true},
+    [HOOK_MUNMAP] = {enter_range, leave_munmap, .exclusive = true},
+    [HOOK_MPROTECT] = {enter_range, leave_mprotect, .exclusive = true},
+    [HOOK_MREMAP] = {enter_mremap, leave_mremap, .exclusive = true},
+    [HOOK_MADVISE] = {enter_madvise, leave_madvise, .exclusive = true},
+    [HOOK_BRK] = {NULL, leave_brk, .exclusive = true},
+    [HOOK_SHMAT] = {NULL, leave_shmat, .exclusive = true},
+    [HOOK_SHMDT] = {NULL, leave_shmdt, .exclusive = true},
+};

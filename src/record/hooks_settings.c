@@ -1,0 +1,160 @@
+/* The calls that change a thread's settings. Those that would get in the way of tracing are only
+ * made to look as if they had worked. */
+#include <asm/prctl.h>
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "record/hooks.h"
+#include "record/image.h"
+#include "record/scratch.h"
+#include "tracee/layout.h"
+#include "tracee/memory.h"
+
+/* Puts a test ahead of the program's filter that lets the calls from our stubs through. */
+static int exempt_stubs(struct thread *thread, uint64_t mode, uint64_t filter_mode) {
+    enum { PC = offsetof(struct seccomp_data, instruction_pointer) };
+    static const struct sock_filter exemption[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, PC + 4),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 0, 0, 4),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, PC),
+        BPF_STMT(BPF_ALU | BPF_AND | BPF_K, -PAGE_BYTES),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, LOW_STUBS, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+        BPF_STMT(BPF_LD | BPF_IMM, 0),
+    };
+    struct task *task = thread->task;
+    if (mode == filter_mode - 1) {
+        draft_warn(thread->recorder, "strict seccomp fails with EINVAL: it leaves reprise no way "
+                                     "to manage the program");
+        return call_skip(thread, -EINVAL);
+    }
+    struct sock_fprog program;
+    uint64_t *argument = &thread->call.issued.arguments[2];
+    if (mode != filter_mode || memory_read_all(task, *argument, &program, sizeof program) < 0 ||
+        program.len == 0 || program.len > BPF_MAXINSNS)
+        return 0;
+    size_t size = program.len * sizeof *program.filter;
+    AUTO_FREE void *filter = alloc_zeroed(size);
+    if (memory_read_all(task, (uintptr_t)program.filter, filter, size) < 0)
+        return 0;
+    if (!(*argument = scratch_claim(thread, sizeof program + sizeof exemption + size)))
+        return call_skip(thread, -ENOMEM);
+    program.len += ARRAY_LENGTH(exemption);
+    program.filter = (void *)(*argument + sizeof program);
+    TRY(memory_write(task, *argument, &program, sizeof program));
+    TRY(memory_write(task, *argument + sizeof program, exemption, sizeof exemption));
+    return memory_write(task, *argument + sizeof program + sizeof exemption, filter, size);
+}
+
+static int enter_seccomp(struct thread *thread) {
+    return exempt_stubs(thread, (uint32_t)thread->call.made.arguments[0], SECCOMP_SET_MODE_FILTER);
+}
+
+/* An undumpable process would hide its memory from an unprivileged supervisor. */
+static int set_dumpable(struct thread *thread, uint64_t dumpable) {
+    if (dumpable > 1)
+        return call_skip(thread, -EINVAL);
+    vec_each (other, &thread->recorder->threads)
+        if ((*other)->task->space == thread->task->space)
+            (*other)->undumpable = !dumpable;
+    return dumpable ? 0 : call_skip(thread, 0);
+}
+
+static int enter_prctl(struct thread *thread) {
+    const uint64_t *arguments = thread->call.made.arguments;
+    switch ((int)arguments[0]) {
+    case PR_SET_DUMPABLE:
+        return set_dumpable(thread, arguments[1]);
+    case PR_GET_DUMPABLE:
+        return thread->undumpable ? call_skip(thread, 0) : 0;
+    case PR_SET_SECCOMP:
+        return exempt_stubs(thread, arguments[1], SECCOMP_MODE_FILTER);
+    case PR_SET_TSC:
+        if (arguments[1] == PR_TSC_SIGSEGV)
+            draft_warn(thread->recorder, "PR_SET_TSC fails with EINVAL: reprise handles rdtsc");
+        return call_skip(thread, arguments[1] == PR_TSC_ENABLE ? 0 : -EINVAL);
+    default:
+        return 0;
+    }
+}
+
+static int leave_prctl(struct thread *thread) {
+    const uint64_t *arguments = thread->call.made.arguments;
+    if ((int)arguments[0] != PR_GET_TSC || call_failed(thread))
+        return 0;
+    return memory_write(thread->task, arguments[1], &(int){PR_TSC_ENABLE}, sizeof(int));
+}
+
+/* As on a CPU that cannot trap cpuid. */
+static int enter_arch_prctl(struct thread *thread) {
+    int operation = (int)thread->call.made.arguments[0];
+    if (operation == ARCH_GET_CPUID)
+        return call_skip(thread, 1);
+    return operation == ARCH_SET_CPUID ? call_skip(thread, -ENODEV) : 0;
+}
+
+static int leave_arch_prctl(struct thread *thread) {
+    struct task *task = thread->task;
+    task->registers.fs_base = task->kernel.fs_base;
+    task->registers.gs_base = task->kernel.gs_base;
+    draft_registers(thread);
+    return 0;
+}
+
+static int leave_set_limit(struct thread *thread) {
+    const struct syscall_call *call = &thread->call.made;
+    const uint64_t *arguments = call->arguments + (call->number == SYS_prlimit64);
+    if (call->result == 0 && (int)arguments[0] == RLIMIT_STACK && arguments[1])
+        image_record_stack_limit(thread);
+    return 0;
+}
+
+/* All threads really share one CPU with the supervisor. */
+static struct thread *affinity_owner(struct thread *thread) {
+    pid_t id = (pid_t)thread->call.made.arguments[0];
+    return id ? recorder_find_thread(thread->recorder, id) : thread;
+}
+
+static size_t mask_bytes(uint64_t size) {
+    return size < sizeof(cpu_set_t) ? size : sizeof(cpu_set_t);
+}
+
+static int leave_get_affinity(struct thread *thread) {
+    const struct thread *owner = affinity_owner(thread);
+    if (!owner || call_failed(thread))
+        return 0;
+    return memory_write(thread->task, thread->call.made.arguments[2], &owner->affinity,
+                        mask_bytes(thread->call.made.result));
+}
+
+static int enter_set_affinity(struct thread *thread) {
+    const uint64_t *arguments = thread->call.made.arguments;
+    struct thread *owner = affinity_owner(thread);
+    if (!owner)
+        return 0;
+    cpu_set_t wanted = {0};
+    if (memory_read_all(thread->task, arguments[2], &wanted, mask_bytes((uint32_t)arguments[1])) <
+        0)
+        return call_skip(thread, -EFAULT);
+    CPU_AND(&wanted, &wanted, &thread->recorder->allowed_cpus);
+    if (CPU_COUNT(&wanted) == 0)
+        return call_skip(thread, -EINVAL);
+    owner->affinity = wanted;
+    return call_skip(thread, 0);
+}
+
+const struct hook setting_hooks[SYSCALL_HOOKS] = {
+    [HOOK_PRCTL] = {.enter = enter_prctl, .leave = leave_prctl},
+    [HOOK_ARCH_PRCTL] = {.enter = enter_arch_prctl, .leave = leave_arch_prctl},
+    [HOOK_SECCOMP] = {.enter = enter_seccomp},
+    [HOOK_SET_LIMIT] = {.leave = leave_set_limit},
+    [HOOK_GET_AFFINITY] = {.leave = leave_get_affinity},
+    [HOOK_SET_AFFINITY] = {.enter = enter_set_affinity},
+};

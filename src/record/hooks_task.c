@@ -1,0 +1,110 @@
+/* The calls that make, replace and end threads, or that change their registers. */
+#include <errno.h>
+#include <sys/syscall.h>
+
+#include "base/error.h"
+#include "record/hooks.h"
+#include "record/image.h"
+
+enum { CLONE_FLAGS, CLONE_STACK, CLONE_PARENT_WORD, CLONE_CHILD_WORD };
+
+static uint64_t clone_flags(const struct syscall_call *call) {
+    if (call->number == SYS_clone)
+        return call->arguments[CLONE_FLAGS];
+    return call->number == SYS_vfork ? CLONE_VM | CLONE_VFORK : 0;
+}
+
+static int enter_clone(struct thread *thread) {
+    if (thread->call.made.number == SYS_clone)
+        thread->call.issued.arguments[CLONE_FLAGS] &= ~(uint64_t)CLONE_UNTRACED;
+    return 0;
+}
+
+/* The kernel started the child with the registers that the call was issued with. */
+static void take_child_registers(struct task *child, const struct task *parent) {
+    child->registers = parent->registers;
+    child->registers.general[RAX] = 0;
+    child->registers.general[RSP] = child->kernel.rsp;
+    child->registers.fs_base = child->kernel.fs_base;
+}
+
+int hook_spawned(struct thread *parent) {
+    struct recorder *recorder = parent->recorder;
+    const uint64_t *arguments = parent->call.made.arguments;
+    uint64_t flags = clone_flags(&parent->call.made);
+    struct task *task = NULL;
+    int status = tracer_await_child(parent->task, &task);
+    /* A child that was killed at birth is recorded all the same: its parent has seen it. */
+    if (!task || (status < 0 && status != -ESRCH))
+        return status;
+    struct thread *child = recorder_add_thread(recorder, task, parent);
+    task->space = space_inherit(parent->task->space, flags & CLONE_VM);
+    child->descriptors = descriptors_inherit(parent->descriptors, flags & CLONE_FILES);
+    if (flags & CLONE_THREAD)
+        child->process = parent->process;
+    if (flags & CLONE_CHILD_CLEARTID)
+        child->clear_tid_address = arguments[CLONE_CHILD_WORD];
+    take_child_registers(task, parent->task);
+    DRAFT(recorder, SPAWN,
+          .spawn = {child->id, child->process, flags & CLONE_VM ? TRACEFMT_SPAWN_SHARES_MEMORY : 0},
+          .data = &task->registers, .size = sizeof task->registers);
+    if (flags & (CLONE_PARENT_SETTID | CLONE_PIDFD))
+        draft_memory(parent, arguments[CLONE_PARENT_WORD], sizeof(int));
+    if (flags & CLONE_CHILD_SETTID)
+        draft_memory(child, arguments[CLONE_CHILD_WORD], sizeof(int));
+    parent->call.may_block = flags & CLONE_VFORK;
+    parent->call.exclusive = !parent->call.may_block;
+    status = engine_add_task(recorder->engine, task, parent->task);
+    return status == -ESRCH ? 0 : status;
+}
+
+static int enter_exec(struct thread *thread) {
+    thread->call.may_block = thread->task->space->users > 1;
+    return 0;
+}
+
+static int leave_exec(struct thread *thread) {
+    if (call_failed(thread))
+        return 0;
+    descriptors_unshare(&thread->descriptors);
+    descriptors_follow_exec(thread->descriptors, thread->task->tid);
+    thread->clear_tid_address = 0;
+    thread->undumpable = false;
+    size_t effects_before = thread->recorder->draft.effects.count;
+    int status = image_record(thread);
+    if (thread->recorder->draft.effects.count > effects_before)
+        thread->id = thread->task->tid;
+    return status;
+}
+
+static int leave_set_tid_address(struct thread *thread) {
+    thread->clear_tid_address = thread->call.made.arguments[0];
+    return 0;
+}
+
+static int leave_sigreturn(struct thread *thread) {
+    registers_from_kernel(&thread->task->registers, &thread->task->kernel);
+    thread->call.interrupted = false; /* What looks like a result is the program's old rax. */
+    draft_registers(thread);
+    return draft_vector_state(thread);
+}
+
+static int enter_yield(struct thread *thread) {
+    thread->recorder->slice_given_up = true;
+    return tracer_poll(&thread->recorder->tracer);
+}
+
+static int enter_ptrace(struct thread *thread) {
+    draft_warn(thread->recorder, "the program uses ptrace, which fails with EPERM because reprise "
+                                 "is tracing it already");
+    return call_skip(thread, -EPERM);
+}
+
+const struct hook task_hooks[SYSCALL_HOOKS] = {
+    [HOOK_CLONE] = {enter_clone, NULL, .exclusive = true},
+    [HOOK_EXEC] = {enter_exec, leave_exec, .exclusive = false},
+    [HOOK_SET_TID_ADDRESS] = {NULL, leave_set_tid_address, .exclusive = false},
+    [HOOK_SIGRETURN] = {NULL, leave_sigreturn, .exclusive = true},
+    [HOOK_YIELD] = {enter_yield, NULL, .exclusive = false},
+    [HOOK_PTRACE] = {enter_ptrace, NULL, .exclusive = false},
+};

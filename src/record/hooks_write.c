@@ -1,0 +1,212 @@
+/* The calls that send bytes somewhere. Replay needs them only if they go to the recording's own
+ * output, to a mapped file, or into a recorded process's memory. */
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/falloc.h>
+#include <poll.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "record/hooks.h"
+#include "record/objects.h"
+#include "record/scratch.h"
+#include "syscall/sources.h"
+#include "tracee/memory.h"
+#include "tracee/procfs.h"
+
+enum { NONE = -1 };
+
+/* Which arguments hold the descriptors and the offsets. A transfer's offsets are behind pointers.
+ */
+struct shape {
+    uint64_t number;
+    int8_t out, out_offset, in, in_offset, length;
+};
+
+static struct shape shape_of(const struct thread *thread) {
+    static const struct shape shapes[] = {
+        {SYS_pwrite64, 0, 3, NONE, NONE, NONE},
+        {SYS_pwritev, 0, 3, NONE, NONE, NONE},
+        {SYS_pwritev2, 0, 3, NONE, NONE, NONE},
+        {SYS_sendfile, 0, NONE, 1, 2, 3},
+        {SYS_splice, 2, 3, 0, 1, 4},
+        {SYS_copy_file_range, 2, 3, 0, 1, 4},
+        {SYS_tee, 1, NONE, 0, NONE, 2},
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(shapes); i++)
+        if (shapes[i].number == thread->call.made.number)
+            return shapes[i];
+    return (struct shape){0, 0, NONE, NONE, NONE, NONE};
+}
+
+static struct descriptor destination(struct thread *thread) {
+    return call_descriptor(thread, thread->call.made.arguments[shape_of(thread).out]);
+}
+
+/* Output must be in the trace in the order in which it came out. */
+static int enter_write(struct thread *thread) {
+    struct descriptor out = destination(thread);
+    thread->call.exclusive = out.stream || out.memory_of || objects_include(thread->recorder, &out);
+    return 0;
+}
+
+/* Where in the file at argument `fd` the finished call began. */
+static uint64_t start_offset(struct thread *thread, int fd, int offset) {
+    const struct syscall_call *call = &thread->call.made;
+    uint64_t given = offset == NONE ? 0 : call->arguments[offset], end;
+    bool is_transfer = shape_of(thread).in != NONE;
+    if (!is_transfer && offset != NONE && given != (uint64_t)-1)
+        return given;
+    if (!is_transfer || !given || memory_read_all(thread->task, given, &end, sizeof end) < 0)
+        end = procfs_position(thread->task->tid, (int)call->arguments[fd]);
+    return end - call->result;
+}
+
+static void follow_file_write(struct thread *thread) {
+    struct shape shape = shape_of(thread);
+    struct descriptor out = destination(thread);
+    int fd = (int)thread->call.made.arguments[shape.out];
+    uint64_t length = thread->call.made.result;
+    struct thread *owner = recorder_find_thread(thread->recorder, out.memory_of);
+    if (!owner && !objects_include(thread->recorder, &out))
+        return;
+    uint64_t offset = start_offset(thread, shape.out, shape.out_offset);
+    struct stat file;
+    if (owner) {
+        draft_memory(owner, offset, length);
+        return;
+    }
+    /* O_APPEND overrides the offset of a pwrite. */
+    if ((procfs_descriptor_flags(thread->task->tid, fd) & O_APPEND) &&
+        procfs_stat_descriptor(thread->task->tid, fd, &file))
+        offset = file.st_size - length;
+    objects_follow_write(thread, fd, offset, length);
+}
+
+static void draft_output(void *context, uint64_t address, uint64_t length) {
+    struct thread *thread = context;
+    AUTO_FREE void *bytes = alloc_checked(malloc(length));
+    length = memory_read(thread->task, address, bytes, length);
+    DRAFT(thread->recorder, OUTPUT,
+          .output = {destination(thread).stream, address, length, XXH3_64bits(bytes, length)});
+}
+
+static int leave_write(struct thread *thread) {
+    struct syscall_memory memory = call_memory(thread);
+    if (thread->call.made.result <= 0 || !thread->call.exclusive)
+        return 0;
+    if (destination(thread).stream)
+        syscall_sources(&thread->call.made, &memory, draft_output, thread);
+    follow_file_write(thread);
+    return 0;
+}
+
+/* Has the kernel wait for data in the pipe instead, and the program make its call again. */
+static int wait_for_pipe(struct thread *thread, int fd) {
+    struct pollfd wanted = {.fd = fd, .events = POLLIN};
+    uint64_t address = scratch_claim(thread, sizeof wanted);
+    if (!address)
+        return call_skip(thread, -ENOMEM);
+    thread->call.issued = (struct syscall_call){SYS_ppoll, {address, 1}, 0};
+    thread->call.exclusive = false;
+    return memory_write(thread->task, address, &wanted, sizeof wanted);
+}
+
+/* What is about to leave a pipe is gone afterwards, so copy it to a pipe of ours first. */
+static int copy_pipe(struct thread *thread, struct shape shape) {
+    struct call *call = &thread->call;
+    int fd = (int)call->made.arguments[shape.in], ends[2];
+    AUTO_CLOSE int source = procfs_open(thread->task->tid, O_RDONLY | O_NONBLOCK, "fd/%d", fd);
+    if (source < 0 || fcntl(source, F_GETPIPE_SZ) < 0 || pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0)
+        return call_skip(thread, -EINVAL); /* Programs fall back on read and write. */
+    AUTO_CLOSE int sink = ends[1];
+    call->held_fd = ends[0];
+    ssize_t copied = tee(source, sink, call->made.arguments[shape.length], SPLICE_F_NONBLOCK);
+    if (copied >= 0) {
+        call->issued.arguments[shape.length] = copied;
+        return 0;
+    }
+    bool refuses_to_wait = (procfs_descriptor_flags(thread->task->tid, fd) & O_NONBLOCK) ||
+                           (call->made.arguments[shape.length + 1] & SPLICE_F_NONBLOCK);
+    return refuses_to_wait ? call_skip(thread, -EAGAIN) : wait_for_pipe(thread, fd);
+}
+
+static int enter_transfer(struct thread *thread) {
+    struct call *call = &thread->call;
+    struct shape shape = shape_of(thread);
+    int fd = (int)call->made.arguments[shape.in];
+    struct descriptor in = call_descriptor(thread, fd);
+    TRY(enter_write(thread));
+    if (!destination(thread).stream) {
+        call->exclusive &= in.never_blocks;
+        return 0;
+    }
+    if (!in.classified)
+        return 0;
+    if (!in.is_file)
+        return call->made.number == SYS_splice || call->made.number == SYS_tee
+                   ? copy_pipe(thread, shape)
+                   : call_skip(thread, -EINVAL);
+    call->held_fd = procfs_open(thread->task->tid, O_RDONLY, "fd/%d", fd);
+    return call->held_fd < 0 ? call_skip(thread, -EINVAL) : 0;
+}
+
+static int leave_transfer(struct thread *thread) {
+    struct call *call = &thread->call;
+    struct shape shape = shape_of(thread);
+    if (call->issued.number == SYS_ppoll) {
+        call->made.result = call_failed(thread) ? -SYSCALL_ERESTARTSYS : -SYSCALL_ERESTARTNOINTR;
+        thread->task->registers.general[RAX] = call->made.result;
+        call->interrupted = true;
+    }
+    if (call->made.result <= 0)
+        return 0;
+    if (call->held_fd >= 0) {
+        size_t length = call->made.result;
+        AUTO_FREE void *bytes = alloc_zeroed(length);
+        lseek(call->held_fd, (off_t)start_offset(thread, shape.in, shape.in_offset), SEEK_SET);
+        ssize_t got = read(call->held_fd, bytes, length);
+        DRAFT(thread->recorder, OUTPUT_DATA, .output = {destination(thread).stream}, .data = bytes,
+              .size = got > 0 ? got : 0);
+    }
+    follow_file_write(thread);
+    return 0;
+}
+
+static int leave_resize(struct thread *thread) {
+    const struct syscall_call *call = &thread->call.made;
+    if (call_failed(thread))
+        return 0;
+    uint64_t mode = call->number == SYS_fallocate ? call->arguments[1] : 0;
+    bool shifts = mode & (FALLOC_FL_COLLAPSE_RANGE | FALLOC_FL_INSERT_RANGE);
+    if (shifts || (mode & (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE)))
+        objects_follow_write(thread, (int)call->arguments[0], call->arguments[2],
+                             shifts ? INT64_MAX : call->arguments[3]);
+    objects_follow_sizes(thread->recorder);
+    return 0;
+}
+
+static int leave_write_process(struct thread *thread) {
+    const struct syscall_call *call = &thread->call.made;
+    struct thread *owner = recorder_find_thread(thread->recorder, (pid_t)call->arguments[0]);
+    struct iovec piece;
+    uint64_t left = owner && call->result > 0 ? call->result : 0;
+    for (uint64_t at = call->arguments[3]; left > 0; at += sizeof piece, left -= piece.iov_len) {
+        TRY(memory_read_all(thread->task, at, &piece, sizeof piece));
+        if (piece.iov_len > left)
+            piece.iov_len = left;
+        draft_memory(owner, (uintptr_t)piece.iov_base, piece.iov_len);
+    }
+    return 0;
+}
+
+const struct hook write_hooks[SYSCALL_HOOKS] = {
+    [HOOK_WRITE] = {.enter = enter_write, .leave = leave_write},
+    [HOOK_TRANSFER] = {.enter = enter_transfer, .leave = leave_transfer},
+    [HOOK_RESIZE] = {.leave = leave_resize, .exclusive = true},
+    [HOOK_WRITE_PROCESS] = {.leave = leave_write_process, .exclusive = true},
+};

@@ -1,0 +1,195 @@
+#include "record/objects.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "record/hooks.h"
+#include "tracee/procfs.h"
+
+/* Snapshots that are out of view are kept for the next process, up to this many objects in all. */
+enum { MOST_KEPT = 256 };
+#define SEGMENT_DEVICE ((dev_t)-1)
+
+struct file_object {
+    struct object object;
+    dev_t device;
+    ino_t inode;
+    struct timespec changed;
+    bool outdated; /* The snapshot no longer matches the file. */
+    int fd;        /* For a mutable file, else -1. */
+};
+
+static void free_object(struct file_object *file) {
+    release_descriptor(&file->fd);
+    free(file->object.name);
+    free(file);
+}
+
+/* Nobody follows a mutable file that is out of view, so its next mapping needs a new snapshot. */
+static void drop_unused(struct recorder *recorder) {
+    for (size_t i = 0; i < recorder->objects.count;) {
+        struct file_object *file = recorder->objects.items[i];
+        if (file->object.views ||
+            !(file->object.is_mutable || file->outdated || recorder->objects.count > MOST_KEPT)) {
+            i++;
+            continue;
+        }
+        DRAFT(recorder, OBJECT_DROP, .change = {file->object.id});
+        vec_remove(&recorder->objects, i, 1);
+        free_object(file);
+    }
+}
+
+static struct file_object *find_file(const struct recorder *recorder, dev_t device, ino_t inode,
+                                     bool is_mutable) {
+    vec_each (file, &recorder->objects)
+        if ((*file)->inode == inode && (*file)->device == device && !(*file)->outdated &&
+            (*file)->object.is_mutable == is_mutable)
+            return *file;
+    return NULL;
+}
+
+static struct object *declare(struct recorder *recorder, struct file_object file,
+                              const char *name) {
+    struct object *object = &file.object;
+    object->id = ++recorder->last_object_id;
+    object->name = alloc_printf("%s", name);
+    DRAFT(recorder, OBJECT,
+          .object = {object->id, object->size, object->is_mutable ? TRACEFMT_OBJECT_MUTABLE : 0,
+                     object->content},
+          .data = name, .size = strlen(name));
+    struct file_object *kept = alloc_copy(&file, sizeof file);
+    vec_push(&recorder->objects, kept);
+    return &kept->object;
+}
+
+int objects_for_file(struct recorder *recorder, int fd, const char *name, bool is_mutable,
+                     struct object **object) {
+    struct stat status;
+    if (fstat(fd, &status) != 0)
+        return error_from_errno("cannot examine %s", name);
+    drop_unused(recorder);
+    objects_follow_sizes(recorder);
+    struct file_object *known = find_file(recorder, status.st_dev, status.st_ino, true);
+    if (!known && !is_mutable && (known = find_file(recorder, status.st_dev, status.st_ino, false)))
+        known->outdated = memcmp(&known->changed, &status.st_ctim, sizeof known->changed) != 0 ||
+                          known->object.size != (uint64_t)status.st_size;
+    if (known && !known->outdated) {
+        *object = &known->object;
+        return 0;
+    }
+    struct file_object file = {
+        .object = {.size = status.st_size, .is_mutable = is_mutable},
+        .device = status.st_dev,
+        .inode = status.st_ino,
+        .changed = status.st_ctim,
+    };
+    struct tracefmt_error error;
+    if (tracefmt_writer_add_file(recorder->writer, fd, status.st_size, &file.object.content,
+                                 &error) < 0)
+        return error_set(error.code, "cannot put %s in the trace: %s", name, error.message);
+    file.fd = is_mutable ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1;
+    *object = declare(recorder, file, name);
+    return 0;
+}
+
+struct object *objects_for_segment(struct recorder *recorder, int id, uint64_t size, bool *is_new) {
+    drop_unused(recorder);
+    struct file_object *known = find_file(recorder, SEGMENT_DEVICE, id, true);
+    *is_new = !known;
+    struct file_object segment = {
+        .object = {.size = size, .is_mutable = true},
+        .device = SEGMENT_DEVICE,
+        .inode = id,
+        .fd = -1,
+    };
+    return known ? &known->object : declare(recorder, segment, "[System V segment]");
+}
+
+struct object *objects_find(const struct recorder *recorder, uint64_t id) {
+    vec_each (file, &recorder->objects)
+        if ((*file)->object.id == id)
+            return &(*file)->object;
+    return NULL;
+}
+
+static bool is_same_file(const struct file_object *file, const struct descriptor *descriptor) {
+    return file->inode == descriptor->inode && file->device == descriptor->device;
+}
+
+bool objects_include(const struct recorder *recorder, const struct descriptor *file) {
+    vec_each (known, &recorder->objects)
+        if (is_same_file(*known, file))
+            return true;
+    return false;
+}
+
+static void copy_from_file(struct recorder *recorder, const struct file_object *file,
+                           uint64_t offset, uint64_t end) {
+    enum { CHUNK = 1 << 16 };
+    uint8_t bytes[CHUNK];
+    for (ssize_t got; offset < end; offset += got) {
+        got = pread(file->fd, bytes, end - offset < CHUNK ? end - offset : CHUNK, (off_t)offset);
+        if (got <= 0)
+            return;
+        DRAFT(recorder, OBJECT_WRITE, .change = {file->object.id, offset}, .data = bytes,
+              .size = got);
+    }
+}
+
+/* A private view shows a change to its file, in the pages that it has not written itself. */
+static void copy_from_views(struct recorder *recorder, const struct object *object, uint64_t offset,
+                            uint64_t end) {
+    struct map seen = {0};
+    vec_each (thread, &recorder->threads) {
+        struct space *space = (*thread)->task->space;
+        if ((*thread)->state >= THREAD_DYING || map_get(&seen, (uintptr_t)space))
+            continue;
+        map_put(&seen, (uintptr_t)space, true);
+        vec_each (view, &space->mappings) {
+            uint64_t view_end = view->offset + (view->end - view->start);
+            uint64_t from = offset > view->offset ? offset : view->offset;
+            uint64_t to = end < view_end ? end : view_end;
+            if (view->object == object && from < to)
+                draft_memory(*thread, view->start + (from - view->offset), to - from);
+        }
+    }
+    map_free(&seen);
+}
+
+void objects_follow_write(struct thread *thread, int fd, uint64_t offset, uint64_t length) {
+    struct recorder *recorder = thread->recorder;
+    struct descriptor descriptor = call_descriptor(thread, fd);
+    objects_follow_sizes(recorder);
+    vec_each (file, &recorder->objects) {
+        if (!is_same_file(*file, &descriptor))
+            continue;
+        (*file)->outdated = !(*file)->object.is_mutable;
+        if ((*file)->object.views && (*file)->object.is_mutable)
+            copy_from_file(recorder, *file, offset, offset + length);
+        else if ((*file)->object.views)
+            copy_from_views(recorder, &(*file)->object, offset, offset + length);
+    }
+}
+
+void objects_follow_sizes(struct recorder *recorder) {
+    struct stat status;
+    vec_each (file, &recorder->objects) {
+        struct object *object = &(*file)->object;
+        if ((*file)->fd < 0 || !object->views || fstat((*file)->fd, &status) != 0 ||
+            (uint64_t)status.st_size == object->size)
+            continue;
+        object->size = status.st_size;
+        DRAFT(recorder, OBJECT_RESIZE, .change = {object->id, object->size});
+    }
+}
+
+void objects_free(struct recorder *recorder) {
+    vec_each (file, &recorder->objects)
+        free_object(*file);
+    vec_free(&recorder->objects);
+}

@@ -1,0 +1,102 @@
+/* recorder.h: the state that the parts of the recorder share.
+ *
+ * One thread at a time runs the program's code; any number may be asleep in system calls. Before
+ * another thread runs, all that the last one did is in the trace. So replay needs only their order.
+ */
+#pragma once
+
+#include <sched.h>
+
+#include "engine/engine.h"
+#include "record/record.h"
+#include "syscall/plan.h"
+#include "tracee/descriptors.h"
+#include "tracee/space.h"
+#include "tracee/tracer.h"
+
+enum thread_state {
+    THREAD_READY,
+    THREAD_IN_CALL,
+    THREAD_STOPPED, /* By job control. */
+    THREAD_DYING,
+    THREAD_LEFT_EARLY, /* A leader that has exited alone. Its process's status is yet to come. */
+    THREAD_ENDED,      /* Its exit is in the trace, and it waits to be reaped. */
+};
+
+/* The system call that a thread is in, or was last in. */
+struct call {
+    struct syscall_call made;   /* As the program made it. */
+    struct syscall_call issued; /* As the kernel gets it. */
+    struct syscall_plan plan;
+    uint64_t shown_number; /* For the trace: restart_syscall's, while that resumes `made`. */
+    bool skipped;          /* The kernel never sees it; `made.result` is set. */
+    bool may_block;
+    bool exclusive;    /* No other thread may run until it returns. */
+    bool entry_logged; /* So its return is an event of its own. */
+    bool interrupted;  /* It returned for a signal, and may yet be made again. */
+    bool spurious;     /* Only an ignored signal, which tracing makes visible, interrupted it. */
+    bool resumable;    /* The program is about to call restart_syscall for it. */
+    struct range scratch;
+    bool relocated; /* Its buffers are in `scratch`. */
+    int held_fd;    /* A descriptor of ours that a hook keeps until the call returns, or -1. */
+};
+
+struct thread {
+    struct recorder *recorder;
+    struct task *task;
+    pid_t id, process; /* As in the trace. */
+    enum thread_state state;
+    struct descriptors *descriptors;
+    struct call call;
+    uint64_t logged_ticks;
+    bool adrift;    /* It has run since its last event. */
+    siginfo_t held; /* Without ticks, a signal that waits for the next system call. */
+    /* What the kernel knows of it but will not tell, and what we only pretend to have set. */
+    uint64_t clear_tid_address;
+    cpu_set_t affinity;
+    bool undumpable;
+};
+
+/* The event being put together. */
+struct draft {
+    struct thread *thread; /* NULL if there is none. */
+    struct tracefmt_event event;
+    struct tracefmt_registers registers;
+    VEC(struct tracefmt_effect) effects;
+    VEC(uint8_t) data; /* The effects', one after another. */
+};
+
+struct recorder {
+    const struct record_options *options;
+    struct record_outcome *outcome;
+    struct tracer tracer;
+    struct engine *engine;
+    struct tracefmt_writer *writer;
+    struct draft draft;
+    uint64_t start_ns; /* Monotonic. */
+    pid_t first_process;
+    cpu_set_t allowed_cpus;
+
+    VEC(struct thread *) threads;
+    struct thread *current;
+    size_t next_turn;
+    unsigned slice_start, run_start, last_flush, last_chores; /* In the tracer's periods. */
+    bool slice_given_up;
+    unsigned short random_state[3];
+
+    VEC(struct file_object *) objects;
+    uint64_t last_object_id;
+    struct map warnings_given;
+};
+
+static inline bool recorder_has_ticks(const struct recorder *recorder) {
+    return recorder->options->setup.tick_kind != TRACEFMT_TICKS_NONE;
+}
+
+/* Returns NULL unless `id` is a living thread of the recording. */
+struct thread *recorder_find_thread(const struct recorder *recorder, pid_t id);
+
+/* Inherits from `parent` unless it is NULL. The caller gives it a space and descriptors. */
+struct thread *recorder_add_thread(struct recorder *recorder, struct task *task,
+                                   const struct thread *parent);
+void recorder_remove_thread(struct thread *thread);

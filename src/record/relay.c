@@ -1,0 +1,85 @@
+#include "record/relay.h"
+
+#include <sys/wait.h>
+
+#include "base/alloc.h"
+#include "tracee/procfs.h"
+#include "tracee/shield.h"
+
+/* Long enough for the program's own copy of a signal to turn up. */
+enum { GRACE_PERIODS = 4 };
+
+static const int relayed[] = {SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGTSTP, SIGUSR1, SIGUSR2};
+static const int ignored[] = {SIGTTIN, SIGTTOU, SIGPIPE, SIGXFSZ};
+
+static volatile sig_atomic_t senders[NSIG], waited[NSIG];
+static unsigned received_at[NSIG]; /* The period after the one in which the program got it. */
+
+static void note_signal(int signal, siginfo_t *info, void *context) {
+    (void)context;
+    /* The terminal signals the whole foreground group, except for a hangup. */
+    if (info->si_code == SI_KERNEL && signal != SIGHUP)
+        return;
+    senders[signal] = info->si_pid;
+    waited[signal] = 1;
+}
+
+void relay_start(void) {
+    struct sigaction action = {.sa_sigaction = note_signal, .sa_flags = SA_SIGINFO | SA_RESTART};
+    for (size_t i = 0; i < ARRAY_LENGTH(relayed); i++)
+        sigaction(relayed[i], &action, NULL);
+    for (size_t i = 0; i < ARRAY_LENGTH(ignored); i++)
+        signal(ignored[i], SIG_IGN);
+}
+
+void relay_note_received(int signal) {
+    received_at[signal] = tracer_periods() + 1;
+}
+
+static bool program_has_it(const struct recorder *recorder, int signal, unsigned since) {
+    AUTO_FREE char *status = procfs_read(recorder->first_process, "status", NULL);
+    return received_at[signal] > since || recorder_find_thread(recorder, senders[signal]) ||
+           (procfs_field(status, "ShdPnd:", 16) & signal_bit(signal));
+}
+
+/* Once the first process is gone, those that it left behind are the program. */
+static void send_to_program(const struct recorder *recorder, int signal) {
+    bool first_lives = map_get(&recorder->tracer.tasks, recorder->first_process);
+    vec_each (thread, &recorder->threads) {
+        pid_t id = (*thread)->id;
+        if (first_lives ? id == recorder->first_process : id == (*thread)->process)
+            kill(id, signal);
+    }
+}
+
+void relay_forward(const struct recorder *recorder) {
+    static unsigned noticed_at[NSIG];
+    for (size_t i = 0; i < ARRAY_LENGTH(relayed); i++) {
+        int signal = relayed[i];
+        if (waited[signal] == 1)
+            noticed_at[signal] = tracer_periods();
+        if (!waited[signal] || ++waited[signal] <= GRACE_PERIODS)
+            continue;
+        waited[signal] = 0;
+        unsigned since =
+            noticed_at[signal] > GRACE_PERIODS ? noticed_at[signal] - GRACE_PERIODS : 0;
+        if (!program_has_it(recorder, signal, since))
+            send_to_program(recorder, signal);
+    }
+}
+
+void relay_follow_stop(const struct recorder *recorder) {
+    static bool followed;
+    const struct thread *first = recorder_find_thread(recorder, recorder->first_process);
+    bool stopped =
+        first && first->state == THREAD_STOPPED && WSTOPSIG(first->task->status) != SIGSTOP;
+    if (stopped && !followed) {
+        int signal_number = WSTOPSIG(first->task->status);
+        struct sigaction ours;
+        sigaction(signal_number, &(struct sigaction){.sa_handler = SIG_DFL}, &ours);
+        raise(signal_number);
+        sigaction(signal_number, &ours, NULL);
+        kill(recorder->first_process, SIGCONT); /* In case only reprise was continued. */
+    }
+    followed = stopped;
+}

@@ -1,0 +1,18 @@
+/* relay.h: the signals that are sent to reprise itself while it records.
+ * They are meant for the program, so reprise outlives them, and passes on those that the program
+ * did not get by itself as a member of the same process group. */
+#pragma once
+
+#include "record/recorder.h"
+
+/* Call it after the fork, so that the program inherits none of this. */
+void relay_start(void);
+
+void relay_note_received(int signal);
+
+/* Call it once a period. */
+void relay_forward(const struct recorder *recorder);
+
+/* Call it when no thread can run. If the terminal has stopped the program, reprise stops too, so
+ * that the shell sees its job stop. */
+void relay_follow_stop(const struct recorder *recorder);

@@ -1,0 +1,270 @@
+#include "record/signals.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <ucontext.h>
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "record/draft.h"
+#include "record/exits.h"
+#include "record/position.h"
+#include "record/relay.h"
+#include "tracee/inject.h"
+#include "tracee/layout.h"
+#include "tracee/memory.h"
+#include "tracee/procfs.h"
+#include "tracee/shield.h"
+#include "unwind/crash.h"
+
+enum { SIGNAL_IGNORED = -1, SIGNAL_BLOCKED = -2 }; /* Beside the tracefmt_dispositions. */
+
+#define STOP_SIGNALS                                                                               \
+    (signal_bit(SIGSTOP) | signal_bit(SIGTSTP) | signal_bit(SIGTTIN) | signal_bit(SIGTTOU))
+#define HARMLESS_SIGNALS                                                                           \
+    (signal_bit(SIGCHLD) | signal_bit(SIGCONT) | signal_bit(SIGURG) | signal_bit(SIGWINCH))
+
+/* The first process of a pid namespace ignores what it has no handler for. */
+static bool is_namespace_init(const char *status) {
+    const char *line = status ? strstr(status, "\nNStgid:") : NULL;
+    return line && strncmp(strchrnul(line + 1, '\n') - 2, "\t1", 2) == 0;
+}
+
+static int disposition_of(const struct thread *thread, const siginfo_t *info) {
+    if (engine_owns_signal(thread->recorder->engine, thread->task, info))
+        return SIGNAL_IGNORED;
+    relay_note_received(info->si_signo);
+    AUTO_FREE char *name = alloc_printf("task/%d/status", thread->task->tid);
+    AUTO_FREE char *status = procfs_read(thread->task->tid, name, NULL);
+    uint64_t bit = signal_bit(info->si_signo);
+    if (procfs_field(status, "SigBlk:", 16) & bit)
+        return SIGNAL_BLOCKED;
+    if (procfs_field(status, "SigCgt:", 16) & bit)
+        return TRACEFMT_SIGNAL_HANDLED;
+    if ((procfs_field(status, "SigIgn:", 16) | HARMLESS_SIGNALS) & bit)
+        return SIGNAL_IGNORED;
+    if (bit & STOP_SIGNALS)
+        return TRACEFMT_SIGNAL_STOPS;
+    return is_namespace_init(status) && !signal_is_fault(info) ? SIGNAL_IGNORED
+                                                               : TRACEFMT_SIGNAL_FATAL;
+}
+
+/* A fault that the program has blocked kills it. The kernel would have seen to that by dropping
+ * the handler and the block, had a shield not lifted the block first. */
+static int force_default_action(struct task *task, int signal) {
+    uint64_t mask;
+    TRY(INJECT_STATUS(task, SYS_rt_sigaction, signal, STUB_ZEROS, 0, sizeof mask));
+    TRY(task_ptrace(task, PTRACE_GETSIGMASK, sizeof mask, &mask));
+    mask &= ~signal_bit(signal);
+    return task_ptrace(task, PTRACE_SETSIGMASK, sizeof mask, &mask);
+}
+
+static struct tracefmt_registers parked_at(const struct task *task, uint64_t stub) {
+    struct tracefmt_registers registers = task->registers;
+    registers.pc = stub;
+    return registers;
+}
+
+/* Only a task that is stopped for some signal can be given another in its place. */
+static int offer(struct task *task, const siginfo_t *info) {
+    if (task->stop != TASK_SIGNALLED) {
+        struct tracefmt_registers registers = parked_at(task, STUB_NOP);
+        AUTO_SHIELD(shield);
+        TRY(shield_raise(&shield, task, SHIELD_HOLDING_SIGNALS));
+        TRY(task_run(task, &registers, RUN_ONE_INSTRUCTION, false));
+    }
+    return task_ptrace(task, PTRACE_SETSIGINFO, 0, (void *)info);
+}
+
+/* Lets the kernel act on `signal`, or show what is pending, while no code of the program can run.
+ */
+static int resume_parked(struct task *task, int signal) {
+    struct tracefmt_registers registers = parked_at(task, STUB_SYSCALL);
+    TRY(task_load_registers(task, &registers, -1));
+    TRY(task_resume(task, RUN_SKIPPING_CALL, signal));
+    TRY(task_wait(task));
+    return task->stop == TASK_SIGNALLED ? task_ptrace(task, PTRACE_GETSIGINFO, 0, &task->signal)
+                                        : 0;
+}
+
+static int record_frame(struct thread *thread) {
+    static const uint8_t zeros[X87_POINTERS_SIZE];
+    enum { EXTENDED_SIZE_OFFSET = 468, FXSAVE_SIZE = 512 };
+    struct task *task = thread->task;
+    registers_from_kernel(&task->registers, &task->kernel);
+    uint64_t frame = task->registers.general[RSP], state;
+    uint32_t state_size;
+    TRY(memory_read_all(task, frame + sizeof frame + offsetof(ucontext_t, uc_mcontext.fpregs),
+                        &state, sizeof state));
+    TRY(memory_read_all(task, state + EXTENDED_SIZE_OFFSET, &state_size, sizeof state_size));
+    TRY(memory_write(task, state + X87_POINTERS_OFFSET, zeros, sizeof zeros));
+    draft_memory(thread, frame,
+                 state + (state_size > FXSAVE_SIZE ? state_size : FXSAVE_SIZE) - frame);
+    draft_registers(thread);
+    return draft_vector_state(thread);
+}
+
+/* The kernel decides here whether an interrupted call fails or starts again. */
+static int load_for_delivery(struct thread *thread) {
+    const struct call *call = &thread->call;
+    return task_load_registers(thread->task, &thread->task->registers,
+                               call->interrupted ? (int64_t)call->shown_number : -1);
+}
+
+static int enter_handler(struct thread *thread, int signal) {
+    struct task *task = thread->task;
+    TRY(load_for_delivery(thread));
+    TRY(task_resume(task, RUN_ONE_INSTRUCTION, signal));
+    TRY(task_wait(task));
+    while (task->stop == TASK_TRAPPED) {
+        TRY(task_resume(task, RUN_ONE_INSTRUCTION, 0));
+        TRY(task_wait(task));
+    }
+    TRY(task_ptrace(task, PTRACE_GETSIGINFO, 0, &task->signal));
+    TRY(task_fetch_registers(task));
+    /* If the frame did not fit, the task is now stopped for a SIGSEGV. */
+    if (task->signal.si_signo == SIGTRAP) {
+        task->stop = TASK_TRAPPED;
+        thread->call.interrupted = false;
+        TRY(record_frame(thread));
+    }
+    return draft_commit(thread->recorder);
+}
+
+static int let_die(struct thread *thread, const siginfo_t *info) {
+    struct recorder *recorder = thread->recorder;
+    struct tracefmt_reader *files;
+    struct tracefmt_error error;
+    TRY(draft_commit(recorder));
+    if (tracefmt_reader_open(recorder->options->trace_path, &files, &error) == 0) {
+        crash_report(thread->task, thread->id, info, thread->process == recorder->first_process,
+                     files);
+        tracefmt_reader_close(files);
+    }
+    TRY(load_for_delivery(thread));
+    TRY(task_resume(thread->task, RUN_SKIPPING_CALL, info->si_signo));
+    exit_doom_process(thread);
+    return 0;
+}
+
+/* Finishes the event that has been begun. It may leave the task stopped for a further signal. */
+static int deliver_one(struct thread *thread, const siginfo_t *info, int disposition) {
+    struct recorder *recorder = thread->recorder;
+    recorder->draft.event.code = info->si_signo;
+    recorder->draft.event.result = disposition;
+    DRAFT(recorder, SIGINFO, .data = info, .size = sizeof *info);
+    TRY(offer(thread->task, info));
+    if (disposition == TRACEFMT_SIGNAL_HANDLED)
+        return enter_handler(thread, info->si_signo);
+    if (disposition == TRACEFMT_SIGNAL_FATAL)
+        return let_die(thread, info);
+    TRY(draft_commit(recorder));
+    return resume_parked(thread->task, info->si_signo);
+}
+
+/* Deals with the signal that the task is stopped for, where it is, and with any that follow. */
+static int deliver_pending(struct thread *thread) {
+    struct task *task = thread->task;
+    while (task->stop == TASK_SIGNALLED) {
+        siginfo_t info = task->signal;
+        int disposition = disposition_of(thread, &info);
+        if (disposition < 0) {
+            /* The kernel puts a blocked signal back in its queue. */
+            thread->call.spurious = true;
+            TRY(resume_parked(task, disposition == SIGNAL_BLOCKED ? info.si_signo : 0));
+        } else {
+            draft_begin(thread, TRACEFMT_EVENT_SIGNAL, TRACEFMT_REACH_NOWHERE);
+            TRY(deliver_one(thread, &info, disposition));
+        }
+    }
+    return 0;
+}
+
+static int deliver(struct thread *thread, const siginfo_t *info, int disposition) {
+    TRY(deliver_one(thread, info, disposition));
+    return deliver_pending(thread);
+}
+
+int signals_record(struct thread *thread, const struct stop *stop) {
+    const siginfo_t *info = &stop->signal;
+    int disposition = disposition_of(thread, info);
+    if (stop->kind == STOP_FAULT) {
+        if (disposition < 0) {
+            TRY(force_default_action(thread->task, info->si_signo));
+            disposition = TRACEFMT_SIGNAL_FATAL;
+        }
+        draft_begin(thread, TRACEFMT_EVENT_SIGNAL, TRACEFMT_REACH_STOP);
+    } else if (disposition < 0) {
+        return 0;
+    } else if (thread->adrift && recorder_has_ticks(thread->recorder)) {
+        TRY(position_settle(thread, TRACEFMT_EVENT_SIGNAL));
+    } else if (thread->adrift && disposition != TRACEFMT_SIGNAL_FATAL) {
+        thread->held = *info;
+        return 0;
+    } else {
+        /* With no ticks replay cannot come this far, but it can show where the end came. */
+        draft_begin(thread, TRACEFMT_EVENT_SIGNAL, TRACEFMT_REACH_NOWHERE);
+        if (thread->adrift)
+            draft_registers(thread);
+    }
+    return deliver(thread, info, disposition);
+}
+
+int signals_record_held(struct thread *thread, const struct stop *stop) {
+    siginfo_t info = thread->held;
+    thread->held.si_signo = 0;
+    int disposition = disposition_of(thread, &info);
+    draft_begin(thread, TRACEFMT_EVENT_SIGNAL, TRACEFMT_REACH_STOP);
+    if (stop->kind == STOP_SYSCALL) {
+        thread->task->registers.pc -= SYSCALL_LENGTH;
+        draft_registers(thread);
+    }
+    if (disposition >= 0)
+        return deliver(thread, &info, disposition);
+    /* A fault's handler has blocked it meanwhile. */
+    thread->recorder->draft.event.kind = TRACEFMT_EVENT_PREEMPTION;
+    TRY(draft_commit(thread->recorder));
+    TRY(offer(thread->task, &info));
+    thread->task->signal = info;
+    return deliver_pending(thread);
+}
+
+/* The kernel would do this by stepping back over the instruction in the code cache. */
+static int restart_call(struct thread *thread) {
+    struct call *call = &thread->call;
+    struct tracefmt_registers *registers = &thread->task->registers;
+    call->interrupted = false;
+    if (call->made.result == -EINTR && !call->spurious)
+        return 0;
+    call->resumable = call->made.result == -SYSCALL_ERESTART_RESTARTBLOCK;
+    draft_begin(thread, TRACEFMT_EVENT_RESTART, TRACEFMT_REACH_NOWHERE)->code = call->made.number;
+    registers->pc -= SYSCALL_LENGTH;
+    registers->general[RAX] = call->resumable ? SYS_restart_syscall : call->shown_number;
+    draft_registers(thread);
+    return draft_commit(thread->recorder);
+}
+
+int signals_settle_interruption(struct thread *thread) {
+    if (thread->task->stop == TASK_CALL_ENTRY)
+        TRY(task_cancel_call(thread->task));
+    TRY(resume_parked(thread->task, 0));
+    TRY(deliver_pending(thread));
+    bool nothing_left = thread->task->stop == TASK_CALL_SKIPPED;
+    return nothing_left && thread->call.interrupted ? restart_call(thread) : 0;
+}
+
+int signals_join_group_stop(struct thread *thread) {
+    struct task *task = thread->task;
+    /* PTRACE_LISTEN needs a fresh trap, which also tells whether the stop has ended. */
+    if (task->stop == TASK_CALL_ENTRY)
+        TRY(task_cancel_call(task));
+    TRY(task_ptrace(task, PTRACE_INTERRUPT, 0, NULL));
+    TRY(resume_parked(task, 0));
+    if (task->stop != TASK_TRAPPED || !task->group_stopped)
+        return deliver_pending(thread);
+    TRY(task_ptrace(task, PTRACE_LISTEN, 0, NULL));
+    task->stop = TASK_RUNNING;
+    thread->state = THREAD_STOPPED;
+    return 0;
+}

@@ -1,0 +1,124 @@
+/* Compares a thread with its event, and explains a difference. */
+#include <errno.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "replay/replayer.h"
+#include "syscall/describe.h"
+#include "syscall/table.h"
+#include "unwind/crash.h"
+
+void divergence_remember(struct replayer *replayer, const struct tracefmt_event *event) {
+    struct remembered_event *past = &replayer->history[event->number % REMEMBERED_EVENTS];
+    size_t count = 0;
+    for (size_t i = 0; i < event->effect_count && count < REMEMBERED_EFFECTS; i++) {
+        struct tracefmt_effect effect = event->effects[i];
+        if (effect.size > REMEMBERED_BYTES)
+            effect.size = REMEMBERED_BYTES;
+        if (effect.size) {
+            effect.data = memcpy(past->data[count], effect.data, effect.size);
+            past->effects[count++] = effect;
+        }
+    }
+    past->event = *event;
+    past->event.registers = NULL;
+    past->event.effects = past->effects;
+    past->event.effect_count = count;
+}
+
+static int fail_at_stop(const struct task *task, const struct stop *stop) {
+    if (stop->kind == STOP_SYSCALL) {
+        const struct syscall_row *row = syscall_row(task->registers.general[RAX]);
+        return error_set(EDIVERGED, "it made the system call %s instead", row ? row->name : "?");
+    }
+    if (stop->kind == STOP_FAULT) {
+        AUTO_FREE char *name = text_signal_name(stop->signal.si_signo);
+        return error_set(EDIVERGED, "it raised %s instead", name);
+    }
+    if (stop->kind == STOP_PAUSED)
+        return error_set(EDIVERGED, "it ran past the event");
+    return error_set(EDIVERGED, "it came to a system call or an instruction such as rdtsc instead");
+}
+
+/* A signal can also be recorded at a system call or an intercepted instruction, ahead of it. */
+static bool is_expected_stop(const struct tracefmt_event *event, const struct task *task,
+                             const struct stop *stop) {
+    if (event->reach != TRACEFMT_REACH_STOP)
+        return stop->kind == STOP_PAUSED;
+    if (event->kind == TRACEFMT_EVENT_SYSCALL || event->kind == TRACEFMT_EVENT_SYSCALL_ENTRY)
+        return stop->kind == STOP_SYSCALL && task->registers.general[RAX] == event->code;
+    if (event->kind == TRACEFMT_EVENT_INSTRUCTION)
+        return stop->kind == STOP_INSTRUCTION && stop->instruction.intercepted == event->code;
+    return stop->kind != STOP_PAUSED;
+}
+
+int divergence_check_arrival(struct replayer *replayer, struct replayed_thread *thread,
+                             const struct tracefmt_event *event, const struct stop *stop) {
+    const struct task *task = thread->task;
+    if (!is_expected_stop(event, task, stop))
+        return fail_at_stop(task, stop);
+    if (replayer->has_ticks && task->ticks != thread->ticks)
+        return error_set(EDIVERGED, "its count of ticks differs");
+    if (task->registers.pc != event->pc)
+        return error_set(EDIVERGED, "it is at another instruction");
+    if (tracefmt_register_hash(&task->registers) != event->register_hash)
+        return error_set(EDIVERGED, "its registers differ");
+    return 0;
+}
+
+static void log_row(const char *name, uint64_t expected, uint64_t actual) {
+    log_message("  %-8s %#18lx %#18lx%s", name, expected, actual,
+                expected != actual ? "  <- differs" : "");
+}
+
+static void log_comparison(const struct replayer *replayer, const struct replayed_thread *thread,
+                           const struct tracefmt_event *event) {
+    const struct tracefmt_registers *actual = &thread->task->registers,
+                                    *expected = event->registers;
+    log_message("  %-8s %18s %18s", "", "expected", "actual");
+    if (replayer->has_ticks)
+        log_message("  %-8s %18lu %18lu%s", "ticks", thread->ticks, thread->task->ticks,
+                    thread->ticks != thread->task->ticks ? "  <- differs" : "");
+    log_row("pc", event->pc, actual->pc);
+    if (!expected) {
+        AUTO_FREE char *text = event_describe_registers(actual);
+        log_message("  the event holds no registers; the thread has %s", text);
+        return;
+    }
+    for (int i = 0; i < GENERAL_REGISTERS; i++)
+        log_row(register_names[i], expected->general[i], actual->general[i]);
+    log_row("fs_base", expected->fs_base, actual->fs_base);
+    log_row("gs_base", expected->gs_base, actual->gs_base);
+}
+
+static void log_event(const struct tracefmt_event *event) {
+    AUTO_FREE char *text = event_describe(event);
+    log_message("  %s", text);
+}
+
+void divergence_report(struct replayer *replayer, struct replayed_thread *thread,
+                       const struct tracefmt_event *event) {
+    log_message("replay diverged at event %lu in thread %u: %s", event->number, thread->id,
+                error_message());
+    /* By the time that output is checked, rax holds the call's result. */
+    if (event->kind == TRACEFMT_EVENT_SYSCALL && replayer->event_number == event->number)
+        thread->task->registers.general[RAX] = event->code;
+    log_comparison(replayer, thread, event);
+    log_message("the last events, ending with this one:\n  %s", event_heading);
+    for (size_t i = 0; i < REMEMBERED_EVENTS; i++) {
+        const struct tracefmt_event *past =
+            &replayer->history[(event->number + i) % REMEMBERED_EVENTS].event;
+        if (past->number)
+            log_event(past);
+    }
+    log_event(event);
+    log_message("the thread is at:");
+    crash_log_backtrace(thread->task, replayer->options->reader);
+    if (!(tracefmt_reader_header(replayer->options->reader)->intercepts &
+          TRACEFMT_INTERCEPT_UNTRAPPED))
+        log_message("this trace leaves out rdrand and its like; if the program uses them, record "
+                    "it with '--counter soft'");
+}

@@ -1,0 +1,182 @@
+/* Does to the replayed program what the kernel did to the recorded one. */
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "replay/replayer.h"
+#include "tracee/inject.h"
+#include "tracee/layout.h"
+#include "tracee/memory.h"
+
+typedef int apply_effect(struct replayer *, struct replayed_thread *,
+                         const struct tracefmt_effect *);
+
+static int write_memory(struct replayer *replayer, struct replayed_thread *thread,
+                        const struct tracefmt_effect *effect) {
+    if (effect->write.task)
+        TRY(threads_find(replayer, effect->write.task, &thread));
+    space_apply(thread->task->space, effect, NULL);
+    int status = memory_write(thread->task, effect->write.address, effect->data, effect->size);
+    /* After EFAULT a call's whole buffer is recorded, also the parts that nothing can write. */
+    const struct mapping *last =
+        space_find(thread->task->space, effect->write.address + effect->size - 1);
+    return status == -EFAULT && last && !(last->protection & PROT_WRITE) ? 0 : status;
+}
+
+static int set_registers(struct replayer *replayer, struct replayed_thread *thread,
+                         const struct tracefmt_effect *effect) {
+    (void)replayer;
+    memcpy(&thread->task->registers, effect->data, sizeof thread->task->registers);
+    return 0;
+}
+
+static int set_vector_state(struct replayer *replayer, struct replayed_thread *thread,
+                            const struct tracefmt_effect *effect) {
+    (void)replayer;
+    return task_set_vector_state(thread->task, effect->data, effect->size);
+}
+
+static int check_unreserved(uint64_t start, uint64_t length) {
+    if (start + length < start || layout_is_reserved(start, start + length))
+        return error_set(EBADMSG, "the trace uses %#lx, which this reprise needs for itself",
+                         start);
+    return 0;
+}
+
+static int map(struct replayer *replayer, struct replayed_thread *thread,
+               const struct tracefmt_effect *effect) {
+    struct replayed_object *file = NULL;
+    TRY(check_unreserved(effect->map.address, effect->map.length));
+    if (effect->map.object)
+        TRY(objects_lookup(replayer, effect->map.object, &file));
+    int flags = MAP_FIXED | MAP_NORESERVE | (file ? 0 : MAP_ANONYMOUS) |
+                (effect->map.flags & TRACEFMT_MAP_SHARED ? MAP_SHARED : MAP_PRIVATE) |
+                (effect->map.flags & TRACEFMT_MAP_GROWS_DOWN ? MAP_GROWSDOWN : 0);
+    TRY(INJECT_STATUS(thread->task, SYS_mmap, effect->map.address, effect->map.length,
+                      effect->map.protection, flags, file ? file->remote_fd : -1,
+                      effect->map.offset));
+    space_apply(thread->task->space, effect, file ? &file->object : NULL);
+    return 0;
+}
+
+static int change_range(struct replayer *replayer, struct replayed_thread *thread,
+                        const struct tracefmt_effect *effect) {
+    static const int calls[TRACEFMT_EFFECT_KINDS] = {
+        [TRACEFMT_EFFECT_UNMAP] = SYS_munmap,
+        [TRACEFMT_EFFECT_PROTECT] = SYS_mprotect,
+        [TRACEFMT_EFFECT_ADVISE] = SYS_madvise,
+    };
+    (void)replayer;
+    TRY(check_unreserved(effect->range.address, effect->range.length));
+    int status = INJECT_STATUS(thread->task, calls[effect->kind], effect->range.address,
+                               effect->range.length, effect->range.value);
+    if (status < 0 && !(status == -ENOMEM && effect->kind == TRACEFMT_EFFECT_ADVISE))
+        return status;
+    space_apply(thread->task->space, effect, NULL);
+    return 0;
+}
+
+static int remap(struct replayer *replayer, struct replayed_thread *thread,
+                 const struct tracefmt_effect *effect) {
+    (void)replayer;
+    TRY(check_unreserved(effect->remap.address, effect->remap.length));
+    TRY(check_unreserved(effect->remap.new_address, effect->remap.new_length));
+    int flags =
+        effect->remap.new_address == effect->remap.address ? 0 : MREMAP_MAYMOVE | MREMAP_FIXED;
+    if (effect->remap.flags & TRACEFMT_REMAP_KEEP_OLD)
+        flags |= MREMAP_DONTUNMAP;
+    TRY(INJECT_STATUS(thread->task, SYS_mremap, effect->remap.address, effect->remap.length,
+                      effect->remap.new_length, flags, effect->remap.new_address));
+    space_apply(thread->task->space, effect, NULL);
+    return 0;
+}
+
+static int limit_stack(struct replayer *replayer, struct replayed_thread *thread,
+                       const struct tracefmt_effect *effect) {
+    (void)replayer;
+    struct rlimit limit;
+    getrlimit(RLIMIT_STACK, &limit);
+    limit.rlim_cur = effect->range.length < limit.rlim_max ? effect->range.length : limit.rlim_max;
+    space_apply(thread->task->space, effect, NULL);
+    if (prlimit(thread->task->tid, RLIMIT_STACK, &limit, NULL) != 0)
+        return error_from_errno("cannot set the stack limit");
+    return 0;
+}
+
+static int show(struct replayer *replayer, const struct replayed_thread *thread, uint64_t stream,
+                const char *bytes, size_t size) {
+    int fd = stream == STDERR_FILENO ? STDERR_FILENO : STDOUT_FILENO;
+    if (replayer->options->quiet)
+        return 0;
+    if (replayer->options->mark_output && !replayer->mid_line[fd])
+        dprintf(fd, "[reprise %u %lu]", thread->process, replayer->event_number);
+    if (size > 0)
+        replayer->mid_line[fd] = bytes[size - 1] != '\n';
+    while (size > 0) {
+        ssize_t written = write(fd, bytes, size);
+        if (written < 0 && errno != EINTR && errno != EAGAIN)
+            return error_from_errno("cannot write the program's output");
+        bytes += written > 0 ? written : 0;
+        size -= written > 0 ? written : 0;
+    }
+    return 0;
+}
+
+static int show_memory(struct replayer *replayer, struct replayed_thread *thread,
+                       const struct tracefmt_effect *effect) {
+    uint64_t address = effect->output.address, length = effect->output.length;
+    if (length > INT32_MAX)
+        return error_set(EBADMSG, "no call can have written %lu bytes", length);
+    AUTO_FREE char *bytes = alloc_checked(malloc(length + 1));
+    if (memory_read(thread->task, address, bytes, length) != length ||
+        XXH3_64bits(bytes, length) != effect->output.hash)
+        return error_set(EDIVERGED, "its output, %lu bytes at %#lx, is not what was recorded",
+                         length, address);
+    return show(replayer, thread, effect->output.stream, bytes, length);
+}
+
+static int show_data(struct replayer *replayer, struct replayed_thread *thread,
+                     const struct tracefmt_effect *effect) {
+    return show(replayer, thread, effect->output.stream, effect->data, effect->size);
+}
+
+static apply_effect *const appliers[TRACEFMT_EFFECT_KINDS] = {
+    [TRACEFMT_EFFECT_WRITE] = write_memory,
+    [TRACEFMT_EFFECT_REGISTERS] = set_registers,
+    [TRACEFMT_EFFECT_VECTOR_STATE] = set_vector_state,
+    [TRACEFMT_EFFECT_MAP] = map,
+    [TRACEFMT_EFFECT_UNMAP] = change_range,
+    [TRACEFMT_EFFECT_PROTECT] = change_range,
+    [TRACEFMT_EFFECT_ADVISE] = change_range,
+    [TRACEFMT_EFFECT_REMAP] = remap,
+    [TRACEFMT_EFFECT_OBJECT] = objects_apply,
+    [TRACEFMT_EFFECT_OBJECT_WRITE] = objects_apply,
+    [TRACEFMT_EFFECT_OBJECT_RESIZE] = objects_apply,
+    [TRACEFMT_EFFECT_OBJECT_DROP] = objects_apply,
+    [TRACEFMT_EFFECT_OUTPUT] = show_memory,
+    [TRACEFMT_EFFECT_OUTPUT_DATA] = show_data,
+    [TRACEFMT_EFFECT_SPAWN] = threads_spawn,
+    [TRACEFMT_EFFECT_IMAGE] = threads_start_image,
+    [TRACEFMT_EFFECT_STACK_LIMIT] = limit_stack,
+};
+
+int effects_apply(struct replayer *replayer, struct replayed_thread *thread,
+                  const struct tracefmt_event *event) {
+    replayer->event_number = event->number;
+    for (size_t i = 0; i < event->effect_count; i++) {
+        const struct tracefmt_effect *effect = &event->effects[i];
+        if (!appliers[effect->kind])
+            continue;
+        if (!thread->task && effect->kind != TRACEFMT_EFFECT_IMAGE)
+            return error_set(EBADMSG, "thread %u has no program image", thread->id);
+        TRY(appliers[effect->kind](replayer, thread, effect));
+    }
+    return 0;
+}

@@ -1,0 +1,104 @@
+/* Gives each recorded object a file: the trace's own copy, or a memory file if it can change. */
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "replay/replayer.h"
+#include "tracee/inject.h"
+
+int objects_lookup(const struct replayer *replayer, uint64_t id, struct replayed_object **object) {
+    *object = map_get_pointer(&replayer->objects, id);
+    return *object ? 0 : error_set(EBADMSG, "object %lu does not exist at this point", id);
+}
+
+/* Holes stay holes. */
+static bool copy_data(int from, int to) {
+    for (off_t start = 0; (start = lseek(from, start, SEEK_DATA)) >= 0;) {
+        off_t end = lseek(from, start, SEEK_HOLE);
+        lseek(to, start, SEEK_SET);
+        while (start < end)
+            if (sendfile(to, from, &start, end - start) <= 0 && errno != EINTR)
+                return false;
+    }
+    return errno == ENXIO;
+}
+
+static int open_backing(struct replayer *replayer, struct replayed_object *replayed) {
+    const struct object *object = &replayed->object;
+    struct tracefmt_error error;
+    bool is_stored = object->content.low || object->content.high;
+    AUTO_CLOSE int stored =
+        is_stored ? tracefmt_reader_open_file(replayer->options->reader, object->content, &error)
+                  : -1;
+    if (is_stored && stored < 0)
+        return error_set(error.code, "%s", error.message);
+    if (is_stored && !object->is_mutable)
+        return replayed->remote_fd = inject_descriptor(replayer->blank, stored, O_RDONLY);
+    replayed->fd = memfd_create("reprise-file", MFD_CLOEXEC);
+    if (replayed->fd < 0 || (is_stored && !copy_data(stored, replayed->fd)) ||
+        ftruncate(replayed->fd, (off_t)object->size) != 0)
+        return error_from_errno("cannot copy %s into memory", object->name);
+    return replayed->remote_fd = inject_descriptor(replayer->blank, replayed->fd, O_RDWR);
+}
+
+static int declare(struct replayer *replayer, const struct tracefmt_effect *effect) {
+    if (!effect->object.id || map_get(&replayer->objects, effect->object.id))
+        return error_set(EBADMSG, "object %lu exists already", effect->object.id);
+    struct replayed_object *replayed = alloc_zeroed(sizeof *replayed);
+    replayed->fd = -1;
+    replayed->object = (struct object){
+        .id = effect->object.id,
+        .size = effect->object.size,
+        .content = effect->object.content,
+        .is_mutable = effect->object.flags & TRACEFMT_OBJECT_MUTABLE,
+        .name = alloc_checked(strndup(effect->size ? effect->data : "", effect->size)),
+    };
+    map_put_pointer(&replayer->objects, effect->object.id, replayed);
+    TRY(open_backing(replayer, replayed));
+    return 0;
+}
+
+static void free_object(struct replayed_object *replayed) {
+    release_descriptor(&replayed->fd);
+    free(replayed->object.name);
+    free(replayed);
+}
+
+static int drop(struct replayer *replayer, struct replayed_object *replayed) {
+    if (replayed->object.views)
+        return error_set(EBADMSG, "object %lu is dropped while it is mapped", replayed->object.id);
+    TRY(INJECT_STATUS(replayer->blank, SYS_close, replayed->remote_fd));
+    map_remove(&replayer->objects, replayed->object.id);
+    free_object(replayed);
+    return 0;
+}
+
+int objects_apply(struct replayer *replayer, struct replayed_thread *thread,
+                  const struct tracefmt_effect *effect) {
+    (void)thread;
+    if (effect->kind == TRACEFMT_EFFECT_OBJECT)
+        return declare(replayer, effect);
+    struct replayed_object *replayed;
+    TRY(objects_lookup(replayer, effect->change.object, &replayed));
+    if (effect->kind == TRACEFMT_EFFECT_OBJECT_DROP)
+        return drop(replayer, replayed);
+    off_t offset = (off_t)effect->change.offset;
+    bool done =
+        effect->kind == TRACEFMT_EFFECT_OBJECT_RESIZE
+            ? ftruncate(replayed->fd, offset) == 0
+            : pwrite(replayed->fd, effect->data, effect->size, offset) == (ssize_t)effect->size;
+    return done ? 0 : error_from_errno("cannot change the copy of %s", replayed->object.name);
+}
+
+void objects_release(struct replayer *replayer) {
+    for (size_t i = 0; i < replayer->objects.capacity; i++)
+        if (replayer->objects.slots[i].value)
+            free_object((void *)replayer->objects.slots[i].value);
+    map_free(&replayer->objects);
+}

@@ -1,0 +1,126 @@
+/* The replay loop: bring each event's thread to it, check it, and apply the event's effects. */
+#include "replay/replayer.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "unwind/crash.h"
+
+static int run_to_stop(struct replayer *replayer, struct replayed_thread *thread,
+                       struct stop *stop) {
+    /* A thread that has diverged might never stop, so it gets only one tick too many. */
+    uint64_t limit = replayer->has_ticks ? thread->ticks + 1 : NO_TICK_LIMIT;
+    do
+        TRY(engine_run(replayer->engine, thread->task, limit, stop));
+    while (stop->kind == STOP_SIGNAL || (stop->kind == STOP_PAUSED && thread->task->ticks < limit));
+    return 0;
+}
+
+static int run_to_position(struct replayer *replayer, struct replayed_thread *thread,
+                           const struct tracefmt_event *event, struct stop *stop) {
+    struct position position = {
+        .ticks = thread->ticks,
+        .pc = event->pc,
+        .arrivals = event->reach == TRACEFMT_REACH_ARRIVAL ? event->arrivals : 0,
+        .registers = event->registers,
+    };
+    if (!position.arrivals && !position.registers)
+        return error_set(EBADMSG, "the event has no position");
+    VEC(struct watched_word) words = {0};
+    for (size_t i = 0; i < event->effect_count; i++) {
+        const struct tracefmt_effect *effect = &event->effects[i];
+        if (effect->kind == TRACEFMT_EFFECT_WATCH && effect->range.length <= sizeof(uint64_t))
+            vec_push(&words, (struct watched_word){effect->range.address, effect->range.value,
+                                                   effect->range.length});
+        if (effect->kind == TRACEFMT_EFFECT_VECTOR_CHECK)
+            position.vector_hash = effect->range.value;
+    }
+    position.words = words.items;
+    position.word_count = words.count;
+    int status = engine_run_to(replayer->engine, thread->task, &position, stop);
+    vec_free(&words);
+    return status;
+}
+
+static int reach(struct replayer *replayer, struct replayed_thread *thread,
+                 const struct tracefmt_event *event) {
+    struct stop stop;
+    thread->ticks += event->ticks;
+    if (event->reach == TRACEFMT_REACH_STOP)
+        TRY(run_to_stop(replayer, thread, &stop));
+    else
+        TRY(run_to_position(replayer, thread, event, &stop));
+    return divergence_check_arrival(replayer, thread, event, &stop);
+}
+
+static void report_death(struct replayer *replayer, struct replayed_thread *thread,
+                         const struct tracefmt_event *event) {
+    siginfo_t info = {0};
+    for (size_t i = 0; i < event->effect_count; i++)
+        if (event->effects[i].kind == TRACEFMT_EFFECT_SIGINFO &&
+            event->effects[i].size == sizeof info)
+            memcpy(&info, event->effects[i].data, sizeof info);
+    if (info.si_signo > 0 && info.si_signo < NSIG)
+        crash_report(thread->task, (pid_t)thread->id, &info,
+                     thread->process == replayer->first_process, replayer->options->reader);
+}
+
+static int play(struct replayer *replayer, struct replayed_thread *thread,
+                const struct tracefmt_event *event) {
+    if (event->kind != TRACEFMT_EVENT_START && !thread->task)
+        return error_set(EBADMSG, "thread %u has no program image", thread->id);
+    if (event->reach != TRACEFMT_REACH_NOWHERE && thread->task)
+        TRY(reach(replayer, thread, event));
+    if (event->kind == TRACEFMT_EVENT_SYSCALL || event->kind == TRACEFMT_EVENT_SYSCALL_EXIT)
+        thread->task->registers.general[RAX] = event->result;
+    TRY(effects_apply(replayer, thread, event));
+    if (event->kind == TRACEFMT_EVENT_SIGNAL && event->result == TRACEFMT_SIGNAL_FATAL)
+        report_death(replayer, thread, event);
+    if (event->kind == TRACEFMT_EVENT_EXIT)
+        threads_remove(replayer, thread);
+    return 0;
+}
+
+static int play_all(struct replayer *replayer) {
+    const struct tracefmt_event *event;
+    struct tracefmt_error error;
+    int more;
+    while ((more = tracefmt_reader_next(replayer->options->reader, &event, &error)) > 0) {
+        struct replayed_thread *thread;
+        int status = event->kind == TRACEFMT_EVENT_START
+                         ? threads_add(replayer, event->task, event->task, &thread)
+                         : threads_find(replayer, event->task, &thread);
+        if (event->kind == TRACEFMT_EVENT_START)
+            replayer->first_process = event->task;
+        if (status == 0 && (status = play(replayer, thread, event)) == -EDIVERGED) {
+            divergence_report(replayer, thread, event);
+            return REPLAY_DIVERGED;
+        }
+        if (status < 0)
+            return error_set(-status, "cannot replay event %lu: %s", event->number,
+                             error_message());
+        divergence_remember(replayer, event);
+    }
+    return more < 0 ? error_set(error.code, "%s", error.message) : REPLAY_MATCHED;
+}
+
+int replay_trace(const struct replay_options *options) {
+    struct replayer replayer = {
+        .options = options,
+        .has_ticks = tracefmt_reader_header(options->reader)->tick_kind != TRACEFMT_TICKS_NONE,
+    };
+    replayer.engine = engine_create(&options->setup, &replayer.tracer);
+    int status = tracer_start(&replayer.tracer, options->setup.cpu);
+    if (status == 0)
+        status = threads_make_blank(&replayer);
+    if (status == 0)
+        status = play_all(&replayer);
+    AUTO_FREE char *cause = alloc_printf("%s", error_message());
+    threads_free(&replayer);
+    tracer_finish(&replayer.tracer);
+    engine_destroy(replayer.engine);
+    objects_release(&replayer);
+    return status < 0 ? error_set(-status, "%s", cause) : status;
+}

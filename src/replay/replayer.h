@@ -1,0 +1,88 @@
+/* replayer.h: the state that the parts of the replayer share.
+ *
+ * Each recorded thread is a process of its own here, a child of the supervisor, and those of one
+ * address space share memory. So each can end alone, and no recorded id need be real. A new image
+ * is a fork of the blank: a process with nothing mapped but the low range. All share its
+ * descriptors, so a file of the trace is opened once. */
+#pragma once
+
+#include "engine/engine.h"
+#include "replay/replay.h"
+#include "tracee/space.h"
+#include "tracee/tracer.h"
+
+/* What the replay fails with when it differs from the trace. The message says how. */
+#define EDIVERGED EBADE
+
+struct replayed_thread {
+    struct task *task;
+    uint32_t id, process; /* As in the trace. */
+    uint64_t ticks;       /* At its latest event. */
+};
+
+struct replayed_object {
+    struct object object;
+    int fd;        /* Ours, for a mutable one; else -1. */
+    int remote_fd; /* The tasks'. */
+};
+
+enum { REMEMBERED_EVENTS = 6, REMEMBERED_EFFECTS = 3, REMEMBERED_BYTES = 256 };
+
+/* Enough of a past event to describe it. */
+struct remembered_event {
+    struct tracefmt_event event;
+    struct tracefmt_effect effects[REMEMBERED_EFFECTS];
+    uint8_t data[REMEMBERED_EFFECTS][REMEMBERED_BYTES];
+};
+
+struct replayer {
+    const struct replay_options *options;
+    struct tracer tracer;
+    struct engine *engine;
+    struct task *blank;
+    struct map threads, objects; /* By id. */
+    uint32_t first_process;
+    bool has_ticks;
+    uint64_t event_number;
+    bool mid_line[3];                                   /* For each output stream. */
+    struct remembered_event history[REMEMBERED_EVENTS]; /* By event number, in a circle. */
+};
+
+/* threads.c */
+
+int threads_make_blank(struct replayer *replayer);
+
+/* Fails unless the trace has introduced the thread. */
+int threads_find(const struct replayer *replayer, uint64_t id, struct replayed_thread **thread);
+int threads_add(struct replayer *replayer, uint64_t id, uint64_t process,
+                struct replayed_thread **thread);
+int threads_spawn(struct replayer *replayer, struct replayed_thread *parent,
+                  const struct tracefmt_effect *effect);
+int threads_start_image(struct replayer *replayer, struct replayed_thread *thread,
+                        const struct tracefmt_effect *effect);
+void threads_remove(struct replayer *replayer, struct replayed_thread *thread);
+void threads_free(struct replayer *replayer);
+
+/* objects.c */
+
+int objects_lookup(const struct replayer *replayer, uint64_t id, struct replayed_object **object);
+int objects_apply(struct replayer *replayer, struct replayed_thread *thread,
+                  const struct tracefmt_effect *effect);
+void objects_release(struct replayer *replayer);
+
+/* effects.c */
+
+int effects_apply(struct replayer *replayer, struct replayed_thread *thread,
+                  const struct tracefmt_event *event);
+
+/* divergence.c */
+
+void divergence_remember(struct replayer *replayer, const struct tracefmt_event *event);
+
+/* Fails with EDIVERGED unless the thread has come to the event as recorded. */
+int divergence_check_arrival(struct replayer *replayer, struct replayed_thread *thread,
+                             const struct tracefmt_event *event, const struct stop *stop);
+
+/* Prints the message of the failure, and all that may help to find its cause. */
+void divergence_report(struct replayer *replayer, struct replayed_thread *thread,
+                       const struct tracefmt_event *event);

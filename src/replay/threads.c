@@ -1,0 +1,126 @@
+/* Makes and ends the processes that stand for recorded threads. */
+#include <errno.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "replay/replayer.h"
+#include "tracee/gate.h"
+#include "tracee/inject.h"
+#include "tracee/layout.h"
+
+#define USER_SPACE_END 0x7ffffffff000
+
+/* The terminal's signals are not for the replayed program, and nothing of ours is. */
+static int leave_session(void *context) {
+    (void)context;
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    return setsid() < 0 ? -errno : 0;
+}
+
+/* Any executable would do, since none of it runs. */
+int threads_make_blank(struct replayer *replayer) {
+    static const struct gate_step steps[] = {{"leaving the terminal's session", leave_session}};
+    static char name[] = "reprise-replay";
+    struct gate_plan plan = {
+        .path = "/proc/self/exe",
+        .argv = (char *[]){name, NULL},
+        .steps = steps,
+        .step_count = ARRAY_LENGTH(steps),
+        .ptrace_options = TRACER_OPTIONS,
+    };
+    struct gate gate;
+    TRY(gate_open(&gate, &plan));
+    TRY(gate_release(&gate));
+    struct task *blank = replayer->blank = tracer_adopt(&replayer->tracer, gate.pid);
+    blank->space = space_create();
+    TRY(tracer_finish_launch(blank, replayer->options->setup.cpu));
+    registers_from_kernel(&blank->registers, &blank->kernel);
+    TRY(inject_prepare_image(blank));
+    TRY(INJECT_STATUS(blank, SYS_munmap, 0, LOW_START));
+    TRY(INJECT_STATUS(blank, SYS_munmap, LOW_END, USER_SPACE_END - LOW_END));
+    /* When we write below a task's stack, the kernel lets it grow as far as our own may. */
+    struct rlimit stack;
+    getrlimit(RLIMIT_STACK, &stack);
+    stack.rlim_cur = stack.rlim_max;
+    return setrlimit(RLIMIT_STACK, &stack) ? error_from_errno("cannot raise the stack limit") : 0;
+}
+
+int threads_find(const struct replayer *replayer, uint64_t id, struct replayed_thread **thread) {
+    *thread = map_get_pointer(&replayer->threads, id);
+    return *thread ? 0 : error_set(EBADMSG, "thread %lu does not exist at this point", id);
+}
+
+static int enrol(struct replayer *replayer, struct replayed_thread *thread, uint64_t id) {
+    if (map_get(&replayer->threads, id) || id > UINT32_MAX)
+        return error_set(EBADMSG, "thread %lu exists already", id);
+    thread->id = id;
+    map_put_pointer(&replayer->threads, id, thread);
+    return 0;
+}
+
+int threads_add(struct replayer *replayer, uint64_t id, uint64_t process,
+                struct replayed_thread **thread) {
+    *thread = alloc_zeroed(sizeof **thread);
+    (*thread)->process = process;
+    int status = enrol(replayer, *thread, id);
+    if (status < 0)
+        free(*thread);
+    return status;
+}
+
+int threads_spawn(struct replayer *replayer, struct replayed_thread *parent,
+                  const struct tracefmt_effect *effect) {
+    bool shares_memory = effect->spawn.flags & TRACEFMT_SPAWN_SHARES_MEMORY;
+    struct replayed_thread *child;
+    TRY(threads_add(replayer, effect->spawn.task, effect->spawn.process, &child));
+    TRY(inject_fork(parent->task, shares_memory, &child->task));
+    child->task->space = space_inherit(parent->task->space, shares_memory);
+    memcpy(&child->task->registers, effect->data, sizeof child->task->registers);
+    return engine_add_task(replayer->engine, child->task, parent->task);
+}
+
+static void end_task(struct replayer *replayer, struct replayed_thread *thread) {
+    if (!thread->task)
+        return;
+    engine_remove_task(replayer->engine, thread->task);
+    tracer_remove(thread->task);
+    thread->task = NULL;
+}
+
+int threads_start_image(struct replayer *replayer, struct replayed_thread *thread,
+                        const struct tracefmt_effect *effect) {
+    if (effect->image.task != thread->id) {
+        uint32_t former = thread->id;
+        TRY(enrol(replayer, thread, effect->image.task));
+        map_remove(&replayer->threads, former);
+    }
+    end_task(replayer, thread);
+    TRY(inject_fork(replayer->blank, false, &thread->task));
+    thread->task->space = space_create();
+    thread->task->registers = replayer->blank->registers;
+    thread->task->ticks = thread->ticks;
+    TRY(engine_add_task(replayer->engine, thread->task, NULL));
+    return engine_start_image(replayer->engine, thread->task);
+}
+
+void threads_remove(struct replayer *replayer, struct replayed_thread *thread) {
+    end_task(replayer, thread);
+    map_remove(&replayer->threads, thread->id);
+    free(thread);
+}
+
+void threads_free(struct replayer *replayer) {
+    for (size_t i = 0; i < replayer->threads.capacity; i++) {
+        struct replayed_thread *thread = (void *)replayer->threads.slots[i].value;
+        if (thread && thread->task)
+            engine_remove_task(replayer->engine, thread->task);
+        free(thread);
+    }
+    map_free(&replayer->threads);
+}

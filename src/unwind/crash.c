@@ -1,0 +1,55 @@
+#include "unwind/crash.h"
+
+#include "base/alloc.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "tracee/memory.h"
+#include "tracee/shield.h"
+#include "tracee/space.h"
+#include "unwind/backtrace.h"
+
+struct subject {
+    struct task *task;
+    struct tracefmt_reader *files;
+};
+
+static size_t read_memory(void *subject, uint64_t address, void *bytes, size_t size) {
+    return memory_read(((struct subject *)subject)->task, address, bytes, size);
+}
+
+static int open_file(void *subject, const struct backtrace_mapping *mapping) {
+    struct tracefmt_error error;
+    return tracefmt_reader_open_file(((struct subject *)subject)->files, mapping->content, &error);
+}
+
+void crash_log_backtrace(struct task *task, struct tracefmt_reader *files) {
+    VEC(struct backtrace_mapping) mappings = {0};
+    vec_each (mapping, &task->space->mappings)
+        if (mapping->object)
+            vec_push(&mappings,
+                     (struct backtrace_mapping){mapping->start, mapping->end, mapping->offset,
+                                                mapping->object->name, mapping->object->content});
+    backtrace_log(&(struct backtrace_thread){
+        .registers = &task->registers,
+        .mappings = mappings.items,
+        .mapping_count = mappings.count,
+        .read = read_memory,
+        .open_file = open_file,
+        .context = &(struct subject){task, files},
+    });
+    vec_free(&mappings);
+}
+
+void crash_report(struct task *task, pid_t tid, const siginfo_t *signal, bool first_process,
+                  struct tracefmt_reader *files) {
+    uint64_t dumps_core = FAULT_SIGNALS | signal_bit(SIGABRT) | signal_bit(SIGQUIT) |
+                          signal_bit(SIGSYS) | signal_bit(SIGXCPU) | signal_bit(SIGXFSZ);
+    if (!(signal_bit(signal->si_signo) & (first_process ? ~signal_bit(SIGPIPE) : dumps_core)))
+        return;
+    AUTO_FREE char *name = text_signal_name(signal->si_signo);
+    if (signal_is_fault(signal) && signal->si_code != SI_KERNEL)
+        log_message("thread %d dies of %s at address %#lx:", tid, name, (uintptr_t)signal->si_addr);
+    else
+        log_message("thread %d dies of %s:", tid, name);
+    crash_log_backtrace(task, files);
+}
