@@ -106,14 +106,16 @@ void contention_print_holders(const struct contention *contention, size_t limit,
         size_t events = holder->descriptors ? holder->descriptors : holder->mappings;
         fprintf(out, "\n  pid %d, %zu event%s: %s", holder->pid, events, events == 1 ? "" : "s",
                 holder->command);
+        if (*holder->cgroup)
+            fprintf(out, " (has the cgroup %s open)", holder->cgroup);
     }
     if (holders->found.count > limit)
         fprintf(out, "\n  and %zu more", holders->found.count - limit);
     if (!holders->found.count)
         fputs("\n  none found", out);
     if (holders->uninspected)
-        fprintf(out, "\n  (%zu of the processes could not be inspected; root sees more)",
-                holders->uninspected);
+        fprintf(out, "\n  (%zu of the processes could not be inspected%s)", holders->uninspected,
+                geteuid() ? "; root sees more" : "");
 }
 
 char *contention_diagnose(const struct counter_event *event) {

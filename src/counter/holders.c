@@ -4,12 +4,14 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/kernel_file.h"
 
 static const char perf_file[] = "anon_inode:[perf_event]";
+static const char cgroup_root[] = "/sys/fs/cgroup";
 
 static bool is_refusal(int code) {
     return code == EACCES || code == EPERM;
@@ -45,6 +47,24 @@ static void count_mappings(struct holder *holder) {
         if (strstr(line, perf_file) && !strchr(line, '/'))
             holder->mappings++;
     fclose(maps);
+}
+
+static void find_cgroup(struct holder *holder) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/fd", holder->pid);
+    DIR *folder = opendir(path);
+    if (!folder)
+        return;
+    for (const struct dirent *entry; !*holder->cgroup && (entry = readdir(folder));) {
+        /* By name first: a stat of some other file could hang on a dead network mount. */
+        char target[sizeof holder->cgroup] = "";
+        struct stat status;
+        if (readlinkat(dirfd(folder), entry->d_name, target, sizeof target - 1) > 0 &&
+            strncmp(target, cgroup_root, strlen(cgroup_root)) == 0 &&
+            fstatat(dirfd(folder), entry->d_name, &status, 0) == 0 && S_ISDIR(status.st_mode))
+            memcpy(holder->cgroup, target, sizeof target);
+    }
+    closedir(folder);
 }
 
 static void read_command(struct holder *holder) {
@@ -85,6 +105,7 @@ void holders_scan(struct holders *holders) {
         count_mappings(&holder);
         if (holder.descriptors || holder.mappings) {
             read_command(&holder);
+            find_cgroup(&holder);
             vec_push(&holders->found, holder);
         }
     }

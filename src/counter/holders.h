@@ -12,6 +12,7 @@ struct holder {
     char command[160];  /* The start of its command line, in whatever bytes it chose. */
     size_t descriptors; /* Open perf events. */
     size_t mappings;    /* Mapped ones, which outlive their descriptors. */
+    char cgroup[160];   /* A cgroup's folder that it has open, as perf does to count one, or "". */
 };
 
 struct holders {

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -46,6 +47,16 @@ bool pmu_serves_cpu(const struct pmu *pmu, int cpu) {
             return false;
         range = end + 1;
     }
+}
+
+bool pmu_move_to(const struct pmu *pmu) {
+    cpu_set_t cpus;
+    if (sched_getaffinity(0, sizeof cpus, &cpus) != 0)
+        return false;
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+        if (!pmu_serves_cpu(pmu, cpu))
+            CPU_CLR(cpu, &cpus);
+    return sched_setaffinity(0, sizeof cpus, &cpus) == 0;
 }
 
 int pmu_for_cpu(int cpu, struct pmu *pmu) {

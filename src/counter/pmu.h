@@ -22,5 +22,8 @@ size_t pmu_list(struct pmu pmus[PMU_LIMIT]);
 
 bool pmu_serves_cpu(const struct pmu *pmu, int cpu);
 
+/* Confines the calling thread to the PMU's CPUs. False, and no change, if it may use none. */
+bool pmu_move_to(const struct pmu *pmu);
+
 /* Fails with -ENODEV, and says what to do, when `cpu` has none. */
 int pmu_for_cpu(int cpu, struct pmu *pmu);

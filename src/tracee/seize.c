@@ -31,6 +31,7 @@ static int explain_refusal(pid_t tid, int code) {
         return error_set(ESRCH, "it has exited");
     if (tracer > 0) {
         char name[64];
+        tracer = kernel_status_number((pid_t)tracer, "Tgid");
         kernel_file_read(name, sizeof name, "/proc/%ld/comm", tracer);
         return error_set(EBUSY, "it is already traced by process %ld (%s); %s", tracer, name,
                          parent == getpid() ? "run reprise outside that tracer"

@@ -49,8 +49,8 @@ static void bench_close(struct bench *bench) {
 }
 
 /* One copy of the code, so that its own share is the same for every caller. */
-__attribute__((noipa)) static int measure(void *counter, known_code *code, uint64_t passes,
-                                          uint64_t *count) {
+__attribute__((noinline)) static int measure(void *counter, known_code *code, uint64_t passes,
+                                             uint64_t *count) {
     uint64_t before, after;
     TRY(counter_read(counter, &before));
     code(passes);
