@@ -50,6 +50,13 @@ function(add_program name source)
   endif()
 endfunction()
 
+# reprise again, but with failpoints that obey $REPRISE_FAILPOINT.
+add_executable(reprise-failpoints ${PROJECT_SOURCE_DIR}/src/cli/main.c failpoints.c)
+target_compile_options(reprise-failpoints PRIVATE ${STRICT_WARNINGS})
+target_link_libraries(reprise-failpoints PRIVATE supervisor)
+target_link_options(reprise-failpoints PRIVATE -Wl,--wrap=calloc,--wrap=realloc,--wrap=reallocarray)
+set_target_properties(reprise-failpoints PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${programs_folder})
+
 file(GLOB sources CONFIGURE_DEPENDS unit/*.c)
 foreach(source IN LISTS sources)
   cmake_path(GET source STEM name)

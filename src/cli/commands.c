@@ -9,6 +9,8 @@
 #define EACH_COMMAND(X) \
     X(record) \
     X(replay) \
+    X(stat) \
+    X(doctor) \
     X(info) \
     X(ps) \
     X(dump) \

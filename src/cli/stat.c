@@ -1,0 +1,147 @@
+/* reprise stat: exact counts for a program and its descendants. */
+#include <errno.h>
+#include <limits.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "cli/command.h"
+#include "cli/stat_report.h"
+
+enum {
+    OPTION_EVENT,
+    OPTION_COUNTER,
+    OPTION_REPEAT,
+    OPTION_NO_INHERIT,
+    OPTION_PID,
+    OPTION_JSON,
+    OPTION_OUTPUT,
+    OPTION_LOG,
+    OPTION_COUNT
+};
+static const struct command_option options[OPTION_COUNT] = {
+    [OPTION_EVENT] = {'e', "event", "EVENT,...",
+                      .help = "what to count (default: task-clock and page-faults, and with a PMU "
+                              "cycles and instructions)"},
+    [OPTION_COUNTER] = {0, "counter", "C",
+                        .help = "what counts 'ticks': auto (the default), pmu, soft or step"},
+    [OPTION_REPEAT] = {'r', "repeat", "RUNS", .help = "run it RUNS times, and show the spread"},
+    [OPTION_NO_INHERIT] = {0, "no-inherit", .help = "count the first process's threads only"},
+    [OPTION_PID] = {'p', "pid", "PID", .help = "attach to a running tree, until Ctrl-C or its end"},
+    [OPTION_JSON] = {0, "json", .help = "print JSON to standard output"},
+    [OPTION_OUTPUT] = {'o', "output", "FILE", .help = "write the table or the JSON to FILE"},
+    [OPTION_LOG] = {0, "log", "FILE",
+                    .help = "write forks, attaches, detaches and misses to FILE as JSON lines"},
+};
+
+enum { MOST_RUNS = 1000000 };
+
+static int read_request(const struct arguments *arguments, struct stat_request *request) {
+    uint64_t pid = 0, runs = 1;
+    TRY(arguments_number(arguments, OPTION_PID, 1, INT_MAX, &pid));
+    TRY(arguments_number(arguments, OPTION_REPEAT, 1, MOST_RUNS, &runs));
+    if (!pid == !arguments->operand_count)
+        return arguments_reject(arguments, "give either a program to run or -p PID");
+    if (pid && runs > 1)
+        return arguments_reject(arguments, "-r needs a program to run again, and not -p");
+    *request = (struct stat_request){.argv = pid ? NULL : arguments->operands,
+                                     .pid = (pid_t)pid,
+                                     .counter = arguments_value(arguments, OPTION_COUNTER),
+                                     .runs = runs,
+                                     .inherit = !arguments_value(arguments, OPTION_NO_INHERIT)};
+    return 0;
+}
+
+static int read_events(const struct arguments *arguments, struct event_list *events) {
+    vec_each (given, &arguments->given)
+        if (given->option == OPTION_EVENT)
+            TRY(event_list_parse(events, given->value));
+    return events->columns.count ? 0 : event_list_parse(events, stat_default_events());
+}
+
+struct output {
+    const char *path; /* NULL if the option was not given. */
+    FILE *file;
+};
+
+static int output_open(struct output *output) {
+    if (output->path && !(output->file = fopen(output->path, "we")))
+        return error_from_errno("cannot write '%s'", output->path);
+    return 0;
+}
+
+/* Passes `status` on, unless it is success and the file is not whole. */
+static int output_close(struct output *output, int status) {
+    if (!output->file)
+        return status;
+    bool failed_before = ferror(output->file);
+    if (fclose(output->file) != 0 && status == 0)
+        return error_from_errno("cannot write '%s'", output->path);
+    if (failed_before && status == 0)
+        return error_set(EIO, "cannot write all of '%s'", output->path);
+    return status;
+}
+
+static int measure_and_report(const struct arguments *arguments, struct output *report,
+                              struct output *log, struct stat_result *result) {
+    struct stat_request request = {0};
+    TRY(read_request(arguments, &request));
+    TRY(read_events(arguments, &result->events));
+    TRY(output_open(report));
+    TRY(output_open(log));
+    if (log->file)
+        result->tally = (struct tally){.observe = stat_log_change, .observer = log->file};
+    TRY(stat_measure(&request, result));
+    if (arguments_value(arguments, OPTION_JSON))
+        stat_print_json(report->file ? report->file : stdout, &request, result);
+    else
+        stat_print_table(report->file ? report->file : stderr, &request, result);
+    size_t misses = result->tally.misses;
+    if (misses)
+        return error_set(EIO, "the totals are incomplete: %zu thread%s went uncounted", misses,
+                         misses == 1 ? "" : "s");
+    return 0;
+}
+
+static int end_like(int wait_status) {
+    if (!WIFSIGNALED(wait_status))
+        return WEXITSTATUS(wait_status);
+    fflush(stdout);
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    signal(WTERMSIG(wait_status), SIG_DFL);
+    raise(WTERMSIG(wait_status));
+    return 128 + WTERMSIG(wait_status);
+}
+
+static int run(const struct arguments *arguments) {
+    struct output report = {.path = arguments_value(arguments, OPTION_OUTPUT)};
+    struct output log = {.path = arguments_value(arguments, OPTION_LOG)};
+    struct stat_result result = {.outcome.failure_status = EXIT_REPRISE_FAILED};
+    int status = measure_and_report(arguments, &report, &log, &result);
+    status = output_close(&log, output_close(&report, status));
+    stat_result_free(&result);
+    if (status == 0)
+        return end_like(result.outcome.wait_status);
+    log_message("%s", error_message());
+    return result.outcome.failure_status;
+}
+
+const struct command stat_command = {
+    .name = "stat",
+    .summary = "count events exactly, in a program and its descendants",
+    .operands = "(-p PID | [--] PROGRAM [ARG...])",
+    .description =
+        "Prints a table of counts to standard error, for each thread and in total. A count is "
+        "never scaled: if a counter is lost, stat says why and exits 125. Otherwise it ends as the "
+        "program did.\n"
+        "An event is one of perf's generic names (instructions, task-clock, page-faults...), a "
+        "libpfm4 name, rHEX, mem:ADDR:x for the executions of one instruction, or ticks: "
+        "conditional branches, which need no PMU. A+B is a sum.",
+    .max_operands = ANY_OPERANDS,
+    .runs_program = true,
+    .options = options,
+    .option_count = OPTION_COUNT,
+    .run = run,
+};
