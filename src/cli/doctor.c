@@ -30,7 +30,7 @@ static json_t *holder_to_json(const struct holder *holder) {
                      "cgroup", *holder->cgroup ? json_from_text(holder->cgroup) : json_null());
 }
 
-static void print_json(const struct examination *examination, bool sound) {
+static void print_json(const struct examination *examination) {
     const struct contention *contention = &examination->contention;
     json_t *checks = json_array(), *holders = json_array(), *cpus = json_array();
     vec_each (check, &examination->checks)
@@ -42,9 +42,10 @@ static void print_json(const struct examination *examination, bool sound) {
     vec_each (cpu, &contention->cpus)
         json_array_append_new(cpus, json_pack("{si si si}", "cpu", cpu->cpu, "free", (int)cpu->free,
                                               "total", (int)cpu->total));
-    json_print(stdout, json_pack("{ss sb so so so sI}", "counter", examination->counter, "sound",
-                                 sound, "checks", checks, "cpus", cpus, "holders", holders,
-                                 "uninspected", (json_int_t)contention->holders.uninspected));
+    json_print(stdout,
+               json_pack("{ss sb so so so sI}", "counter", examination->automatic, "sound",
+                         examination->is_sound, "checks", checks, "cpus", cpus, "holders", holders,
+                         "uninspected", (json_int_t)contention->holders.uninspected));
 }
 
 /* Every line but the first is indented. */
@@ -73,23 +74,20 @@ static void print_text(const struct examination *examination) {
     contention_print_holders(&examination->contention, SIZE_MAX, out);
     fclose(out);
     print_lines(holders, 0);
-    printf("\n--counter auto picks %s.\n", examination->counter);
+    printf("\n--counter auto picks %s.\n", examination->automatic);
+    printf("reprise %s record here with --counter %s.\n", examination->is_sound ? "can" : "cannot",
+           examination->judged);
 }
 
 static int run(const struct arguments *arguments) {
-    const char *asked = arguments_value(arguments, OPTION_COUNTER);
     struct examination examination;
-    doctor_examine(&examination);
-    const char *judged = asked && strcmp(asked, "auto") != 0 ? asked : examination.counter;
-    bool sound = examination.can_trace && (strcmp(judged, "pmu") != 0 || examination.pmu_is_sound);
-    if (arguments_value(arguments, OPTION_JSON)) {
-        print_json(&examination, sound);
-    } else {
+    TRY(doctor_examine(arguments_value(arguments, OPTION_COUNTER), &examination));
+    if (arguments_value(arguments, OPTION_JSON))
+        print_json(&examination);
+    else
         print_text(&examination);
-        printf("reprise %s record here with --counter %s.\n", sound ? "can" : "cannot", judged);
-    }
     doctor_free(&examination);
-    return sound ? 0 : 1;
+    return examination.is_sound ? 0 : 1;
 }
 
 const struct command doctor_command = {

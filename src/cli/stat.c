@@ -1,13 +1,11 @@
 /* reprise stat: exact counts for a program and its descendants. */
 #include <errno.h>
 #include <limits.h>
-#include <signal.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
 
 #include "base/error.h"
 #include "base/log.h"
 #include "cli/command.h"
+#include "cli/ending.h"
 #include "cli/stat_report.h"
 
 enum {
@@ -105,16 +103,6 @@ static int measure_and_report(const struct arguments *arguments, struct output *
     return 0;
 }
 
-static int end_like(int wait_status) {
-    if (!WIFSIGNALED(wait_status))
-        return WEXITSTATUS(wait_status);
-    fflush(stdout);
-    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-    signal(WTERMSIG(wait_status), SIG_DFL);
-    raise(WTERMSIG(wait_status));
-    return 128 + WTERMSIG(wait_status);
-}
-
 static int run(const struct arguments *arguments) {
     struct output report = {.path = arguments_value(arguments, OPTION_OUTPUT)};
     struct output log = {.path = arguments_value(arguments, OPTION_LOG)};
@@ -123,7 +111,7 @@ static int run(const struct arguments *arguments) {
     status = output_close(&log, output_close(&report, status));
     stat_result_free(&result);
     if (status == 0)
-        return end_like(result.outcome.wait_status);
+        return end_like_program(result.outcome.wait_status);
     log_message("%s", error_message());
     return result.outcome.failure_status;
 }

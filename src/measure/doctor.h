@@ -19,13 +19,16 @@ struct check {
 struct examination {
     VEC(struct check) checks;
     struct contention contention;
-    bool can_trace;      /* Which is all that the counters other than pmu need. */
-    bool has_pmu;        /* Whether or not it is any use. */
-    bool pmu_is_sound;   /* It passes the self-test, and has a free counter on every CPU. */
-    const char *counter; /* What `auto` picks. */
+    bool can_trace;        /* Which is all that the counters other than pmu need. */
+    bool has_pmu;          /* Whether or not it is any use. */
+    bool pmu_is_sound;     /* It passes the self-test, and has a free counter on every CPU. */
+    const char *automatic; /* What `auto` picks. */
+    const char *judged;    /* The counter asked about. */
+    bool is_sound;
 };
 
-void doctor_examine(struct examination *examination);
+/* `counter` is a value of --counter, or NULL. Fails only if there is no such counter. */
+int doctor_examine(const char *counter, struct examination *examination);
 void doctor_free(struct examination *examination);
 
 /* The two halves of the examination, and what they report with. */

@@ -1,18 +1,16 @@
 /* What the kernel, the container and the hypervisor allow. */
 #include "measure/doctor.h"
 
-#include <asm/prctl.h>
 #include <cpuid.h>
 #include <errno.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/error.h"
 #include "base/kernel_file.h"
-#include "counter/counter.h"
 #include "counter/perf.h"
+#include "engine/cpu.h"
 #include "tracee/gate.h"
 #include "tracee/seize.h"
 
@@ -127,7 +125,7 @@ static void check_hypervisor(struct examination *examination) {
 }
 
 static void check_cpuid_faulting(struct examination *examination) {
-    if (syscall(SYS_arch_prctl, ARCH_SET_CPUID, 1) == 0)
+    if (cpu_can_trap_cpuid())
         doctor_report(examination, "cpuid_faulting", CHECK_OK, "", "it works");
     else
         doctor_report(examination, "cpuid_faulting", CHECK_WARNING,

@@ -13,6 +13,8 @@ expect_json 'all(.checks[]; .detail != "" and (.fix != "") == (.status == "warni
 expect_status 0 "$REPRISE" doctor --counter soft
 expect_match '^reprise can record here with --counter soft' "$STDOUT"
 
+expect_error "unknown counter 'fast'" "$REPRISE" doctor --counter fast
+
 if [[ $(jq '.cpus == []' report) == true ]]; then
     expect_json '.counter == "soft"' report
     expect_status 1 "$REPRISE" doctor --counter pmu
