@@ -88,15 +88,19 @@ static bool has_fault_pending(const struct task *task) {
     return false;
 }
 
-/* An interrupt that lost the race with a system call would cut that call short. Back out of the
- * call, so that the kernel reports the interrupt or forgets it on the way to user mode. */
-static int back_out_of_call(struct task *task) {
-    struct user_regs_struct before = task->kernel;
-    TRY(task_cancel_call(task));
-    before.rip -= SYSCALL_LENGTH;
-    before.rax = before.orig_rax;
-    before.orig_rax = -1;
-    return task_ptrace(task, PTRACE_SETREGS, 0, &before);
+/* An interrupt that lost the race with a system call would cut that call short. So back out of the
+ * call, let the kernel report or forget the interrupt, and enter the call again. */
+static int outlast_interrupt(struct task *task) {
+    struct tracefmt_registers before;
+    registers_from_kernel(&before, &task->kernel);
+    before.pc -= SYSCALL_LENGTH;
+    before.general[RAX] = task->kernel.orig_rax;
+    AUTO_SHIELD(shield);
+    TRY(shield_raise(&shield, task, SHIELD_HOLDING_SIGNALS));
+    do /* Only a stale signal of our own can get in the way. */
+        TRY(task_run(task, &before, RUN_TO_CALL, false));
+    while (task->stop != TASK_CALL_ENTRY);
+    return 0;
 }
 
 /* Returns 1 if the timer asked for an interrupt meanwhile. */
@@ -121,11 +125,7 @@ static int absorb_stop(struct task *task, bool interruptible, bool interrupted) 
         TRY(task_ptrace(task, PTRACE_GETSIGINFO, 0, &task->signal));
         return shield_swallows(task);
     }
-    if (task->stop == TASK_CALL_ENTRY && interrupted) {
-        TRY(back_out_of_call(task));
-        return 1;
-    }
-    return 0;
+    return task->stop == TASK_CALL_ENTRY && interrupted ? outlast_interrupt(task) : 0;
 }
 
 int task_run(struct task *task, const struct tracefmt_registers *registers, enum task_run_mode mode,
