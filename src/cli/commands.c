@@ -11,6 +11,7 @@
     X(replay) \
     X(stat) \
     X(doctor) \
+    X(snippet) \
     X(info) \
     X(ps) \
     X(dump) \
