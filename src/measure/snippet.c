@@ -54,23 +54,58 @@ static int run_and_keep_least(struct snippet_bench *bench, const struct snippet_
     return 0;
 }
 
+static int measure_harness(struct snippet_bench *bench, const struct snippet_image *image,
+                           uint64_t repeats, struct snippet_result *result,
+                           struct native_counts *least) {
+    struct snippet_image harness;
+    int status = snippet_image_build_harness(&harness, image, repeats);
+    if (status == 0 && result->ending.kind == ENDING_FINISHED)
+        status = run_and_keep_least(bench, &harness, result, least);
+    snippet_image_free(&harness);
+    return status;
+}
+
+static bool is_duration(const struct counter_event *event) {
+    uint64_t config = event->attr.config;
+    return counter_event_is_time(event) ||
+           (event->attr.type == PERF_TYPE_HARDWARE &&
+            (config == PERF_COUNT_HW_CPU_CYCLES || config == PERF_COUNT_HW_REF_CPU_CYCLES ||
+             config == PERF_COUNT_HW_BUS_CYCLES));
+}
+
+/* Stops at the first run that does not finish. */
+static int measure_natively(const struct snippet_request *request, struct snippet_bench *bench,
+                            const struct snippet_image *image, struct snippet_result *result,
+                            struct native_counts *whole, struct native_counts *share) {
+    bool loops = image->repetition.mode == REPEAT_LOOP;
+    struct native_counts empty_loop;
+    memset(&empty_loop, 0xff, sizeof empty_loop);
+    *whole = *share = empty_loop;
+    /* In turns, so that all meet the same clock speed and load. */
+    for (uint64_t run = 0; run < request->runs && result->ending.kind == ENDING_FINISHED; run++) {
+        TRY(run_and_keep_least(bench, image, result, whole));
+        TRY(measure_harness(bench, image, 1, result, share));
+        if (loops)
+            TRY(measure_harness(bench, image, image->repetition.count, result, &empty_loop));
+    }
+    /* The loop adds its counts to the snippet's, but not its time: the CPU overlaps the two. Taking
+     * the empty loop's time off left a chain of imul with a third of its own. */
+    for (size_t i = 0; loops && i < result->events.group_size; i++)
+        if (!is_duration(&result->events.group[i]))
+            share->members[i] = empty_loop.members[i];
+    return 0;
+}
+
 static struct snippet_count take_share(uint64_t whole, uint64_t harness) {
     return (struct snippet_count){whole - MIN(whole, harness), harness};
 }
 
 static int measure(const struct snippet_request *request, struct snippet_bench *bench,
                    struct engine_setup *setup, const struct snippet_image *image,
-                   const struct snippet_image *harness, struct snippet_result *result) {
+                   struct snippet_result *result) {
     struct snippet_ending *ending = &result->ending;
     struct native_counts whole, share;
-    memset(&whole, 0xff, sizeof whole);
-    share = whole;
-    /* In turns, so that both meet the same clock speed and load. */
-    for (uint64_t run = 0; run < request->runs && ending->kind == ENDING_FINISHED; run++) {
-        TRY(run_and_keep_least(bench, image, result, &whole));
-        if (ending->kind == ENDING_FINISHED)
-            TRY(run_and_keep_least(bench, harness, result, &share));
-    }
+    TRY(measure_natively(request, bench, image, result, &whole, &share));
     if (ending->kind == ENDING_CRASHED && !ending->line && signal_is_fault(&ending->signal))
         snippet_ending_blame(ending, image, snippet_find_departure(bench, image, setup));
     if (ending->kind != ENDING_FINISHED)
@@ -93,13 +128,9 @@ int snippet_measure(const struct snippet_request *request, const struct snippet_
     bool has_ticks = event_list_has_ticks(&result->events);
     struct engine_setup setup;
     struct snippet_bench bench;
-    struct snippet_image harness;
     TRY(choose_counter(request->counter, &result->events, &setup));
     TRY(snippet_bench_start(&bench, setup.cpu, request->timeout_ns));
-    int status = snippet_image_build_harness(&harness, image);
-    if (status == 0)
-        status = measure(request, &bench, &setup, image, &harness, result);
-    snippet_image_free(&harness);
+    int status = measure(request, &bench, &setup, image, result);
     snippet_bench_finish(&bench);
     result->counter = has_ticks ? counter_names[setup.counter] : NULL;
     return status;

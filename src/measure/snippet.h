@@ -13,7 +13,7 @@ struct snippet_request {
 
 struct snippet_count {
     uint64_t total;   /* The least over the runs, less `harness`. */
-    uint64_t harness; /* The least that a run without the snippet's instructions gave. */
+    uint64_t harness; /* The same for runs without the snippet's instructions. */
 };
 
 /* Parse the events, and zero the rest. The counts are there only if the snippet finished. */

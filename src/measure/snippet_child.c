@@ -138,7 +138,9 @@ static int call(struct task *child, int number, const uint64_t arguments[CALL_AR
 
 static void note_mapping(struct task *child, struct range range, int protection) {
     struct tracefmt_effect effect = {.kind = TRACEFMT_EFFECT_MAP,
-                                     .map = {range.start, range.end - range.start, protection}};
+                                     .map = {.address = range.start,
+                                             .length = range.end - range.start,
+                                             .protection = protection}};
     space_apply(child->space, &effect, NULL);
 }
 
@@ -212,7 +214,7 @@ static int map_declared_memory(const struct builder *builder) {
     const struct snippet_source *source = builder->image->source;
     vec_each (map, &source->maps)
         if (map_one(builder->child, source, map) < 0)
-            return SNIPPET_REJECT(source, map->line, "cannot map %#lx-%#lx: %s", map->start,
+            return SNIPPET_REJECT(source, map->line, "cannot map 0x%lx-0x%lx: %s", map->start,
                                   map->end, error_message());
     return 0;
 }

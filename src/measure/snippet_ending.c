@@ -17,7 +17,7 @@ static const struct {
 } causes[] = {
     {SIGSEGV, SEGV_MAPERR,
      "nothing is mapped there; declare memory with LLVM-EXEGESIS-MEM-MAP, or with "
-     "LLVM-EXEGESIS-LIVEIN RDI"},
+     "LLVM-EXEGESIS-LIVEIN RDI or RSP"},
     {SIGSEGV, SEGV_ACCERR, "code cannot be written, and data cannot be executed"},
     {SIGSEGV, SI_KERNEL,
      "the CPU gives no address for this: look for a non-canonical address, a misaligned vector "
@@ -46,16 +46,19 @@ bool snippet_ending_has_address(const struct snippet_ending *ending) {
            ending->signal.si_code != SI_KERNEL;
 }
 
-static const char *find_cause(const struct snippet_ending *ending) {
+static const char *find_cause(const struct snippet_ending *ending,
+                              const struct snippet_image *image) {
     const siginfo_t *signal = &ending->signal;
     uint64_t address = (uint64_t)signal->si_addr;
+    bool is_bad_address = signal->si_signo == SIGSEGV && snippet_ending_has_address(ending);
     /* rsp starts as 0, so a push goes to the very top. */
-    if (signal->si_signo == SIGSEGV && snippet_ending_has_address(ending) &&
-        ending->registers.general[RSP] == 0 && -address - 1 < PAGE_BYTES)
+    if (is_bad_address && ending->registers.general[RSP] == 0 && -address - 1 < PAGE_BYTES)
         return "there is no stack; LLVM-EXEGESIS-LIVEIN RSP gives the snippet one";
-    if (snippet_ending_has_address(ending) && signal->si_signo == SIGSEGV &&
-        address == ending->registers.pc)
+    if (is_bad_address && address == ending->registers.pc)
         return "it jumped there, out of its code; a snippet ends by running past its last line";
+    vec_each (block, &image->blocks)
+        if (is_bad_address && address - block->end < PAGE_BYTES)
+            return "that is past the 1 MiB of a LIVEIN block; lower -n, or declare more memory";
     for (size_t i = 0; i < ARRAY_LENGTH(causes); i++)
         if (causes[i].signal == signal->si_signo && causes[i].code == signal->si_code)
             return causes[i].cause;
@@ -63,7 +66,8 @@ static const char *find_cause(const struct snippet_ending *ending) {
 }
 
 /* Prints what happened, and returns the cause or the next step, or NULL. */
-static const char *print_event(FILE *out, const struct snippet_ending *ending) {
+static const char *print_event(FILE *out, const struct snippet_ending *ending,
+                               const struct snippet_image *image) {
     if (ending->kind == ENDING_EXITED) {
         fprintf(out, "exited with status %d", ending->exit_status);
         return "nothing was counted: a snippet ends by running past its last line";
@@ -80,7 +84,7 @@ static const char *print_event(FILE *out, const struct snippet_ending *ending) {
     fprintf(out, "crashed with %s", name);
     if (snippet_ending_has_address(ending))
         fprintf(out, " at address 0x%lx", (uint64_t)ending->signal.si_addr);
-    return find_cause(ending);
+    return find_cause(ending, image);
 }
 
 char *snippet_ending_describe(const struct snippet_ending *ending,
@@ -92,7 +96,7 @@ char *snippet_ending_describe(const struct snippet_ending *ending,
     if (ending->line)
         fprintf(out, ":%u", ending->line);
     fputs(": the snippet ", out);
-    const char *advice = print_event(out, ending);
+    const char *advice = print_event(out, ending, image);
     fprintf(out, " (pc 0x%lx", ending->registers.pc);
     if (ending->line && image->repetition.count > 1)
         fprintf(out, ", repeat %lu of %lu", ending->repeat, image->repetition.count);

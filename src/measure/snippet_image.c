@@ -196,10 +196,12 @@ int snippet_image_build(struct snippet_image *image, const struct snippet_source
     return write_text(image);
 }
 
-int snippet_image_build_harness(struct snippet_image *image, const struct snippet_image *full) {
+int snippet_image_build_harness(struct snippet_image *image, const struct snippet_image *full,
+                                uint64_t repeats) {
     static const struct snippet_code nothing;
     *image = *full;
     image->code = &nothing;
+    image->repetition.count = repeats;
     image->blocks = (__typeof__(image->blocks)){0};
     vec_each (block, &full->blocks)
         vec_push(&image->blocks, *block);

@@ -33,9 +33,10 @@ struct snippet_image {
 int snippet_image_build(struct snippet_image *image, const struct snippet_source *source,
                         const struct snippet_code *code, struct repetition repetition);
 
-/* The same as `full` without the snippet's instructions. It lies elsewhere, so that it meets no
+/* Like `full`, but with `repeats` of no instructions. It lies elsewhere, so that it meets no
  * breakpoint event that is meant for them. */
-int snippet_image_build_harness(struct snippet_image *image, const struct snippet_image *full);
+int snippet_image_build_harness(struct snippet_image *image, const struct snippet_image *full,
+                                uint64_t repeats);
 
 void snippet_image_free(struct snippet_image *image);
 

@@ -21,6 +21,7 @@ expect_unfinished 'a.s:2: .*SIGSEGV at address 0x200000100000' <<'END'
 # LLVM-EXEGESIS-LIVEIN RDI
 movb $0, 0x100000(%rdi)
 END
+expect_match 'past the 1 MiB of a LIVEIN block' "$STDERR"
 expect_unfinished 'a.s:1: .*SIGSEGV at address 0x0 ' <<<'mov (%rdi), %eax'
 expect_unfinished 'there is no stack' <<<'push %rax'
 expect_unfinished 'code cannot be written' <<<'mov %eax, (%rip)'
