@@ -3,6 +3,8 @@
  * the position is instead the thread's state, with the words that the loop writes. */
 #include "record/position.h"
 
+#include <sys/mman.h>
+
 #include "base/error.h"
 #include "record/draft.h"
 #include "tracee/memory.h"
@@ -71,6 +73,12 @@ static bool is_at_unusual_instruction(struct task *task) {
     return next.kind == INSTRUCTION_UNUSUAL;
 }
 
+/* Replay can compare the state only where there is code, so the walk goes on into the fault. */
+static bool is_outside_code(struct task *task) {
+    const struct mapping *mapping = space_find(task->space, task->registers.pc);
+    return !mapping || !(mapping->protection & PROT_EXEC);
+}
+
 int position_settle(struct thread *thread, enum tracefmt_event_kind kind) {
     struct walk walk = {0};
     struct stop stop = {.kind = STOP_PAUSED};
@@ -83,6 +91,8 @@ int position_settle(struct thread *thread, enum tracefmt_event_kind kind) {
          stop.kind == STOP_PAUSED && steps < MOST_STEPS && after_tick <= extra &&
          !is_at_unusual_instruction(thread->task);
          steps++, after_tick += walk.visited_count > 0)
+        TRY(take_step(thread, &walk, &stop));
+    if (stop.kind == STOP_PAUSED && is_outside_code(thread->task))
         TRY(take_step(thread, &walk, &stop));
 
     /* Replay meets the same fault, even in the middle of a repeated instruction. */
