@@ -1,5 +1,6 @@
 // Ends an endless loop from a timer handler by editing the saved pc, registers and signal mask.
-// counters: soft pmu
+// flags: -static
+// counters: soft pmu step>soft
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,5 +1,6 @@
 // Ends a process with exit_group from one thread while the others are blocked or spinning.
-// counters: soft pmu
+// flags: -static
+// counters: soft pmu step>soft
 #include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>

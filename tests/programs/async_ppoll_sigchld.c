@@ -1,5 +1,6 @@
 // Receives a blocked SIGCHLD only inside calls that swap the signal mask while they wait.
-// counters: soft none pmu
+// flags: -static
+// counters: soft none pmu step>soft
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>

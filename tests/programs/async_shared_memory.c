@@ -1,5 +1,6 @@
 // Races processes on shared anonymous memory and wakes one of them through a shared futex.
-// counters: soft pmu
+// flags: -static
+// counters: soft pmu step>soft
 #include <linux/futex.h>
 #include <signal.h>
 #include <stdatomic.h>

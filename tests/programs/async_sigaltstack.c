@@ -1,5 +1,6 @@
 // Takes a timer signal on an alternate stack and a second, nested one while still running there.
-// counters: soft pmu
+// flags: -static
+// counters: soft pmu step>soft
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>

@@ -1,5 +1,6 @@
 // Passes a turn between two threads that wait by spinning on a flag without any system call.
-// counters: soft pmu
+// flags: -static
+// counters: soft pmu step>soft
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>

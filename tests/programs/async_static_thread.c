@@ -1,6 +1,6 @@
 // Starts a thread in a statically linked program and checks that it has its own thread-local data.
 // flags: -static
-// counters: soft none pmu
+// counters: soft none pmu step>soft
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>

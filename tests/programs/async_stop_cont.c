@@ -1,5 +1,6 @@
 // Stops and continues a busy child, which finally sends SIGTRAP to its own new process group.
-// counters: soft pmu
+// flags: -static
+// counters: soft pmu step>soft
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,5 +1,6 @@
 // Calls exec from a thread that is not the leader while other threads spin and block.
-// counters: soft pmu
+// flags: -static
+// counters: soft pmu step>soft
 #include <dirent.h>
 #include <pthread.h>
 #include <stdio.h>

@@ -1,6 +1,7 @@
 // Interrupts a loop that has no conditional branch and whose only progress is a word in memory.
 // No register tells the passes apart.
-// counters: soft pmu
+// flags: -static
+// counters: soft pmu step>soft
 #include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
