@@ -51,11 +51,12 @@ function(add_program name source)
   endif()
 endfunction()
 
-# reprise again, but with failpoints that obey $REPRISE_FAILPOINT.
-add_executable(reprise-failpoints ${PROJECT_SOURCE_DIR}/src/cli/main.c failpoints.c)
+# reprise again, but with failpoints that obey $REPRISE_FAILPOINT, and $REPRISE_SKID.
+add_executable(reprise-failpoints ${PROJECT_SOURCE_DIR}/src/cli/main.c failpoints.c skid.c)
 target_compile_options(reprise-failpoints PRIVATE ${STRICT_WARNINGS})
 target_link_libraries(reprise-failpoints PRIVATE supervisor)
-target_link_options(reprise-failpoints PRIVATE -Wl,--wrap=calloc,--wrap=realloc,--wrap=reallocarray)
+target_link_options(reprise-failpoints PRIVATE -Wl,--wrap=calloc,--wrap=realloc,--wrap=reallocarray
+                    -Wl,--wrap=counter_event_parse,--wrap=counter_interrupt_after)
 set_target_properties(reprise-failpoints PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${programs_folder})
 
 file(GLOB sources CONFIGURE_DEPENDS unit/*.c)
@@ -66,6 +67,15 @@ foreach(source IN LISTS sources)
                          -Wno-missing-field-initializers)
   target_link_libraries(unit_${name} PRIVATE supervisor cmocka)
   add_isolated_test(unit/${name} ${source} $<TARGET_FILE:unit_${name}>)
+endforeach()
+
+file(GLOB sources CONFIGURE_DEPENDS tools/*.c)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  target_compile_options(${name} PRIVATE ${STRICT_WARNINGS})
+  target_link_libraries(${name} PRIVATE supervisor)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${programs_folder})
 endforeach()
 
 file(GLOB sources CONFIGURE_DEPENDS fixtures/*.c fixtures/*.S)

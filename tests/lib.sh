@@ -6,6 +6,7 @@ trap 'fail "status $? from: $BASH_COMMAND"' ERR
 # What the last expect_status captured.
 STDOUT=$SCRATCH/stdout
 STDERR=$SCRATCH/stderr
+RECORDED=$SCRATCH/recorded
 
 fail() {
     echo "${BASH_SOURCE[-1]##*/}:${BASH_LINENO[-2]}: $*" >&2
@@ -67,4 +68,18 @@ expect_json() {
 expect_error() {
     expect_status 125 "${@:2}"
     expect_match "^reprise: .*($1)" "$STDERR"
+}
+
+# Usage: expect_replay [REPLAY-ARGUMENT...]
+# The replay matches, and prints what the last command did, which is kept in $RECORDED.
+expect_replay() {
+    cp "$STDOUT" "$RECORDED"
+    expect_status 0 "$REPRISE" replay "$@"
+    expect_same "$RECORDED" "$STDOUT"
+}
+
+# Usage: expect_info JQ-CONDITION [TRACE]
+expect_info() {
+    "$REPRISE" info --json "${@:2}" >"$SCRATCH/info.json" 2>/dev/null
+    expect_json "$1" "$SCRATCH/info.json"
 }

@@ -136,7 +136,7 @@ static int advance_counted(struct engine *engine, struct task *task,
     uint64_t margin = engine->setup.event.skid + 1;
     if (position->ticks - task->ticks > margin) {
         TRY(run_counted(engine, task, position->ticks - margin, stop));
-        if (stop->kind == STOP_PAUSED && task->ticks >= position->ticks)
+        if (task->ticks >= position->ticks)
             return error_set(EIO,
                              "the counter %s interrupted thread %d more than %u ticks late, past "
                              "an event; replay again, or record with '--counter soft'",

@@ -37,8 +37,10 @@ static int prepare_event(struct engine_setup *setup, const char *event) {
     bool counts_ticks;
     if (counter_event_for_branches(&setup->event) < 0 ||
         counter_self_test(&setup->event, &counts_ticks) < 0)
-        return error_set(ENOTSUP, "%s\n'--counter soft' counts exactly without a PMU",
-                         error_message());
+        return strstr(error_message(), "--counter soft")
+                   ? -ENOTSUP
+                   : error_set(ENOTSUP, "%s\n'--counter soft' counts exactly without a PMU",
+                               error_message());
     if (counts_ticks)
         setup->tick_kind = TRACEFMT_TICKS_BRANCHES;
     return 0;
@@ -79,9 +81,9 @@ static int prepare_replay(struct engine_setup *setup, enum counter_kind counter,
     TRY(prepare(setup, counter, other_event ? header->event : NULL));
     if (header->tick_kind != TRACEFMT_TICKS_NONE && setup->tick_kind != header->tick_kind)
         return error_set(EINVAL,
-                         "the trace's ticks are conditional branches, which '%s' does not count "
-                         "here; replay it with '--counter soft'",
-                         name);
+                         "the trace's ticks are conditional branches, which '%s' does not count%s; "
+                         "replay it with '--counter soft'",
+                         name, counter == COUNTER_PMU ? " on this machine" : "");
     if (header->intercepts & ~setup->intercepts)
         return error_set(EINVAL,
                          "the trace holds the results of instructions such as cpuid, which '%s' "

@@ -17,6 +17,7 @@ expect_diagnosis() {
 
 expect_diagnosis 3 record -o lost --counter pmu --event "$event" "$program"
 expect_status 3 "$REPRISE" verify lost
+expect_status 3 "$REPRISE" replay lost
 
 expect_status 0 "$REPRISE" record -o whole --counter pmu --event "$event" "$program"
 expect_diagnosis 3 replay whole

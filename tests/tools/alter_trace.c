@@ -1,0 +1,134 @@
+/* Usage: alter_trace FROM TO CHANGE [EVENT]
+ * Copies a trace with one thing changed. Every checksum is right, so only replay can tell. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <tracefmt.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/file.h"
+
+static struct tracefmt_error error;
+
+static void require(bool condition, const char *failure) {
+    if (condition)
+        return;
+    fprintf(stderr, "alter_trace: %s\n", failure);
+    exit(1);
+}
+
+static void add_tick(struct tracefmt_event *event) {
+    event->ticks++;
+}
+
+static void drop_tick(struct tracefmt_event *event) {
+    event->ticks--;
+}
+
+static void flip_input_bit(struct tracefmt_event *event) {
+    static struct tracefmt_effect effects[8];
+    static uint8_t data[256];
+    require(event->effect_count <= ARRAY_LENGTH(effects), "the event has too many effects");
+    event->effects = memcpy(effects, event->effects, event->effect_count * sizeof *effects);
+    for (struct tracefmt_effect *effect = effects; effect < effects + event->effect_count; effect++)
+        if (effect->kind == TRACEFMT_EFFECT_WRITE && effect->size <= sizeof data) {
+            effect->data = memcpy(data, effect->data, effect->size);
+            data[0] ^= 1;
+            return;
+        }
+    require(false, "the event has no short input");
+}
+
+static void change_model(struct tracefmt_cpuid *row) {
+    row->eax ^= row->leaf == 1 ? 0x10 : 0;
+}
+
+static void move_avx_state(struct tracefmt_cpuid *row) {
+    row->ebx += row->leaf == 0xd && row->subleaf == 2 ? 64 : 0;
+}
+
+/* No CPU has both XOP and AVX-512. */
+static void add_features(struct tracefmt_cpuid *row) {
+    row->ecx |= row->leaf == 0x80000001 ? 1 << 11 : 0;
+    row->ebx |= row->leaf == 7 && row->subleaf == 0 ? 1 << 16 : 0;
+}
+
+static void raise_version(const char *trace) {
+    enum { VERSION_OFFSET = 8 };
+    AUTO_FREE char *path = alloc_printf("%s/header", trace), *bytes = NULL;
+    size_t size;
+    require(file_read_all(path, &bytes, &size) == 0, error_message());
+    bytes[VERSION_OFFSET]++;
+    uint64_t checksum = XXH3_64bits(bytes, size - sizeof checksum);
+    memcpy(bytes + size - sizeof checksum, &checksum, sizeof checksum);
+    unlink(path);
+    AUTO_CLOSE int fd = creat(path, 0600);
+    require(write(fd, bytes, size) == (ssize_t)size, "cannot write the header");
+}
+
+static const struct change {
+    const char *name;
+    void (*of_event)(struct tracefmt_event *event);
+    void (*of_cpuid)(struct tracefmt_cpuid *row);
+    void (*of_folder)(const char *trace);
+} changes[] = {
+    {"add-tick", .of_event = add_tick},           {"drop-tick", .of_event = drop_tick},
+    {"input", .of_event = flip_input_bit},        {"cpu-model", .of_cpuid = change_model},
+    {"xsave-layout", .of_cpuid = move_avx_state}, {"cpu-features", .of_cpuid = add_features},
+    {"version", .of_folder = raise_version},
+};
+
+static struct tracefmt_writer *start_copy(struct tracefmt_header header, const char *path,
+                                          const struct change *change) {
+    AUTO_FREE struct tracefmt_cpuid *rows =
+        alloc_copy(header.cpuid, header.cpuid_count * sizeof *rows);
+    for (size_t i = 0; change->of_cpuid && i < header.cpuid_count; i++)
+        change->of_cpuid(&rows[i]);
+    header.cpuid = rows;
+    struct tracefmt_writer *writer;
+    require(tracefmt_writer_create(path, NULL, &header, &writer, &error) == 0, error.message);
+    return writer;
+}
+
+static void copy_file(struct tracefmt_reader *reader, struct tracefmt_writer *writer,
+                      struct tracefmt_content content) {
+    if (!content.low && !content.high)
+        return;
+    AUTO_CLOSE int fd = tracefmt_reader_open_file(reader, content, &error);
+    struct stat status;
+    require(fd >= 0 && fstat(fd, &status) == 0 &&
+                tracefmt_writer_add_file(writer, fd, status.st_size, &content, &error) == 0,
+            error.message);
+}
+
+int main(int argc, char **argv) {
+    require(argc >= 4, "usage: alter_trace FROM TO CHANGE [EVENT]");
+    const struct change *change = changes;
+    while (strcmp(change->name, argv[3]) != 0)
+        require(++change < changes + ARRAY_LENGTH(changes), "unknown change");
+    uint64_t chosen = argc > 4 ? strtoull(argv[4], NULL, 10) : 0;
+
+    struct tracefmt_reader *reader;
+    require(tracefmt_reader_open(argv[1], &reader, &error) == 0, error.message);
+    struct tracefmt_writer *writer = start_copy(*tracefmt_reader_header(reader), argv[2], change);
+    int more;
+    for (const struct tracefmt_event *next;
+         (more = tracefmt_reader_next(reader, &next, &error)) > 0;) {
+        struct tracefmt_event event = *next;
+        for (size_t i = 0; i < event.effect_count; i++)
+            if (event.effects[i].kind == TRACEFMT_EFFECT_OBJECT)
+                copy_file(reader, writer, event.effects[i].object.content);
+        if (change->of_event && event.number == chosen)
+            change->of_event(&event);
+        require(tracefmt_writer_append(writer, &event, &error) == 0, error.message);
+    }
+    require(more == 0 && tracefmt_writer_close(writer, true, &error) == 0, error.message);
+    tracefmt_reader_close(reader);
+    if (change->of_folder)
+        change->of_folder(argv[2]);
+}
