@@ -12,10 +12,11 @@ struct guard {
 
 static void compare(struct guard *guard, uint64_t address, const uint8_t *bytes, size_t size) {
     put_constant(guard->code, R11, address);
-    /* The last word overlaps the one before, so that nothing past the end is read. */
-    size_t width = size >= sizeof(uint32_t) ? sizeof(uint32_t) : 1;
-    for (size_t done = 0; done < size; done += width) {
-        size_t at = done + width <= size ? done : size - width;
+    /* Every access is aligned, because the program may have set the alignment-check flag. */
+    for (size_t at = 0, width; at < size; at += width) {
+        width = (address + at) % sizeof(uint32_t) == 0 && size - at >= sizeof(uint32_t)
+                    ? sizeof(uint32_t)
+                    : 1;
         PUT(guard->code, 0x41, width == 1 ? 0x80 : 0x81, 0x7b, at); /* cmp $value, at(%r11) */
         put_bytes(guard->code, bytes + at, width);
         vec_push(&guard->mismatches, put_jump(guard->code, CONDITION_NOT_EQUAL));
