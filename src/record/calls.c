@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
+#include "record/exits.h"
 #include "record/hooks.h"
 #include "record/scheduler.h"
 #include "record/scratch.h"
@@ -13,8 +14,9 @@
 #include "tracee/memory.h"
 
 static const struct hook *hook_of(const struct call *call) {
-    static const struct hook *const families[] = {memory_hooks, task_hooks, setting_hooks,
-                                                  descriptor_hooks, write_hooks};
+    static const struct hook *const families[] = {memory_hooks, task_hooks,   setting_hooks,
+                                                  limit_hooks,  ptrace_hooks, descriptor_hooks,
+                                                  write_hooks,  file_hooks};
     enum syscall_hook number = call->plan.row ? call->plan.row->hook : HOOK_NONE;
     for (size_t i = 0; i < ARRAY_LENGTH(families); i++)
         if (families[i][number].enter || families[i][number].leave)
@@ -67,8 +69,10 @@ static int finish(struct thread *thread) {
     if (!call->skipped) {
         TRY(task_fetch_registers(task));
         call->made.result = (int64_t)task->kernel.rax;
-        scratch_finish_plan(thread);
+        call->skipped = hook_was_trapped(thread);
     }
+    if (!call->skipped)
+        scratch_finish_plan(thread);
     task->registers.general[RAX] = call->made.result;
     call->interrupted = is_interruption(call->made.result);
     if (!call->skipped && hook->leave)
@@ -108,6 +112,8 @@ int call_continue(struct thread *thread) {
             return finish(thread);
         if (task->stop == TASK_SPAWNED)
             TRY(hook_spawned(thread));
+        if (task->stop == TASK_EXECED)
+            TRY(exit_record_replaced_leader(thread));
         TRY(task_resume(task, RUN_TO_CALL, 0));
     }
 }

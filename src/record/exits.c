@@ -2,12 +2,16 @@
 
 #include <errno.h>
 #include <linux/futex.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/alloc.h"
 #include "base/error.h"
-#include "record/draft.h"
+#include "record/calls.h"
+#include "record/hooks.h"
+#include "record/identity.h"
 #include "tracee/memory.h"
 #include "tracee/procfs.h"
 
@@ -34,37 +38,46 @@ int exit_note_killed(struct thread *thread) {
     return draft_commit(thread->recorder);
 }
 
-static void draft_word(struct thread *thread, uint64_t address, uint32_t value) {
+static void add_parting_write(struct thread *thread, uint64_t address, uint32_t value) {
     if (space_extent(thread->task->space, address, address + sizeof value, PROT_WRITE) > address)
-        DRAFT(thread->recorder, WRITE, .write = {address}, .data = &value, .size = sizeof value);
+        vec_push(&thread->parting_writes, (struct parting_write){address, value});
 }
 
 /* The lowest bit of a list entry marks a priority-inheriting lock. */
-static void release_robust_lock(struct thread *thread, uint64_t entry, long offset) {
+static void release_robust_lock(struct thread *thread, pid_t owner, uint64_t entry, long offset) {
     uint64_t address = (entry & ~1ULL) + offset;
     uint32_t word;
     if (entry && memory_read(thread->task, address, &word, sizeof word) == sizeof word &&
-        (pid_t)(word & FUTEX_TID_MASK) == thread->id)
-        draft_word(thread, address, (word & FUTEX_WAITERS) | FUTEX_OWNER_DIED);
+        (pid_t)(word & FUTEX_TID_MASK) == owner)
+        add_parting_write(thread, address, (word & FUTEX_WAITERS) | FUTEX_OWNER_DIED);
 }
 
-static void draft_kernel_writes(struct thread *thread) {
+void exit_find_parting_writes(struct thread *thread, pid_t (*identify)(const struct thread *)) {
     struct task *task = thread->task;
     uint64_t head_address;
     size_t head_size;
     struct robust_list_head head;
+    thread->parting_writes.count = 0;
     if (syscall(SYS_get_robust_list, task->tid, &head_address, &head_size) == 0 && head_address &&
-        memory_read(task, head_address, &head, sizeof head) == sizeof head) {
+        memory_read(task, head_address, &head, sizeof head) == sizeof head &&
+        ((uintptr_t)head.list.next != head_address || head.list_op_pending)) {
+        pid_t owner = identify(thread);
         uint64_t entry = (uintptr_t)head.list.next;
         for (int i = 0; i < ROBUST_LIST_LIMIT && (entry & ~1ULL) != head_address; i++) {
-            release_robust_lock(thread, entry, head.futex_offset);
+            release_robust_lock(thread, owner, entry, head.futex_offset);
             if (memory_read(task, entry & ~1ULL, &entry, sizeof entry) != sizeof entry)
                 break;
         }
-        release_robust_lock(thread, (uintptr_t)head.list_op_pending, head.futex_offset);
+        release_robust_lock(thread, owner, (uintptr_t)head.list_op_pending, head.futex_offset);
     }
     if (thread->clear_tid_address && task->space->users > 1)
-        draft_word(thread, thread->clear_tid_address, 0);
+        add_parting_write(thread, thread->clear_tid_address, 0);
+}
+
+void exit_draft_parting_writes(struct thread *thread) {
+    vec_each (word, &thread->parting_writes)
+        DRAFT(thread->recorder, WRITE, .write = {word->address}, .data = &word->value,
+              .size = sizeof word->value);
 }
 
 static bool has_living_siblings(const struct thread *thread) {
@@ -75,42 +88,76 @@ static bool has_living_siblings(const struct thread *thread) {
     return false;
 }
 
-/* No thread may run while the kernel is still writing. A leader's end is reported only after its
- * siblings', so its state has to be watched instead. */
-static int await_last_writes(struct thread *thread) {
-    struct task *task = thread->task;
-    while (task->stop != TASK_DEAD && thread->id != thread->process)
-        TRY(tracer_wait(task->tracer, task));
-    while (task->stop != TASK_DEAD && procfs_state(task->tid) == 'R')
+/* Waits until the task has stopped, ended or gone to sleep. The end itself may not be reported for
+ * long: a leader's follows its siblings', and that of a namespace's first process all the others'.
+ */
+static int await_rest(struct task *task) {
+    while (task->stop == TASK_RUNNING && strchr("RDt", procfs_state(task->tid))) {
         sched_yield();
+        TRY(tracer_poll(task->tracer));
+    }
     return 0;
+}
+
+/* Of the futex calls, only the waits for a priority-inheriting lock both block and write. */
+static bool awaits_inherited_lock(const struct thread *thread) {
+    return thread->state == THREAD_IN_CALL && thread->call.made.number == SYS_futex &&
+           thread->call.may_block && thread->call.plan.buffers.count > 0;
+}
+
+/* No thread may run while the kernel is still writing. That includes what a waiter writes, on
+ * waking, to a lock that it inherits from the thread. */
+static int await_parting_writes(struct thread *thread) {
+    if (thread->parting_writes.count > 0)
+        TRY(await_rest(thread->task));
+    vec_each (other, &thread->recorder->threads) {
+        if (!awaits_inherited_lock(*other))
+            continue;
+        TRY(await_rest(thread->task));
+        TRY(await_rest((*other)->task));
+        int status = (*other)->task->stop == TASK_CALL_EXIT ? call_continue(*other) : 0;
+        TRY(status == -ESRCH ? exit_note_killed(*other) : status);
+    }
+    return 0;
+}
+
+/* Only exit and a seccomp filter can end a thread without its process. */
+static bool ends_alone(const struct thread *thread, unsigned long status) {
+    enum { FLAGS_FIELD = 9, KILLED_BY_SIGNAL = 0x400 };
+    if (thread->state != THREAD_IN_CALL)
+        return false;
+    if (status != SIGSYS)
+        return thread->call.made.number == SYS_exit;
+    AUTO_FREE char *name = alloc_printf("task/%d/stat", thread->task->tid);
+    AUTO_FREE char *stat = procfs_read(thread->task->tid, name, NULL);
+    return !(procfs_stat_field(stat, FLAGS_FIELD) & KILLED_BY_SIGNAL);
 }
 
 static int pass_exit_stop(struct thread *thread) {
     struct task *task = thread->task;
-    bool alone = is_in_call(thread, HOOK_EXIT) && thread->call.made.number == SYS_exit;
+    unsigned long status = SIGKILL;
+    task_ptrace(task, PTRACE_GETEVENTMSG, 0, &status);
+    bool alone = ends_alone(thread, status);
     if (!alone)
         exit_doom_process(thread);
     bool leaves_early = alone && thread->id == thread->process && has_living_siblings(thread);
-    unsigned long status = SIGKILL;
-    task_ptrace(task, PTRACE_GETEVENTMSG, 0, &status);
     struct tracefmt_event *event =
         draft_begin(thread, leaves_early ? TRACEFMT_EVENT_SYSCALL_EXIT : TRACEFMT_EVENT_EXIT,
                     TRACEFMT_REACH_NOWHERE);
-    event->code = leaves_early ? SYS_exit : 0;
+    event->code = leaves_early ? thread->call.shown_number : 0;
     event->result = leaves_early ? 0 : (int64_t)status;
-    draft_kernel_writes(thread);
-    bool kernel_writes = thread->recorder->draft.effects.count > 0;
+    exit_find_parting_writes(thread, identity_of_thread);
+    exit_draft_parting_writes(thread);
     TRY(draft_commit(thread->recorder));
     thread->state = leaves_early ? THREAD_LEFT_EARLY : THREAD_ENDED;
     if (task_resume(task, RUN_FREELY, 0) < 0)
         task->stop = TASK_RUNNING; /* A second SIGKILL has resumed it for us. */
-    int waited = kernel_writes ? await_last_writes(thread) : 0;
-    return waited == -ESRCH ? 0 : waited;
+    return await_parting_writes(thread);
 }
 
 int exit_record(struct thread *thread) {
     struct recorder *recorder = thread->recorder;
+    hook_end_inspection(thread);
     if (thread->task->stop == TASK_EXITING)
         return pass_exit_stop(thread);
     if (thread->state != THREAD_ENDED) {
@@ -121,5 +168,13 @@ int exit_record(struct thread *thread) {
     if (thread->id == recorder->first_process)
         recorder->outcome->wait_status = thread->task->status;
     recorder_remove_thread(thread);
+    return 0;
+}
+
+int exit_record_replaced_leader(const struct thread *thread) {
+    vec_each (other, &thread->recorder->threads)
+        if (*other != thread && (*other)->id == thread->task->tid &&
+            (*other)->task->stop == TASK_DEAD)
+            return exit_record(*other);
     return 0;
 }

@@ -15,7 +15,14 @@ struct hook {
 
 /* Each has the hooks of its family, and leaves the others empty. */
 extern const struct hook memory_hooks[SYSCALL_HOOKS], task_hooks[SYSCALL_HOOKS],
-    setting_hooks[SYSCALL_HOOKS], descriptor_hooks[SYSCALL_HOOKS], write_hooks[SYSCALL_HOOKS];
+    setting_hooks[SYSCALL_HOOKS], limit_hooks[SYSCALL_HOOKS], ptrace_hooks[SYSCALL_HOOKS],
+    descriptor_hooks[SYSCALL_HOOKS], write_hooks[SYSCALL_HOOKS], file_hooks[SYSCALL_HOOKS];
+
+/* Whether the program's own seccomp filter kept the call, which has just returned, from running. */
+bool hook_was_trapped(const struct thread *thread);
+
+/* Lets go of the threads that this one has stopped with ptrace. */
+void hook_end_inspection(const struct thread *inspector);
 
 /* For a clone in TASK_SPAWNED. */
 int hook_spawned(struct thread *parent);
@@ -29,6 +36,12 @@ static inline int call_skip(struct thread *thread, int64_t result) {
 static inline bool call_failed(const struct thread *thread) {
     return syscall_failed(thread->call.made.result);
 }
+
+/* Reads an input of the call. False if the kernel could not. */
+bool call_read(const struct thread *thread, uint64_t address, void *bytes, size_t size);
+
+/* Writes an output of a call that the kernel has not run. False if the program could not. */
+bool call_write(struct thread *thread, uint64_t address, const void *bytes, size_t size);
 
 struct syscall_memory call_memory(const struct thread *thread);
 

@@ -3,19 +3,25 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/shm.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/error.h"
 #include "record/hooks.h"
 #include "record/image.h"
 #include "record/objects.h"
+#include "record/outsiders.h"
+#include "tracee/inject.h"
 #include "tracee/layout.h"
 #include "tracee/memory.h"
 #include "tracee/procfs.h"
 
 enum {
+    MAP_TYPE_DROPPABLE = 8,
     ADVICE_GUARD_INSTALL = 102,
     ADVICE_GUARD_REMOVE = 103,
     PROTECTIONS = PROT_READ | PROT_WRITE | PROT_EXEC
@@ -35,13 +41,25 @@ static int enter_range(struct thread *thread) {
     return refuse_if_reserved(thread, arguments[0], arguments[1], ENOMEM);
 }
 
+/* The program may hold a descriptor for a file that it could no longer open. */
+static int open_mapped_file(const struct thread *thread, int fd) {
+    int opened = procfs_open(thread->task->tid, O_RDONLY, "fd/%d", fd);
+    if (opened >= 0)
+        return opened;
+    AUTO_CLOSE int process = (int)syscall(SYS_pidfd_open, thread->process, 0);
+    return (int)syscall(SYS_pidfd_getfd, process, fd, 0);
+}
+
 static int enter_mmap(struct thread *thread) {
     struct call *call = &thread->call;
     uint64_t *hint = &call->issued.arguments[0], length = call->made.arguments[1];
     uint64_t flags = call->made.arguments[3];
     int fd = (int)call->made.arguments[4];
+    /* The kernel empties such memory when it likes. Programs cope with one that lacks it. */
+    if ((flags & MAP_TYPE) == MAP_TYPE_DROPPABLE)
+        return call_skip(thread, -EINVAL);
     if (!(flags & MAP_ANONYMOUS) && call_descriptor(thread, fd).is_file)
-        call->held_fd = procfs_open(thread->task->tid, O_RDONLY, "fd/%d", fd);
+        call->held_fd = open_mapped_file(thread, fd);
     if (flags & (MAP_FIXED | MAP_FIXED_NOREPLACE))
         return refuse_if_reserved(thread, *hint, length, flags & MAP_FIXED ? ENOMEM : EEXIST);
     if (*hint < zone_slot_start(ZONE_SLOTS) && *hint + length > ZONE_START)
@@ -69,10 +87,12 @@ static int leave_mmap(struct thread *thread) {
     bool of_file = !(flags & MAP_ANONYMOUS) && (call->held_fd >= 0 || !is_zero_device(thread, fd));
     AUTO_FREE char *name = of_file ? procfs_link(thread->task->tid, fd) : NULL;
     struct object *object = NULL;
-    if (call->held_fd >= 0)
-        TRY(objects_for_file(thread->recorder, call->held_fd, name,
-                             shared || (procfs_descriptor_flags(thread->task->tid, fd) & O_ACCMODE),
-                             &object));
+    if (call->held_fd >= 0) {
+        bool can_store = shared && (procfs_descriptor_flags(thread->task->tid, fd) & O_ACCMODE);
+        TRY(objects_for_file(thread->recorder, call->held_fd, name, can_store, &object));
+        if (shared)
+            outsiders_check_file(thread, call->held_fd, address, can_store);
+    }
     DRAFT(thread->recorder, MAP,
           .map = {address, length, call->made.arguments[2] & PROTECTIONS,
                   (shared ? TRACEFMT_MAP_SHARED : 0) |
@@ -88,19 +108,27 @@ static int leave_mmap(struct thread *thread) {
 
 static int leave_munmap(struct thread *thread) {
     const uint64_t *arguments = thread->call.made.arguments;
-    if (!call_failed(thread))
-        DRAFT(thread->recorder, UNMAP, .range = {arguments[0], page_ceiling(arguments[1])});
+    if (call_failed(thread))
+        return 0;
+    DRAFT(thread->recorder, UNMAP, .range = {arguments[0], page_ceiling(arguments[1])});
+    objects_drop_unused(thread->recorder);
     return 0;
 }
 
-/* A call that meets a hole fails, but has changed what came before it. */
+/* A call that fails has still changed the mappings ahead of the one that it stumbled over. */
 static int leave_mprotect(struct thread *thread) {
     const struct syscall_call *call = &thread->call.made;
     uint64_t start = call->arguments[0], end = start + page_ceiling(call->arguments[1]);
-    uint64_t mapped_end = space_extent(thread->task->space, start, end, 0);
-    if (mapped_end > start && (call->result == 0 || (call->result == -ENOMEM && mapped_end < end)))
-        DRAFT(thread->recorder, PROTECT,
-              .range = {start, mapped_end - start, (uint32_t)call->arguments[2]});
+    uint32_t protection = call->arguments[2];
+    end = space_extent(thread->task->space, start, end, 0);
+    uint64_t done = call->result == 0 ? end : start;
+    struct procfs_mapping mapping;
+    while ((call->result == -ENOMEM || call->result == -EACCES) && done < end &&
+           procfs_find_mapping(thread->task->tid, done, &mapping) && mapping.start <= done &&
+           mapping.protection == (int)(protection & PROTECTIONS))
+        done = MIN(mapping.end, end);
+    if (done > start)
+        DRAFT(thread->recorder, PROTECT, .range = {start, done - start, protection});
     return 0;
 }
 
@@ -130,18 +158,37 @@ static int enter_madvise(struct thread *thread) {
     return enter_range(thread);
 }
 
+/* The kernel skips holes, but stops at a mapping that does not take the advice. Giving the advice
+ * again, mapping by mapping, finds that one and changes nothing. */
+static uint64_t end_of_advised(struct thread *thread, uint64_t start, uint64_t end, int advice) {
+    int64_t result = thread->call.made.result;
+    if (result == 0 || result == -ENOMEM)
+        return end;
+    struct procfs_mapping mapping;
+    while ((result == -EINVAL || result == -EACCES) &&
+           procfs_find_mapping(thread->task->tid, start, &mapping) && mapping.end < end) {
+        int64_t again = INJECT(thread->task, SYS_madvise, start, mapping.end - start, advice);
+        if (again != 0 && again != -ENOMEM)
+            break;
+        start = mapping.end;
+    }
+    return start;
+}
+
 static int leave_madvise(struct thread *thread) {
     static const int replayed[] = {MADV_DONTNEED,  MADV_DONTNEED_LOCKED, MADV_REMOVE,
                                    MADV_DONTFORK,  MADV_DOFORK,          MADV_WIPEONFORK,
                                    MADV_KEEPONFORK};
     const struct syscall_call *call = &thread->call.made;
+    uint64_t start = call->arguments[0], end = start;
     int advice = (int)call->arguments[2];
-    /* A call that meets a hole fails, but has dealt with all that is mapped. */
     for (size_t i = 0; i < ARRAY_LENGTH(replayed); i++)
-        if (advice == replayed[i] && (call->result == 0 || call->result == -ENOMEM))
-            DRAFT(thread->recorder, ADVISE,
-                  .range = {call->arguments[0], page_ceiling(call->arguments[1]),
-                            advice == MADV_DONTNEED_LOCKED ? MADV_DONTNEED : advice});
+        if (advice == replayed[i])
+            end = end_of_advised(thread, start, start + page_ceiling(call->arguments[1]), advice);
+    if (end > start)
+        DRAFT(
+            thread->recorder, ADVISE,
+            .range = {start, end - start, advice == MADV_DONTNEED_LOCKED ? MADV_DONTNEED : advice});
     return 0;
 }
 
@@ -155,27 +202,22 @@ static int leave_brk(struct thread *thread) {
     return 0;
 }
 
-static struct procfs_mapping find_kernel_mapping(const struct thread *thread, uint64_t start) {
-    AUTO_FREE char *text = procfs_read(thread->task->tid, "maps", NULL);
-    struct procfs_mapping mapping;
-    for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
-        if (procfs_parse_mapping(line, &mapping) && mapping.start == start)
-            return (struct procfs_mapping){.end = mapping.end, .protection = mapping.protection};
-    return (struct procfs_mapping){.end = start};
-}
-
 static int leave_shmat(struct thread *thread) {
     static const uint8_t zeros[PAGE_BYTES];
     if (call_failed(thread))
         return 0;
     uint64_t address = thread->call.made.result;
-    struct procfs_mapping mapping = find_kernel_mapping(thread, address);
+    struct procfs_mapping mapping;
+    if (!procfs_find_mapping(thread->task->tid, address, &mapping))
+        return error_set(ESRCH, "thread %d was killed", thread->id);
     uint64_t size = mapping.end - address;
     bool is_new;
     const struct object *segment =
         objects_for_segment(thread->recorder, (int)thread->call.made.arguments[0], size, &is_new);
     DRAFT(thread->recorder, MAP,
           .map = {address, size, mapping.protection, TRACEFMT_MAP_SHARED, segment->id});
+    if (is_new)
+        outsiders_check(thread, address, "a System V segment");
     uint8_t page[PAGE_BYTES];
     for (uint64_t offset = 0; is_new && offset < size; offset += sizeof page) {
         TRY(memory_read_all(thread->task, address + offset, page, sizeof page));

@@ -6,13 +6,11 @@
 #include <linux/seccomp.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include "base/alloc.h"
 #include "base/error.h"
 #include "record/hooks.h"
-#include "record/image.h"
 #include "record/scratch.h"
 #include "tracee/layout.h"
 #include "tracee/memory.h"
@@ -37,12 +35,12 @@ static int exempt_stubs(struct thread *thread, uint64_t mode, uint64_t filter_mo
     }
     struct sock_fprog program;
     uint64_t *argument = &thread->call.issued.arguments[2];
-    if (mode != filter_mode || memory_read_all(task, *argument, &program, sizeof program) < 0 ||
+    if (mode != filter_mode || !call_read(thread, *argument, &program, sizeof program) ||
         program.len == 0 || program.len > BPF_MAXINSNS)
         return 0;
     size_t size = program.len * sizeof *program.filter;
     AUTO_FREE void *filter = alloc_zeroed(size);
-    if (memory_read_all(task, (uintptr_t)program.filter, filter, size) < 0)
+    if (!call_read(thread, (uintptr_t)program.filter, filter, size))
         return 0;
     if (!(*argument = scratch_claim(thread, sizeof program + sizeof exemption + size)))
         return call_skip(thread, -ENOMEM);
@@ -51,6 +49,20 @@ static int exempt_stubs(struct thread *thread, uint64_t mode, uint64_t filter_mo
     TRY(memory_write(task, *argument, &program, sizeof program));
     TRY(memory_write(task, *argument + sizeof program, exemption, sizeof exemption));
     return memory_write(task, *argument + sizeof program + sizeof exemption, filter, size);
+}
+
+/* The kernel then leaves the call's number as its result, and a SIGSYS pending. */
+bool hook_was_trapped(const struct thread *thread) {
+    enum { RAISED_BY_SECCOMP = 1 };
+    if ((uint64_t)thread->call.made.result != thread->call.issued.number)
+        return false;
+    siginfo_t pending[32];
+    struct __ptrace_peeksiginfo_args query = {.nr = ARRAY_LENGTH(pending)};
+    int count = task_ptrace(thread->task, PTRACE_PEEKSIGINFO, (uintptr_t)&query, pending);
+    for (int i = 0; i < count; i++)
+        if (pending[i].si_signo == SIGSYS && pending[i].si_code == RAISED_BY_SECCOMP)
+            return true;
+    return false;
 }
 
 static int enter_seccomp(struct thread *thread) {
@@ -108,53 +120,8 @@ static int leave_arch_prctl(struct thread *thread) {
     return 0;
 }
 
-static int leave_set_limit(struct thread *thread) {
-    const struct syscall_call *call = &thread->call.made;
-    const uint64_t *arguments = call->arguments + (call->number == SYS_prlimit64);
-    if (call->result == 0 && (int)arguments[0] == RLIMIT_STACK && arguments[1])
-        image_record_stack_limit(thread);
-    return 0;
-}
-
-/* All threads really share one CPU with the supervisor. */
-static struct thread *affinity_owner(struct thread *thread) {
-    pid_t id = (pid_t)thread->call.made.arguments[0];
-    return id ? recorder_find_thread(thread->recorder, id) : thread;
-}
-
-static size_t mask_bytes(uint64_t size) {
-    return size < sizeof(cpu_set_t) ? size : sizeof(cpu_set_t);
-}
-
-static int leave_get_affinity(struct thread *thread) {
-    const struct thread *owner = affinity_owner(thread);
-    if (!owner || call_failed(thread))
-        return 0;
-    return memory_write(thread->task, thread->call.made.arguments[2], &owner->affinity,
-                        mask_bytes(thread->call.made.result));
-}
-
-static int enter_set_affinity(struct thread *thread) {
-    const uint64_t *arguments = thread->call.made.arguments;
-    struct thread *owner = affinity_owner(thread);
-    if (!owner)
-        return 0;
-    cpu_set_t wanted = {0};
-    if (memory_read_all(thread->task, arguments[2], &wanted, mask_bytes((uint32_t)arguments[1])) <
-        0)
-        return call_skip(thread, -EFAULT);
-    CPU_AND(&wanted, &wanted, &thread->recorder->allowed_cpus);
-    if (CPU_COUNT(&wanted) == 0)
-        return call_skip(thread, -EINVAL);
-    owner->affinity = wanted;
-    return call_skip(thread, 0);
-}
-
 const struct hook setting_hooks[SYSCALL_HOOKS] = {
     [HOOK_PRCTL] = {.enter = enter_prctl, .leave = leave_prctl},
     [HOOK_ARCH_PRCTL] = {.enter = enter_arch_prctl, .leave = leave_arch_prctl},
     [HOOK_SECCOMP] = {.enter = enter_seccomp},
-    [HOOK_SET_LIMIT] = {.leave = leave_set_limit},
-    [HOOK_GET_AFFINITY] = {.leave = leave_get_affinity},
-    [HOOK_SET_AFFINITY] = {.enter = enter_set_affinity},
 };

@@ -3,7 +3,9 @@
 #include <sys/syscall.h>
 
 #include "base/error.h"
+#include "record/exits.h"
 #include "record/hooks.h"
+#include "record/identity.h"
 #include "record/image.h"
 
 enum { CLONE_FLAGS, CLONE_STACK, CLONE_PARENT_WORD, CLONE_CHILD_WORD };
@@ -60,12 +62,16 @@ int hook_spawned(struct thread *parent) {
 
 static int enter_exec(struct thread *thread) {
     thread->call.may_block = thread->task->space->users > 1;
+    /* It has its leader's id by the time that the kernel looks for its locks. */
+    exit_find_parting_writes(thread, identity_of_process);
+    thread->call.exclusive = thread->parting_writes.count > 0 && !thread->call.may_block;
     return 0;
 }
 
 static int leave_exec(struct thread *thread) {
     if (call_failed(thread))
         return 0;
+    exit_draft_parting_writes(thread);
     descriptors_unshare(&thread->descriptors);
     descriptors_follow_exec(thread->descriptors, thread->task->tid);
     thread->clear_tid_address = 0;
@@ -94,17 +100,10 @@ static int enter_yield(struct thread *thread) {
     return tracer_poll(&thread->recorder->tracer);
 }
 
-static int enter_ptrace(struct thread *thread) {
-    draft_warn(thread->recorder, "the program uses ptrace, which fails with EPERM because reprise "
-                                 "is tracing it already");
-    return call_skip(thread, -EPERM);
-}
-
 const struct hook task_hooks[SYSCALL_HOOKS] = {
     [HOOK_CLONE] = {enter_clone, NULL, .exclusive = true},
     [HOOK_EXEC] = {enter_exec, leave_exec, .exclusive = false},
     [HOOK_SET_TID_ADDRESS] = {NULL, leave_set_tid_address, .exclusive = false},
     [HOOK_SIGRETURN] = {NULL, leave_sigreturn, .exclusive = true},
     [HOOK_YIELD] = {enter_yield, NULL, .exclusive = false},
-    [HOOK_PTRACE] = {enter_ptrace, NULL, .exclusive = false},
 };

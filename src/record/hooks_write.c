@@ -2,7 +2,6 @@
  * output, to a mapped file, or into a recorded process's memory. */
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/falloc.h>
 #include <poll.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -12,6 +11,7 @@
 #include "base/alloc.h"
 #include "base/error.h"
 #include "record/hooks.h"
+#include "record/identity.h"
 #include "record/objects.h"
 #include "record/scratch.h"
 #include "syscall/sources.h"
@@ -66,25 +66,42 @@ static uint64_t start_offset(struct thread *thread, int fd, int offset) {
     return end - call->result;
 }
 
-static void follow_file_write(struct thread *thread) {
+/* A /proc other than ours numbers tasks as the pid namespace that mounted it does. */
+static struct thread *memory_owner(const struct thread *thread, const struct descriptor *file) {
+    struct stat ours;
+    if (!file->memory_of)
+        return NULL;
+    return stat("/proc/self", &ours) == 0 && ours.st_dev == file->device
+               ? recorder_find_thread(thread->recorder, file->memory_of)
+               : identity_find(thread, file->memory_of);
+}
+
+/* Either flag overrides the offset of a pwrite. */
+static bool appends(const struct thread *thread, int fd) {
+    const struct syscall_call *call = &thread->call.made;
+    enum { NO_APPEND = 0x20 };
+    uint64_t flags = call->number == SYS_pwritev2 ? call->arguments[5] : 0;
+    return (flags & RWF_APPEND) ||
+           (!(flags & NO_APPEND) && (procfs_descriptor_flags(thread->task->tid, fd) & O_APPEND));
+}
+
+static int follow_file_write(struct thread *thread) {
     struct shape shape = shape_of(thread);
     struct descriptor out = destination(thread);
     int fd = (int)thread->call.made.arguments[shape.out];
     uint64_t length = thread->call.made.result;
-    struct thread *owner = recorder_find_thread(thread->recorder, out.memory_of);
+    struct thread *owner = memory_owner(thread, &out);
     if (!owner && !objects_include(thread->recorder, &out))
-        return;
+        return 0;
     uint64_t offset = start_offset(thread, shape.out, shape.out_offset);
     struct stat file;
     if (owner) {
         draft_memory(owner, offset, length);
-        return;
+        return 0;
     }
-    /* O_APPEND overrides the offset of a pwrite. */
-    if ((procfs_descriptor_flags(thread->task->tid, fd) & O_APPEND) &&
-        procfs_stat_descriptor(thread->task->tid, fd, &file))
+    if (appends(thread, fd) && procfs_stat_descriptor(thread->task->tid, fd, &file))
         offset = file.st_size - length;
-    objects_follow_write(thread, fd, offset, length);
+    return objects_follow_write(thread, fd, offset, length);
 }
 
 static void draft_output(void *context, uint64_t address, uint64_t length) {
@@ -101,8 +118,7 @@ static int leave_write(struct thread *thread) {
         return 0;
     if (destination(thread).stream)
         syscall_sources(&thread->call.made, &memory, draft_output, thread);
-    follow_file_write(thread);
-    return 0;
+    return follow_file_write(thread);
 }
 
 /* Has the kernel wait for data in the pipe instead, and the program make its call again. */
@@ -173,26 +189,12 @@ static int leave_transfer(struct thread *thread) {
         DRAFT(thread->recorder, OUTPUT_DATA, .output = {destination(thread).stream}, .data = bytes,
               .size = got > 0 ? got : 0);
     }
-    follow_file_write(thread);
-    return 0;
-}
-
-static int leave_resize(struct thread *thread) {
-    const struct syscall_call *call = &thread->call.made;
-    if (call_failed(thread))
-        return 0;
-    uint64_t mode = call->number == SYS_fallocate ? call->arguments[1] : 0;
-    bool shifts = mode & (FALLOC_FL_COLLAPSE_RANGE | FALLOC_FL_INSERT_RANGE);
-    if (shifts || (mode & (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE)))
-        objects_follow_write(thread, (int)call->arguments[0], call->arguments[2],
-                             shifts ? INT64_MAX : call->arguments[3]);
-    objects_follow_sizes(thread->recorder);
-    return 0;
+    return follow_file_write(thread);
 }
 
 static int leave_write_process(struct thread *thread) {
     const struct syscall_call *call = &thread->call.made;
-    struct thread *owner = recorder_find_thread(thread->recorder, (pid_t)call->arguments[0]);
+    struct thread *owner = identity_find(thread, (pid_t)call->arguments[0]);
     struct iovec piece;
     uint64_t left = owner && call->result > 0 ? call->result : 0;
     for (uint64_t at = call->arguments[3]; left > 0; at += sizeof piece, left -= piece.iov_len) {
@@ -207,6 +209,5 @@ static int leave_write_process(struct thread *thread) {
 const struct hook write_hooks[SYSCALL_HOOKS] = {
     [HOOK_WRITE] = {.enter = enter_write, .leave = leave_write},
     [HOOK_TRANSFER] = {.enter = enter_transfer, .leave = leave_transfer},
-    [HOOK_RESIZE] = {.leave = leave_resize, .exclusive = true},
     [HOOK_WRITE_PROCESS] = {.leave = leave_write_process, .exclusive = true},
 };

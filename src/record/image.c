@@ -3,10 +3,10 @@
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <linux/prctl.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 #include <xxhash.h>
@@ -47,9 +47,8 @@ uint64_t image_stable_address(const struct space *space, int fd, uint64_t length
 }
 
 void image_record_stack_limit(struct thread *thread) {
-    struct rlimit limit;
-    if (prlimit(thread->task->tid, RLIMIT_STACK, NULL, &limit) == 0)
-        DRAFT(thread->recorder, STACK_LIMIT, .range = {.length = limit.rlim_cur});
+    DRAFT(thread->recorder, STACK_LIMIT,
+          .range = {.length = procfs_limit(thread->task->tid, "Max stack size").rlim_cur});
 }
 
 static int read_image(struct image *image) {
@@ -99,11 +98,16 @@ static void relocate_pointers(struct image *image, uint64_t start, uint64_t end,
             entry->a_un.a_val += shift;
 }
 
+/* The maps file gives paths from the top of the mount namespace, not from the task's own root. */
 static int open_module(const struct image *image, const struct procfs_mapping *mapping) {
     pid_t tid = image->thread->task->tid;
-    return strcmp(mapping->name, image->executable) == 0 || strstr(mapping->name, "\\012")
-               ? procfs_open(tid, O_RDONLY, "exe")
-               : procfs_open(tid, O_RDONLY, "root%s", mapping->name);
+    if (strcmp(mapping->name, image->executable) == 0 || strstr(mapping->name, "\\012"))
+        return procfs_open(tid, O_RDONLY, "exe");
+    AUTO_FREE char *link = alloc_printf("/proc/%d/root", tid);
+    char root[PATH_MAX];
+    ssize_t length = readlink(link, root, sizeof root);
+    bool is_inside = length > 1 && strncmp(mapping->name, root, length) == 0;
+    return procfs_open(tid, O_RDONLY, "root%s", mapping->name + (is_inside ? length : 0));
 }
 
 static void draft_mapping(struct thread *thread, const struct procfs_mapping *mapping,

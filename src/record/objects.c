@@ -1,17 +1,21 @@
 #include "record/objects.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/error.h"
 #include "record/hooks.h"
+#include "record/views.h"
 #include "tracee/procfs.h"
 
 /* Snapshots that are out of view are kept for the next process, up to this many objects in all. */
 enum { MOST_KEPT = 256 };
+enum { CHUNK = 1 << 16 };
 #define SEGMENT_DEVICE ((dev_t)-1)
 
 struct file_object {
@@ -23,6 +27,18 @@ struct file_object {
     int fd;        /* For a mutable file, else -1. */
 };
 
+static void follow_sizes(struct recorder *recorder) {
+    struct stat status;
+    vec_each (file, &recorder->objects) {
+        struct object *object = &(*file)->object;
+        if ((*file)->fd < 0 || !object->views || fstat((*file)->fd, &status) != 0 ||
+            (uint64_t)status.st_size == object->size)
+            continue;
+        object->size = status.st_size;
+        DRAFT(recorder, OBJECT_RESIZE, .change = {object->id, object->size});
+    }
+}
+
 static void free_object(struct file_object *file) {
     release_descriptor(&file->fd);
     free(file->object.name);
@@ -30,7 +46,7 @@ static void free_object(struct file_object *file) {
 }
 
 /* Nobody follows a mutable file that is out of view, so its next mapping needs a new snapshot. */
-static void drop_unused(struct recorder *recorder) {
+void objects_drop_unused(struct recorder *recorder) {
     for (size_t i = 0; i < recorder->objects.count;) {
         struct file_object *file = recorder->objects.items[i];
         if (file->object.views ||
@@ -67,13 +83,25 @@ static struct object *declare(struct recorder *recorder, struct file_object file
     return &kept->object;
 }
 
+static void replace_snapshots(struct recorder *recorder, const struct stat *status,
+                              struct object *object) {
+    vec_each (file, &recorder->objects) {
+        if ((*file)->inode != status->st_ino || (*file)->device != status->st_dev ||
+            (*file)->object.is_mutable)
+            continue;
+        (*file)->outdated = true;
+        if ((*file)->object.views)
+            views_rebind(recorder, &(*file)->object, object);
+    }
+}
+
 int objects_for_file(struct recorder *recorder, int fd, const char *name, bool is_mutable,
                      struct object **object) {
     struct stat status;
     if (fstat(fd, &status) != 0)
         return error_from_errno("cannot examine %s", name);
-    drop_unused(recorder);
-    objects_follow_sizes(recorder);
+    objects_drop_unused(recorder);
+    follow_sizes(recorder);
     struct file_object *known = find_file(recorder, status.st_dev, status.st_ino, true);
     if (!known && !is_mutable && (known = find_file(recorder, status.st_dev, status.st_ino, false)))
         known->outdated = memcmp(&known->changed, &status.st_ctim, sizeof known->changed) != 0 ||
@@ -94,11 +122,13 @@ int objects_for_file(struct recorder *recorder, int fd, const char *name, bool i
         return error_set(error.code, "cannot put %s in the trace: %s", name, error.message);
     file.fd = is_mutable ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1;
     *object = declare(recorder, file, name);
+    if (is_mutable)
+        replace_snapshots(recorder, &status, *object);
     return 0;
 }
 
 struct object *objects_for_segment(struct recorder *recorder, int id, uint64_t size, bool *is_new) {
-    drop_unused(recorder);
+    objects_drop_unused(recorder);
     struct file_object *known = find_file(recorder, SEGMENT_DEVICE, id, true);
     *is_new = !known;
     struct file_object segment = {
@@ -130,7 +160,6 @@ bool objects_include(const struct recorder *recorder, const struct descriptor *f
 
 static void copy_from_file(struct recorder *recorder, const struct file_object *file,
                            uint64_t offset, uint64_t end) {
-    enum { CHUNK = 1 << 16 };
     uint8_t bytes[CHUNK];
     for (ssize_t got; offset < end; offset += got) {
         got = pread(file->fd, bytes, end - offset < CHUNK ? end - offset : CHUNK, (off_t)offset);
@@ -141,51 +170,57 @@ static void copy_from_file(struct recorder *recorder, const struct file_object *
     }
 }
 
-/* A private view shows a change to its file, in the pages that it has not written itself. */
-static void copy_from_views(struct recorder *recorder, const struct object *object, uint64_t offset,
-                            uint64_t end) {
-    struct map seen = {0};
-    vec_each (thread, &recorder->threads) {
-        struct space *space = (*thread)->task->space;
-        if ((*thread)->state >= THREAD_DYING || map_get(&seen, (uintptr_t)space))
-            continue;
-        map_put(&seen, (uintptr_t)space, true);
-        vec_each (view, &space->mappings) {
-            uint64_t view_end = view->offset + (view->end - view->start);
-            uint64_t from = offset > view->offset ? offset : view->offset;
-            uint64_t to = end < view_end ? end : view_end;
-            if (view->object == object && from < to)
-                draft_memory(*thread, view->start + (from - view->offset), to - from);
-        }
+/* Holes cost nothing. */
+static void copy_changes(struct recorder *recorder, const struct file_object *file, uint64_t offset,
+                         uint64_t end) {
+    while (offset < end) {
+        off_t found = lseek(file->fd, (off_t)offset, SEEK_DATA);
+        uint64_t data = found >= 0 ? MIN((uint64_t)found, end) : errno == ENXIO ? end : offset;
+        if (data > offset)
+            DRAFT(recorder, OBJECT_CLEAR, .change = {file->object.id, offset, data - offset});
+        /* Looking for a hole can take as long as the file is. */
+        found = end - data > CHUNK ? lseek(file->fd, (off_t)data, SEEK_HOLE) : -1;
+        offset = found > (off_t)data ? MIN((uint64_t)found, end) : end;
+        copy_from_file(recorder, file, data, offset);
     }
-    map_free(&seen);
 }
 
-void objects_follow_write(struct thread *thread, int fd, uint64_t offset, uint64_t length) {
+/* `path` leads to the file, which has just been changed. */
+static int outgrow_snapshot(struct recorder *recorder, struct file_object *snapshot,
+                            const char *path) {
+    snapshot->outdated = true;
+    if (!snapshot->object.views)
+        return 0;
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    struct object *object;
+    if (fd >= 0)
+        return objects_for_file(recorder, fd, snapshot->object.name, true, &object);
+    draft_warn(recorder, "%s has changed while mapped, and cannot be read; replay may diverge",
+               snapshot->object.name);
+    return 0;
+}
+
+int objects_follow_write(struct thread *thread, int fd, uint64_t offset, uint64_t length) {
     struct recorder *recorder = thread->recorder;
     struct descriptor descriptor = call_descriptor(thread, fd);
-    objects_follow_sizes(recorder);
-    vec_each (file, &recorder->objects) {
-        if (!is_same_file(*file, &descriptor))
-            continue;
-        (*file)->outdated = !(*file)->object.is_mutable;
-        if ((*file)->object.views && (*file)->object.is_mutable)
-            copy_from_file(recorder, *file, offset, offset + length);
-        else if ((*file)->object.views)
-            copy_from_views(recorder, &(*file)->object, offset, offset + length);
+    struct file_object *file = find_file(recorder, descriptor.device, descriptor.inode, true);
+    if (file && file->object.views) {
+        follow_sizes(recorder);
+        copy_changes(recorder, file, offset, MIN(offset + length, file->object.size));
     }
+    if (!(file = find_file(recorder, descriptor.device, descriptor.inode, false)))
+        return 0;
+    AUTO_FREE char *path = alloc_printf("/proc/%d/fd/%d", thread->task->tid, fd);
+    return outgrow_snapshot(recorder, file, path);
 }
 
-void objects_follow_sizes(struct recorder *recorder) {
+int objects_follow_truncation(struct recorder *recorder, int fd) {
     struct stat status;
-    vec_each (file, &recorder->objects) {
-        struct object *object = &(*file)->object;
-        if ((*file)->fd < 0 || !object->views || fstat((*file)->fd, &status) != 0 ||
-            (uint64_t)status.st_size == object->size)
-            continue;
-        object->size = status.st_size;
-        DRAFT(recorder, OBJECT_RESIZE, .change = {object->id, object->size});
-    }
+    follow_sizes(recorder);
+    struct file_object *file =
+        fstat(fd, &status) == 0 ? find_file(recorder, status.st_dev, status.st_ino, false) : NULL;
+    AUTO_FREE char *path = alloc_printf("/proc/self/fd/%d", fd);
+    return file ? outgrow_snapshot(recorder, file, path) : 0;
 }
 
 void objects_free(struct recorder *recorder) {

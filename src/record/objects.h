@@ -1,7 +1,8 @@
 /* objects.h: the files that the program has mapped, and the changes that it makes to them.
  *
- * A file that is mapped shared, or through a writable descriptor, is a mutable object: replay gives
- * all its views one backing, and repeats the writes to the file. Any other is only a snapshot. */
+ * A file is only a snapshot until the program changes it while it is in view, or maps it so that
+ * stores can. It then becomes a mutable object: replay gives all its views one backing, and repeats
+ * the writes to the file. */
 #pragma once
 
 #include "record/recorder.h"
@@ -18,10 +19,14 @@ struct object *objects_find(const struct recorder *recorder, uint64_t id);
 /* Whether a change to this file matters. */
 bool objects_include(const struct recorder *recorder, const struct descriptor *file);
 
-/* Adds to the draft that these bytes have changed, in the file open as the thread's `fd`. */
-void objects_follow_write(struct thread *thread, int fd, uint64_t offset, uint64_t length);
+/* Adds to the draft that the size, and these bytes, may have changed in the file open as the
+ * thread's `fd`. */
+int objects_follow_write(struct thread *thread, int fd, uint64_t offset, uint64_t length);
 
-/* Adds to the draft any change in the size of a mutable object. */
-void objects_follow_sizes(struct recorder *recorder);
+/* Adds to the draft that the size of the file open as our own `fd`, even by O_PATH, has changed. */
+int objects_follow_truncation(struct recorder *recorder, int fd);
+
+/* Lets go of the files that are out of view, and not worth keeping. */
+void objects_drop_unused(struct recorder *recorder);
 
 void objects_free(struct recorder *recorder);

@@ -33,6 +33,7 @@ struct thread *recorder_add_thread(struct recorder *recorder, struct task *task,
     thread->call.held_fd = -1;
     thread->affinity = parent ? parent->affinity : recorder->allowed_cpus;
     thread->undumpable = parent && parent->undumpable;
+    thread->descriptor_ceiling = parent ? parent->descriptor_ceiling : 0;
     vec_push(&recorder->threads, thread);
     return thread;
 }
@@ -43,6 +44,7 @@ static void free_thread(struct thread *thread) {
     descriptors_release(thread->descriptors);
     syscall_plan_free(&thread->call.plan);
     release_descriptor(&thread->call.held_fd);
+    vec_free(&thread->parting_writes);
     free(thread);
 }
 

@@ -41,6 +41,12 @@ struct call {
     int held_fd;    /* A descriptor of ours that a hook keeps until the call returns, or -1. */
 };
 
+/* A word that the kernel writes when a thread leaves its address space, by exit or by exec. */
+struct parting_write {
+    uint64_t address;
+    uint32_t value;
+};
+
 struct thread {
     struct recorder *recorder;
     struct task *task;
@@ -54,7 +60,11 @@ struct thread {
     /* What the kernel knows of it but will not tell, and what we only pretend to have set. */
     uint64_t clear_tid_address;
     cpu_set_t affinity;
+    uint64_t descriptor_ceiling; /* The hard RLIMIT_NOFILE, plus 1. If 0, the kernel's holds. */
     bool undumpable;
+    const struct thread *inspector; /* The thread that has stopped it with ptrace, or NULL. */
+    bool stop_awaited;              /* The inspector's wait has reported that stop. */
+    VEC(struct parting_write) parting_writes;
 };
 
 /* The event being put together. */

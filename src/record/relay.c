@@ -1,6 +1,7 @@
 #include "record/relay.h"
 
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "tracee/procfs.h"
@@ -9,14 +10,24 @@
 /* Long enough for the program's own copy of a signal to turn up. */
 enum { GRACE_PERIODS = 4 };
 
-static const int relayed[] = {SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGTSTP, SIGUSR1, SIGUSR2};
-static const int ignored[] = {SIGTTIN, SIGTTOU, SIGPIPE, SIGXFSZ};
+/* These the terminal, or our own writes, raise. */
+#define IGNORED                                                                                    \
+    (signal_bit(SIGTTIN) | signal_bit(SIGTTOU) | signal_bit(SIGPIPE) | signal_bit(SIGXFSZ))
+/* These do us no harm, or are the tracer's. */
+#define LEFT_ALONE                                                                                 \
+    (signal_bit(SIGCHLD) | signal_bit(SIGCONT) | signal_bit(SIGURG) | signal_bit(SIGWINCH) |       \
+     signal_bit(SIGALRM))
 
 static volatile sig_atomic_t senders[NSIG], waited[NSIG];
 static unsigned received_at[NSIG]; /* The period after the one in which the program got it. */
 
 static void note_signal(int signal, siginfo_t *info, void *context) {
     (void)context;
+    if (signal_is_fault(info) || (signal == SIGABRT && info->si_pid == getpid())) {
+        sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+        raise(signal); /* A crash of our own. */
+        return;
+    }
     /* The terminal signals the whole foreground group, except for a hangup. */
     if (info->si_code == SI_KERNEL && signal != SIGHUP)
         return;
@@ -26,10 +37,11 @@ static void note_signal(int signal, siginfo_t *info, void *context) {
 
 void relay_start(void) {
     struct sigaction action = {.sa_sigaction = note_signal, .sa_flags = SA_SIGINFO | SA_RESTART};
-    for (size_t i = 0; i < ARRAY_LENGTH(relayed); i++)
-        sigaction(relayed[i], &action, NULL);
-    for (size_t i = 0; i < ARRAY_LENGTH(ignored); i++)
-        signal(ignored[i], SIG_IGN);
+    for (int number = 1; number < NSIG; number++)
+        if (signal_bit(number) & IGNORED)
+            signal(number, SIG_IGN);
+        else if (!(signal_bit(number) & LEFT_ALONE))
+            sigaction(number, &action, NULL);
 }
 
 void relay_note_received(int signal) {
@@ -54,8 +66,7 @@ static void send_to_program(const struct recorder *recorder, int signal) {
 
 void relay_forward(const struct recorder *recorder) {
     static unsigned noticed_at[NSIG];
-    for (size_t i = 0; i < ARRAY_LENGTH(relayed); i++) {
-        int signal = relayed[i];
+    for (int signal = 1; signal < NSIG; signal++) {
         if (waited[signal] == 1)
             noticed_at[signal] = tracer_periods();
         if (!waited[signal] || ++waited[signal] <= GRACE_PERIODS)

@@ -29,8 +29,8 @@ static bool is_ending(const struct thread *thread) {
 }
 
 static bool has_work(const struct thread *thread) {
-    return is_ending(thread) ||
-           (thread->state < THREAD_DYING && thread->task->stop != TASK_RUNNING);
+    return is_ending(thread) || (thread->state < THREAD_DYING &&
+                                 thread->task->stop != TASK_RUNNING && !thread->inspector);
 }
 
 static bool others_have_work(const struct recorder *recorder) {

@@ -149,8 +149,10 @@ static int let_die(struct thread *thread, const siginfo_t *info) {
 }
 
 /* Finishes the event that has been begun. It may leave the task stopped for a further signal. */
-static int deliver_one(struct thread *thread, const siginfo_t *info, int disposition) {
+static int deliver_one(struct thread *thread, const siginfo_t *arrived, int disposition) {
     struct recorder *recorder = thread->recorder;
+    siginfo_t original = *arrived, *info = &original;
+    shield_restore_sender(thread->task, info);
     recorder->draft.event.code = info->si_signo;
     recorder->draft.event.result = disposition;
     DRAFT(recorder, SIGINFO, .data = info, .size = sizeof *info);

@@ -79,21 +79,48 @@ static int drop(struct replayer *replayer, struct replayed_object *replayed) {
     return 0;
 }
 
+static int rebind(struct replayer *replayer, const struct tracefmt_effect *effect) {
+    struct replayed_thread *owner;
+    struct replayed_object *replayed;
+    TRY(threads_find(replayer, effect->rebind.task, &owner));
+    TRY(objects_lookup(replayer, effect->rebind.object, &replayed));
+    uint64_t start = effect->rebind.address, length = effect->rebind.length;
+    const struct mapping *view = owner->task ? space_find(owner->task->space, start) : NULL;
+    if (!view || !view->object || length == 0 || length > view->end - start)
+        return error_set(EBADMSG, "no file is mapped at %#lx at this point", start);
+    TRY(INJECT_STATUS(owner->task, SYS_mmap, start, length, view->protection,
+                      MAP_FIXED | MAP_NORESERVE | (view->shared ? MAP_SHARED : MAP_PRIVATE),
+                      replayed->remote_fd, view->offset + (start - view->start)));
+    if (view->not_inherited)
+        TRY(INJECT_STATUS(owner->task, SYS_madvise, start, length, MADV_DONTFORK));
+    space_rebind(owner->task->space, start, start + length, &replayed->object);
+    return 0;
+}
+
+static bool change(int fd, const struct tracefmt_effect *effect) {
+    off_t offset = (off_t)effect->change.offset;
+    if (effect->kind == TRACEFMT_EFFECT_OBJECT_RESIZE)
+        return ftruncate(fd, offset) == 0;
+    if (effect->kind == TRACEFMT_EFFECT_OBJECT_CLEAR)
+        return fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset,
+                         (off_t)effect->change.length) == 0;
+    return pwrite(fd, effect->data, effect->size, offset) == (ssize_t)effect->size;
+}
+
 int objects_apply(struct replayer *replayer, struct replayed_thread *thread,
                   const struct tracefmt_effect *effect) {
     (void)thread;
     if (effect->kind == TRACEFMT_EFFECT_OBJECT)
         return declare(replayer, effect);
+    if (effect->kind == TRACEFMT_EFFECT_REBIND)
+        return rebind(replayer, effect);
     struct replayed_object *replayed;
     TRY(objects_lookup(replayer, effect->change.object, &replayed));
     if (effect->kind == TRACEFMT_EFFECT_OBJECT_DROP)
         return drop(replayer, replayed);
-    off_t offset = (off_t)effect->change.offset;
-    bool done =
-        effect->kind == TRACEFMT_EFFECT_OBJECT_RESIZE
-            ? ftruncate(replayed->fd, offset) == 0
-            : pwrite(replayed->fd, effect->data, effect->size, offset) == (ssize_t)effect->size;
-    return done ? 0 : error_from_errno("cannot change the copy of %s", replayed->object.name);
+    return change(replayed->fd, effect)
+               ? 0
+               : error_from_errno("cannot change the copy of %s", replayed->object.name);
 }
 
 void objects_release(struct replayer *replayer) {

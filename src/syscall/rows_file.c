@@ -31,7 +31,7 @@ static const struct syscall_row rows[] = {
     CALL(openat, {DIRECTORY, STRING, OPEN_FLAGS, MODE}, BLOCKS, .hook = HOOK_OPEN),
     CALL(openat2, {DIRECTORY, STRING, POINTER, SIZE}, BLOCKS, .hook = HOOK_OPEN),
     CALL(creat, {STRING, MODE}, BLOCKS, .hook = HOOK_OPEN),
-    CALL(open_by_handle_at, {DIRECTORY, POINTER, OPEN_FLAGS}, BLOCKS),
+    CALL(open_by_handle_at, {DIRECTORY, POINTER, OPEN_FLAGS}, BLOCKS, .hook = HOOK_OPEN),
     CALL(name_to_handle_at, {DIRECTORY, STRING, POINTER, POINTER, HEX}, WRITES(FILE_HANDLE)),
     CALL(memfd_create, {STRING, HEX}),
 

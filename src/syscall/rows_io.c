@@ -85,7 +85,8 @@ static const struct syscall_row rows[] = {
     CALL(eventfd, {UINT}),
     CALL(eventfd2, {UINT, FD_FLAGS}),
     CALL(fcntl, {FD, OPERATION}, BLOCKS, .hook = HOOK_FCNTL, .operations = &fcntl_operations),
-    CALL(ioctl, {FD, OPERATION}, BLOCKS_ON_FD, .operations = &syscall_ioctl_operations),
+    CALL(ioctl, {FD, OPERATION}, BLOCKS_ON_FD, .hook = HOOK_IOCTL,
+         .operations = &syscall_ioctl_operations),
     CALL(flock, {FD, LOCK_FLAGS}, BLOCKS),
 
     CALL(sync, {NO_ARGUMENTS}),

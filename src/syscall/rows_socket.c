@@ -82,7 +82,7 @@ static const struct syscall_row rows[] = {
 
     CALL(sendto, {FD, DATA_IN, SIZE, MESSAGE_FLAGS, ADDRESS_IN, INT}, BLOCKS, .hook = HOOK_WRITE),
     CALL(sendmsg, {FD, MESSAGE_IN, MESSAGE_FLAGS}, BLOCKS, .hook = HOOK_WRITE),
-    CALL(sendmmsg, {FD, POINTER, UINT, MESSAGE_FLAGS}, BLOCKS,
+    CALL(sendmmsg, {FD, POINTER, UINT, MESSAGE_FLAGS}, BLOCKS, .hook = HOOK_WRITE,
          WRITES(ARRAY(1, 2, struct mmsghdr, FILLED | OUTPUT_IS_READ))),
     CALL(recvfrom, {FD, DATA_OUT, SIZE, MESSAGE_FLAGS, ADDRESS_OUT, POINTER}, BLOCKS,
          WRITES(BYTES(1, 2), ADDRESS(4))),

@@ -30,7 +30,7 @@ static const struct syscall_row rows[] = {
     CALL(exit, {INT}, .hook = HOOK_EXIT),
     CALL(exit_group, {INT}, .hook = HOOK_EXIT),
     CALL(set_tid_address, {POINTER}, .hook = HOOK_SET_TID_ADDRESS),
-    CALL(wait4, {INT, STATUS_OUT, WAIT_FLAGS, POINTER}, BLOCKS,
+    CALL(wait4, {INT, STATUS_OUT, WAIT_FLAGS, POINTER}, BLOCKS, .hook = HOOK_WAIT,
          WRITES(IF_REAPED(1, int), IF_REAPED(3, struct rusage))),
     /* Some members of the siginfo are set whatever happens, and 0 does not mean a child. */
     CALL(waitid, {INT, INT, POINTER, WAIT_FLAGS, POINTER}, BLOCKS,
@@ -76,9 +76,9 @@ static const struct syscall_row rows[] = {
          WRITES(CORRECTED(0), IN_OUT(1, struct __user_cap_data_struct[_LINUX_CAPABILITY_U32S_3]))),
     CALL(capset, {POINTER, POINTER}, WRITES(CORRECTED(0))),
 
-    CALL(getrlimit, {RESOURCE, POINTER}, WRITES(OUT(1, struct rlimit))),
-    CALL(setrlimit, {RESOURCE, POINTER}, .hook = HOOK_SET_LIMIT),
-    CALL(prlimit64, {INT, RESOURCE, POINTER, POINTER}, .hook = HOOK_SET_LIMIT,
+    CALL(getrlimit, {RESOURCE, POINTER}, .hook = HOOK_LIMIT, WRITES(OUT(1, struct rlimit))),
+    CALL(setrlimit, {RESOURCE, POINTER}, .hook = HOOK_LIMIT),
+    CALL(prlimit64, {INT, RESOURCE, POINTER, POINTER}, .hook = HOOK_LIMIT,
          WRITES(OUT(3, struct rlimit))),
     CALL(getrusage, {INT, POINTER}, WRITES(OUT(1, struct rusage))),
 

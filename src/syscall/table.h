@@ -55,21 +55,23 @@ enum syscall_hook {
     HOOK_ARCH_PRCTL,
     HOOK_PRCTL,
     HOOK_SECCOMP,
-    HOOK_SET_LIMIT, /* setrlimit, prlimit64 */
+    HOOK_LIMIT, /* getrlimit, setrlimit, prlimit64 */
     HOOK_GET_AFFINITY,
     HOOK_SET_AFFINITY,
     HOOK_YIELD,
     HOOK_UNSHARE,
     HOOK_PTRACE,
+    HOOK_WAIT, /* wait4 */
     HOOK_SIGRETURN,
     HOOK_RESTART,
     /* Descriptors and files */
-    HOOK_OPEN, /* open, openat, openat2, creat */
+    HOOK_OPEN, /* open, openat, openat2, creat, open_by_handle_at */
     HOOK_CLOSE,
     HOOK_CLOSE_RANGE,
     HOOK_DUP, /* dup, dup2, dup3 */
     HOOK_FCNTL,
-    HOOK_WRITE,         /* write, pwrite64, writev, pwritev, pwritev2, sendto, sendmsg, vmsplice */
+    HOOK_IOCTL,
+    HOOK_WRITE,         /* the write and send families, and vmsplice */
     HOOK_TRANSFER,      /* sendfile, splice, tee, copy_file_range */
     HOOK_RESIZE,        /* truncate, ftruncate, fallocate */
     HOOK_WRITE_PROCESS, /* process_vm_writev */

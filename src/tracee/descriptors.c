@@ -66,9 +66,10 @@ static pid_t memory_owner(pid_t tid, int fd, const struct stat *file) {
     if (file->st_size != 0 || major(file->st_dev) != 0)
         return 0;
     AUTO_FREE char *path = procfs_link(tid, fd);
-    if (fnmatch("/proc/*/mem", path, 0) != 0)
+    if (fnmatch("*/[0-9]*/mem", path, 0) != 0 || !procfs_holds(tid, fd))
         return 0;
-    return (pid_t)strtol(path + strlen("/proc/"), NULL, 10);
+    *strrchr(path, '/') = 0;
+    return (pid_t)strtol(strrchr(path, '/') + 1, NULL, 10);
 }
 
 struct descriptor descriptors_get(struct descriptors *table, pid_t tid, int fd) {
@@ -81,7 +82,8 @@ struct descriptor descriptors_get(struct descriptors *table, pid_t tid, int fd) 
     bool is_memory_device = S_ISCHR(file.st_mode) && major(file.st_rdev) == MEMORY_DEVICES;
     entry->classified = true;
     entry->is_file = S_ISREG(file.st_mode);
-    entry->never_blocks = entry->is_file || S_ISDIR(file.st_mode) || is_memory_device;
+    entry->never_blocks =
+        entry->is_file || S_ISDIR(file.st_mode) || S_ISBLK(file.st_mode) || is_memory_device;
     entry->memory_of = entry->is_file ? memory_owner(tid, fd, &file) : 0;
     entry->device = file.st_dev;
     entry->inode = file.st_ino;

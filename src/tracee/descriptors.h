@@ -9,10 +9,10 @@
 
 struct descriptor {
     bool classified;
-    bool never_blocks; /* A regular file, a directory or a memory device. */
+    bool never_blocks; /* A regular file, a directory, a disk or a memory device. */
     bool is_file;
     int stream;      /* 1 or 2 if it leads to the recording's stdout or stderr, else 0. */
-    pid_t memory_of; /* The task whose /proc/PID/mem it is, or 0. */
+    pid_t memory_of; /* The PID if it is a /proc/PID/mem, or 0. */
     dev_t device;
     ino_t inode;
 };

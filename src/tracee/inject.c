@@ -130,12 +130,36 @@ static int pass_over_socket(struct task *task, int fd) {
     return result;
 }
 
-int inject_descriptor(struct task *task, int fd, int flags) {
+static int open_in_task(struct task *task, int fd, int flags) {
     char path[64];
     int length = snprintf(path, sizeof path, "/proc/%d/fd/%d", getpid(), fd);
     TRY(memory_write(task, ARGUMENT_PAGE, path, length + 1));
     int remote = (int)INJECT(task, SYS_openat, AT_FDCWD, ARGUMENT_PAGE, flags | O_CLOEXEC);
+    /* In another pid namespace or root, that path may name some other file. */
+    struct stat ours, theirs;
+    if (remote >= 0 && fstat(fd, &ours) == 0 &&
+        procfs_stat_descriptor(task->tid, remote, &theirs) &&
+        (ours.st_dev != theirs.st_dev || ours.st_ino != theirs.st_ino)) {
+        TRY(INJECT_STATUS(task, SYS_close, remote));
+        remote = -ENOENT;
+    }
     return remote >= 0 || remote == -ESRCH ? remote : pass_over_socket(task, fd);
+}
+
+static int limit_descriptors(struct task *task, struct rlimit limit) {
+    TRY(memory_write(task, ARGUMENT_PAGE, &limit, sizeof limit));
+    return INJECT_STATUS(task, SYS_setrlimit, RLIMIT_NOFILE, ARGUMENT_PAGE);
+}
+
+int inject_descriptor(struct task *task, int fd, int flags) {
+    int remote = open_in_task(task, fd, flags);
+    if (remote != -EMFILE)
+        return remote;
+    struct rlimit limit = procfs_limit(task->tid, "Max open files");
+    TRY(limit_descriptors(task, (struct rlimit){limit.rlim_max, limit.rlim_max}));
+    remote = open_in_task(task, fd, flags);
+    TRY(limit_descriptors(task, limit));
+    return remote;
 }
 
 int inject_fork(struct task *task, bool share_memory, struct task **child) {

@@ -3,11 +3,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/statfs.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -48,6 +50,33 @@ bool procfs_stat_descriptor(pid_t tid, int fd, struct stat *status) {
     char path[PATH_SIZE];
     snprintf(path, sizeof path, "/proc/%d/fd/%d", tid, fd);
     return stat(path, status) == 0;
+}
+
+bool procfs_holds(pid_t tid, int fd) {
+    char path[PATH_SIZE];
+    struct statfs system;
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", tid, fd);
+    return statfs(path, &system) == 0 && system.f_type == PROC_SUPER_MAGIC;
+}
+
+int procfs_open_path(pid_t tid, int folder, const char *path, int flags) {
+    if (*path == '/')
+        return procfs_open(tid, flags, "root%s", path);
+    return folder == AT_FDCWD ? procfs_open(tid, flags, "cwd/%s", path)
+                              : procfs_open(tid, flags, "fd/%d/%s", folder, path);
+}
+
+static rlim_t parse_limit(const char *word) {
+    return strcmp(word, "unlimited") == 0 ? RLIM_INFINITY : strtoull(word, NULL, 10);
+}
+
+struct rlimit procfs_limit(pid_t tid, const char *key) {
+    AUTO_FREE char *text = procfs_read(tid, "limits", NULL);
+    const char *line = text ? strstr(text, key) : NULL;
+    char soft[32], hard[32];
+    if (!line || sscanf(line + strlen(key), "%31s %31s", soft, hard) != 2)
+        return (struct rlimit){0};
+    return (struct rlimit){parse_limit(soft), parse_limit(hard)};
 }
 
 uint64_t procfs_field(const char *text, const char *key, int base) {
@@ -107,10 +136,21 @@ bool procfs_parse_mapping(const char *line, struct procfs_mapping *mapping) {
     mapping->end = strtoull(rest + 1, &rest, 16);
     mapping->protection = (rest[1] == 'r' ? PROT_READ : 0) | (rest[2] == 'w' ? PROT_WRITE : 0) |
                           (rest[3] == 'x' ? PROT_EXEC : 0);
+    mapping->shared = rest[4] == 's';
     mapping->offset = strtoull(rest + 5, &rest, 16);
     unsigned major = strtoul(rest, &rest, 16), minor = strtoul(rest + 1, &rest, 16);
     mapping->device = makedev(major, minor);
     mapping->inode = strtoull(rest, &rest, 10);
     mapping->name = rest + strspn(rest, " ");
     return true;
+}
+
+bool procfs_find_mapping(pid_t tid, uint64_t address, struct procfs_mapping *mapping) {
+    AUTO_FREE char *text = procfs_read(tid, "maps", NULL);
+    for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
+        if (procfs_parse_mapping(line, mapping) && mapping->end > address) {
+            mapping->name = "";
+            return true;
+        }
+    return false;
 }

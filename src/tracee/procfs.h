@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/types.h>
 
@@ -18,6 +19,16 @@ char *procfs_read(pid_t tid, const char *name, size_t *size);
 char *procfs_link(pid_t tid, int fd);
 
 bool procfs_stat_descriptor(pid_t tid, int fd, struct stat *status);
+
+/* Whether the descriptor is for a file of any /proc, wherever that is mounted. */
+bool procfs_holds(pid_t tid, int fd);
+
+/* Opens `path` as the task would find it from its descriptor `folder`, which may be AT_FDCWD. */
+int procfs_open_path(pid_t tid, int folder, const char *path, int flags);
+
+/* The limit on the line of the limits file that starts with `key`. Unlike prlimit, this works for
+ * a task that has changed its user. */
+struct rlimit procfs_limit(pid_t tid, const char *key);
 
 /* The number on the line that starts with `key`, or 0. */
 uint64_t procfs_field(const char *text, const char *key, int base);
@@ -38,8 +49,12 @@ struct procfs_mapping {
     uint64_t start, end, offset, inode;
     dev_t device;
     int protection;
+    bool shared;
     const char *name;
 };
 
 /* Parses a line of the maps file, without its newline. False for the other lines of smaps. */
 bool procfs_parse_mapping(const char *line, struct procfs_mapping *mapping);
+
+/* Finds the first mapping that ends above `address`. It is given no name. */
+bool procfs_find_mapping(pid_t tid, uint64_t address, struct procfs_mapping *mapping);

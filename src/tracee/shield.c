@@ -7,13 +7,16 @@
 #include "counter/counter.h"
 #include "tracee/tracer.h"
 
+/* Steps and breakpoints, trapped instructions, and the counter's overflow. */
+#define OUR_SIGNALS (signal_bit(SIGTRAP) | signal_bit(SIGSEGV) | signal_bit(COUNTER_SIGNAL))
+#define SWALLOWABLE (OUR_SIGNALS | FAULT_SIGNALS | signal_bit(SIGSTOP))
+
 int shield_raise(struct shield *shield, struct task *task, enum shield_kind kind) {
     if (!task->tracer->is_live)
         return 0;
-    uint64_t ours = FAULT_SIGNALS | signal_bit(COUNTER_SIGNAL), unblockable = signal_bit(SIGSTOP);
     TRY(task_ptrace(task, PTRACE_GETSIGMASK, sizeof shield->mask, &shield->mask));
     uint64_t held = kind == SHIELD_HOLDING_SIGNALS ? ~signal_bit(SIGKILL) : shield->mask;
-    uint64_t mask = held & ~ours & ~unblockable;
+    uint64_t mask = held & ~(OUR_SIGNALS | (FAULT_SIGNALS & ~shield->mask) | signal_bit(SIGSTOP));
     if (mask == shield->mask)
         return 0;
     TRY(task_ptrace(task, PTRACE_SETSIGMASK, sizeof mask, &mask));
@@ -35,11 +38,24 @@ void shield_lower(struct shield *shield) {
     shield->task = NULL;
 }
 
+static siginfo_t *original_of(struct task *task, int signal) {
+    return &task->swallowed_info[__builtin_popcountll(SWALLOWABLE & (signal_bit(signal) - 1))];
+}
+
+void shield_restore_sender(struct task *task, siginfo_t *info) {
+    /* A sender outside the task's pid namespace shows as 0. */
+    if (info->si_code == SI_TKILL && (info->si_pid == getpid() || info->si_pid == 0) &&
+        (SWALLOWABLE & signal_bit(info->si_signo)) && original_of(task, info->si_signo)->si_signo)
+        *info = *original_of(task, info->si_signo);
+}
+
 bool shield_swallows(struct task *task) {
-    const siginfo_t *info = &task->signal;
+    siginfo_t *info = &task->signal;
     bool sent = info->si_code <= 0 || info->si_signo == SIGSTOP;
     if (!sent || !(task->shielded & signal_bit(info->si_signo)))
         return false;
     task->swallowed |= signal_bit(info->si_signo);
+    shield_restore_sender(task, info);
+    *original_of(task, info->si_signo) = *info;
     return true;
 }

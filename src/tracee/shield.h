@@ -31,3 +31,6 @@ void shield_lower(struct shield *shield);
 
 /* Whether the signal that `task` is stopped for has been kept for later. */
 bool shield_swallows(struct task *task);
+
+/* If the signal is one that a shield has sent again, puts back who first sent it, and how. */
+void shield_restore_sender(struct task *task, siginfo_t *info);

@@ -32,8 +32,12 @@ struct space *space_inherit(struct space *parent, bool shared) {
         return parent;
     }
     struct space *space = space_create();
-    vec_each (mapping, &parent->mappings)
-        insert(space, space->mappings.count, *mapping);
+    vec_each (mapping, &parent->mappings) {
+        if (!mapping->not_inherited)
+            insert(space, space->mappings.count, *mapping);
+        else if (mapping->protection & PROT_EXEC)
+            vec_push(&space->changed_code, (struct range){mapping->start, mapping->end});
+    }
     vec_each (range, &parent->changed_code)
         vec_push(&space->changed_code, *range);
     space->break_end = parent->break_end;
@@ -134,7 +138,7 @@ static void merge_with_previous(struct space *space, size_t index) {
     struct mapping *upper = &space->mappings.items[index], *lower = upper - 1;
     if (lower->end != upper->start || lower->object || upper->object || lower->shared ||
         upper->shared || lower->protection != upper->protection ||
-        lower->grows_down != upper->grows_down)
+        lower->grows_down != upper->grows_down || lower->not_inherited != upper->not_inherited)
         return;
     lower->end = upper->end;
     erase(space, index, index + 1);
@@ -160,6 +164,29 @@ static void protect(struct space *space, uint64_t start, uint64_t end, int prote
     }
     merge_with_previous(space, last);
     merge_with_previous(space, first);
+}
+
+static void advise(struct space *space, uint64_t start, uint64_t end, int advice) {
+    if (advice != MADV_DONTFORK && advice != MADV_DOFORK) {
+        note_change(space, start, end);
+        return;
+    }
+    size_t first = split_at(space, start), last = split_at(space, end);
+    for (size_t i = first; i < last; i++)
+        space->mappings.items[i].not_inherited = advice == MADV_DONTFORK;
+    merge_with_previous(space, last);
+    merge_with_previous(space, first);
+}
+
+void space_rebind(struct space *space, uint64_t start, uint64_t end, struct object *object) {
+    note_change(space, start, end);
+    size_t first = split_at(space, start), last = split_at(space, end);
+    for (size_t i = first; i < last; i++) {
+        struct mapping *view = &space->mappings.items[i];
+        view->object->views--;
+        view->object = object;
+        object->views++;
+    }
 }
 
 static void remap(struct space *space, const struct tracefmt_effect *effect) {
@@ -221,7 +248,7 @@ void space_apply(struct space *space, const struct tracefmt_effect *effect, stru
         protect(space, start, end, (int)effect->range.value);
         break;
     case TRACEFMT_EFFECT_ADVISE:
-        note_change(space, start, end);
+        advise(space, start, end, (int)effect->range.value);
         break;
     case TRACEFMT_EFFECT_REMAP:
         remap(space, effect);

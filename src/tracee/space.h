@@ -22,6 +22,7 @@ struct mapping {
     struct object *object; /* NULL for anonymous memory. */
     int protection;
     bool shared, grows_down;
+    bool not_inherited; /* MADV_DONTFORK. */
     bool altered; /* It has been writable, or written by force: it may differ from its file. */
 };
 
@@ -58,3 +59,6 @@ uint64_t space_extent(struct space *space, uint64_t start, uint64_t end, int pro
 
 /* Follows an effect on this space; `object` is the one that a MAP names. Ignores other effects. */
 void space_apply(struct space *space, const struct tracefmt_effect *effect, struct object *object);
+
+/* Makes the mappings in the range show another object. */
+void space_rebind(struct space *space, uint64_t start, uint64_t end, struct object *object);

@@ -47,6 +47,7 @@ struct task {
     struct user_regs_struct kernel; /* As of the last task_run or task_fetch_registers. */
     siginfo_t signal;               /* After a task_run that ended in TASK_SIGNALLED. */
     uint64_t shielded, swallowed;   /* See shield.h. */
+    siginfo_t swallowed_info[7];
 
     void *engine_state;
     void *owner; /* The recorder's or the replayer's own record. */

@@ -133,6 +133,8 @@ enum tracefmt_effect_kind {
     TRACEFMT_EFFECT_STACK_LIMIT, /* range: `length` is how far a growing mapping may reach. */
     TRACEFMT_EFFECT_WATCH,       /* range: the `length` bytes at `address` hold `value` here. */
     TRACEFMT_EFFECT_VECTOR_CHECK, /* range: `value` is the hash of xmm0 to xmm15 here. */
+    TRACEFMT_EFFECT_REBIND,       /* rebind: a mapping shows `object` from now on. */
+    TRACEFMT_EFFECT_OBJECT_CLEAR, /* change: `length` bytes from `offset` become zeros. */
     /* Replay can ignore the rest. */
     TRACEFMT_EFFECT_ARGUMENT, /* argument: `data` is the start of what it pointed to, for display.
                                */
@@ -168,7 +170,10 @@ struct tracefmt_effect {
             struct tracefmt_content content;
         } object;
         struct {
-            uint64_t object, offset;
+            uint64_t address, length, object, task;
+        } rebind;
+        struct {
+            uint64_t object, offset, length;
         } change;
         struct {
             uint64_t stream, address, length, hash; /* Stream 1 or 2. The hash is XXH3-64. */

@@ -26,6 +26,8 @@
     ROW(STACK_LIMIT, 34, 0)                                                                        \
     ROW(WATCH, 36, 0)                                                                              \
     ROW(VECTOR_CHECK, 38, 0)                                                                       \
+    ROW(REBIND, 40, 0)                                                                             \
+    ROW(OBJECT_CLEAR, 42, 0)                                                                       \
     ROW(ARGUMENT, 1, 0)                                                                            \
     ROW(SIGINFO, 3, 0)                                                                             \
     ROW(NOTE, 5, 0)

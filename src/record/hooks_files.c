@@ -1,0 +1,157 @@
+/* The calls that open files, or that change them other than by writing. */
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <limits.h>
+#include <linux/falloc.h>
+#include <linux/fs.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "record/hooks.h"
+#include "record/objects.h"
+#include "tracee/inject.h"
+#include "tracee/layout.h"
+#include "tracee/memory.h"
+#include "tracee/procfs.h"
+
+/* Writes the maps or smaps file at `path` without the mappings in reserved ranges. */
+static void write_program_maps(const char *path, int fd) {
+    AUTO_FREE char *text = NULL;
+    if (file_read_all(path, &text, NULL) < 0)
+        return;
+    bool hidden = false;
+    struct procfs_mapping mapping;
+    FILE *out = fdopen(dup(fd), "w");
+    for (char *rest = text, *line; out && (line = strsep(&rest, "\n")) && rest;) {
+        if (procfs_parse_mapping(line, &mapping))
+            hidden = layout_is_reserved(mapping.start, mapping.end);
+        if (!hidden)
+            fprintf(out, "%s\n", line);
+    }
+    if (out)
+        fclose(out);
+}
+
+/* Replaces the descriptor by one for a filtered copy, as of now. */
+static int hide_reserved_ranges(struct thread *thread, int fd) {
+    struct task *task = thread->task;
+    AUTO_FREE char *target = procfs_link(task->tid, fd);
+    if ((fnmatch("*/maps", target, 0) != 0 && fnmatch("*/smaps", target, 0) != 0) ||
+        !procfs_holds(task->tid, fd))
+        return 0;
+    AUTO_FREE char *path = alloc_printf("/proc/%d/fd/%d", task->tid, fd);
+    AUTO_CLOSE int copy = memfd_create("maps", MFD_CLOEXEC);
+    if (copy < 0)
+        return error_from_errno("cannot copy %s", target);
+    write_program_maps(path, copy);
+    lseek(copy, 0, SEEK_SET);
+    int flags = procfs_descriptor_flags(task->tid, fd);
+    int remote = inject_descriptor(task, copy, O_RDONLY);
+    if (remote < 0)
+        return remote == -EMFILE ? 0 : remote;
+    TRY(INJECT_STATUS(task, SYS_dup3, remote, fd, flags & O_CLOEXEC));
+    return INJECT_STATUS(task, SYS_close, remote);
+}
+
+static bool is_relative_call(const struct syscall_call *call) {
+    return call->number == SYS_openat || call->number == SYS_openat2 ||
+           call->number == SYS_open_by_handle_at;
+}
+
+static void read_path(const struct thread *thread, char path[PATH_MAX]) {
+    enum { USUAL_LENGTH = 255 };
+    uint64_t address = thread->call.made.arguments[is_relative_call(&thread->call.made)];
+    path[memory_read(thread->task, address, path, USUAL_LENGTH)] = 0;
+    if (strlen(path) == USUAL_LENGTH)
+        path[memory_read(thread->task, address, path, PATH_MAX - 1)] = 0;
+}
+
+/* Returns an O_PATH descriptor for the file that the call names. */
+static int find_named_file(const struct thread *thread) {
+    const struct syscall_call *call = &thread->call.made;
+    char path[PATH_MAX];
+    read_path(thread, path);
+    return procfs_open_path(thread->task->tid,
+                            is_relative_call(call) ? (int)call->arguments[0] : AT_FDCWD, path,
+                            O_PATH);
+}
+
+static bool truncates(const struct thread *thread) {
+    const struct syscall_call *call = &thread->call.made;
+    uint64_t flags = call->arguments[is_relative_call(call) + 1];
+    if (call->number == SYS_openat2 &&
+        memory_read_all(thread->task, flags, &flags, sizeof flags) < 0)
+        return false;
+    return call->number == SYS_creat || (flags & O_TRUNC);
+}
+
+static int enter_open(struct thread *thread) {
+    AUTO_CLOSE int fd = truncates(thread) ? find_named_file(thread) : -1;
+    struct stat file;
+    thread->call.exclusive =
+        fd >= 0 && fstat(fd, &file) == 0 &&
+        objects_include(thread->recorder,
+                        &(struct descriptor){.device = file.st_dev, .inode = file.st_ino});
+    return 0;
+}
+
+static int leave_open(struct thread *thread) {
+    int fd = (int)thread->call.made.result;
+    if (call_failed(thread))
+        return 0;
+    if (truncates(thread))
+        return objects_follow_write(thread, fd, 0, 0);
+    char path[PATH_MAX];
+    read_path(thread, path);
+    return fnmatch("*maps", path, 0) == 0 ? hide_reserved_ranges(thread, fd) : 0;
+}
+
+static int leave_resize(struct thread *thread) {
+    const struct syscall_call *call = &thread->call.made;
+    if (call_failed(thread))
+        return 0;
+    if (call->number == SYS_truncate) {
+        AUTO_CLOSE int fd = find_named_file(thread);
+        return objects_follow_truncation(thread->recorder, fd);
+    }
+    uint64_t mode = call->number == SYS_fallocate ? call->arguments[1] : 0, length = 0;
+    if (mode & (FALLOC_FL_COLLAPSE_RANGE | FALLOC_FL_INSERT_RANGE))
+        length = INT64_MAX;
+    else if (mode & (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE))
+        length = call->arguments[3];
+    return objects_follow_write(thread, (int)call->arguments[0], length ? call->arguments[2] : 0,
+                                length);
+}
+
+static bool clones_file(const struct thread *thread) {
+    return thread->call.plan.request == FICLONE || thread->call.plan.request == FICLONERANGE;
+}
+
+static int enter_ioctl(struct thread *thread) {
+    thread->call.exclusive = clones_file(thread);
+    return 0;
+}
+
+static int leave_ioctl(struct thread *thread) {
+    const struct syscall_call *call = &thread->call.made;
+    struct file_clone_range range = {0};
+    if (!clones_file(thread) || call_failed(thread))
+        return 0;
+    if (thread->call.plan.request == FICLONERANGE)
+        TRY(memory_read_all(thread->task, call->arguments[2], &range, sizeof range));
+    return objects_follow_write(thread, (int)call->arguments[0], range.dest_offset,
+                                range.src_length ? range.src_length : INT64_MAX);
+}
+
+const struct hook file_hooks[SYSCALL_HOOKS] = {
+    [HOOK_OPEN] = {.enter = enter_open, .leave = leave_open},
+    [HOOK_RESIZE] = {.leave = leave_resize, .exclusive = true},
+    [HOOK_IOCTL] = {.enter = enter_ioctl, .leave = leave_ioctl},
+};

@@ -1,0 +1,70 @@
+#include "record/outsiders.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "record/draft.h"
+#include "tracee/procfs.h"
+
+static bool can_store_to(pid_t process, const struct procfs_mapping *ours) {
+    AUTO_FREE char *text = procfs_read(process, "maps", NULL);
+    struct procfs_mapping theirs;
+    for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
+        if (procfs_parse_mapping(line, &theirs) && theirs.shared &&
+            (theirs.protection & PROT_WRITE) && theirs.inode == ours->inode &&
+            theirs.device == ours->device)
+            return true;
+    return false;
+}
+
+static pid_t find_outsider(const struct recorder *recorder, const struct procfs_mapping *ours) {
+    DIR *folder = opendir("/proc");
+    if (!folder)
+        return 0;
+    pid_t found = 0;
+    for (const struct dirent *entry; !found && (entry = readdir(folder));) {
+        pid_t process = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (process && !map_get(&recorder->tracer.tasks, process) && can_store_to(process, ours))
+            found = process;
+    }
+    closedir(folder);
+    return found;
+}
+
+void outsiders_check(struct thread *thread, uint64_t address, const char *name) {
+    struct procfs_mapping ours;
+    pid_t outsider = procfs_find_mapping(thread->task->tid, address, &ours)
+                         ? find_outsider(thread->recorder, &ours)
+                         : 0;
+    if (outsider)
+        draft_warn(thread->recorder,
+                   "the program shares %s with process %d, which is not being recorded; replay "
+                   "diverges if the program reads what that process stores there",
+                   name, outsider);
+}
+
+/* How long ago, which is negative for the future. */
+static int64_t age_ns(struct statx_timestamp time) {
+    return (int64_t)(draft_clock(CLOCK_REALTIME) - (time.tv_sec * 1000000000ULL + time.tv_nsec));
+}
+
+void outsiders_check_file(struct thread *thread, int fd, uint64_t address, bool can_store) {
+    struct recorder *recorder = thread->recorder;
+    struct statx file;
+    if (statx(fd, "", AT_EMPTY_PATH, STATX_INO | STATX_BTIME | STATX_MTIME, &file) != 0)
+        return;
+    bool is_new =
+        (file.stx_mask & STATX_BTIME) &&
+        age_ns(file.stx_btime) < (int64_t)(draft_clock(CLOCK_MONOTONIC) - recorder->start_ns);
+    bool is_at_rest = !can_store && age_ns(file.stx_mtime) > (int64_t)draft_clock(CLOCK_BOOTTIME);
+    uint64_t key = file.stx_ino ^ (uint64_t)(file.stx_dev_major << 20 | file.stx_dev_minor) << 32;
+    if (is_new || is_at_rest || map_get(&recorder->warnings_given, key))
+        return;
+    map_put(&recorder->warnings_given, key, true);
+    AUTO_FREE char *name = procfs_link(getpid(), fd);
+    outsiders_check(thread, address, name);
+}
