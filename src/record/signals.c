@@ -88,6 +88,14 @@ static int resume_parked(struct task *task, int signal) {
                                         : 0;
 }
 
+/* At or after a popf, Linux takes the trap flag of our own step for the program's. */
+static int hide_saved_trap_flag(struct task *task, uint64_t context) {
+    uint64_t flags, address = context + offsetof(ucontext_t, uc_mcontext.gregs[REG_EFL]);
+    TRY(memory_read_all(task, address, &flags, sizeof flags));
+    flags &= ~(uint64_t)FLAG_TRAP;
+    return memory_write(task, address, &flags, sizeof flags);
+}
+
 static int record_frame(struct thread *thread) {
     static const uint8_t zeros[X87_POINTERS_SIZE];
     enum { EXTENDED_SIZE_OFFSET = 468, FXSAVE_SIZE = 512 };
@@ -99,6 +107,7 @@ static int record_frame(struct thread *thread) {
                         &state, sizeof state));
     TRY(memory_read_all(task, state + EXTENDED_SIZE_OFFSET, &state_size, sizeof state_size));
     TRY(memory_write(task, state + X87_POINTERS_OFFSET, zeros, sizeof zeros));
+    TRY(hide_saved_trap_flag(task, frame + sizeof frame));
     draft_memory(thread, frame,
                  state + (state_size > FXSAVE_SIZE ? state_size : FXSAVE_SIZE) - frame);
     draft_registers(thread);
