@@ -1,17 +1,16 @@
 /* Runs the program's own code one instruction at a time. That is the whole of `step`, and how the
  * other engines creep up on a position. */
-#include <errno.h>
 #include <sys/mman.h>
 
 #include "base/error.h"
 #include "engine/backend.h"
+#include "engine/vsyscall.h"
 #include "tracee/memory.h"
 #include "tracee/shield.h"
 #include "tracee/space.h"
 #include "translate/operands.h"
 
 enum { XSTATE_BV_OFFSET = 512, STATE_X87 = 1 };
-#define VSYSCALL_PAGE 0xffffffffff600000
 
 static const uint32_t intercept_bits[TRACEFMT_INSTRUCTIONS] = {
     [TRACEFMT_RDTSC] = TRACEFMT_INTERCEPT_RDTSC,
@@ -50,6 +49,8 @@ static int run_own_code(struct task *task, enum task_run_mode mode, bool interru
 
 int stepper_run_in_place(struct task *task, uint64_t breakpoint, bool interruptible,
                          struct stop *stop) {
+    if (vsyscall_is_entered(task))
+        return vsyscall_run(task, stop);
     if (breakpoint)
         TRY(task_set_breakpoint(task, breakpoint));
     TRY(run_own_code(task, run_mode(task), interruptible, stop));
@@ -105,11 +106,6 @@ static int save_state(struct engine *engine, struct task *task, struct stop *sto
 
 int stepper_execute(struct engine *engine, struct task *task, struct stop *stop) {
     const struct instruction *instruction = &stop->instruction;
-    if ((instruction->pc & ~0xc00ULL) == VSYSCALL_PAGE)
-        return error_set(ENOTSUP,
-                         "thread %d called the legacy vsyscall page, whose results cannot be "
-                         "recorded; rebuild the program against glibc 2.14 or later",
-                         task->tid);
     if (instruction->kind == INSTRUCTION_SAVE_STATE &&
         (engine->setup.intercepts & TRACEFMT_INTERCEPT_UNTRAPPED))
         return save_state(engine, task, stop);
@@ -126,6 +122,10 @@ static bool can_execute(struct task *task, const struct instruction *instruction
 
 int stepper_step_uncounted(struct engine *engine, struct task *task, struct stop *stop) {
     stepper_decode(task, &stop->instruction);
+    if (vsyscall_is_entered(task)) {
+        stop->kind = STOP_BEFORE_SYSCALL;
+        return 0;
+    }
     bool is_call = stop->instruction.kind == INSTRUCTION_SYSCALL;
     if ((!is_call && !stepper_intercepts(engine, &stop->instruction)) ||
         !can_execute(task, &stop->instruction))

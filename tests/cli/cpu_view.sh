@@ -12,7 +12,3 @@ for counter in soft none; do
     expect_match '\[stack\]' "$STDOUT"
     expect_no_match '\[vdso|\[vvar' "$STDOUT"
 done
-
-for counter in soft step; do
-    expect_error 'legacy vsyscall page' "$REPRISE" record --counter $counter "$PROGRAMS/vsyscall"
-done
