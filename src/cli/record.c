@@ -4,7 +4,6 @@
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/error.h"
@@ -50,9 +49,11 @@ static int run(const struct arguments *arguments) {
     TRY(setup_for_recording(&record.setup, arguments_value(arguments, OPTION_COUNTER),
                             arguments_value(arguments, OPTION_EVENT)));
     record.setup.cache_folder = cache;
+    AUTO_FREE char *previous = traces_latest();
     if (!record.trace_path) {
         TRY(traces_claim(record.command[0], &claimed));
         record.trace_path = claimed;
+        traces_set_latest(claimed); /* Now, in case reprise is killed. */
     }
     struct record_outcome outcome;
     int status = record_program(&record, &outcome);
@@ -61,7 +62,7 @@ static int run(const struct arguments *arguments) {
     if (outcome.started)
         traces_set_latest(record.trace_path); /* With -o there need not be a traces folder. */
     else if (claimed)
-        rmdir(claimed);
+        traces_unclaim(claimed, previous);
     if (outcome.started && (claimed || status < 0))
         log_message("the %strace is in %s", status < 0 ? "incomplete " : "", record.trace_path);
     return status < 0 ? outcome.failure_status : end_like(outcome.wait_status);

@@ -143,6 +143,13 @@ int traces_set_latest(const char *path) {
     return status;
 }
 
+void traces_unclaim(const char *path, const char *previous) {
+    AUTO_FREE char *link = path_in_folder(LATEST_NAME);
+    rmdir(path);
+    if (link && (!previous || traces_set_latest(previous) < 0))
+        unlink(link);
+}
+
 char *traces_latest(void) {
     AUTO_FREE char *link = path_in_folder(LATEST_NAME);
     char target[PATH_MAX];

@@ -15,8 +15,11 @@ char *traces_store_folder(void);
 char *traces_cache_folder(void);
 
 /* Makes the empty folder PROGRAM-N in the traces folder, with an N above those in use. Callers at
- * the same time get different ones. Remove it if no recording starts. */
+ * the same time get different ones. */
 int traces_claim(const char *program, char **path);
+
+/* Removes that folder when no recording started, and makes `previous`, if any, the latest again. */
+void traces_unclaim(const char *path, const char *previous);
 
 /* Makes the trace at `path`, wherever that is, the default of later commands. */
 int traces_set_latest(const char *path);
