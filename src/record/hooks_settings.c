@@ -14,6 +14,7 @@
 #include "record/scratch.h"
 #include "tracee/layout.h"
 #include "tracee/memory.h"
+#include "tracee/shield.h"
 
 /* Puts a test ahead of the program's filter that lets the calls from our stubs through. */
 static int exempt_stubs(struct thread *thread, uint64_t mode, uint64_t filter_mode) {
@@ -120,7 +121,38 @@ static int leave_arch_prctl(struct thread *thread) {
     return 0;
 }
 
+/* A trap resets the action of a signal that is ignored, so for those of our own traps the recorder
+ * remembers that instead. The handler is the first word of an action. */
+static uint64_t trap_bit(const struct thread *thread) {
+    int signal = (int)thread->call.made.arguments[0];
+    return signal > 0 && signal < NSIG ? signal_bit(signal) & TRAP_SIGNALS : 0;
+}
+
+static int enter_sigaction(struct thread *thread) {
+    uint64_t bit = trap_bit(thread), address = thread->call.made.arguments[1];
+    sighandler_t handler;
+    thread->next_ignored_traps = thread->ignored_traps;
+    if (bit && address && call_read(thread, address, &handler, sizeof handler))
+        thread->next_ignored_traps =
+            (thread->ignored_traps & ~bit) | (handler == SIG_IGN ? bit : 0);
+    return 0;
+}
+
+static int leave_sigaction(struct thread *thread) {
+    uint64_t old_address = thread->call.made.arguments[2];
+    if (!trap_bit(thread) || call_failed(thread))
+        return 0;
+    if (old_address && (thread->ignored_traps & trap_bit(thread)))
+        TRY(memory_write(thread->task, old_address, &(sighandler_t){SIG_IGN},
+                         sizeof(sighandler_t)));
+    vec_each (other, &thread->recorder->threads)
+        if ((*other)->process == thread->process)
+            (*other)->ignored_traps = thread->next_ignored_traps;
+    return 0;
+}
+
 const struct hook setting_hooks[SYSCALL_HOOKS] = {
+    [HOOK_SIGACTION] = {.enter = enter_sigaction, .leave = leave_sigaction},
     [HOOK_PRCTL] = {.enter = enter_prctl, .leave = leave_prctl},
     [HOOK_ARCH_PRCTL] = {.enter = enter_arch_prctl, .leave = leave_arch_prctl},
     [HOOK_SECCOMP] = {.enter = enter_seccomp},

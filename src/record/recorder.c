@@ -17,6 +17,7 @@
 #include "record/scratch.h"
 #include "tracee/gate.h"
 #include "tracee/layout.h"
+#include "tracee/shield.h"
 
 struct thread *recorder_find_thread(const struct recorder *recorder, pid_t id) {
     const struct task *task = map_get_pointer(&recorder->tracer.tasks, id);
@@ -34,6 +35,7 @@ struct thread *recorder_add_thread(struct recorder *recorder, struct task *task,
     thread->affinity = parent ? parent->affinity : recorder->allowed_cpus;
     thread->undumpable = parent && parent->undumpable;
     thread->descriptor_ceiling = parent ? parent->descriptor_ceiling : 0;
+    thread->ignored_traps = parent ? parent->ignored_traps : shield_ignored_traps();
     vec_push(&recorder->threads, thread);
     return thread;
 }

@@ -61,6 +61,7 @@ struct thread {
     uint64_t clear_tid_address;
     cpu_set_t affinity;
     uint64_t descriptor_ceiling; /* The hard RLIMIT_NOFILE, plus 1. If 0, the kernel's holds. */
+    uint64_t ignored_traps, next_ignored_traps; /* Of TRAP_SIGNALS, which our traps make default. */
     bool undumpable;
     const struct thread *inspector; /* The thread that has stopped it with ptrace, or NULL. */
     bool stop_awaited;              /* The inspector's wait has reported that stop. */

@@ -42,7 +42,7 @@ static int disposition_of(const struct thread *thread, const siginfo_t *info) {
         return SIGNAL_BLOCKED;
     if (procfs_field(status, "SigCgt:", 16) & bit)
         return TRACEFMT_SIGNAL_HANDLED;
-    if ((procfs_field(status, "SigIgn:", 16) | HARMLESS_SIGNALS) & bit)
+    if ((procfs_field(status, "SigIgn:", 16) | thread->ignored_traps | HARMLESS_SIGNALS) & bit)
         return SIGNAL_IGNORED;
     if (bit & STOP_SIGNALS)
         return TRACEFMT_SIGNAL_STOPS;

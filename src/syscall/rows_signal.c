@@ -11,7 +11,7 @@ struct kernel_signal_action {
 };
 
 static const struct syscall_row rows[] = {
-    CALL(rt_sigaction, {SIGNAL, POINTER, POINTER, SIZE},
+    CALL(rt_sigaction, {SIGNAL, POINTER, POINTER, SIZE}, .hook = HOOK_SIGACTION,
          WRITES(OUT(2, struct kernel_signal_action))),
     CALL(rt_sigprocmask, {MASK_CHANGE, POINTER, POINTER, SIZE}, WRITES(OUT(2, kernel_signal_set))),
     CALL(rt_sigpending, {POINTER, SIZE}, WRITES(ARRAY(0, 1, char, OUTPUT_ON_SUCCESS))),

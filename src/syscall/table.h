@@ -62,6 +62,7 @@ enum syscall_hook {
     HOOK_UNSHARE,
     HOOK_PTRACE,
     HOOK_WAIT, /* wait4 */
+    HOOK_SIGACTION,
     HOOK_SIGRETURN,
     HOOK_RESTART,
     /* Descriptors and files */

@@ -3,13 +3,19 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/alloc.h"
 #include "base/error.h"
 #include "counter/counter.h"
+#include "tracee/procfs.h"
 #include "tracee/tracer.h"
 
-/* Steps and breakpoints, trapped instructions, and the counter's overflow. */
-#define OUR_SIGNALS (signal_bit(SIGTRAP) | signal_bit(SIGSEGV) | signal_bit(COUNTER_SIGNAL))
+#define OUR_SIGNALS (TRAP_SIGNALS | signal_bit(COUNTER_SIGNAL))
 #define SWALLOWABLE (OUR_SIGNALS | FAULT_SIGNALS | signal_bit(SIGSTOP))
+
+uint64_t shield_ignored_traps(void) {
+    AUTO_FREE char *status = procfs_read(getpid(), "status", NULL);
+    return procfs_field(status, "SigIgn:", 16) & TRAP_SIGNALS;
+}
 
 int shield_raise(struct shield *shield, struct task *task, enum shield_kind kind) {
     if (!task->tracer->is_live)

@@ -16,6 +16,12 @@ static inline uint64_t signal_bit(int signal) {
     (signal_bit(SIGSEGV) | signal_bit(SIGBUS) | signal_bit(SIGILL) | signal_bit(SIGFPE) |          \
      signal_bit(SIGTRAP))
 
+/* Those of steps and breakpoints, and of trapped instructions. */
+#define TRAP_SIGNALS (signal_bit(SIGTRAP) | signal_bit(SIGSEGV))
+
+/* The TRAP_SIGNALS that the supervisor ignores, and so passes on as ignored to a child. */
+uint64_t shield_ignored_traps(void);
+
 enum shield_kind { SHIELD_TRAPS_ONLY, SHIELD_HOLDING_SIGNALS };
 
 struct shield {
