@@ -1,0 +1,38 @@
+#!/bin/bash
+# What cannot be recorded gets one warning that says what will happen, and nothing else gets any.
+source "$TESTS/lib.sh"
+
+# Usage: record WARNINGS ARG...
+record() {
+    rm -rf trace
+    expect_status 0 "$REPRISE" record --counter soft -o trace "${@:2}"
+    expect_equal "$1" "$(grep -c '^reprise: warning' "$STDERR" || true)"
+    cp "$STDERR" warnings
+    expect_status 0 "$REPRISE" replay trace
+}
+user=$PROGRAMS/linux_user
+
+record 1 "$user" ptrace
+expect_match 'uses ptrace, which fails with EPERM' warnings
+
+record 4 "$user" refused
+expect_match 'userfaultfd fails with ENOSYS' warnings
+expect_match 'io_setup fails with ENOSYS' warnings
+expect_match 'mmap fails with ENOMEM on 0x79000000 .* reserved' warnings
+
+truncate -s 4096 shared
+mkfifo ready
+record 0 "$user" map shared
+"$user" hold shared >ready &
+holder=$!
+trap 'kill $holder' EXIT
+read -r _ <ready
+record 1 sh -c '"$0" map shared && "$0" map shared' "$user"
+expect_match "shares $PWD/shared with process $holder, .*replay diverges if" warnings
+
+kill $holder
+"$user" hold-segment >ready &
+holder=$!
+read -r segment <ready
+record 1 "$user" attach "$segment"
+expect_match "shares a System V segment with process $holder," warnings
