@@ -2,11 +2,13 @@
 #include <errno.h>
 #include <limits.h>
 
+#include "base/alloc.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "cli/command.h"
 #include "cli/ending.h"
 #include "cli/stat_report.h"
+#include "cli/traces.h"
 
 enum {
     OPTION_EVENT,
@@ -86,6 +88,8 @@ static int measure_and_report(const struct arguments *arguments, struct output *
                               struct output *log, struct stat_result *result) {
     struct stat_request request = {0};
     TRY(read_request(arguments, &request));
+    AUTO_FREE char *cache_folder = traces_cache_folder();
+    request.cache_folder = cache_folder;
     TRY(read_events(arguments, &result->events));
     TRY(output_open(report));
     TRY(output_open(log));

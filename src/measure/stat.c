@@ -2,14 +2,13 @@
 
 #include <errno.h>
 #include <math.h>
-#include <sched.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "base/error.h"
 #include "base/log.h"
 #include "counter/pmu.h"
-#include "counter/self_test.h"
+#include "measure/engine_ticks.h"
 
 const char *stat_default_events(void) {
     struct pmu pmus[PMU_LIMIT];
@@ -26,13 +25,42 @@ static void keep_to_performance_cores(void) {
             log_message("this CPU is hybrid: counting on CPUs %s only", pmus[i].cpus);
 }
 
-static int count_ticks_with_pmu(struct stat_result *result) {
-    struct counter_event event;
-    bool counts_ticks;
-    TRY(counter_event_for_branches(&event));
-    TRY(counter_self_test(&event, &counts_ticks));
-    result->counter = "pmu";
-    return event_list_count_ticks_with(&result->events, &event);
+static int count_ticks_with_pmu(struct stat_result *result, struct engine_setup *setup) {
+    if (!event_list_hardware_event(&result->events))
+        keep_to_performance_cores();
+    TRY(setup_for_recording(setup, counter_names[COUNTER_PMU], NULL));
+    return event_list_count_ticks_with(&result->events, &setup->event);
+}
+
+/* Unlike a recording, a count has no use for CPUID faulting, so `auto` takes any sound PMU. */
+static int choose_counter(const struct stat_request *request, struct stat_result *result,
+                          struct engine_setup *setup) {
+    struct event_list *events = &result->events;
+    bool automatic = !request->counter || strcmp(request->counter, "auto") == 0;
+    if (!automatic)
+        TRY(setup_for_recording(setup, request->counter, NULL));
+    if (!event_list_has_ticks(events))
+        return 0;
+    if (automatic && (setup_for_recording(setup, counter_names[COUNTER_PMU], NULL) < 0 ||
+                      setup->tick_kind != TRACEFMT_TICKS_BRANCHES))
+        TRY(setup_for_recording(setup, counter_names[COUNTER_SOFT], NULL));
+    setup->cache_folder = request->cache_folder;
+    result->counter = counter_names[setup->counter];
+    if (setup->counter == COUNTER_PMU)
+        return count_ticks_with_pmu(result, setup);
+    if (setup->counter == COUNTER_NONE)
+        return error_set(EINVAL, "'--counter none' counts no ticks; use '--counter soft'");
+    if (!request->argv)
+        return error_set(ENOTSUP,
+                         "ticks with -p need a PMU that 'reprise doctor' finds sound, since '%s' "
+                         "cannot take over a running program; let stat start the program instead",
+                         result->counter);
+    if (events->group_size)
+        return error_set(ENOTSUP,
+                         "%s cannot be counted together with ticks by '%s', since it would measure "
+                         "that engine too; count them in separate runs",
+                         events->group[0].name, result->counter);
+    return 0;
 }
 
 static void remember_run(struct stat_result *result, const struct run_outcome *outcome) {
@@ -42,8 +70,10 @@ static void remember_run(struct stat_result *result, const struct run_outcome *o
     result->runs++;
 }
 
-static int run_once(const struct stat_request *request, struct stat_result *result,
-                    struct run_outcome *outcome) {
+static int run_once(const struct stat_request *request, const struct engine_setup *setup,
+                    struct stat_result *result, struct run_outcome *outcome) {
+    if (event_list_has_ticks(&result->events))
+        return engine_ticks_count(request->argv, request->inherit, setup, &result->tally, outcome);
     if (!request->argv)
         return watch_process(request->pid, request->inherit, &result->tally, outcome);
     return watch_program(request->argv, request->inherit, &result->tally, outcome);
@@ -54,12 +84,12 @@ int stat_measure(const struct stat_request *request, struct stat_result *result)
     result->outcome.failure_status = EXIT_REPRISE_FAILED;
     if (event_list_hardware_event(&result->events))
         keep_to_performance_cores();
-    if (event_list_has_ticks(&result->events))
-        TRY(count_ticks_with_pmu(result));
+    struct engine_setup setup = {0};
+    TRY(choose_counter(request, result, &setup));
     while (result->runs < request->runs && !result->outcome.interrupted && !result->tally.misses) {
         struct run_outcome outcome;
         tally_clear(&result->tally);
-        int status = run_once(request, result, &outcome);
+        int status = run_once(request, &setup, result, &outcome);
         if (result->outcome.wait_status)
             outcome.wait_status = result->outcome.wait_status;
         result->outcome = outcome;

@@ -11,7 +11,8 @@
 struct stat_request {
     char *const *argv; /* NULL to attach to `pid`. */
     pid_t pid;
-    const char *counter; /* The value of --counter. */
+    const char *counter;      /* The value of --counter, or NULL. */
+    const char *cache_folder; /* For the translator, or NULL. */
     uint64_t runs;
     bool inherit;
 };
