@@ -11,7 +11,7 @@
 #include "cli/command.h"
 #include "cli/traces.h"
 
-enum { OPTION_OUTPUT, OPTION_COUNTER, OPTION_EVENT, OPTION_COUNT };
+enum { OPTION_OUTPUT, OPTION_COUNTER, OPTION_EVENT, OPTION_UNBUFFERED, OPTION_COUNT };
 
 static const struct command_option options[OPTION_COUNT] = {
     [OPTION_OUTPUT] = {.short_name = 'o',
@@ -25,6 +25,9 @@ static const struct command_option options[OPTION_COUNT] = {
                       .value_name = "E",
                       .help =
                           "under pmu, count this perf event: a libpfm4 name, rHEX or mem:ADDR:x"},
+    [OPTION_UNBUFFERED] = {.short_name = 'n',
+                           .long_name = "no-syscall-buffer",
+                           .help = "under soft, stop at every system call"},
 };
 
 static int end_like(int wait_status) {
@@ -45,6 +48,7 @@ static int run(const struct arguments *arguments) {
         .command = arguments->operands,
         .trace_path = arguments_value(arguments, OPTION_OUTPUT),
         .store_folder = store,
+        .unbuffered = arguments_value(arguments, OPTION_UNBUFFERED),
     };
     TRY(setup_for_recording(&record.setup, arguments_value(arguments, OPTION_COUNTER),
                             arguments_value(arguments, OPTION_EVENT)));

@@ -8,7 +8,14 @@
 #include "cli/command.h"
 #include "cli/traces.h"
 
-enum { OPTION_COUNTER, OPTION_QUIET, OPTION_MARK, OPTION_AUTOPILOT, OPTION_COUNT };
+enum {
+    OPTION_COUNTER,
+    OPTION_QUIET,
+    OPTION_MARK,
+    OPTION_UNBUFFERED,
+    OPTION_AUTOPILOT,
+    OPTION_COUNT
+};
 enum { EXIT_MATCHED = 0, EXIT_DIVERGED = 1, EXIT_INCOMPLETE = 3 };
 
 static const struct command_option options[OPTION_COUNT] = {
@@ -22,6 +29,9 @@ static const struct command_option options[OPTION_COUNT] = {
     [OPTION_MARK] = {.short_name = 'M',
                      .long_name = "mark-stdio",
                      .help = "mark output with its process and event number"},
+    [OPTION_UNBUFFERED] = {.short_name = 'n',
+                           .long_name = "no-syscall-buffer",
+                           .help = "under soft, stop at every event"},
     [OPTION_AUTOPILOT] = {.short_name = 'a',
                           .long_name = "autopilot",
                           .help = "replay to the end, as it does anyway; accepted for rr's users"},
@@ -39,10 +49,13 @@ static int conclude(struct tracefmt_reader *reader) {
     return summary.complete ? EXIT_MATCHED : EXIT_INCOMPLETE;
 }
 
-static int replay(const struct arguments *arguments, struct tracefmt_reader *reader) {
+static int replay(const struct arguments *arguments, struct tracefmt_reader *reader,
+                  const char *path) {
     AUTO_FREE char *cache = traces_cache_folder();
     struct replay_options settings = {
         .reader = reader,
+        .path = path,
+        .unbuffered = arguments_value(arguments, OPTION_UNBUFFERED),
         .quiet = arguments_value(arguments, OPTION_QUIET),
         .mark_output = arguments_value(arguments, OPTION_MARK),
     };
@@ -56,8 +69,9 @@ static int replay(const struct arguments *arguments, struct tracefmt_reader *rea
 
 static int run(const struct arguments *arguments) {
     struct tracefmt_reader *reader;
-    TRY(traces_open(arguments->operands[0], &reader, NULL));
-    int status = replay(arguments, reader);
+    AUTO_FREE char *path = NULL;
+    TRY(traces_open(arguments->operands[0], &reader, &path));
+    int status = replay(arguments, reader, path);
     tracefmt_reader_close(reader);
     return status;
 }

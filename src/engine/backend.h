@@ -7,7 +7,9 @@
 struct engine {
     const struct backend *backend;
     struct engine_setup setup;
-    struct unit_pool *units; /* For the translated engine. */
+    /* For the translated engine. */
+    struct unit_pool *units;
+    struct buffer *buffer;
 };
 
 /* `run`, `step`, `approach` and `advance` add to `stop->moved`. Those marked optional may be NULL.

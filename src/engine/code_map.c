@@ -1,8 +1,6 @@
 #include "engine/code_map.h"
 
-#include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 
 #include "base/alloc.h"
 #include "base/error.h"
@@ -44,10 +42,8 @@ static struct code_map *attach_map(struct task *task) {
     return task->space->engine_state = alloc_zeroed(sizeof(struct code_map));
 }
 
-int code_map_start(struct task *task, uint64_t xcr0) {
+void code_map_start(struct task *task) {
     attach_map(task)->targets_are_stale = true;
-    TRY(memory_write(task, LOW_RUNTIME, runtime_lookup, RUNTIME_SIZE(runtime_lookup)));
-    return memory_write(task, RUNTIME_XCR0, &xcr0, sizeof xcr0);
 }
 
 void code_map_inherit(struct task *child, const struct task *parent) {
@@ -99,12 +95,8 @@ static void follow_changes(struct task *task) {
 }
 
 static int map_into_task(struct task *task, const struct unit *unit) {
-    int fd = inject_descriptor(task, unit->fd, O_RDONLY);
-    TRY(fd);
-    TRY(INJECT_STATUS(task, SYS_mmap, unit->base, unit->size, PROT_READ | PROT_EXEC,
-                      MAP_SHARED | MAP_FIXED, fd, 0));
     map_of(task)->list_is_stale = true;
-    return INJECT_STATUS(task, SYS_close, fd);
+    return inject_code_mapping(task, unit->fd, unit->base, unit->size);
 }
 
 static int need_unit(struct task *task, struct unit **unit, unsigned slot) {
@@ -207,7 +199,7 @@ static int publish_list(struct task *task) {
 static int reset_targets(struct task *task) {
     static uint64_t misses[TARGET_SLOTS];
     for (size_t i = 0; i < TARGET_SLOTS && !misses[i]; i++)
-        misses[i] = LOW_RUNTIME;
+        misses[i] = RUNTIME_LOOKUP;
     return memory_write(task, RUNTIME_TARGETS, misses, sizeof misses);
 }
 

@@ -9,8 +9,8 @@
 #include "tracee/task.h"
 #include "translate/region.h"
 
-/* Gives a new image its map, and the runtime. */
-int code_map_start(struct task *task, uint64_t xcr0);
+/* Gives a new image its map. */
+void code_map_start(struct task *task);
 
 /* Gives a forked child a copy of its parent's. */
 void code_map_inherit(struct task *child, const struct task *parent);

@@ -4,13 +4,11 @@
 #include "base/alloc.h"
 #include "base/error.h"
 #include "engine/backend.h"
+#include "engine/buffer.h"
 #include "engine/cpu.h"
 #include "engine/unit_pool.h"
 #include "tracee/memory.h"
 #include "tracee/shield.h"
-
-/* What r11 holds after a system call. The real flags have undefined bits that vary by vendor. */
-enum { NORMAL_R11 = 0x246 };
 
 static const struct backend *const backends[COUNTER_KINDS] = {
     [COUNTER_PMU] = &pmu_backend,
@@ -31,8 +29,10 @@ struct engine *engine_create(const struct engine_setup *setup, struct tracer *tr
 }
 
 void engine_destroy(struct engine *engine) {
-    if (engine)
-        unit_pool_destroy(engine->units);
+    if (!engine)
+        return;
+    unit_pool_destroy(engine->units);
+    buffer_destroy(engine->buffer);
     free(engine);
 }
 
@@ -59,11 +59,13 @@ void stop_from_kernel(struct stop *stop, struct task *task) {
     stop->moved |= task->moved;
     if (task->stop == TASK_CALL_ENTRY || task->stop == TASK_CALL_SKIPPED) {
         stop->kind = STOP_SYSCALL;
+        stop->was_made = false;
+        stop->signal.si_signo = 0;
         stop->legacy_call = task->kernel.rcx != task->kernel.rip;
         registers->general[RAX] = task->kernel.orig_rax;
         if (!stop->legacy_call) {
             registers->general[RCX] = registers->pc;
-            registers->general[R11] = NORMAL_R11;
+            registers->general[R11] = R11_AFTER_SYSCALL;
         }
     } else if (task->stop == TASK_SIGNALLED) {
         stop->kind = task->moved && signal_is_fault(&task->signal) ? STOP_FAULT : STOP_SIGNAL;
@@ -122,6 +124,7 @@ int engine_run_intercepted(struct engine *engine, struct task *task, struct stop
     enum tracefmt_instruction name = stop->instruction.intercepted;
     if (name == TRACEFMT_CPUID) {
         struct tracefmt_cpuid answer = cpu_as_shown(general[RAX], general[RCX]);
+        buffer_learn_cpuid(engine->buffer, general[RCX], answer);
         general[RAX] = answer.eax;
         general[RBX] = answer.ebx;
         general[RCX] = answer.ecx;

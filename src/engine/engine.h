@@ -12,7 +12,7 @@
 enum stop_kind {
     STOP_PAUSED,  /* Between instructions: a step, a limit or a position was reached, or the timer.
                    */
-    STOP_SYSCALL, /* Just past the instruction, with the number in rax. The call has not run. */
+    STOP_SYSCALL, /* Just past the instruction, with the number in rax. */
     STOP_BEFORE_SYSCALL, /* At the instruction, which engine_step does not take. */
     STOP_INSTRUCTION,    /* At one whose result must be recorded. It has not run. */
     STOP_FAULT,          /* An instruction raised `signal`. */
@@ -23,6 +23,9 @@ struct stop {
     enum stop_kind kind;
     bool moved;       /* The task may have run an instruction. */
     bool legacy_call; /* The system call came by int 0x80. */
+    /* The engine has made the call, with `result`. `signal`, unless its number is 0, came after. */
+    bool was_made;
+    int64_t result;
     siginfo_t signal;
     struct instruction instruction; /* For STOP_INSTRUCTION and engine_step. */
 };
@@ -49,14 +52,14 @@ struct engine;
 struct engine *engine_create(const struct engine_setup *setup, struct tracer *tracer);
 void engine_destroy(struct engine *engine);
 
-/* Call it before the task's first instruction. `parent` is NULL if the task starts an image. */
+/* Call it before the task's first instruction. `parent` is NULL for the first task. */
 int engine_add_task(struct engine *engine, struct task *task, const struct task *parent);
 void engine_remove_task(struct engine *engine, struct task *task);
 
 /* Call it for each new image, once the low range is there. */
 int engine_start_image(struct engine *engine, struct task *task);
 
-/* Runs to the next stop. It pauses once the task has `tick_limit` ticks, or a skid later. */
+/* Runs to the next stop. It pauses once the task has `tick_limit` ticks, or some time later. */
 int engine_run(struct engine *engine, struct task *task, uint64_t tick_limit, struct stop *stop);
 
 /* Runs one instruction, and a repeated string instruction to its end. */

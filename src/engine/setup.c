@@ -99,6 +99,7 @@ int setup_for_replay(struct engine_setup *setup, const char *counter,
     bool needs_same_core = !(header->intercepts & TRACEFMT_INTERCEPT_CPUID);
     *setup = (struct engine_setup){
         .xcr0 = header->xcr0,
+        .checks_ticks = header->tick_kind != TRACEFMT_TICKS_NONE,
         .cpu = needs_same_core ? header->cpu : (unsigned)sched_getcpu(),
     };
     int kind = parse_counter(counter);

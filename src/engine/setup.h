@@ -15,6 +15,7 @@ struct engine_setup {
     uint32_t intercepts;      /* The tracefmt_intercept bits to stop at. */
     uint64_t xcr0;            /* As the program knows it. */
     unsigned cpu;             /* Where the program and the supervisor run. */
+    bool checks_ticks;        /* In replay: the trace has some. */
     const char *cache_folder; /* For the caller to set, or NULL. */
 };
 

@@ -126,7 +126,7 @@ int stepper_step_uncounted(struct engine *engine, struct task *task, struct stop
         stop->kind = STOP_BEFORE_SYSCALL;
         return 0;
     }
-    bool is_call = stop->instruction.kind == INSTRUCTION_SYSCALL;
+    bool is_call = instruction_calls_kernel(&stop->instruction);
     if ((!is_call && !stepper_intercepts(engine, &stop->instruction)) ||
         !can_execute(task, &stop->instruction))
         return stepper_execute(engine, task, stop);

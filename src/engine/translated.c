@@ -1,31 +1,24 @@
 /* The `soft` engine: runs a task in the code cache, and serves the stops that the cache needs.
  * Whenever a task stops, its state is turned back into the program's, and it resumes by its pc. */
-#include <errno.h>
-
 #include "base/alloc.h"
 #include "base/error.h"
-#include "engine/backend.h"
+#include "engine/buffer.h"
 #include "engine/code_map.h"
-#include "runtime/runtime.h"
-#include "tracee/memory.h"
+#include "engine/excursion.h"
 #include "tracee/shield.h"
 #include "translate/translate.h"
 
 #define ENDLESS_BUDGET (INT64_MAX / 2)
 
-enum { EXIT_LOOKUP = 1 << EXIT_REASON_BITS, EXIT_NONE };
-
-/* How the task last left the cache, which decides how it goes back in. */
-struct departure {
-    int reason; /* An exit_reason, EXIT_LOOKUP or EXIT_NONE. */
-    struct unit *unit;
-    unsigned generation;
-    uint32_t offset;
-    struct unit_link link;
-};
-
 static int start_image(struct engine *engine, struct task *task) {
-    return code_map_start(task, engine->setup.xcr0);
+    if (!engine->buffer)
+        TRY(buffer_create(engine));
+    /* No replayed task has a filter of its own, so without this one every call just stops. */
+    if (!task->tracer->is_live && !task->tracer->batches)
+        task->tracer->batches = inject_leave_filter(task) == 0;
+    code_map_start(task);
+    TRY(buffer_start_image(engine->buffer, task));
+    return code_map_publish(task);
 }
 
 static int add_task(struct engine *engine, struct task *task, const struct task *parent) {
@@ -36,101 +29,44 @@ static int add_task(struct engine *engine, struct task *task, const struct task 
 }
 
 /* Finds where in the cache the task's pc is, translating it if need be. 0 if it cannot execute. */
-static int find_way_in(struct engine *engine, struct task *task, const struct departure *last,
-                       uint64_t *address) {
+static int find_way_in(struct engine *engine, struct task *task, struct excursion *excursion) {
     uint64_t pc = task->registers.pc;
     struct unit *unit;
     struct source source;
-    *address = 0;
-    if (last->reason == EXIT_STALE)
+    excursion->address = 0;
+    if (excursion->reason == EXIT_STALE)
         code_map_note_stale(task);
     TRY(code_map_resolve(engine->units, task, pc, &unit, &source));
     if (!unit)
         return 0;
-    bool same_unit = unit == last->unit && unit->generation == last->generation;
-    if (same_unit && last->reason == EXIT_LINK)
-        *address = unit->base + translate_link(unit, &source, last->link);
-    else if (same_unit && last->reason == EXIT_STALE)
-        *address = unit->base + translate_again(unit, &source, pc, last->offset);
+    int reason = excursion->reason;
+    bool same_unit = unit == excursion->unit && unit->generation == excursion->generation;
+    uint32_t offset;
+    if (same_unit && reason == EXIT_LINK)
+        offset = translate_link(unit, &source, excursion->link);
+    else if (same_unit && reason == EXIT_STALE)
+        offset = translate_again(unit, &source, pc, excursion->offset);
+    else if (same_unit && reason == EXIT_BUDGET)
+        offset = excursion->offset;
     else
-        *address = unit->base + translate_entry(unit, &source, pc, last->reason == EXIT_LOOKUP);
+        offset = translate_entry(unit, &source, pc, reason == EXIT_LOOKUP);
+    excursion->address = unit->base + offset;
     return code_map_publish(task);
 }
 
-static bool stopped_at_call(const struct task *task) {
-    return task->stop == TASK_CALL_ENTRY || task->stop == TASK_CALL_SKIPPED;
-}
-
-static struct unit_place locate(const struct task *task, uint64_t address) {
-    const struct unit *unit = code_map_unit_at(task, address);
-    return unit ? unit_locate(unit, address - unit->base) : (struct unit_place){0};
-}
-
-/* After an interrupt or a signal, steps the task out of any sequence that stands for one of its
- * instructions. If that meets a fault, the task is left before the faulting instruction. */
-static int step_to_clean_place(struct task *task) {
-    AUTO_SHIELD(shield);
-    TRY(shield_raise(&shield, task, SHIELD_HOLDING_SIGNALS));
-    while (!locate(task, task->kernel.rip).clean) {
-        struct tracefmt_registers registers;
-        registers_from_kernel(&registers, &task->kernel);
-        TRY(task_run(task, &registers, RUN_ONE_INSTRUCTION, false));
-        if (stopped_at_call(task) || task->signal.si_signo != SIGTRAP)
-            break;
+/* Splits `ticks` between the budgets, mostly in the way that the last excursion used them. */
+static void share_budget(struct excursion *excursion, uint64_t ticks) {
+    bool learnt = excursion->reason == EXIT_BUDGET;
+    uint64_t used = 0, left = ticks;
+    for (int i = 0; learnt && i < RUNTIME_BUDGETS; i++)
+        used += excursion->budgets[i];
+    uint64_t floor = used / 64 + 1, weights = used + floor * RUNTIME_BUDGETS;
+    for (int i = 0; i < RUNTIME_BUDGETS; i++) {
+        uint64_t weight = (learnt ? excursion->budgets[i] : 0) + floor;
+        excursion->budgets[i] = (int64_t)((unsigned __int128)(ticks - !!ticks) * weight / weights);
+        left -= excursion->budgets[i];
     }
-    return 0;
-}
-
-static void reload(struct task *task, const struct runtime_data *data, unsigned registers) {
-    for (int i = 0; i < GENERAL_REGISTERS; i++)
-        if (registers >> i & 1)
-            task->registers.general[i] = data->spills[i];
-}
-
-static void follow_exit(struct task *task, const struct runtime_data *data, struct unit *unit,
-                        struct departure *departure) {
-    departure->reason = (int)(data->exit & ((1 << EXIT_REASON_BITS) - 1));
-    departure->offset = (uint32_t)data->exit >> EXIT_REASON_BITS & (unit->size - 1);
-    departure->unit = unit;
-    departure->generation = unit->generation;
-    if (departure->reason == EXIT_LINK) {
-        departure->link = *(struct unit_link *)(unit->memory + departure->offset);
-        task->registers.pc = departure->link.target;
-    } else {
-        task->registers.pc = unit_locate(unit, departure->offset).pc;
-    }
-}
-
-/* Turns what the kernel and the runtime hold into the program's registers and ticks. */
-static int recover_state(struct task *task, int64_t budget, struct departure *departure) {
-    enum { CALL_REGISTERS = 1 << RAX | 1 << RCX | 1 << R11 };
-    struct runtime_data data;
-    TRY(memory_read_all(task, LOW_ENGINE_DATA, &data, sizeof data));
-    registers_from_kernel(&task->registers, &task->kernel);
-    task->ticks += budget - (data.budget > 0 ? data.budget : 0);
-    uint64_t address = task->kernel.rip;
-    struct unit *unit = code_map_unit_at(task, address);
-    if (stopped_at_call(task) && address == LOW_RUNTIME + RUNTIME_SIZE(runtime_lookup)) {
-        reload(task, &data, CALL_REGISTERS);
-        task->registers.pc = data.missed_pc;
-        departure->reason = EXIT_LOOKUP;
-    } else if (!unit) {
-        return error_set(EFAULT,
-                         "thread %d left its translated code for %#lx: it has overwritten "
-                         "reprise's memory at %#x, or set the trap flag",
-                         task->tid, address, LOW_ENGINE_DATA);
-    } else if (!stopped_at_call(task)) {
-        struct unit_place place = unit_locate(unit, address - unit->base);
-        reload(task, &data, place.spilled);
-        task->registers.pc = place.pc;
-        task->ticks -= place.charged;
-    } else if (address == unit->base + UNIT_LEAVE + RUNTIME_SIZE(runtime_leave)) {
-        reload(task, &data, CALL_REGISTERS);
-        follow_exit(task, &data, unit, departure);
-    } else {
-        task->registers.pc = locate(task, address - SYSCALL_LENGTH).pc + SYSCALL_LENGTH;
-    }
-    return 0;
+    excursion->budgets[learnt ? excursion->empty_budget : 0] += (int64_t)left;
 }
 
 /* The charge that ran out has spoilt the flags, which the next instruction sets anew. */
@@ -141,54 +77,41 @@ static int step_past_charge(struct engine *engine, struct task *task) {
     return stepper_step(engine, task, &step);
 }
 
-/* Runs in the cache until anything stops it. Returns 1 if that is a stop for the caller. */
-static int run_cached(struct engine *engine, struct task *task, uint64_t address, int64_t budget,
-                      struct departure *departure, struct stop *stop) {
-    struct tracefmt_registers registers = task->registers;
-    registers.pc = address;
-    TRY(memory_write(task, RUNTIME_BUDGET, &budget, sizeof budget));
-    TRY(task_run(task, &registers, run_mode(task), true));
-    stop->moved |= task->moved;
-    bool at_call = stopped_at_call(task);
-    if (!at_call)
-        stop_from_kernel(stop, task);
-    if (!task->moved)
-        return 1;
-    if (!at_call && stop->kind != STOP_FAULT)
-        TRY(step_to_clean_place(task));
-    TRY(recover_state(task, budget, departure));
-    if (!at_call && stop->kind == STOP_FAULT && stop->signal.si_addr == (void *)task->kernel.rip)
-        stop->signal.si_addr = (void *)task->registers.pc;
-    if (departure->reason == EXIT_BUDGET)
-        TRY(step_past_charge(engine, task));
-    if (at_call && departure->reason == EXIT_NONE)
-        stop_from_kernel(stop, task);
-    return !at_call || departure->reason == EXIT_NONE;
-}
-
-static int run(struct engine *engine, struct task *task, uint64_t tick_limit, struct stop *stop) {
-    struct departure departure = {.reason = EXIT_NONE};
+/* Runs until `tick_limit`. If `exact`, all budgets together end a tick short of it, and steps take
+ * the task to just after that tick. Otherwise each is enough to reach it. */
+static int run_within(struct engine *engine, struct task *task, uint64_t tick_limit, bool exact,
+                      struct stop *stop) {
+    struct excursion excursion = {.reason = EXIT_NONE};
     stop->kind = STOP_PAUSED;
-    while (stop->kind == STOP_PAUSED && task->ticks < tick_limit &&
-           departure.reason != EXIT_PROBE) {
-        /* The last tick is stepped to, so that the task pauses just after it. */
-        uint64_t address = 0, budget = tick_limit - task->ticks - 1;
-        if (departure.reason != EXIT_IN_PLACE && departure.reason != EXIT_BUDGET)
-            TRY(find_way_in(engine, task, &departure, &address));
-        if (departure.reason != EXIT_BUDGET)
-            departure = (struct departure){.reason = EXIT_NONE};
-        if (!address) {
+    while (stop->kind == STOP_PAUSED && task->ticks < tick_limit) {
+        uint64_t left = tick_limit - task->ticks;
+        int reason = excursion.reason;
+        bool steps = reason == EXIT_IN_PLACE || reason == EXIT_CALL ||
+                     (reason == EXIT_BUDGET && exact && left == 1);
+        if (!steps)
+            TRY(find_way_in(engine, task, &excursion));
+        if (steps || !excursion.address) {
+            excursion.reason = reason == EXIT_BUDGET ? reason : EXIT_NONE;
             TRY(stepper_step(engine, task, stop));
             continue;
         }
-        int status = run_cached(engine, task, address,
-                                budget < ENDLESS_BUDGET ? (int64_t)budget : ENDLESS_BUDGET,
-                                &departure, stop);
-        if (status != 0)
-            return status < 0 ? status : 0;
+        if (exact)
+            share_budget(&excursion, left - 1);
+        for (int i = 0; !exact && i < RUNTIME_BUDGETS; i++)
+            excursion.budgets[i] = left < ENDLESS_BUDGET ? (int64_t)left : ENDLESS_BUDGET;
+        int stopped = excursion_run(engine, task, &excursion, stop);
+        TRY(stopped);
+        if (excursion.reason == EXIT_BUDGET && (stopped || task->ticks >= tick_limit))
+            return step_past_charge(engine, task);
+        if (stopped || excursion.reason == EXIT_PROBE || excursion.reason == EXIT_SERVED)
+            return 0;
     }
-    /* A call that straddles two mappings is not in the cache. */
+    /* int 0x80, or a call that straddles two mappings, is not in the cache. */
     return stop->kind == STOP_BEFORE_SYSCALL ? stepper_run_in_place(task, 0, false, stop) : 0;
+}
+
+static int run(struct engine *engine, struct task *task, uint64_t tick_limit, struct stop *stop) {
+    return run_within(engine, task, tick_limit, false, stop);
 }
 
 /* A loop with no tick may take millions of passes to reach its state, so the code itself compares.
@@ -213,7 +136,7 @@ static int run_to_state(struct engine *engine, struct task *task, const struct p
 static int advance(struct engine *engine, struct task *task, const struct position *position,
                    struct stop *stop) {
     if (task->ticks < position->ticks)
-        return run(engine, task, position->ticks, stop);
+        return run_within(engine, task, position->ticks, true, stop);
     if (position->arrivals || task->registers.pc == position->pc)
         return stepper_step(engine, task, stop);
     return run_to_state(engine, task, position, stop);

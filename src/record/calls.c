@@ -66,11 +66,6 @@ static int finish(struct thread *thread) {
     const struct hook *hook = hook_of(call);
     if (call->entry_logged)
         begin_event(thread, TRACEFMT_EVENT_SYSCALL_EXIT, TRACEFMT_REACH_NOWHERE);
-    if (!call->skipped) {
-        TRY(task_fetch_registers(task));
-        call->made.result = (int64_t)task->kernel.rax;
-        call->skipped = hook_was_trapped(thread);
-    }
     if (!call->skipped)
         scratch_finish_plan(thread);
     task->registers.general[RAX] = call->made.result;
@@ -101,6 +96,13 @@ static int log_entry(struct thread *thread) {
     return draft_commit(thread->recorder);
 }
 
+/* The program's own filter has asked for a tracer, and as far as it knows there is none. */
+static int decline_trace_request(struct task *task) {
+    struct tracefmt_registers registers = task->registers;
+    registers.general[RAX] = -ENOSYS;
+    return task_load_registers(task, &registers, -1);
+}
+
 int call_continue(struct thread *thread) {
     struct task *task = thread->task;
     for (;;) {
@@ -108,8 +110,14 @@ int call_continue(struct thread *thread) {
         TRY(stopped);
         if (!stopped || task->stop == TASK_EXITING || task->stop == TASK_DEAD)
             return log_entry(thread);
-        if (task->stop == TASK_CALL_EXIT)
+        if (task->stop == TASK_CALL_EXIT) {
+            TRY(task_fetch_registers(task));
+            thread->call.made.result = (int64_t)task->kernel.rax;
+            thread->call.skipped = hook_was_trapped(thread);
             return finish(thread);
+        }
+        if (task->stop == TASK_CALL_ENTRY)
+            TRY(decline_trace_request(task));
         if (task->stop == TASK_SPAWNED)
             TRY(hook_spawned(thread));
         if (task->stop == TASK_EXECED)
@@ -148,7 +156,8 @@ static void plan_call(struct thread *thread) {
     call->exclusive = hook_of(call)->exclusive;
 }
 
-int call_record(struct thread *thread, bool legacy) {
+int call_record(struct thread *thread, const struct stop *stop) {
+    bool legacy = stop->legacy_call;
     struct call *call = &thread->call;
     struct syscall_memory memory = call_memory(thread);
     call->shown_number = thread->task->registers.general[RAX];
@@ -176,6 +185,10 @@ int call_record(struct thread *thread, bool legacy) {
         TRY(hook_of(call)->enter(thread));
     if (call->skipped)
         return finish(thread);
+    if (stop->was_made) {
+        call->made.result = stop->result;
+        return finish(thread);
+    }
     TRY(scratch_relocate(thread));
     return issue(thread);
 }

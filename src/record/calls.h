@@ -4,7 +4,7 @@
 #include "record/recorder.h"
 
 /* After STOP_SYSCALL. If the call blocks, the thread is left THREAD_IN_CALL. */
-int call_record(struct thread *thread, bool legacy);
+int call_record(struct thread *thread, const struct stop *stop);
 
 /* For a THREAD_IN_CALL whose task has stopped. */
 int call_continue(struct thread *thread);

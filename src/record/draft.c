@@ -90,6 +90,13 @@ void draft_warn(struct recorder *recorder, const char *format, ...) {
     DRAFT(recorder, NOTE, .data = text, .size = strlen(text));
 }
 
+int draft_append(struct recorder *recorder, const struct tracefmt_event *event) {
+    struct tracefmt_error error;
+    if (tracefmt_writer_append(recorder->writer, event, &error) < 0)
+        return error_set(error.code, "%s", error.message);
+    return 0;
+}
+
 int draft_commit(struct recorder *recorder) {
     enum { MOST_KEPT_BYTES = 16 << 20 };
     struct draft *draft = &recorder->draft;
@@ -104,9 +111,7 @@ int draft_commit(struct recorder *recorder) {
     draft->thread->logged_ticks += draft->event.ticks;
     draft->thread->adrift = false;
     draft->thread = NULL;
-    struct tracefmt_error error;
-    if (tracefmt_writer_append(recorder->writer, &draft->event, &error) < 0)
-        return error_set(error.code, "%s", error.message);
+    TRY(draft_append(recorder, &draft->event));
     if (draft->data.capacity > MOST_KEPT_BYTES)
         vec_free(&draft->data);
     return 0;

@@ -25,6 +25,10 @@ void draft_warn(struct recorder *recorder, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
 int draft_commit(struct recorder *recorder);
+
+/* For an event that is complete already. */
+int draft_append(struct recorder *recorder, const struct tracefmt_event *event);
+
 void draft_free(struct draft *draft);
 
 uint64_t draft_clock(clockid_t clock);

@@ -10,6 +10,7 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
+#include "engine/shortcut.h"
 #include "record/hooks.h"
 #include "record/scratch.h"
 #include "tracee/layout.h"
@@ -45,6 +46,7 @@ static int exempt_stubs(struct thread *thread, uint64_t mode, uint64_t filter_mo
         return 0;
     if (!(*argument = scratch_claim(thread, sizeof program + sizeof exemption + size)))
         return call_skip(thread, -ENOMEM);
+    shortcut_stop_calls(thread->recorder->engine); /* The filter must see each at its own pc. */
     program.len += ARRAY_LENGTH(exemption);
     program.filter = (void *)(*argument + sizeof program);
     TRY(memory_write(task, *argument, &program, sizeof program));

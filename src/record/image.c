@@ -29,7 +29,10 @@ struct image {
     VEC(struct procfs_mapping) mappings;
     uint64_t *stack; /* A copy, from the stack pointer up. */
     size_t stack_bytes;
-    Elf64_auxv_t *auxv; /* Inside `stack`. */
+    Elf64_auxv_t *auxv;                              /* Inside `stack`. */
+    struct injected_call calls[MOST_INJECTED_CALLS]; /* Still to be made. */
+    size_t call_count;
+    VEC(uint64_t) dirty_pages;
 };
 
 uint64_t image_stable_address(const struct space *space, int fd, uint64_t length) {
@@ -49,6 +52,17 @@ uint64_t image_stable_address(const struct space *space, int fd, uint64_t length
 void image_record_stack_limit(struct thread *thread) {
     DRAFT(thread->recorder, STACK_LIMIT,
           .range = {.length = procfs_limit(thread->task->tid, "Max stack size").rlim_cur});
+}
+
+static int make_calls(struct image *image) {
+    int64_t result = inject_calls(image->thread->task, image->calls, image->call_count);
+    image->call_count = 0;
+    return result < 0 ? (int)result : 0;
+}
+
+static int plan_call(struct image *image, struct injected_call call) {
+    image->calls[image->call_count++] = call;
+    return image->call_count == MOST_INJECTED_CALLS ? make_calls(image) : 0;
 }
 
 static int read_image(struct image *image) {
@@ -115,9 +129,6 @@ static void draft_mapping(struct thread *thread, const struct procfs_mapping *ma
     DRAFT(thread->recorder, MAP,
           .map = {mapping->start, mapping->end - mapping->start, mapping->protection, flags,
                   object ? object->id : 0, object ? mapping->offset : 0});
-    /* Exec zeroes what lies past a segment's data in its last page. */
-    if (object && (mapping->protection & PROT_WRITE))
-        draft_memory(thread, mapping->end - PAGE_BYTES, PAGE_BYTES);
 }
 
 /* The `count` mappings are a file's segments and their zero-filled ends. */
@@ -136,11 +147,16 @@ static int record_module(struct image *image, struct procfs_mapping *mappings, s
     for (struct procfs_mapping *mapping = mappings; mapping < mappings + count; mapping++) {
         uint64_t length = mapping->end - mapping->start;
         if (shift)
-            TRY(INJECT_STATUS(thread->task, SYS_mremap, mapping->start, length, length,
-                              MREMAP_MAYMOVE | MREMAP_FIXED, mapping->start + shift));
+            TRY(plan_call(image, (struct injected_call){SYS_mremap,
+                                                        {mapping->start, length, length,
+                                                         MREMAP_MAYMOVE | MREMAP_FIXED,
+                                                         mapping->start + shift}}));
         mapping->start += shift;
         mapping->end += shift;
         draft_mapping(thread, mapping, mapping->inode ? object : NULL, 0);
+        /* Exec zeroes what lies past a segment's data in its last page. */
+        if (mapping->inode && (mapping->protection & PROT_WRITE))
+            vec_push(&image->dirty_pages, mapping->end - PAGE_BYTES);
     }
     return 0;
 }
@@ -169,8 +185,9 @@ static int record_mappings(struct image *image) {
     for (struct procfs_mapping *mapping = image->mappings.items; mapping < end; mapping += count) {
         count = group_length(mapping, end);
         if (is_vdso_part(mapping))
-            TRY(INJECT_STATUS(thread->task, SYS_munmap, mapping->start,
-                              mapping[count - 1].end - mapping->start));
+            TRY(plan_call(
+                image, (struct injected_call){
+                           SYS_munmap, {mapping->start, mapping[count - 1].end - mapping->start}}));
         else if (mapping->inode)
             TRY(record_module(image, mapping, count));
         else if (strcmp(mapping->name, "[stack]") == 0)
@@ -178,6 +195,9 @@ static int record_mappings(struct image *image) {
         else if ((int64_t)mapping->start >= 0 && strcmp(mapping->name, "[uprobes]") != 0)
             draft_mapping(thread, mapping, NULL, 0);
     }
+    TRY(make_calls(image));
+    vec_each (page, &image->dirty_pages)
+        draft_memory(thread, *page, PAGE_BYTES);
     return 0;
 }
 
@@ -266,5 +286,6 @@ int image_record(struct thread *thread) {
     free(image.maps_text);
     free(image.stack);
     vec_free(&image.mappings);
+    vec_free(&image.dirty_pages);
     return status;
 }

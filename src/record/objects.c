@@ -9,6 +9,7 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
+#include "engine/shortcut.h"
 #include "record/hooks.h"
 #include "record/views.h"
 #include "tracee/procfs.h"
@@ -56,6 +57,7 @@ void objects_drop_unused(struct recorder *recorder) {
         }
         DRAFT(recorder, OBJECT_DROP, .change = {file->object.id});
         vec_remove(&recorder->objects, i, 1);
+        shortcut_guard_file(recorder->engine, file->inode, -1);
         free_object(file);
     }
 }
@@ -80,6 +82,7 @@ static struct object *declare(struct recorder *recorder, struct file_object file
           .data = name, .size = strlen(name));
     struct file_object *kept = alloc_copy(&file, sizeof file);
     vec_push(&recorder->objects, kept);
+    shortcut_guard_file(recorder->engine, file.inode, 1);
     return &kept->object;
 }
 

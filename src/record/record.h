@@ -9,6 +9,7 @@ struct record_options {
     struct engine_setup setup;
     const char *trace_path;
     const char *store_folder; /* Or NULL. */
+    bool unbuffered;          /* Stop at every system call. */
 };
 
 struct record_outcome {

@@ -9,6 +9,7 @@
 #include "base/alloc.h"
 #include "base/error.h"
 #include "engine/cpu.h"
+#include "record/buffered.h"
 #include "record/draft.h"
 #include "record/image.h"
 #include "record/objects.h"
@@ -132,6 +133,7 @@ static int launch(struct recorder *recorder) {
     TRY(tracer_finish_launch(thread->task, recorder->options->setup.cpu));
     draft_begin(thread, TRACEFMT_EVENT_START, TRACEFMT_REACH_NOWHERE);
     TRY(image_record(thread));
+    TRY(buffered_start(thread));
     return draft_commit(recorder);
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "record/buffered.h"
 #include "record/calls.h"
 #include "record/draft.h"
 #include "record/exits.h"
@@ -69,7 +70,10 @@ static bool spins_in_the_way(const struct recorder *recorder) {
 static bool should_interrupt(void *context) {
     struct recorder *recorder = context;
     do_chores(recorder); /* A failed write fails again at the next event. */
-    return recorder_has_ticks(recorder) ? turn_is_over(recorder) : spins_in_the_way(recorder);
+    if (!recorder_has_ticks(recorder))
+        return spins_in_the_way(recorder);
+    /* Buffered events reach the disk only after a stop. */
+    return turn_is_over(recorder) || periods_since(recorder->run_start) >= 2 * FLUSH_PERIODS;
 }
 
 int scheduler_await_call(struct thread *thread) {
@@ -128,6 +132,7 @@ static int run_engine(struct thread *thread, uint64_t tick_limit, struct stop *s
         TRY(shield_raise(&shield, thread->task, SHIELD_HOLDING_SIGNALS));
     if (!thread->adrift)
         thread->recorder->run_start = tracer_periods();
+    TRY(buffered_prepare(thread));
     TRY(engine_run(thread->recorder->engine, thread->task, tick_limit, stop));
     thread->adrift |= stop->moved;
     return 0;
@@ -140,7 +145,9 @@ static int run_to_event(struct thread *thread, uint64_t tick_limit) {
         return signals_record_held(thread, &stop);
     switch (stop.kind) {
     case STOP_SYSCALL:
-        return call_record(thread, stop.legacy_call);
+        TRY(call_record(thread, &stop));
+        stop.kind = STOP_SIGNAL;
+        return stop.signal.si_signo ? signals_record(thread, &stop) : 0;
     case STOP_INSTRUCTION:
         return record_instruction(thread, &stop);
     case STOP_PAUSED:

@@ -11,23 +11,7 @@
 #include "syscall/table.h"
 #include "unwind/crash.h"
 
-void divergence_remember(struct replayer *replayer, const struct tracefmt_event *event) {
-    struct remembered_event *past = &replayer->history[event->number % REMEMBERED_EVENTS];
-    size_t count = 0;
-    for (size_t i = 0; i < event->effect_count && count < REMEMBERED_EFFECTS; i++) {
-        struct tracefmt_effect effect = event->effects[i];
-        if (effect.size > REMEMBERED_BYTES)
-            effect.size = REMEMBERED_BYTES;
-        if (effect.size) {
-            effect.data = memcpy(past->data[count], effect.data, effect.size);
-            past->effects[count++] = effect;
-        }
-    }
-    past->event = *event;
-    past->event.registers = NULL;
-    past->event.effects = past->effects;
-    past->event.effect_count = count;
-}
+enum { EVENTS_SHOWN = 7 };
 
 static int fail_at_stop(const struct task *task, const struct stop *stop) {
     if (stop->kind == STOP_SYSCALL) {
@@ -84,8 +68,13 @@ static void log_comparison(const struct replayer *replayer, const struct replaye
                     thread->ticks != thread->task->ticks ? "  <- differs" : "");
     log_row("pc", event->pc, actual->pc);
     if (!expected) {
+        /* An event that made no stop has only its arguments, and a hash of the rest. */
+        for (int i = 0; i < CALL_ARGUMENTS; i++)
+            log_row(register_names[argument_registers[i]], event->arguments[i],
+                    actual->general[argument_registers[i]]);
+        log_row("hash", event->register_hash, tracefmt_register_hash(actual));
         AUTO_FREE char *text = event_describe_registers(actual);
-        log_message("  the event holds no registers; the thread has %s", text);
+        log_message("  all its registers: %s", text);
         return;
     }
     for (int i = 0; i < GENERAL_REGISTERS; i++)
@@ -94,27 +83,43 @@ static void log_comparison(const struct replayer *replayer, const struct replaye
     log_row("gs_base", expected->gs_base, actual->gs_base);
 }
 
-static void log_event(const struct tracefmt_event *event) {
-    AUTO_FREE char *text = event_describe(event);
-    log_message("  %s", text);
-}
-
-void divergence_report(struct replayer *replayer, struct replayed_thread *thread,
-                       const struct tracefmt_event *event) {
+static void log_difference(struct replayer *replayer, struct replayed_thread *thread,
+                           const struct tracefmt_event *event) {
+    if (replayer->missed_event) /* For a better message than the engine had. */
+        divergence_check_arrival(replayer, thread, event, &replayer->stop);
     log_message("replay diverged at event %lu in thread %u: %s", event->number, thread->id,
                 error_message());
     /* By the time that output is checked, rax holds the call's result. */
     if (event->kind == TRACEFMT_EVENT_SYSCALL && replayer->event_number == event->number)
         thread->task->registers.general[RAX] = event->code;
     log_comparison(replayer, thread, event);
-    log_message("the last events, ending with this one:\n  %s", event_heading);
-    for (size_t i = 0; i < REMEMBERED_EVENTS; i++) {
-        const struct tracefmt_event *past =
-            &replayer->history[(event->number + i) % REMEMBERED_EVENTS].event;
-        if (past->number)
-            log_event(past);
+}
+
+/* Replay reads ahead and keeps no past, so this reads the trace again. */
+static void log_events(struct replayer *replayer, struct replayed_thread *thread, uint64_t number) {
+    struct tracefmt_reader *reader;
+    struct tracefmt_error error;
+    if (tracefmt_reader_open(replayer->options->path, &reader, &error) < 0) {
+        log_message("replay diverged at event %lu: %s\n%s", number, error_message(), error.message);
+        return;
     }
-    log_event(event);
+    char *lines = alloc_printf("  %s", event_heading);
+    const struct tracefmt_event *event;
+    for (uint64_t read = 0; read < number && tracefmt_reader_next(reader, &event, &error) > 0;) {
+        if (++read + EVENTS_SHOWN <= number)
+            continue;
+        AUTO_FREE char *earlier = lines, *line = event_describe(event);
+        lines = alloc_printf("%s\n  %s", earlier, line);
+        if (read == number)
+            log_difference(replayer, thread, event);
+    }
+    log_message("the last events, ending with this one:\n%s", lines);
+    free(lines);
+    tracefmt_reader_close(reader);
+}
+
+void divergence_report(struct replayer *replayer, struct replayed_thread *thread, uint64_t number) {
+    log_events(replayer, thread, number);
     log_message("the thread is at:");
     crash_log_backtrace(thread->task, replayer->options->reader);
     if (!(tracefmt_reader_header(replayer->options->reader)->intercepts &

@@ -50,51 +50,73 @@ static int check_unreserved(uint64_t start, uint64_t length) {
     return 0;
 }
 
-static int map(struct replayer *replayer, struct replayed_thread *thread,
-               const struct tracefmt_effect *effect) {
+static int plan_map(const struct replayer *replayer, const struct tracefmt_effect *effect,
+                    struct injected_call *call, struct object **object) {
     struct replayed_object *file = NULL;
-    TRY(check_unreserved(effect->map.address, effect->map.length));
     if (effect->map.object)
         TRY(objects_lookup(replayer, effect->map.object, &file));
     int flags = MAP_FIXED | MAP_NORESERVE | (file ? 0 : MAP_ANONYMOUS) |
                 (effect->map.flags & TRACEFMT_MAP_SHARED ? MAP_SHARED : MAP_PRIVATE) |
                 (effect->map.flags & TRACEFMT_MAP_GROWS_DOWN ? MAP_GROWSDOWN : 0);
-    TRY(INJECT_STATUS(thread->task, SYS_mmap, effect->map.address, effect->map.length,
-                      effect->map.protection, flags, file ? file->remote_fd : -1,
-                      effect->map.offset));
-    space_apply(thread->task->space, effect, file ? &file->object : NULL);
+    *call = (struct injected_call){SYS_mmap,
+                                   {effect->map.address, effect->map.length, effect->map.protection,
+                                    flags, file ? file->remote_fd : -1, effect->map.offset}};
+    *object = file ? &file->object : NULL;
     return 0;
 }
 
-static int change_range(struct replayer *replayer, struct replayed_thread *thread,
-                        const struct tracefmt_effect *effect) {
-    static const int calls[TRACEFMT_EFFECT_KINDS] = {
-        [TRACEFMT_EFFECT_UNMAP] = SYS_munmap,
-        [TRACEFMT_EFFECT_PROTECT] = SYS_mprotect,
-        [TRACEFMT_EFFECT_ADVISE] = SYS_madvise,
-    };
-    (void)replayer;
-    TRY(check_unreserved(effect->range.address, effect->range.length));
-    int status = INJECT_STATUS(thread->task, calls[effect->kind], effect->range.address,
-                               effect->range.length, effect->range.value);
-    if (status < 0 && !(status == -ENOMEM && effect->kind == TRACEFMT_EFFECT_ADVISE))
-        return status;
-    space_apply(thread->task->space, effect, NULL);
-    return 0;
-}
-
-static int remap(struct replayer *replayer, struct replayed_thread *thread,
-                 const struct tracefmt_effect *effect) {
-    (void)replayer;
-    TRY(check_unreserved(effect->remap.address, effect->remap.length));
-    TRY(check_unreserved(effect->remap.new_address, effect->remap.new_length));
+static int plan_remap(const struct tracefmt_effect *effect, struct injected_call *call) {
     int flags =
         effect->remap.new_address == effect->remap.address ? 0 : MREMAP_MAYMOVE | MREMAP_FIXED;
     if (effect->remap.flags & TRACEFMT_REMAP_KEEP_OLD)
         flags |= MREMAP_DONTUNMAP;
-    TRY(INJECT_STATUS(thread->task, SYS_mremap, effect->remap.address, effect->remap.length,
-                      effect->remap.new_length, flags, effect->remap.new_address));
-    space_apply(thread->task->space, effect, NULL);
+    *call = (struct injected_call){SYS_mremap,
+                                   {effect->remap.address, effect->remap.length,
+                                    effect->remap.new_length, flags, effect->remap.new_address}};
+    return check_unreserved(effect->remap.new_address, effect->remap.new_length);
+}
+
+static bool changes_mappings(const struct tracefmt_effect *effect) {
+    return effect->kind >= TRACEFMT_EFFECT_MAP && effect->kind <= TRACEFMT_EFFECT_REMAP;
+}
+
+/* Finds the system call for an effect that changes mappings, and the object that it maps. */
+static int plan_call(const struct replayer *replayer, const struct tracefmt_effect *effect,
+                     struct injected_call *call, struct object **object) {
+    static const int range_calls[TRACEFMT_EFFECT_KINDS] = {
+        [TRACEFMT_EFFECT_UNMAP] = SYS_munmap,
+        [TRACEFMT_EFFECT_PROTECT] = SYS_mprotect,
+        [TRACEFMT_EFFECT_ADVISE] = SYS_madvise,
+    };
+    *object = NULL;
+    TRY(check_unreserved(effect->range.address, effect->range.length));
+    if (effect->kind == TRACEFMT_EFFECT_MAP)
+        return plan_map(replayer, effect, call, object);
+    if (effect->kind == TRACEFMT_EFFECT_REMAP)
+        return plan_remap(effect, call);
+    *call =
+        (struct injected_call){range_calls[effect->kind],
+                               {effect->range.address, effect->range.length, effect->range.value}};
+    return 0;
+}
+
+static int make_calls(struct replayer *replayer, struct replayed_thread *thread) {
+    size_t count = replayer->call_count;
+    replayer->call_count = 0;
+    int64_t result = count ? inject_calls(thread->task, replayer->calls, count) : 0;
+    /* Advice on a range with holes fails, but has been taken. */
+    bool met_hole = result == -ENOMEM && count == 1 && replayer->calls->number == SYS_madvise;
+    return result < 0 && !met_hole ? (int)result : 0;
+}
+
+/* The calls of one event are made together, as late as can be. */
+static int change_mappings(struct replayer *replayer, struct replayed_thread *thread,
+                           const struct tracefmt_effect *effect) {
+    struct object *object;
+    if (replayer->call_count == MOST_INJECTED_CALLS)
+        TRY(make_calls(replayer, thread));
+    TRY(plan_call(replayer, effect, &replayer->calls[replayer->call_count++], &object));
+    space_apply(thread->task->space, effect, object);
     return 0;
 }
 
@@ -151,11 +173,11 @@ static apply_effect *const appliers[TRACEFMT_EFFECT_KINDS] = {
     [TRACEFMT_EFFECT_WRITE] = write_memory,
     [TRACEFMT_EFFECT_REGISTERS] = set_registers,
     [TRACEFMT_EFFECT_VECTOR_STATE] = set_vector_state,
-    [TRACEFMT_EFFECT_MAP] = map,
-    [TRACEFMT_EFFECT_UNMAP] = change_range,
-    [TRACEFMT_EFFECT_PROTECT] = change_range,
-    [TRACEFMT_EFFECT_ADVISE] = change_range,
-    [TRACEFMT_EFFECT_REMAP] = remap,
+    [TRACEFMT_EFFECT_MAP] = change_mappings,
+    [TRACEFMT_EFFECT_UNMAP] = change_mappings,
+    [TRACEFMT_EFFECT_PROTECT] = change_mappings,
+    [TRACEFMT_EFFECT_ADVISE] = change_mappings,
+    [TRACEFMT_EFFECT_REMAP] = change_mappings,
     [TRACEFMT_EFFECT_OBJECT] = objects_apply,
     [TRACEFMT_EFFECT_OBJECT_WRITE] = objects_apply,
     [TRACEFMT_EFFECT_OBJECT_RESIZE] = objects_apply,
@@ -178,7 +200,41 @@ int effects_apply(struct replayer *replayer, struct replayed_thread *thread,
             continue;
         if (!thread->task && effect->kind != TRACEFMT_EFFECT_IMAGE)
             return error_set(EBADMSG, "thread %u has no program image", thread->id);
+        if (!changes_mappings(effect) && effect->kind != TRACEFMT_EFFECT_OBJECT)
+            TRY(make_calls(replayer, thread));
         TRY(appliers[effect->kind](replayer, thread, effect));
     }
-    return 0;
+    return make_calls(replayer, thread);
+}
+
+/* The model of the space changes at once, before the task gets there. The translator may consult it
+ * meanwhile, so the change must leave code alone, or bring a file's. */
+static bool can_be_early(struct space *space, const struct tracefmt_effect *effect) {
+    uint64_t start = effect->range.address, end = start + effect->range.length;
+    bool maps = effect->kind == TRACEFMT_EFFECT_MAP;
+    uint64_t protection = maps || effect->kind == TRACEFMT_EFFECT_PROTECT ? effect->range.value : 0;
+    if (effect->kind == TRACEFMT_EFFECT_REMAP &&
+        !space_is_free(space, effect->remap.new_address,
+                       effect->remap.new_address + effect->remap.new_length))
+        return false;
+    if (effect->kind == TRACEFMT_EFFECT_ADVISE && space_extent(space, start, end, 0) != end)
+        return false;
+    return !space_holds_code(space, start, end) &&
+           (!(protection & PROT_EXEC) || (maps && effect->map.object));
+}
+
+bool effects_offer(struct replayer *replayer, struct replayed_thread *thread,
+                   const struct tracefmt_event *event) {
+    struct task *task = thread->task;
+    uint64_t ticks = thread->ticks + event->ticks;
+    const struct tracefmt_effect *effect = event->effects;
+    if (event->effect_count != 1 || !changes_mappings(effect))
+        return shortcut_offer(replayer->engine, task, event, ticks, NULL);
+    struct injected_call call;
+    struct object *object;
+    if (!can_be_early(task->space, effect) || plan_call(replayer, effect, &call, &object) < 0 ||
+        !shortcut_offer(replayer->engine, task, event, ticks, &call))
+        return false;
+    space_apply(task->space, effect, object);
+    return true;
 }

@@ -6,7 +6,9 @@
 
 struct replay_options {
     struct tracefmt_reader *reader;
+    const char *path; /* The reader's trace. */
     struct engine_setup setup;
+    bool unbuffered;  /* Stop at every event. */
     bool quiet;       /* Check the program's output, but do not show it. */
     bool mark_output; /* Put its thread and event before each piece of output. */
 };

@@ -18,6 +18,24 @@ static int run_to_stop(struct replayer *replayer, struct replayed_thread *thread
     return 0;
 }
 
+/* Fails if the thread has stopped short of an event that the engine had accepted. */
+static int check_accepted(struct replayer *replayer, struct replayed_thread *thread) {
+    replayer->ahead = NULL;
+    if (!shortcut_pending(replayer->engine, &replayer->missed_event, &thread->ticks))
+        return 0;
+    return error_set(EDIVERGED, "it did not come to the event as recorded");
+}
+
+static int catch_up(struct replayer *replayer) {
+    struct replayed_thread *thread = replayer->ahead;
+    uint64_t limit = replayer->has_ticks ? thread->ticks + 1 : NO_TICK_LIMIT;
+    shortcut_pause_at_end(replayer->engine);
+    do
+        TRY(engine_run(replayer->engine, thread->task, limit, &replayer->stop));
+    while (replayer->stop.kind == STOP_SIGNAL);
+    return check_accepted(replayer, thread);
+}
+
 static int run_to_position(struct replayer *replayer, struct replayed_thread *thread,
                            const struct tracefmt_event *event, struct stop *stop) {
     struct position position = {
@@ -46,13 +64,13 @@ static int run_to_position(struct replayer *replayer, struct replayed_thread *th
 
 static int reach(struct replayer *replayer, struct replayed_thread *thread,
                  const struct tracefmt_event *event) {
-    struct stop stop;
     thread->ticks += event->ticks;
     if (event->reach == TRACEFMT_REACH_STOP)
-        TRY(run_to_stop(replayer, thread, &stop));
+        TRY(run_to_stop(replayer, thread, &replayer->stop));
     else
-        TRY(run_to_position(replayer, thread, event, &stop));
-    return divergence_check_arrival(replayer, thread, event, &stop);
+        TRY(run_to_position(replayer, thread, event, &replayer->stop));
+    TRY(check_accepted(replayer, thread));
+    return divergence_check_arrival(replayer, thread, event, &replayer->stop);
 }
 
 static void report_death(struct replayer *replayer, struct replayed_thread *thread,
@@ -83,26 +101,46 @@ static int play(struct replayer *replayer, struct replayed_thread *thread,
     return 0;
 }
 
+/* Leaves in `*thread` the one to blame for a failure. */
+static int take_event(struct replayer *replayer, const struct tracefmt_event *event,
+                      struct replayed_thread **thread) {
+    *thread = replayer->ahead;
+    if (*thread && ((*thread)->id != event->task || event->reach != TRACEFMT_REACH_STOP))
+        TRY(catch_up(replayer));
+    if (event->kind == TRACEFMT_EVENT_START) {
+        replayer->first_process = event->task;
+        TRY(threads_add(replayer, event->task, event->task, thread));
+    } else if (!replayer->ahead) {
+        TRY(threads_find(replayer, event->task, thread));
+    }
+    if (!(*thread)->task || replayer->options->unbuffered ||
+        !effects_offer(replayer, *thread, event))
+        return play(replayer, *thread, event);
+    (*thread)->ticks += event->ticks;
+    replayer->ahead = *thread;
+    return 0;
+}
+
 static int play_all(struct replayer *replayer) {
     const struct tracefmt_event *event;
     struct tracefmt_error error;
-    int more;
-    while ((more = tracefmt_reader_next(replayer->options->reader, &event, &error)) > 0) {
-        struct replayed_thread *thread;
-        int status = event->kind == TRACEFMT_EVENT_START
-                         ? threads_add(replayer, event->task, event->task, &thread)
-                         : threads_find(replayer, event->task, &thread);
-        if (event->kind == TRACEFMT_EVENT_START)
-            replayer->first_process = event->task;
-        if (status == 0 && (status = play(replayer, thread, event)) == -EDIVERGED) {
-            divergence_report(replayer, thread, event);
-            return REPLAY_DIVERGED;
-        }
-        if (status < 0)
-            return error_set(-status, "cannot replay event %lu: %s", event->number,
-                             error_message());
-        divergence_remember(replayer, event);
+    struct replayed_thread *thread = NULL;
+    uint64_t number = 0;
+    int more, status = 0;
+    while (status == 0 &&
+           (more = tracefmt_reader_next(replayer->options->reader, &event, &error)) > 0) {
+        number = event->number;
+        status = take_event(replayer, event, &thread);
     }
+    if (status == 0 && replayer->ahead)
+        status = catch_up(replayer);
+    if (status == -EDIVERGED) {
+        divergence_report(replayer, thread,
+                          replayer->missed_event ? replayer->missed_event : number);
+        return REPLAY_DIVERGED;
+    }
+    if (status < 0)
+        return error_set(-status, "cannot replay event %lu: %s", number, error_message());
     return more < 0 ? error_set(error.code, "%s", error.message) : REPLAY_MATCHED;
 }
 

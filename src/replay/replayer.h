@@ -6,7 +6,7 @@
  * descriptors, so a file of the trace is opened once. */
 #pragma once
 
-#include "engine/engine.h"
+#include "engine/shortcut.h"
 #include "replay/replay.h"
 #include "tracee/space.h"
 #include "tracee/tracer.h"
@@ -26,15 +26,6 @@ struct replayed_object {
     int remote_fd; /* The tasks'. */
 };
 
-enum { REMEMBERED_EVENTS = 6, REMEMBERED_EFFECTS = 3, REMEMBERED_BYTES = 256 };
-
-/* Enough of a past event to describe it. */
-struct remembered_event {
-    struct tracefmt_event event;
-    struct tracefmt_effect effects[REMEMBERED_EFFECTS];
-    uint8_t data[REMEMBERED_EFFECTS][REMEMBERED_BYTES];
-};
-
 struct replayer {
     const struct replay_options *options;
     struct tracer tracer;
@@ -43,9 +34,15 @@ struct replayer {
     struct map threads, objects; /* By id. */
     uint32_t first_process;
     bool has_ticks;
-    uint64_t event_number;
-    bool mid_line[3];                                   /* For each output stream. */
-    struct remembered_event history[REMEMBERED_EVENTS]; /* By event number, in a circle. */
+    uint64_t event_number; /* The latest whose effects have been applied. */
+    bool mid_line[3];      /* For each output stream. */
+    /* The thread that the engine has accepted events for, and has yet to take through them. */
+    struct replayed_thread *ahead;
+    uint64_t missed_event; /* The first of those that it did not come to, or 0. */
+    struct stop stop;      /* The latest. */
+    struct injected_call
+        calls[MOST_INJECTED_CALLS]; /* For the event's effects, still to be made. */
+    size_t call_count;
 };
 
 /* threads.c */
@@ -72,17 +69,18 @@ void objects_release(struct replayer *replayer);
 
 /* effects.c */
 
+/* Offers the event to the engine, if it has no effect that the engine could not apply. */
+bool effects_offer(struct replayer *replayer, struct replayed_thread *thread,
+                   const struct tracefmt_event *event);
+
 int effects_apply(struct replayer *replayer, struct replayed_thread *thread,
                   const struct tracefmt_event *event);
 
 /* divergence.c */
 
-void divergence_remember(struct replayer *replayer, const struct tracefmt_event *event);
-
 /* Fails with EDIVERGED unless the thread has come to the event as recorded. */
 int divergence_check_arrival(struct replayer *replayer, struct replayed_thread *thread,
                              const struct tracefmt_event *event, const struct stop *stop);
 
-/* Prints the message of the failure, and all that may help to find its cause. */
-void divergence_report(struct replayer *replayer, struct replayed_thread *thread,
-                       const struct tracefmt_event *event);
+/* Prints the message of the failure at event `number`, and all that may help to find its cause. */
+void divergence_report(struct replayer *replayer, struct replayed_thread *thread, uint64_t number);

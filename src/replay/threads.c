@@ -44,6 +44,9 @@ int threads_make_blank(struct replayer *replayer) {
     TRY(inject_prepare_image(blank));
     TRY(INJECT_STATUS(blank, SYS_munmap, 0, LOW_START));
     TRY(INJECT_STATUS(blank, SYS_munmap, LOW_END, USER_SPACE_END - LOW_END));
+    TRY(engine_add_task(replayer->engine, blank, NULL));
+    TRY(engine_start_image(replayer->engine, blank));
+    engine_remove_task(replayer->engine, blank); /* It never runs, so it needs no counter. */
     /* When we write below a task's stack, the kernel lets it grow as far as our own may. */
     struct rlimit stack;
     getrlimit(RLIMIT_STACK, &stack);
@@ -105,8 +108,7 @@ int threads_start_image(struct replayer *replayer, struct replayed_thread *threa
     thread->task->space = space_create();
     thread->task->registers = replayer->blank->registers;
     thread->task->ticks = thread->ticks;
-    TRY(engine_add_task(replayer->engine, thread->task, NULL));
-    return engine_start_image(replayer->engine, thread->task);
+    return engine_add_task(replayer->engine, thread->task, replayer->blank);
 }
 
 void threads_remove(struct replayer *replayer, struct replayed_thread *thread) {
@@ -123,4 +125,6 @@ void threads_free(struct replayer *replayer) {
         free(thread);
     }
     map_free(&replayer->threads);
+    if (replayer->blank)
+        engine_remove_task(replayer->engine, replayer->blank);
 }

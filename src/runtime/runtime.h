@@ -1,53 +1,125 @@
-/* runtime.h: the data that translated code keeps in the tracee, and the routines that it uses.
- * Also included by assembly. The data is private to the process and shared by its threads, so it
- * means something only while one of them runs. */
+/* runtime.h: what the supervisor shares with the code that it puts in a tracee.
+ *
+ * The data is private to a process and shared by its threads. The supervisor sets it before a task
+ * runs, and takes all that matters back when the task stops. Also included by assembly. */
 #pragma once
 
 #include "tracee/layout.h"
 
-/* Ticks that may still be counted. Code leaves the cache rather than go below zero. */
-#define RUNTIME_BUDGET LOW_ENGINE_DATA
-#define RUNTIME_EXIT (LOW_ENGINE_DATA + 8) /* Why code left the cache; see unit.h. */
-#define RUNTIME_XCR0 (LOW_ENGINE_DATA + 16)
-#define RUNTIME_SAVED_FLAGS (LOW_ENGINE_DATA + 24)
-#define RUNTIME_MISSED_PC (LOW_ENGINE_DATA + 32)
-/* Where a register of the program waits while translated code borrows it. */
+/* Offsets in runtime_data, as addresses. */
+#define RUNTIME_BUDGET(number) (LOW_ENGINE_DATA + 8 * (number))
 #define RUNTIME_SPILL(number) (LOW_ENGINE_DATA + 64 + 8 * (number))
+#define RUNTIME_PC RUNTIME_SPILL(16)
+#define RUNTIME_FLAGS RUNTIME_SPILL(17)
+#define RUNTIME_CURSOR (LOW_ENGINE_DATA + 224)
+#define RUNTIME_XCR0 (LOW_ENGINE_DATA + 232)
+#define RUNTIME_EXIT (LOW_ENGINE_DATA + 264)
+#define RUNTIME_EXIT_UNIT (LOW_ENGINE_DATA + 268)
+#define RUNTIME_INSTRUCTION (LOW_ENGINE_DATA + 272)
+#define RUNTIME_CURSOR_AT_ENTRY (LOW_ENGINE_DATA + 280)
+#define RUNTIME_RESULT (LOW_ENGINE_DATA + 288)
+#define RUNTIME_RESUME (LOW_ENGINE_DATA + 296)
+#define RUNTIME_ANSWER(number) (LOW_ENGINE_DATA + 304 + 8 * (number))
+
+#define RUNTIME_STACK_TOP (LOW_ENGINE_DATA + 0x500)
+#define RUNTIME_DESCRIPTORS RUNTIME_STACK_TOP
+#define RUNTIME_DESCRIPTOR_COUNT 1024
 
 /* The units that this process has mapped, ended by one whose base is 0. */
-#define RUNTIME_UNITS (LOW_ENGINE_DATA + 0x100)
+#define RUNTIME_UNITS (RUNTIME_DESCRIPTORS + 2 * RUNTIME_DESCRIPTOR_COUNT)
 #define RUNTIME_UNIT_BYTES 24
 
 /* An indirect branch jumps through the slot that the low bits of its target pick. That leads to
- * the landing pad of some target with those bits, or to runtime_lookup, which fills the slot. */
+ * the landing pad of some target with those bits, or to the lookup, which fills the slot. */
 #define RUNTIME_TARGETS (LOW_ENGINE_DATA + 0x10000)
 #define RUNTIME_TARGET_BITS 14
+
+#define RUNTIME_BUFFER (LOW_ENGINE_DATA + 0x100000)
+#define RUNTIME_BUFFER_BYTES 0x80000
+
+/* The image at LOW_RUNTIME starts with a runtime_entries, and is followed by a runtime_shared. */
+#define RUNTIME_SHARED (LOW_RUNTIME + 0x2000)
+#define RUNTIME_CALL_POINTER LOW_RUNTIME
+#define RUNTIME_LOOKUP (LOW_RUNTIME + 0x40)
 
 /* A unit's table of entries: where its header says it is, and how a pc is hashed. */
 #define UNIT_TABLE_OFFSET 0
 #define UNIT_TABLE_MASK 4
 #define UNIT_HASH_FACTOR 0x2545f491
 #define UNIT_HASH_SHIFT 6
+#define UNIT_BASE_SHIFT 24
+
+/* Why code left the cache: the low bits of `exit`. The rest are an offset in unit `exit_unit`. */
+#define EXIT_REASON_BITS 3
+#define EXIT_LINK 0     /* A branch to code not yet translated. The offset is a unit_link's. */
+#define EXIT_BUDGET 1   /* No budget for the next tick. From here, the offset is a spot's. */
+#define EXIT_IN_PLACE 2 /* The instruction is not one to run from the cache. */
+#define EXIT_STALE 3    /* The block's source has changed. */
+#define EXIT_PROBE 4    /* The probe's conditions hold. */
+#define EXIT_LOOKUP 5   /* An indirect branch to `pc` found no pad. From here, there is no unit. */
+#define EXIT_CALL 6     /* The runtime left `instruction` to the supervisor. */
+#define EXIT_SERVED 7   /* The buffer is used up, and the task is just past `pc`. */
+
+/* No buffered call returns this: it is neither a count nor an errno. */
+#define RUNTIME_NOT_RUN (-0x10000)
+
+/* The real flags have undefined bits that vary by vendor. */
+#define R11_AFTER_SYSCALL 0x246
 
 #ifndef __ASSEMBLER__
 #include <stddef.h>
+#include <tracefmt.h>
+
+/* One word would chain every branch to the last through memory: Python ran twice as long. */
+enum { RUNTIME_BUDGETS = 8 };
+enum { RUNTIME_SYSCALL = 0xff };
+enum runtime_mode {
+    RUNTIME_RECORDING,
+    RUNTIME_STOPPING,
+    RUNTIME_REPLAYING,
+    RUNTIME_REPLAYING_TO_END
+};
 
 struct runtime_data {
-    int64_t budget;
-    uint64_t exit, xcr0, saved_flags, missed_pc, unused[3];
-    uint64_t spills[16];
+    /* Ticks that may still be counted. Code leaves the cache rather than take one below zero. */
+    int64_t budgets[RUNTIME_BUDGETS];
+    /* Where the program's registers wait while translated code or the runtime borrows them. */
+    struct tracefmt_registers registers;
+    uint64_t cursor; /* In the buffer: the end of what is recorded, or the next record to serve. */
+    uint64_t xcr0;
+    uint64_t buffer_end; /* In replay. */
+    uint64_t tick_base;  /* The task's ticks, plus all the budgets. */
+    uint64_t mode;
+
+    /* The supervisor only reads the rest. */
+    uint32_t exit, exit_unit;
+    uint8_t instruction, instruction_length; /* A tracefmt_instruction, or RUNTIME_SYSCALL. */
+    uint64_t cursor_at_entry;
+    int64_t result;     /* Of the program's call, once the runtime has made it. */
+    uint64_t resume;    /* Where in the cache the runtime returns to. */
+    uint64_t answer[5]; /* With what in rax, rcx, rdx, rbx and r11. */
 };
+
+_Static_assert(LOW_ENGINE_DATA + offsetof(struct runtime_data, cursor) == RUNTIME_CURSOR &&
+                   LOW_ENGINE_DATA + offsetof(struct runtime_data, exit) == RUNTIME_EXIT &&
+                   LOW_ENGINE_DATA + offsetof(struct runtime_data, answer) == RUNTIME_ANSWER(0),
+               "assembly uses the offsets above");
 
 struct runtime_unit {
     uint64_t start, end; /* The program's code that it translates. */
     uint64_t base;
 };
 
-/* Position-independent code. The lookup is copied to LOW_RUNTIME, the others into translations. */
-#define RUNTIME_ROUTINE(name) extern const uint8_t name[], name##_end[]
+/* Addresses in the image. From `saved` to its end, the data holds the program's state as it was at
+ * the instruction, and `result` tells whether a call has been made; at `returned`, rax does. */
+struct runtime_entries {
+    uint64_t call, saved, returned;
+};
+
+/* The image, and position-independent code that is copied into translations. */
+#define RUNTIME_BYTES(name) extern const uint8_t name[], name##_end[]
 #define RUNTIME_SIZE(name) ((size_t)(name##_end - (name)))
-RUNTIME_ROUTINE(runtime_lookup);
-RUNTIME_ROUTINE(runtime_leave);
-RUNTIME_ROUTINE(runtime_mask_save);
-RUNTIME_ROUTINE(runtime_normalise_save);
+RUNTIME_BYTES(runtime_image);
+RUNTIME_BYTES(runtime_mask_save);
+RUNTIME_BYTES(runtime_normalise_save);
 #endif

@@ -10,6 +10,11 @@
 
 enum { MEMORY_DEVICES = 1, TERMINAL_ALIASES = 5 };
 
+static void restamp(struct descriptors *table) {
+    static uint64_t last_stamp;
+    table->stamp = ++last_stamp;
+}
+
 static struct descriptor *entry_at(struct descriptors *table, size_t fd) {
     while (table->entries.count <= fd)
         vec_push(&table->entries, (struct descriptor){0});
@@ -19,6 +24,7 @@ static struct descriptor *entry_at(struct descriptors *table, size_t fd) {
 struct descriptors *descriptors_create(void) {
     struct descriptors *table = alloc_zeroed(sizeof *table);
     table->users = 1;
+    restamp(table);
     for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++)
         entry_at(table, stream)->stream = stream;
     return table;
@@ -31,6 +37,7 @@ struct descriptors *descriptors_inherit(struct descriptors *parent, bool shared)
     }
     struct descriptors *table = alloc_zeroed(sizeof *table);
     table->users = 1;
+    restamp(table);
     vec_each (entry, &parent->entries)
         vec_push(&table->entries, *entry);
     return table;
@@ -96,9 +103,11 @@ struct descriptor descriptors_get(struct descriptors *table, pid_t tid, int fd) 
 void descriptors_duplicate(struct descriptors *table, int from, int to) {
     struct descriptor copy = *entry_at(table, from);
     *entry_at(table, to) = copy;
+    restamp(table);
 }
 
 void descriptors_forget(struct descriptors *table, unsigned first, unsigned last) {
+    restamp(table);
     for (size_t fd = first; fd <= last && fd < table->entries.count; fd++)
         table->entries.items[fd] = (struct descriptor){0};
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "base/vec.h"
@@ -19,6 +20,7 @@ struct descriptor {
 
 struct descriptors {
     unsigned users;
+    uint64_t stamp; /* Unique to this table, until a descriptor is closed or replaced. */
     VEC(struct descriptor) entries;
 };
 

@@ -2,10 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -19,70 +22,148 @@
 #include "tracee/tracer.h"
 
 /* Arguments that must be in the task's memory go at the end of the engine's data. */
-enum { ARGUMENT_PAGE = LOW_CALL_SCRATCH - PAGE_BYTES };
+enum { ARGUMENT_PAGE = LOW_CALL_SCRATCH - PAGE_BYTES, CALL_LIST = ARGUMENT_PAGE + 1024 };
+enum { BARE_CALL_LENGTH = STUB_NOP - STUB_SYSCALL };
 
-static const uint8_t stubs[] = {0x0f, 0x05, 0xcc, 0x90, 0xcc};
+extern const uint8_t inject_stubs[], inject_stubs_end[];
 
-static struct tracefmt_registers call_registers(const struct task *task, uint64_t pc, int number,
-                                                const uint64_t arguments[CALL_ARGUMENTS]) {
+static struct tracefmt_registers call_registers(const struct task *task, uint64_t pc,
+                                                const struct injected_call *call) {
     struct tracefmt_registers registers = task->registers;
     registers.pc = pc;
-    registers.general[RAX] = number;
+    registers.general[RAX] = call->number;
     for (int i = 0; i < CALL_ARGUMENTS; i++)
-        registers.general[argument_registers[i]] = arguments[i];
+        registers.general[argument_registers[i]] = call->arguments[i];
     return registers;
 }
 
-/* `pc` holds the first stub. A task without signals runs to its trap: one stop instead of two. */
-static int run_call(struct task *task, const struct tracefmt_registers *registers) {
+/* Runs our own code, up to a system call or a trap. */
+static int run_stub(struct task *task, const struct tracefmt_registers *registers,
+                    enum task_run_mode mode) {
     if (!task->tracer->is_live)
         return task_run(task, registers, RUN_FREELY, false);
-    AUTO_SHIELD(shield);
-    TRY(shield_raise(&shield, task, SHIELD_HOLDING_SIGNALS));
-    do /* Only a stale signal of our own can get in the way. */
-        TRY(task_run(task, registers, RUN_TO_CALL, false));
-    while (task->stop == TASK_SIGNALLED && !signal_is_fault(&task->signal));
+    TRY(task_run(task, registers, mode, false));
+    while (task->stop == TASK_SIGNALLED && !signal_is_fault(&task->signal)) {
+        /* Only a stale signal of our own can get past the shield. */
+        struct tracefmt_registers reached;
+        registers_from_kernel(&reached, &task->kernel);
+        TRY(task_run(task, &reached, mode, false));
+    }
     if (task->stop != TASK_CALL_ENTRY)
         return error_set(EFAULT, "thread %d has damaged reprise's page at %#x", task->tid,
                          LOW_STUBS);
-    TRY(task_resume(task, RUN_TO_CALL, 0));
-    TRY(task_wait(task));
-    return task_fetch_registers(task);
+    return 0;
 }
 
-static int64_t call_at(struct task *task, uint64_t pc, int number,
-                       const uint64_t arguments[CALL_ARGUMENTS]) {
-    struct tracefmt_registers registers = call_registers(task, pc, number, arguments);
-    TRY(run_call(task, &registers));
-    int64_t result = (int64_t)task->kernel.rax;
+static int64_t check_result(const struct task *task, const struct injected_call *call,
+                            int64_t result) {
     if (result >= 0)
         return result;
     /* ESRCH would read as the death of the task itself. */
     return error_set(result == -ESRCH ? EIO : (int)-result,
-                     "system call %d(%#lx, %#lx, %#lx) failed in thread %d: %s", number,
-                     arguments[0], arguments[1], arguments[2], task->tid, strerror((int)-result));
+                     "system call %lu(%#lx, %#lx, %#lx) failed in thread %d: %s", call->number,
+                     call->arguments[0], call->arguments[1], call->arguments[2], task->tid,
+                     strerror((int)-result));
+}
+
+/* `pc` holds a system call instruction and a trap. */
+static int64_t call_at(struct task *task, uint64_t pc, const struct injected_call *call) {
+    struct tracefmt_registers registers = call_registers(task, pc, call);
+    AUTO_SHIELD(shield);
+    TRY(shield_raise(&shield, task, SHIELD_HOLDING_SIGNALS));
+    TRY(run_stub(task, &registers, RUN_TO_CALL));
+    if (task->stop == TASK_CALL_ENTRY) {
+        TRY(task_resume(task, RUN_TO_CALL, 0));
+        TRY(task_wait(task));
+        TRY(task_fetch_registers(task));
+    }
+    return check_result(task, call, (int64_t)task->kernel.rax);
+}
+
+static int64_t call_one_by_one(struct task *task, const struct injected_call *calls, size_t count) {
+    int64_t result = 0;
+    for (size_t i = 0; i < count && result >= 0; i++)
+        result = call_at(task, STUB_SYSCALL, &calls[i]);
+    return result;
+}
+
+int64_t inject_calls(struct task *task, const struct injected_call *calls, size_t count) {
+    if (!task->tracer->batches || count == 0)
+        return call_one_by_one(task, calls, count);
+    struct tracefmt_registers registers = task->registers;
+    registers.pc = STUB_BATCH;
+    registers.general[RBX] = CALL_LIST;
+    registers.general[R14] = CALL_LIST + count * sizeof *calls;
+    registers.general[R13] = task->tracer->is_live ? STUB_LEAVE : STUB_TRAP;
+    TRY(memory_write(task, CALL_LIST, calls, count * sizeof *calls));
+    AUTO_SHIELD(shield);
+    TRY(shield_raise(&shield, task, SHIELD_HOLDING_SIGNALS));
+    TRY(run_stub(task, &registers, RUN_FREELY));
+    size_t last = (task->kernel.rbx - CALL_LIST) / sizeof *calls;
+    return check_result(task, &calls[last < count ? last : 0], (int64_t)task->kernel.rbp);
 }
 
 int64_t inject_call(struct task *task, int number, const uint64_t arguments[CALL_ARGUMENTS]) {
-    return call_at(task, STUB_SYSCALL, number, arguments);
+    struct injected_call call = {.number = number};
+    memcpy(call.arguments, arguments, sizeof call.arguments);
+    return inject_calls(task, &call, 1);
 }
 
-int inject_prepare_image(struct task *task) {
-    enum { FLAGS = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE };
+/* The first call needs an instruction to run, so the program's entry point lends it one. */
+static int map_stubs(struct task *task) {
+    static const struct injected_call reserve = {
+        SYS_mmap,
+        {LOW_START, LOW_END - LOW_START, PROT_READ | PROT_EXEC,
+         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1}};
     uint64_t entry = task->registers.pc;
-    uint8_t original[sizeof stubs];
+    uint8_t original[BARE_CALL_LENGTH];
     TRY(memory_read_all(task, entry, original, sizeof original));
-    TRY(memory_write(task, entry, stubs, sizeof stubs));
-    int64_t mapped = call_at(task, entry, SYS_mmap,
-                             (uint64_t[]){LOW_START, LOW_END - LOW_START, PROT_READ | PROT_EXEC,
-                                          FLAGS | MAP_FIXED_NOREPLACE, -1, 0});
+    TRY(memory_write(task, entry, inject_stubs, sizeof original));
+    int64_t mapped = call_at(task, entry, &reserve);
     if (mapped < 0)
         return error_set((int)-mapped, "cannot reserve addresses %#x to %#x in the program: %s",
                          LOW_START, LOW_END, strerror((int)-mapped));
     TRY(memory_write(task, entry, original, sizeof original));
-    TRY(memory_write(task, LOW_STUBS, stubs, sizeof stubs));
-    return INJECT_STATUS(task, SYS_mprotect, LOW_ENGINE_DATA, LOW_END - LOW_ENGINE_DATA,
-                         PROT_READ | PROT_WRITE);
+    return memory_write(task, LOW_STUBS, inject_stubs, inject_stubs_end - inject_stubs);
+}
+
+int inject_prepare_image(struct task *task) {
+    static const struct injected_call open_data = {
+        SYS_mprotect, {LOW_ENGINE_DATA, LOW_END - LOW_ENGINE_DATA, PROT_READ | PROT_WRITE}};
+    TRY(map_stubs(task));
+    return (int)call_at(task, STUB_SYSCALL, &open_data);
+}
+
+/* Every other call is allowed by its number alone, which the kernel decides from a bitmap. */
+int inject_leave_filter(struct task *task) {
+    enum { PC = offsetof(struct seccomp_data, instruction_pointer) };
+    static const struct {
+        struct sock_fprog program;
+        struct sock_filter code[8];
+    } filter = {
+        {8, (void *)(ARGUMENT_PAGE + sizeof(struct sock_fprog))},
+        {
+            BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+            BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, LEAVE_CALL, 0, 5),
+            BPF_STMT(BPF_LD | BPF_W | BPF_ABS, PC),
+            BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, STUB_LEFT, 0, 3),
+            BPF_STMT(BPF_LD | BPF_W | BPF_ABS, PC + 4),
+            BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 0, 0, 1),
+            BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRACE),
+            BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+        },
+    };
+    static const struct injected_call calls[] = {
+        {SYS_prctl, {PR_SET_NO_NEW_PRIVS, 1}},
+        {SYS_seccomp, {SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, ARGUMENT_PAGE}},
+    };
+    uintptr_t options = TRACER_OPTIONS | PTRACE_O_TRACEEXEC | PTRACE_O_EXITKILL |
+                        PTRACE_O_TRACESECCOMP | (task->tracer->is_live ? PTRACE_O_TRACEEXIT : 0);
+    TRY(memory_write(task, ARGUMENT_PAGE, &filter, sizeof filter));
+    int status = (int)inject_calls(task, &calls[1], 1);
+    if (status == -EACCES) /* Only an administrator can leave set-user-id programs working. */
+        status = (int)inject_calls(task, calls, ARRAY_LENGTH(calls));
+    return status < 0 ? status : task_ptrace(task, PTRACE_SETOPTIONS, 0, (void *)options);
 }
 
 /* What recvmsg needs to take one descriptor. */
@@ -162,11 +243,21 @@ int inject_descriptor(struct task *task, int fd, int flags) {
     return remote;
 }
 
+int inject_code_mapping(struct task *task, int fd, uint64_t address, uint64_t size) {
+    int remote = inject_descriptor(task, fd, O_RDONLY);
+    TRY(remote);
+    struct injected_call calls[] = {
+        {SYS_mmap, {address, size, PROT_READ | PROT_EXEC, MAP_SHARED | MAP_FIXED, remote}},
+        {SYS_close, {remote}},
+    };
+    return (int)inject_calls(task, calls, ARRAY_LENGTH(calls));
+}
+
 int inject_fork(struct task *task, bool share_memory, struct task **child) {
     uint64_t flags = CLONE_PARENT | CLONE_FILES | SIGCHLD | (share_memory ? CLONE_VM : 0);
     struct tracefmt_registers registers =
-        call_registers(task, STUB_SYSCALL, SYS_clone, (uint64_t[CALL_ARGUMENTS]){flags});
-    TRY(run_call(task, &registers));
+        call_registers(task, STUB_SYSCALL, &(struct injected_call){SYS_clone, {flags}});
+    TRY(run_stub(task, &registers, RUN_FREELY));
     if (task->stop != TASK_SPAWNED)
         return error_set(EAGAIN, "cannot make a process: %s", strerror((int)-task->kernel.rax));
     TRY(tracer_await_child(task, child));

@@ -17,6 +17,22 @@ int64_t inject_call(struct task *task, int number, const uint64_t arguments[CALL
         inject_result < 0 ? (int)inject_result : 0;                                                \
     })
 
+struct injected_call {
+    uint64_t number, arguments[CALL_ARGUMENTS];
+};
+
+enum { MOST_INJECTED_CALLS = 48 };
+
+/* Makes the calls in order, up to the first that fails, and returns the last result. Under the
+ * tracer's `batches` that takes one stop. */
+int64_t inject_calls(struct task *task, const struct injected_call *calls, size_t count);
+
+/* Maps the start of the supervisor's `fd` at `address`, shared, for reading and execution. */
+int inject_code_mapping(struct task *task, int fd, uint64_t address, uint64_t size);
+
+/* Lets a task and its descendants run freely, and still stop at STUB_LEAVE. */
+int inject_leave_filter(struct task *task);
+
 /* Maps the low range and its stubs into a new image. Every other call here needs them. */
 int inject_prepare_image(struct task *task);
 

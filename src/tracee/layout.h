@@ -11,14 +11,23 @@
 #define LOW_START 0x79000000
 #define LOW_UNIT LOW_START
 #define LOW_STUBS (LOW_UNIT + UNIT_ROOM)
-#define LOW_RUNTIME (LOW_STUBS + 0x100)
+#define LOW_RUNTIME (LOW_STUBS + PAGE_BYTES)
 #define LOW_ENGINE_DATA (LOW_STUBS + 0x10000)
-#define LOW_CALL_SCRATCH (LOW_STUBS + 0x100000)
+#define LOW_CALL_SCRATCH (LOW_STUBS + 0x200000)
 #define LOW_END (LOW_CALL_SCRATCH + 0x1000000)
 
-#define STUB_SYSCALL LOW_STUBS      /* syscall; int3 */
-#define STUB_NOP (LOW_STUBS + 3)    /* nop */
-#define STUB_ZEROS (LOW_STUBS + 64) /* 64 zero bytes */
+/* The code of stubs.S, and 64 zero bytes. */
+#define STUB_SYSCALL LOW_STUBS
+#define STUB_TRAP (LOW_STUBS + 2)
+#define STUB_NOP (LOW_STUBS + 3)
+#define STUB_LEAVE (LOW_STUBS + 8)
+#define STUB_LEFT (LOW_STUBS + 15)
+#define STUB_BATCH (LOW_STUBS + 16)
+#define STUB_ZEROS (LOW_STUBS + 0x200)
+
+/* STUB_LEAVE stops for the supervisor by this system call, getpgrp, which never runs. A trap would
+ * reset the program's handler if it had SIGTRAP blocked. */
+#define LEAVE_CALL 111
 
 #define ZONE_START 0x550000000000
 #define ZONE_STRIDE 0x20000000

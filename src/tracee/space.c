@@ -111,16 +111,17 @@ static size_t split_at(struct space *space, uint64_t address) {
     return index + 1;
 }
 
+bool space_holds_code(const struct space *space, uint64_t start, uint64_t end) {
+    for (size_t i = first_above(space, start);
+         i < space->mappings.count && space->mappings.items[i].start < end; i++)
+        if (space->mappings.items[i].protection & PROT_EXEC)
+            return true;
+    return false;
+}
+
 static void note_change(struct space *space, uint64_t start, uint64_t end) {
-    for (size_t i = first_above(space, start); i < space->mappings.count; i++) {
-        const struct mapping *mapping = &space->mappings.items[i];
-        if (mapping->start >= end)
-            return;
-        if (mapping->protection & PROT_EXEC) {
-            vec_push(&space->changed_code, (struct range){start, end});
-            return;
-        }
-    }
+    if (space_holds_code(space, start, end))
+        vec_push(&space->changed_code, (struct range){start, end});
 }
 
 /* Returns the index of the gap that it leaves. */

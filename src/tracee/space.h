@@ -39,6 +39,7 @@ struct space {
     VEC(struct range) call_scratch; /* The parts of LOW_CALL_SCRATCH in use, in order. */
     uint64_t break_end;             /* The program break, rounded up to a page. */
     uint64_t stack_limit;
+    uint64_t descriptors_stamp; /* That of the table which the engine last saw here. */
     void *engine_state;
     void (*free_engine_state)(void *state);
 };
@@ -53,6 +54,7 @@ void space_release(struct space *space);
 const struct mapping *space_find(struct space *space, uint64_t address);
 
 bool space_is_free(const struct space *space, uint64_t start, uint64_t end);
+bool space_holds_code(const struct space *space, uint64_t start, uint64_t end);
 
 /* Returns how far from `start`, up to `end`, memory is mapped with at least `protection`. */
 uint64_t space_extent(struct space *space, uint64_t start, uint64_t end, int protection);

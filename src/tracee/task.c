@@ -131,11 +131,14 @@ static int absorb_stop(struct task *task, bool interruptible, bool interrupted) 
 int task_run(struct task *task, const struct tracefmt_registers *registers, enum task_run_mode mode,
              bool interruptible) {
     TRY(check_alive(task));
-    if (task->stop == TASK_CALL_ENTRY || (task->stop == TASK_CALL_SKIPPED && mode == RUN_TO_CALL))
+    /* Once the filters have seen a call, the number -1 skips it with no further stop. */
+    bool skips_call = task->status >> 16 == PTRACE_EVENT_SECCOMP && mode != RUN_TO_CALL;
+    if (!skips_call &&
+        (task->stop == TASK_CALL_ENTRY || (task->stop == TASK_CALL_SKIPPED && mode == RUN_TO_CALL)))
         TRY(task_cancel_call(task));
     /* With any mark but -1, the kernel would take such a value for a call to restart. */
     bool looks_interrupted = -registers->general[RAX] - 512 <= 4;
-    TRY(task_load_registers(task, registers, looks_interrupted ? -1 : UNMOVED_MARK));
+    TRY(task_load_registers(task, registers, skips_call || looks_interrupted ? -1 : UNMOVED_MARK));
     int absorbed;
     do {
         TRY(task_resume(task, mode, 0));

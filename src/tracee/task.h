@@ -50,7 +50,8 @@ struct task {
     siginfo_t swallowed_info[7];
 
     void *engine_state;
-    void *owner; /* The recorder's or the replayer's own record. */
+    bool next_call_stops; /* For the engine: do not buffer it. */
+    void *owner;          /* The recorder's or the replayer's own record. */
 };
 
 /* ptrace, with its failure described. */

@@ -95,6 +95,8 @@ static enum task_stop classify(const struct task *task, int status) {
         return WSTOPSIG(status) == (SIGTRAP | 0x80) ? task->next_call_stop : TASK_SIGNALLED;
     case PTRACE_EVENT_STOP:
         return TASK_TRAPPED;
+    case PTRACE_EVENT_SECCOMP:
+        return TASK_CALL_ENTRY;
     case PTRACE_EVENT_EXEC:
         return TASK_EXECED;
     case PTRACE_EVENT_EXIT:

@@ -14,6 +14,8 @@ enum { TRACER_PERIOD_MS = 5, TRACER_PERIOD_MASK = 0x3fffffff };
 struct tracer {
     struct map tasks; /* By thread id, until they are dead. */
     bool is_live;     /* Calls and signals are real. In replay no task has a handler or a mask. */
+    /* Tasks can run freely and still stop at STUB_LEAVE, and a branch in a stub is no tick. */
+    bool batches;
     /* Called once a period while the program's code runs: should it be stopped? */
     bool (*should_interrupt)(void *context);
     void *context;

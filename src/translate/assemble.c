@@ -124,11 +124,29 @@ void put_instruction(struct code code, const struct instruction *instruction) {
     }
 }
 
-uint32_t put_exit(struct code code, enum exit_reason reason, uint32_t offset) {
+void put_immediate_store(struct code code, uint32_t address, uint32_t value) {
+    PUT(code, 0xc7, 0x04, 0x25);
+    put_32(code, address);
+    put_32(code, value);
+}
+
+static void put_jump_by_rcx(struct code code, uint32_t address) {
+    PUT(code, 0xb9);
+    put_32(code, address);
+    PUT(code, 0xff, 0xe1);
+}
+
+void put_thunks(struct unit *unit) {
+    struct code leave = {unit, &(uint32_t){UNIT_LEAVE}}, lookup = {unit, &(uint32_t){UNIT_LOOKUP}};
+    put_immediate_store(leave, RUNTIME_EXIT_UNIT, unit->base >> UNIT_BASE_SHIFT);
+    put_spills(leave, 1 << RAX | 1 << RCX | 1 << R11);
+    put_jump_by_rcx(leave, STUB_LEAVE);
+    put_jump_by_rcx(lookup, RUNTIME_LOOKUP);
+}
+
+uint32_t put_exit(struct code code, unsigned reason, uint32_t offset) {
     uint32_t start = *code.end;
-    PUT(code, 0xc7, 0x04, 0x25); /* movl $value, RUNTIME_EXIT */
-    put_32(code, RUNTIME_EXIT);
-    put_32(code, offset << EXIT_REASON_BITS | reason);
+    put_immediate_store(code, RUNTIME_EXIT, offset << EXIT_REASON_BITS | reason);
     unit_patch(code.unit, put_jump(code, CONDITION_ALWAYS), UNIT_LEAVE);
     return start;
 }

@@ -45,8 +45,13 @@ void put_operand_to_r11(struct code code, const struct instruction *instruction,
 /* Copies an instruction whose rip-relative operand, if it has one, is in reach. */
 void put_instruction(struct code code, const struct instruction *instruction);
 
+void put_immediate_store(struct code code, uint32_t address, uint32_t value);
+
+/* Writes UNIT_LEAVE and UNIT_LOOKUP. */
+void put_thunks(struct unit *unit);
+
 /* Leaves the cache. Returns where that code starts. */
-uint32_t put_exit(struct code code, enum exit_reason reason, uint32_t offset);
+uint32_t put_exit(struct code code, unsigned reason, uint32_t offset);
 
 /* Branches to the pc in r11, with rcx and r11 spilled. */
 void put_dispatch(struct code code);

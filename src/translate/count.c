@@ -3,12 +3,16 @@
 #include "runtime/runtime.h"
 #include "translate/emitter.h"
 
+static uint32_t next_budget(struct emitter *emitter) {
+    return RUNTIME_BUDGET(emitter->unit->header->charge_count++ % RUNTIME_BUDGETS);
+}
+
 /* Destroys the flags, so the instruction at `pc` must set them all without faulting. */
 static void charge_before(struct emitter *emitter, uint64_t pc) {
     emit_spot_at(emitter, pc);
     uint32_t place = *emitter->hot.end;
-    PUT(emitter->hot, 0x48, 0xff, 0x0c, 0x25); /* decq RUNTIME_BUDGET */
-    put_32(emitter->hot, RUNTIME_BUDGET);
+    PUT(emitter->hot, 0x48, 0xff, 0x0c, 0x25); /* decq budget */
+    put_32(emitter->hot, next_budget(emitter));
     unit_patch(emitter->unit, put_jump(emitter->hot, CONDITION_SIGN),
                put_exit(emitter->cold, EXIT_BUDGET, place));
     emitter->charged = true;
@@ -16,14 +20,15 @@ static void charge_before(struct emitter *emitter, uint64_t pc) {
 
 static void charge_keeping_flags(struct emitter *emitter, uint64_t pc) {
     emit_spot_at(emitter, pc);
-    uint32_t place = *emitter->hot.end;
+    uint32_t place = *emitter->hot.end, budget = next_budget(emitter);
     put_spills(emitter->hot, 1 << RCX);
-    put_load(emitter->hot, RCX, RUNTIME_BUDGET);
+    put_load(emitter->hot, RCX, budget);
     unit_patch(emitter->unit, put_jump_if_rcx_zero(emitter->hot), *emitter->cold.end);
     put_reloads(emitter->cold, 1 << RCX);
+    put_immediate_store(emitter->cold, budget + 4, -1); /* The one that ran out is negative. */
     put_exit(emitter->cold, EXIT_BUDGET, place);
     PUT(emitter->hot, 0x48, OPCODE_LEA, 0x49, 0xff); /* lea -1(%rcx), %rcx */
-    put_store(emitter->hot, RCX, RUNTIME_BUDGET);
+    put_store(emitter->hot, RCX, budget);
     put_reloads(emitter->hot, 1 << RCX);
     emitter->charged = true;
 }

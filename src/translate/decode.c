@@ -37,6 +37,8 @@ static const struct mnemonic_row mnemonics[ZYDIS_MNEMONIC_MAX_VALUE + 1] = {
     KIND(HLT, INSTRUCTION_UNUSUAL), KIND(IRET, INSTRUCTION_UNUSUAL),
     KIND(IRETD, INSTRUCTION_UNUSUAL), KIND(IRETQ, INSTRUCTION_UNUSUAL),
     KIND(SYSENTER, INSTRUCTION_UNUSUAL), KIND(XBEGIN, INSTRUCTION_UNUSUAL),
+    /* The runtime hashes the bases as the supervisor last saw them. */
+    KIND(WRFSBASE, INSTRUCTION_UNUSUAL), KIND(WRGSBASE, INSTRUCTION_UNUSUAL),
 
     PLAIN(ADD, REPLACES_FLAGS), PLAIN(SUB, REPLACES_FLAGS), PLAIN(AND, REPLACES_FLAGS),
     PLAIN(OR, REPLACES_FLAGS), PLAIN(XOR, REPLACES_FLAGS), PLAIN(NEG, REPLACES_FLAGS),
@@ -138,7 +140,7 @@ void instruction_decode(struct instruction *instruction, uint64_t pc, const uint
     } else if (row->kind == INSTRUCTION_SAVE_STATE) {
         instruction->save = row->detail;
     } else if (decoded.mnemonic == ZYDIS_MNEMONIC_INT && decoded.raw.imm[0].value.u == 0x80) {
-        instruction->kind = INSTRUCTION_SYSCALL;
+        instruction->kind = INSTRUCTION_LEGACY_CALL;
     }
     if (is_exotic(instruction, &decoded))
         instruction->kind = INSTRUCTION_UNUSUAL;

@@ -20,9 +20,10 @@ enum instruction_kind {
     INSTRUCTION_INDIRECT_JUMP,
     INSTRUCTION_INDIRECT_CALL,
     INSTRUCTION_RETURN,
-    INSTRUCTION_SYSCALL,     /* Also int 0x80. */
+    INSTRUCTION_SYSCALL,
+    INSTRUCTION_LEGACY_CALL, /* int 0x80 */
     INSTRUCTION_INTERCEPTED, /* Its result must be recorded. */
-    INSTRUCTION_UNUSUAL,     /* Traps, far branches and invalid bytes: left to the CPU, in place. */
+    INSTRUCTION_UNUSUAL,     /* Traps, far branches, invalid bytes and the like: run in place. */
     INSTRUCTION_KINDS
 };
 
@@ -60,6 +61,16 @@ static inline uint64_t instruction_end(const struct instruction *instruction) {
 
 static inline bool instruction_ticks(const struct instruction *instruction) {
     return instruction->kind == INSTRUCTION_BRANCH || instruction->kind == INSTRUCTION_COUNT_BRANCH;
+}
+
+static inline bool instruction_calls_kernel(const struct instruction *instruction) {
+    return instruction->kind == INSTRUCTION_SYSCALL || instruction->kind == INSTRUCTION_LEGACY_CALL;
+}
+
+/* Whether, once translated, it can go on to the next instruction by itself. */
+static inline bool instruction_falls_through(const struct instruction *instruction) {
+    return instruction->kind <= INSTRUCTION_COUNT_BRANCH ||
+           instruction->kind == INSTRUCTION_SYSCALL || instruction->kind == INSTRUCTION_INTERCEPTED;
 }
 
 static inline bool instruction_ends_block(const struct instruction *instruction) {

@@ -139,6 +139,19 @@ static void emit_return(struct emitter *emitter, const struct instruction *instr
     put_dispatch(emitter->hot);
 }
 
+/* The runtime returns to what follows, unless it leaves the instruction to the supervisor. */
+static void emit_runtime_call(struct emitter *emitter, const struct instruction *instruction) {
+    struct code hot = emitter->hot;
+    unsigned name =
+        instruction->kind == INSTRUCTION_SYSCALL ? RUNTIME_SYSCALL : instruction->intercepted;
+    borrow(emitter, instruction, DISPATCH_REGISTERS);
+    put_immediate_store(hot, RUNTIME_INSTRUCTION, name | instruction->length << 8);
+    put_constant(hot, R11, instruction->pc);
+    PUT(hot, 0x48, OPCODE_LEA, 0x0d, 7, 0, 0, 0); /* lea 7(%rip), %rcx */
+    PUT(hot, 0xff, 0x24, 0x25);                   /* jmp *RUNTIME_CALL_POINTER */
+    put_32(hot, RUNTIME_CALL_POINTER);
+}
+
 static void emit_in_place(struct emitter *emitter, const struct instruction *instruction) {
     emit_spot_at(emitter, instruction->pc);
     put_exit(emitter->hot, EXIT_IN_PLACE, *emitter->hot.end);
@@ -155,8 +168,9 @@ static void (*const emitters[INSTRUCTION_KINDS])(struct emitter *, const struct 
     [INSTRUCTION_INDIRECT_JUMP] = emit_indirect,
     [INSTRUCTION_INDIRECT_CALL] = emit_indirect,
     [INSTRUCTION_RETURN] = emit_return,
-    [INSTRUCTION_SYSCALL] = emit_plain, /* It stops, and the task resumes by looking up its pc. */
-    [INSTRUCTION_INTERCEPTED] = emit_in_place,
+    [INSTRUCTION_SYSCALL] = emit_runtime_call,
+    [INSTRUCTION_INTERCEPTED] = emit_runtime_call,
+    [INSTRUCTION_LEGACY_CALL] = emit_in_place,
     [INSTRUCTION_UNUSUAL] = emit_in_place,
 };
 

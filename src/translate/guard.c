@@ -1,6 +1,7 @@
 /* Code that compares memory with constants, leaving the program's state as it was. */
 #include <string.h>
 
+#include "runtime/runtime.h"
 #include "translate/emitter.h"
 
 enum { BORROWED = 1 << RAX | 1 << R11 };

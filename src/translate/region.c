@@ -50,8 +50,7 @@ static void follow(struct search *search, const struct instruction *last) {
     bool is_call = last->kind == INSTRUCTION_CALL || last->kind == INSTRUCTION_INDIRECT_CALL;
     if (instruction_ticks(last) || last->kind == INSTRUCTION_JUMP)
         add_leader(search, last->target);
-    if (instruction_ticks(last) || last->kind == INSTRUCTION_SYSCALL ||
-        last->kind == INSTRUCTION_INTERCEPTED || (is_call && call_returns(search, last)))
+    if (instruction_falls_through(last) || (is_call && call_returns(search, last)))
         add_leader(search, instruction_end(last));
 }
 

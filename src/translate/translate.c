@@ -2,6 +2,7 @@
  * them to each other and to the rest of the unit. */
 #include "translate/translate.h"
 
+#include "runtime/runtime.h"
 #include "translate/emitter.h"
 
 /* Generous bounds on what an instruction and a probe's condition can become. */
@@ -52,7 +53,7 @@ static void emit_ending(struct emitter *emitter, const struct instruction *last,
         if (last->target != next)
             emit_jump_at(emitter, last->pc, last->target);
         return;
-    } else if (instruction_ends_block(last) && !instruction_ticks(last)) {
+    } else if (!instruction_falls_through(last)) {
         return;
     }
     if (end != next)

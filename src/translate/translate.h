@@ -1,13 +1,12 @@
 /* translate.h: makes code that does what the program's does, and counts its ticks.
  *
  * The program's stack, flags and return addresses stay its own. A translation runs until it needs
- * the supervisor, and then makes a system call: the program's own, or the one that ends
- * runtime_leave or runtime_lookup. Any call here may clear a full unit. */
+ * the supervisor, and then goes to STUB_LEAVE. Any call here may clear a full unit. */
 #pragma once
 
 #include "translate/region.h"
 
-/* Returns the offset at which to run `pc`. With `indirect`, runtime_lookup will find it too. */
+/* Returns the offset at which to run `pc`. With `indirect`, the runtime will find it too. */
 uint32_t translate_entry(struct unit *unit, const struct source *source, uint64_t pc,
                          bool indirect);
 

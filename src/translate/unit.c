@@ -8,12 +8,13 @@
 #include "base/alloc.h"
 #include "base/error.h"
 #include "runtime/runtime.h"
+#include "translate/assemble.h"
 
 enum { FIRST_TABLE_SLOTS = 256, ENTRY_BYTES = sizeof(struct unit_entry) };
 
 _Static_assert(offsetof(struct unit_header, table_offset) == UNIT_TABLE_OFFSET &&
                    offsetof(struct unit_header, table_mask) == UNIT_TABLE_MASK && ENTRY_BYTES == 16,
-               "runtime_lookup reads these");
+               "the runtime reads these");
 
 static void write_empty(struct unit *unit) {
     *unit->header = (struct unit_header){
@@ -22,10 +23,7 @@ static void write_empty(struct unit *unit) {
         .hot_end = UNIT_FIRST_CODE,
         .cold_end = unit_cold_start(unit),
     };
-    memcpy(unit->memory + UNIT_LEAVE, runtime_leave, RUNTIME_SIZE(runtime_leave));
-    uint8_t to_lookup[] = {0xb9, 0, 0, 0, 0, 0xff, 0xe1}; /* mov $LOW_RUNTIME, %ecx; jmp *%rcx */
-    memcpy(to_lookup + 1, &(uint32_t){LOW_RUNTIME}, sizeof(uint32_t));
-    memcpy(unit->memory + UNIT_LOOKUP, to_lookup, sizeof to_lookup);
+    put_thunks(unit);
 }
 
 int unit_create(uint64_t base, uint32_t size, struct unit **unit) {
@@ -86,7 +84,7 @@ uint32_t unit_find_block(struct unit *unit, uint64_t pc) {
     return map_get(&unit->blocks, pc);
 }
 
-/* The same search as runtime_lookup's. */
+/* The same search as the runtime's. */
 static struct unit_entry *find_slot(const struct unit *unit, uint64_t pc) {
     for (uint32_t at = (uint32_t)pc * UNIT_HASH_FACTOR >> UNIT_HASH_SHIFT;; at += ENTRY_BYTES) {
         struct unit_entry *slot = (void *)(table_of(unit) + (at & unit->header->table_mask));

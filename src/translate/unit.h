@@ -11,16 +11,6 @@
 #include "base/map.h"
 #include "base/vec.h"
 
-/* Why code left the cache. It stores `offset << EXIT_REASON_BITS | reason` in RUNTIME_EXIT. */
-enum exit_reason {
-    EXIT_LINK,     /* A branch to code not yet translated. The offset is a unit_link's. */
-    EXIT_BUDGET,   /* No budget for the next tick. For this and the rest, the offset is a spot's. */
-    EXIT_IN_PLACE, /* The instruction is not one to run from the cache. */
-    EXIT_STALE,    /* The block's source has changed. */
-    EXIT_PROBE,    /* The probe's conditions hold. */
-};
-enum { EXIT_REASON_BITS = 3 };
-
 struct unit_link {
     uint64_t target;
     uint32_t site; /* The offset of the branch's displacement. */
@@ -45,10 +35,10 @@ struct unit_spot {
 
 struct unit_header {
     uint32_t table_offset, table_mask; /* The runtime reads these. The mask is of byte offsets. */
-    uint32_t entry_count, hot_end, cold_end;
+    uint32_t entry_count, charge_count, hot_end, cold_end;
 };
 
-enum { UNIT_LEAVE = 32, UNIT_LOOKUP = 64, UNIT_FIRST_CODE = 128 }; /* Offsets of shared thunks. */
+enum { UNIT_LEAVE = 32, UNIT_LOOKUP = 96, UNIT_FIRST_CODE = 128 }; /* Offsets of shared thunks. */
 
 struct unit {
     int fd;

@@ -154,12 +154,12 @@ static void the_register_hash_is_fixed(void **state) {
     struct tracefmt_registers registers = {.flags = 0x400, .fs_base = 17, .gs_base = 18};
     for (size_t i = 0; i < 16; i++)
         registers.general[i] = i + 1;
-    assert_int_equal(tracefmt_register_hash(&registers), 0xdb56228a95ca67fe);
+    assert_int_equal(tracefmt_register_hash(&registers), 0x461c462e77ab0a);
     registers.pc = 1;
     registers.flags = UINT64_MAX;
-    assert_int_equal(tracefmt_register_hash(&registers), 0xdb56228a95ca67fe);
+    assert_int_equal(tracefmt_register_hash(&registers), 0x461c462e77ab0a);
     registers.flags = 0;
-    assert_int_not_equal(tracefmt_register_hash(&registers), 0xdb56228a95ca67fe);
+    assert_int_not_equal(tracefmt_register_hash(&registers), 0x461c462e77ab0a);
 }
 
 static void the_content_hash_is_fixed(void **state) {

@@ -1,0 +1,29 @@
+/* buffer.h: the supervisor's side of the runtime: its image, its shared tables and its buffer. */
+#pragma once
+
+#include "engine/shortcut.h"
+#include "runtime/buffer.h"
+
+struct buffer {
+    int image_fd;
+    struct runtime_shared *shared;
+    uint8_t *records; /* RUNTIME_BUFFER_BYTES of them. */
+    shortcut_sink *sink;
+    size_t served, sent, offered; /* In replay: offsets in `records`. */
+    bool pause_at_end;
+};
+
+int buffer_create(struct engine *engine);
+void buffer_destroy(struct buffer *buffer);
+
+/* Maps the runtime into a new image. */
+int buffer_start_image(const struct buffer *buffer, struct task *task);
+
+/* Sets the buffer's part of `data`, before the task runs. */
+int buffer_prepare(struct buffer *buffer, struct task *task, struct runtime_data *data);
+
+/* After it has run and left the buffer's cursor there. */
+int buffer_collect(struct buffer *buffer, struct task *task, uint64_t cursor);
+
+/* Lets the runtime answer this cpuid from now on. */
+void buffer_learn_cpuid(struct buffer *buffer, uint32_t subleaf, struct tracefmt_cpuid answer);

@@ -1,0 +1,187 @@
+#include "engine/excursion.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "engine/buffer.h"
+#include "engine/code_map.h"
+#include "syscall/table.h"
+#include "tracee/memory.h"
+#include "tracee/shield.h"
+
+enum { LEAVE_REGISTERS = 1 << RAX | 1 << RCX | 1 << R11 };
+
+static const struct runtime_entries *entries(void) {
+    return (const struct runtime_entries *)runtime_image;
+}
+
+static bool has_left(const struct task *task) {
+    return task->stop == TASK_CALL_ENTRY || task->stop == TASK_CALL_SKIPPED;
+}
+
+static bool is_in_runtime(uint64_t address) {
+    return address >= entries()->saved && address < RUNTIME_SHARED;
+}
+
+static struct unit_place locate(const struct task *task, uint64_t address) {
+    const struct unit *unit = code_map_unit_at(task, address);
+    return unit ? unit_locate(unit, address - unit->base) : (struct unit_place){0};
+}
+
+/* After an interrupt or a signal, steps the task out of any sequence that stands for one of its
+ * instructions. If that meets a fault, the task is left before the faulting instruction. */
+static int step_to_known_state(struct task *task) {
+    AUTO_SHIELD(shield);
+    TRY(shield_raise(&shield, task, SHIELD_HOLDING_SIGNALS));
+    while (!locate(task, task->kernel.rip).clean && !is_in_runtime(task->kernel.rip)) {
+        struct tracefmt_registers registers;
+        registers_from_kernel(&registers, &task->kernel);
+        TRY(task_run(task, &registers, RUN_ONE_INSTRUCTION, false));
+        if (has_left(task) || task->signal.si_signo != SIGTRAP)
+            break;
+    }
+    return 0;
+}
+
+static void reload(struct task *task, const struct runtime_data *data, unsigned registers) {
+    for (int i = 0; i < GENERAL_REGISTERS; i++)
+        if (registers >> i & 1)
+            task->registers.general[i] = data->registers.general[i];
+}
+
+static int complain_of_escape(const struct task *task) {
+    return error_set(EFAULT,
+                     "thread %d left its translated code for %#llx: it has overwritten reprise's "
+                     "memory at %#x, or set the trap flag",
+                     task->tid, task->kernel.rip, LOW_ENGINE_DATA);
+}
+
+static int follow_unit_exit(struct task *task, const struct runtime_data *data,
+                            struct excursion *excursion) {
+    struct unit *unit = code_map_unit_at(task, (uint64_t)data->exit_unit << UNIT_BASE_SHIFT);
+    excursion->offset = data->exit >> EXIT_REASON_BITS;
+    if (!unit || excursion->offset + sizeof excursion->link > unit->size)
+        return complain_of_escape(task);
+    excursion->unit = unit;
+    excursion->generation = unit->generation;
+    if (excursion->reason == EXIT_LINK)
+        memcpy(&excursion->link, unit->memory + excursion->offset, sizeof excursion->link);
+    task->registers.pc = excursion->reason == EXIT_LINK ? excursion->link.target
+                                                        : unit_locate(unit, excursion->offset).pc;
+    return 0;
+}
+
+static int follow_exit(struct task *task, const struct runtime_data *data,
+                       struct excursion *excursion) {
+    reload(task, data, LEAVE_REGISTERS);
+    if (excursion->reason < EXIT_LOOKUP)
+        return follow_unit_exit(task, data, excursion);
+    task->registers.pc =
+        data->registers.pc + (excursion->reason == EXIT_SERVED ? data->instruction_length : 0);
+    return 0;
+}
+
+/* Whatever the runtime had done is forgotten, unless it had made the program's call. Returns
+ * whether the stop is now one at that call. */
+static bool leave_runtime(struct task *task, const struct runtime_data *data, bool asked,
+                          struct stop *stop) {
+    int64_t result =
+        task->kernel.rip == entries()->returned ? (int64_t)task->kernel.rax : data->result;
+    task->registers = data->registers;
+    task->registers.flags &= ~(uint64_t)FLAG_TRAP;
+    bool was_made = result != RUNTIME_NOT_RUN;
+    if (data->instruction != RUNTIME_SYSCALL || (!was_made && !asked))
+        return false;
+    task->registers.pc += data->instruction_length;
+    task->registers.general[RCX] = task->registers.pc;
+    task->registers.general[R11] = R11_AFTER_SYSCALL;
+    stop->was_made = was_made;
+    stop->result = result;
+    /* It slept after all, as the open of a FIFO can. Its restart must be able to sleep on. */
+    task->next_call_stops = was_made && result <= -SYSCALL_ERESTARTSYS;
+    return true;
+}
+
+static void take_ticks(struct task *task, const struct runtime_data *data,
+                       struct excursion *excursion) {
+    excursion->empty_budget = 0;
+    for (int i = 0; i < RUNTIME_BUDGETS; i++) {
+        if (data->budgets[i] < data->budgets[excursion->empty_budget])
+            excursion->empty_budget = i;
+        excursion->budgets[i] -= data->budgets[i] > 0 ? data->budgets[i] : 0;
+        task->ticks += excursion->budgets[i];
+    }
+}
+
+/* Turns what the kernel and the runtime hold into the program's state. `stop` has what stopped the
+ * task, if that came `from_outside`. */
+static int come_back(struct engine *engine, struct task *task, struct excursion *excursion,
+                     bool from_outside, struct stop *stop) {
+    struct runtime_data data;
+    TRY(memory_read_all(task, LOW_ENGINE_DATA, &data, sizeof data));
+    registers_from_kernel(&task->registers, &task->kernel);
+    take_ticks(task, &data, excursion);
+    uint64_t address = task->kernel.rip;
+    excursion->reason = has_left(task) ? (int)(data.exit % (1 << EXIT_REASON_BITS)) : EXIT_NONE;
+    bool in_runtime = excursion->reason == EXIT_CALL || is_in_runtime(address);
+    TRY(buffer_collect(engine->buffer, task, in_runtime ? data.cursor_at_entry : data.cursor));
+
+    if (in_runtime) {
+        /* A fault here came from a pointer that the program gave to a call already made. */
+        bool has_signal = from_outside && stop->kind == STOP_SIGNAL;
+        if (from_outside && stop->kind == STOP_FAULT)
+            stop->kind = STOP_PAUSED;
+        if (!leave_runtime(task, &data, !from_outside, stop))
+            return from_outside;
+        stop->kind = STOP_SYSCALL;
+        stop->legacy_call = false;
+        stop->signal.si_signo = has_signal ? stop->signal.si_signo : 0;
+        return 1;
+    }
+    if (excursion->reason != EXIT_NONE) {
+        TRY(follow_exit(task, &data, excursion));
+        return from_outside;
+    }
+    struct unit_place place = locate(task, address);
+    if (!place.pc)
+        return complain_of_escape(task);
+    reload(task, &data, place.spilled);
+    task->registers.pc = place.pc;
+    task->ticks -= place.charged;
+    if (stop->kind == STOP_FAULT && stop->signal.si_addr == (void *)address)
+        stop->signal.si_addr = (void *)place.pc;
+    return 1;
+}
+
+static int set_out(struct engine *engine, struct task *task, const struct excursion *excursion) {
+    struct runtime_data data = {
+        .registers = task->registers,
+        .xcr0 = engine->setup.xcr0,
+        .tick_base = task->ticks,
+    };
+    for (int i = 0; i < RUNTIME_BUDGETS; i++)
+        data.tick_base += data.budgets[i] = excursion->budgets[i];
+    TRY(buffer_prepare(engine->buffer, task, &data));
+    TRY(memory_write(task, LOW_ENGINE_DATA, &data, offsetof(struct runtime_data, exit)));
+    struct tracefmt_registers registers = task->registers;
+    registers.pc = excursion->address;
+    /* In replay the runtime maps memory, so it too needs calls that do not stop. */
+    return task_run(task, &registers, task->tracer->batches ? RUN_FREELY : run_mode(task), true);
+}
+
+int excursion_run(struct engine *engine, struct task *task, struct excursion *excursion,
+                  struct stop *stop) {
+    TRY(set_out(engine, task, excursion));
+    stop->moved |= task->moved;
+    bool from_outside = !has_left(task);
+    if (from_outside)
+        stop_from_kernel(stop, task);
+    if (!task->moved) {
+        excursion->reason = EXIT_NONE;
+        return 1;
+    }
+    if (from_outside && stop->kind != STOP_FAULT)
+        TRY(step_to_known_state(task));
+    return come_back(engine, task, excursion, from_outside, stop);
+}

@@ -1,0 +1,41 @@
+/* shortcut.h: events that an engine deals with by itself, with no stop.
+ * Only the translated engine does; for the others these calls change nothing. */
+#pragma once
+
+#include "engine/engine.h"
+#include "tracee/descriptors.h"
+#include "tracee/inject.h"
+
+/* ---- Recording ---- */
+
+/* Takes an event that `task` has been through, at `ticks` in all. It lacks its task and its own
+ * ticks. Events come in order, before the engine's call returns. */
+typedef int shortcut_sink(struct task *task, struct tracefmt_event *event, uint64_t ticks);
+
+/* Call it after the first image has started. With `calls`, system calls too are buffered, unless
+ * the kernel refuses the seccomp filter that this needs. */
+int shortcut_start(struct engine *engine, struct task *task, shortcut_sink *sink, bool calls);
+
+/* From now on, every system call stops. */
+void shortcut_stop_calls(struct engine *engine);
+
+/* Makes every change to a file stop, or with -1 takes that back. */
+void shortcut_guard_file(struct engine *engine, ino_t inode, int change);
+
+/* Call it before a task runs, unless its space has last run with the same table, unchanged. */
+int shortcut_set_descriptors(struct engine *engine, struct task *task,
+                             const struct descriptors *table);
+
+/* ---- Replay ---- */
+
+/* Offers an upcoming event of `task`, at `ticks` in all, whose mapping effect, if it has one, is
+ * made by `call`. If it is accepted, engine_run takes the task through it, and the task must be the
+ * next to run. */
+bool shortcut_offer(struct engine *engine, struct task *task, const struct tracefmt_event *event,
+                    uint64_t ticks, const struct injected_call *call);
+
+/* Makes engine_run pause once the task is through what has been accepted. */
+void shortcut_pause_at_end(struct engine *engine);
+
+/* Whether an accepted event is still ahead, and if so the first one's number and ticks. */
+bool shortcut_pending(const struct engine *engine, uint64_t *number, uint64_t *ticks);

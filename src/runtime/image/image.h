@@ -1,0 +1,40 @@
+/* image.h: what the runtime's C files share. They run inside the tracee, on a small stack of their
+ * own, with no library and no vector registers. Their branches are not ticks.
+ *
+ * The supervisor may take over at any instruction, and then forgets all that has happened since
+ * the entry, apart from the program's call. So nothing else may change the program's state. */
+#pragma once
+
+#include "runtime/buffer.h"
+
+#define DATA ((struct runtime_data *)LOW_ENGINE_DATA)
+#define SHARED ((const struct runtime_shared *)RUNTIME_SHARED)
+
+enum { RAX, RCX, RDX, RBX, RSI = 6, RDI, R8, R9, R10, R11 };
+enum { ANSWER_R11 = 4, ANSWERED_REGISTERS = 4 };
+
+/* entry.S */
+void runtime_make_call(void);
+void runtime_served(void);
+
+/* Each returns whether it has dealt with the event, and set the answer. */
+bool runtime_serve(void);
+bool record_call(void);
+bool record_instruction(void);
+bool replay_event(void);
+
+/* Fills in where the program is: ticks, pc and the hash of its registers. */
+void describe_position(struct buffer_record *record);
+
+void copy_bytes(void *target, const void *source, size_t size);
+
+static inline int64_t own_call(uint64_t number, const uint64_t arguments[6]) {
+    register uint64_t r10 __asm__("r10") = arguments[3], r8 __asm__("r8") = arguments[4],
+                          r9 __asm__("r9") = arguments[5];
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(arguments[0]), "S"(arguments[1]), "d"(arguments[2]), "r"(r10), "r"(r8),
+                       "r"(r9)
+                     : "rcx", "r11", "memory");
+    return (int64_t)number;
+}

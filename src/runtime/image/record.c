@@ -1,0 +1,238 @@
+/* Makes the calls that cannot sleep, and logs them. It gives up on anything out of the ordinary,
+ * before or after making the call, and the supervisor then records it the slow way. */
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "runtime/image/image.h"
+#include "syscall/display.h"
+
+#define DESCRIPTORS ((uint16_t *)RUNTIME_DESCRIPTORS)
+
+enum { MEMORY_DEVICES = 1, PROCFS_BLOCK_SIZE = 1024, MOST_LOGGED_BYTES = RUNTIME_BUFFER_BYTES / 2 };
+
+static unsigned classify(uint32_t fd) {
+    if (fd >= RUNTIME_DESCRIPTOR_COUNT)
+        return CLASS_UNKNOWN;
+    struct stat file;
+    if ((DESCRIPTORS[fd] & CLASS_MASK) || own_call(SYS_fstat, (uint64_t[6]){fd, (uintptr_t)&file}))
+        return DESCRIPTORS[fd];
+    unsigned class = S_ISREG(file.st_mode) || S_ISDIR(file.st_mode) ? CLASS_FILE : CLASS_POLLED;
+    if (S_ISCHR(file.st_mode) && file.st_rdev >> 8 == MEMORY_DEVICES)
+        class = CLASS_DEVICE;
+    /* These may be the terminal, or a process's memory. */
+    else if (S_ISCHR(file.st_mode) || file.st_blksize == PROCFS_BLOCK_SIZE)
+        class |= CLASS_NO_WRITES;
+    return DESCRIPTORS[fd] |= class | file.st_ino % GUARD_SLOTS << CLASS_BITS;
+}
+
+static bool is_ready(uint32_t fd, short events) {
+    struct pollfd wanted = {.fd = (int)fd, .events = events};
+    own_call(SYS_poll, (uint64_t[6]){(uintptr_t)&wanted, 1});
+    return wanted.revents & events;
+}
+
+static bool can_write(unsigned entry) {
+    return !(entry & CLASS_NO_WRITES) && !SHARED->guarded[entry >> CLASS_BITS];
+}
+
+/* The supervisor's interrupt must find the call done or not begun, never cut it short. */
+static bool can_transfer(uint32_t fd, uint64_t length, bool writes) {
+    unsigned entry = classify(fd);
+    if (writes && !can_write(entry))
+        return false;
+    switch (entry & CLASS_MASK) {
+    case CLASS_FILE:
+        return true;
+    case CLASS_DEVICE:
+        return length <= PAGE_BYTES;
+    case CLASS_POLLED:
+        return writes ? length <= PIPE_BUF && is_ready(fd, POLLOUT) : is_ready(fd, POLLIN);
+    default:
+        return false;
+    }
+}
+
+static bool is_allowed(const struct call_rule *rule, const uint64_t *arguments) {
+    uint64_t operand = arguments[rule->length_argument];
+    unsigned entry;
+    switch (rule->policy) {
+    case POLICY_READ:
+    case POLICY_WRITE:
+        return can_transfer(arguments[0], operand, rule->policy == POLICY_WRITE);
+    case POLICY_FILE:
+        entry = classify(operand);
+        return (entry & CLASS_MASK) == CLASS_FILE && can_write(entry);
+    case POLICY_SHORT:
+        return operand <= PAGE_BYTES;
+    case POLICY_QUERY:
+        return operand == 0;
+    default:
+        return true;
+    }
+}
+
+static const struct call_rule *find_rule(uint64_t number, const uint64_t *arguments) {
+    if (number >= RULE_NUMBERS || !SHARED->first_rule[number] || !SHARED->buffers_calls)
+        return NULL;
+    for (const struct call_rule *rule = &SHARED->rules[SHARED->first_rule[number]];
+         rule->number == number; rule++)
+        if (rule->key_argument == NO_ARGUMENT ||
+            (uint32_t)arguments[rule->key_argument] == rule->key)
+            return rule;
+    return NULL;
+}
+
+static struct buffer_record *begin_record(void) {
+    if (DATA->cursor + sizeof(struct buffer_record) > RUNTIME_BUFFER_BYTES)
+        return NULL;
+    struct buffer_record *record = (void *)(RUNTIME_BUFFER + DATA->cursor);
+    record->size = sizeof *record;
+    return record;
+}
+
+static bool add_piece(struct buffer_record *record, enum piece_kind kind, uint64_t address,
+                      const void *bytes, size_t size) {
+    if (size > MOST_LOGGED_BYTES ||
+        DATA->cursor + record->size + piece_room(size) > RUNTIME_BUFFER_BYTES)
+        return false;
+    struct buffer_piece *piece = (void *)((char *)record + record->size);
+    *piece = (struct buffer_piece){address, size, kind};
+    copy_bytes(piece + 1, bytes, size);
+    record->size += piece_room(size);
+    return true;
+}
+
+static size_t string_length(const volatile char *text) {
+    size_t length = 0;
+    while (length < PATH_MAX && text[length])
+        length++;
+    return length;
+}
+
+/* The supervisor filters the maps files of /proc. */
+static bool may_name_maps(const char *path, size_t length) {
+    return length >= 4 && path[length - 4] == 'm' && path[length - 3] == 'a' &&
+           path[length - 2] == 'p' && path[length - 1] == 's';
+}
+
+static bool add_inputs(struct buffer_record *record, const struct call_rule *rule) {
+    for (unsigned strings = rule->strings; strings; strings &= strings - 1) {
+        unsigned index = __builtin_ctz(strings);
+        const char *text = (const char *)record->words[index];
+        size_t length = text ? string_length(text) : 0;
+        if ((rule->policy == POLICY_OPEN && may_name_maps(text, length)) ||
+            (text && !add_piece(record, PIECE_ARGUMENT, index, text, length)))
+            return false;
+    }
+    unsigned index = rule->data_argument;
+    /* A device such as /dev/null accepts bytes that cannot be read. */
+    if (index == NO_ARGUMENT || record->result <= 0 ||
+        (rule->policy == POLICY_WRITE && (classify(record->words[0]) & CLASS_MASK) == CLASS_DEVICE))
+        return true;
+    return add_piece(record, PIECE_ARGUMENT, index, (void *)record->words[index],
+                     record->result < SYSCALL_DISPLAYED_DATA ? record->result
+                                                             : SYSCALL_DISPLAYED_DATA);
+}
+
+static bool add_outputs(struct buffer_record *record, const struct call_rule *rule) {
+    for (int i = 0; i < rule->output_count && record->result >= 0; i++) {
+        const struct call_output *output = &rule->outputs[i];
+        uint64_t address = record->words[output->argument],
+                 units = output->unit ? record->result : 0;
+        if (units > record->words[output->limit_argument])
+            units = record->words[output->limit_argument];
+        uint64_t size = output->size + units * output->unit;
+        if (address && size && (record->result > 0 || !output->if_positive) &&
+            !add_piece(record, PIECE_WRITE, address, (void *)address, size))
+            return false;
+    }
+    return true;
+}
+
+static bool has_truncated_guarded_file(const struct buffer_record *record,
+                                       const struct call_rule *rule) {
+    if (rule->policy != POLICY_OPEN || record->result < 0 ||
+        !(record->words[rule->length_argument + 1] & O_TRUNC))
+        return false;
+    unsigned entry = classify(record->result);
+    return entry == CLASS_UNKNOWN || SHARED->guarded[entry >> CLASS_BITS];
+}
+
+bool record_call(void) {
+    struct runtime_data *data = DATA;
+    const uint64_t *general = data->registers.general;
+    struct buffer_record *record = begin_record();
+    if (!record)
+        return false;
+    uint64_t *arguments = record->words;
+    arguments[0] = general[RDI];
+    arguments[1] = general[RSI];
+    arguments[2] = general[RDX];
+    arguments[3] = general[R10];
+    arguments[4] = general[R8];
+    arguments[5] = general[R9];
+    const struct call_rule *rule = find_rule(general[RAX], arguments);
+    if (!rule || !is_allowed(rule, arguments))
+        return false;
+    describe_position(record);
+    runtime_make_call();
+    if (rule->policy == POLICY_CLOSE && (uint32_t)arguments[0] < RUNTIME_DESCRIPTOR_COUNT)
+        DESCRIPTORS[(uint32_t)arguments[0]] = CLASS_UNKNOWN;
+    record->number = general[RAX];
+    record->result = data->result;
+    if (record->result == -EFAULT || record->result == -EINTR ||
+        has_truncated_guarded_file(record, rule) || !add_inputs(record, rule) ||
+        !add_outputs(record, rule))
+        return false;
+    data->answer[RAX] = record->result;
+    data->cursor += record->size;
+    return true;
+}
+
+static bool answer_cpuid(uint64_t *answer) {
+    for (const struct tracefmt_cpuid *known = SHARED->cpuid;
+         known < SHARED->cpuid + SHARED->cpuid_count; known++) {
+        if (known->leaf == (uint32_t)answer[RAX] && known->subleaf == (uint32_t)answer[RCX]) {
+            answer[RAX] = known->eax;
+            answer[RBX] = known->ebx;
+            answer[RCX] = known->ecx;
+            answer[RDX] = known->edx;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool answer_instruction(unsigned name, uint64_t *answer) {
+    if (name == TRACEFMT_CPUID)
+        return answer_cpuid(answer);
+    bool reads_xcr0 = name == TRACEFMT_XGETBV && (uint32_t)answer[RCX] == 0;
+    if (!reads_xcr0 && name != TRACEFMT_RDTSC && name != TRACEFMT_RDTSCP)
+        return false;
+    uint64_t value = reads_xcr0 ? DATA->xcr0 : __builtin_ia32_rdtsc();
+    answer[RAX] = (uint32_t)value;
+    answer[RDX] = value >> 32;
+    if (name == TRACEFMT_RDTSCP)
+        answer[RCX] = SHARED->cpu;
+    return true;
+}
+
+bool record_instruction(void) {
+    struct runtime_data *data = DATA;
+    struct buffer_record *record = begin_record();
+    if (!record)
+        return false;
+    describe_position(record);
+    if (!answer_instruction(data->instruction, data->answer) ||
+        !add_piece(record, PIECE_REGISTERS, 0, &data->registers, sizeof data->registers))
+        return false;
+    for (int i = 0; i < ANSWERED_REGISTERS; i++)
+        record->words[i] = data->answer[i];
+    record->result = data->instruction_length;
+    data->cursor += record->size;
+    return true;
+}

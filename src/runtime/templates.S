@@ -1,0 +1,41 @@
+/* Code for the supervisor to copy into a tracee. */
+#include "runtime/flags.inc"
+#include "runtime/runtime.h"
+
+.macro routine name
+    .globl \name, \name\()_end
+\name:
+.endm
+
+    .section .rodata
+
+    .balign 8
+routine runtime_image
+    .incbin RUNTIME_IMAGE_FILE
+runtime_image_end:
+
+/* Before xsave: limits edx:eax to the state that the program knows of. rax, rcx, rdx are spilled. */
+routine runtime_mask_save
+    mov %eax, %ecx
+    flags_to_ax
+    and RUNTIME_XCR0, %ecx
+    and RUNTIME_XCR0 + 4, %edx
+    flags_from_ax
+    mov %ecx, %eax
+runtime_mask_save_end:
+
+/* After xsave to r11: marks all that was asked for as in use, and zeroes the x87 pointers. */
+routine runtime_normalise_save
+    mov %eax, %ecx
+    flags_to_ax
+    or %ecx, 512(%r11)
+    or %edx, 516(%r11)
+    test $1, %cl
+    jz 1f
+    movw $0, 6(%r11)
+    movq $0, 8(%r11)
+    movq $0, 16(%r11)
+1:  flags_from_ax
+runtime_normalise_save_end:
+
+    .section .note.GNU-stack, "", @progbits
