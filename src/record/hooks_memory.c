@@ -110,8 +110,9 @@ static int leave_munmap(struct thread *thread) {
     const uint64_t *arguments = thread->call.made.arguments;
     if (call_failed(thread))
         return 0;
-    DRAFT(thread->recorder, UNMAP, .range = {arguments[0], page_ceiling(arguments[1])});
     objects_drop_unused(thread->recorder);
+    DRAFT(thread->recorder, UNMAP, .range = {arguments[0], page_ceiling(arguments[1])});
+    objects_note_unmapped(thread->recorder);
     return 0;
 }
 

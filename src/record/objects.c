@@ -14,8 +14,9 @@
 #include "record/views.h"
 #include "tracee/procfs.h"
 
-/* Snapshots that are out of view are kept for the next process, up to this many objects in all. */
-enum { MOST_KEPT = 256 };
+/* Files that are out of view are kept for their next mapping: snapshots up to this many objects in
+ * all, and fewer mutable ones, which replay holds in memory. */
+enum { MOST_KEPT = 256, MOST_DORMANT = 8 };
 enum { CHUNK = 1 << 16 };
 #define SEGMENT_DEVICE ((dev_t)-1)
 
@@ -24,8 +25,9 @@ struct file_object {
     dev_t device;
     ino_t inode;
     struct timespec changed;
-    bool outdated; /* The snapshot no longer matches the file. */
-    int fd;        /* For a mutable file, else -1. */
+    bool outdated; /* The object no longer matches the file. */
+    bool dormant;  /* A mutable file that has been unmapped. It matched as of `changed`. */
+    int fd;        /* For any other mutable file, else -1. */
 };
 
 static void follow_sizes(struct recorder *recorder) {
@@ -46,19 +48,32 @@ static void free_object(struct file_object *file) {
     free(file);
 }
 
-/* Nobody follows a mutable file that is out of view, so its next mapping needs a new snapshot. */
+/* Nobody follows a mutable file that is out of view, so it stays good only if it is dormant. */
 void objects_drop_unused(struct recorder *recorder) {
-    for (size_t i = 0; i < recorder->objects.count;) {
+    size_t dormant = 0;
+    for (size_t i = recorder->objects.count; i-- > 0;) {
         struct file_object *file = recorder->objects.items[i];
-        if (file->object.views ||
-            !(file->object.is_mutable || file->outdated || recorder->objects.count > MOST_KEPT)) {
-            i++;
+        bool is_kept = file->object.is_mutable ? file->dormant && ++dormant <= MOST_DORMANT
+                                               : recorder->objects.count - i <= MOST_KEPT;
+        if (file->object.views || (is_kept && !file->outdated))
             continue;
-        }
         DRAFT(recorder, OBJECT_DROP, .change = {file->object.id});
         vec_remove(&recorder->objects, i, 1);
         shortcut_guard_file(recorder->engine, file->inode, -1);
         free_object(file);
+    }
+}
+
+void objects_note_unmapped(struct recorder *recorder) {
+    struct stat status;
+    vec_each (entry, &recorder->objects) {
+        struct file_object *file = *entry;
+        if (file->object.views || file->fd < 0 || fstat(file->fd, &status) != 0)
+            continue;
+        file->dormant = true;
+        file->changed = status.st_ctim;
+        release_descriptor(&file->fd);
+        file->fd = -1;
     }
 }
 
@@ -86,6 +101,17 @@ static struct object *declare(struct recorder *recorder, struct file_object file
     return &kept->object;
 }
 
+/* Returns the object for the file, unless that has changed while nobody followed it. */
+static struct file_object *find_current(const struct recorder *recorder, const struct stat *status,
+                                        bool is_mutable) {
+    struct file_object *file = find_file(recorder, status->st_dev, status->st_ino, is_mutable);
+    if (!file || (is_mutable && !file->dormant))
+        return file;
+    file->outdated = memcmp(&file->changed, &status->st_ctim, sizeof file->changed) != 0 ||
+                     file->object.size != (uint64_t)status->st_size;
+    return file->outdated ? NULL : file;
+}
+
 static void replace_snapshots(struct recorder *recorder, const struct stat *status,
                               struct object *object) {
     vec_each (file, &recorder->objects) {
@@ -105,11 +131,14 @@ int objects_for_file(struct recorder *recorder, int fd, const char *name, bool i
         return error_from_errno("cannot examine %s", name);
     objects_drop_unused(recorder);
     follow_sizes(recorder);
-    struct file_object *known = find_file(recorder, status.st_dev, status.st_ino, true);
-    if (!known && !is_mutable && (known = find_file(recorder, status.st_dev, status.st_ino, false)))
-        known->outdated = memcmp(&known->changed, &status.st_ctim, sizeof known->changed) != 0 ||
-                          known->object.size != (uint64_t)status.st_size;
-    if (known && !known->outdated) {
+    struct file_object *known = find_current(recorder, &status, true);
+    if (!known && !is_mutable)
+        known = find_current(recorder, &status, false);
+    if (known && known->dormant) {
+        known->dormant = false;
+        known->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    }
+    if (known) {
         *object = &known->object;
         return 0;
     }
@@ -210,6 +239,8 @@ int objects_follow_write(struct thread *thread, int fd, uint64_t offset, uint64_
     if (file && file->object.views) {
         follow_sizes(recorder);
         copy_changes(recorder, file, offset, MIN(offset + length, file->object.size));
+    } else if (file) {
+        file->outdated = true;
     }
     if (!(file = find_file(recorder, descriptor.device, descriptor.inode, false)))
         return 0;
