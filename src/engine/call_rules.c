@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/fs.h>
 #include <linux/futex.h>
+#include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -32,6 +33,7 @@ static const struct call_rule candidates[] = {
     PLAIN(getpid), PLAIN(gettid), PLAIN(getppid), PLAIN(getuid), PLAIN(geteuid), PLAIN(getgid),
     PLAIN(getegid), PLAIN(getpgrp), PLAIN(getcwd), PLAIN(uname), PLAIN(umask), PLAIN(sysinfo),
     PLAIN(getrusage), RULE(prlimit64, POLICY_QUERY, 2, 1, RLIMIT_STACK), PLAIN(set_robust_list),
+    RULE(rt_sigaction, POLICY_NEVER, 0, 0, SIGTRAP), RULE(rt_sigaction, POLICY_NEVER, 0, 0, SIGSEGV),
     PLAIN(rt_sigaction), PLAIN(rt_sigprocmask),
 
     PLAIN(lseek), PLAIN(stat), PLAIN(fstat), PLAIN(lstat), PLAIN(newfstatat), PLAIN(statx),

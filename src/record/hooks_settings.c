@@ -17,6 +17,14 @@
 #include "tracee/memory.h"
 #include "tracee/shield.h"
 
+/* The program has no tracer as far as it knows, so a call that asks for one must fail. The kernel
+ * would instead allow a call that we have issued from a stop of our own filter. */
+static void refuse_tracer(struct sock_filter *filter, size_t length) {
+    for (struct sock_filter *step = filter; step < filter + length; step++)
+        if (step->code == (BPF_RET | BPF_K) && (step->k & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_TRACE)
+            step->k = SECCOMP_RET_ERRNO | ENOSYS;
+}
+
 /* Puts a test ahead of the program's filter that lets the calls from our stubs through. */
 static int exempt_stubs(struct thread *thread, uint64_t mode, uint64_t filter_mode) {
     enum { PC = offsetof(struct seccomp_data, instruction_pointer) };
@@ -44,6 +52,7 @@ static int exempt_stubs(struct thread *thread, uint64_t mode, uint64_t filter_mo
     AUTO_FREE void *filter = alloc_zeroed(size);
     if (!call_read(thread, (uintptr_t)program.filter, filter, size))
         return 0;
+    refuse_tracer(filter, program.len);
     if (!(*argument = scratch_claim(thread, sizeof program + sizeof exemption + size)))
         return call_skip(thread, -ENOMEM);
     shortcut_stop_calls(thread->recorder->engine); /* The filter must see each at its own pc. */

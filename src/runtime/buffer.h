@@ -42,6 +42,7 @@ enum call_policy {
     POLICY_OPEN,  /* The path is in `length_argument`, and the flags follow it. */
     POLICY_QUERY, /* `length_argument`, which would point to a new value, is NULL. */
     POLICY_CLOSE,
+    POLICY_NEVER, /* An exception to a later rule for the same call. */
 };
 
 /* `size` bytes at the argument's pointer, and `unit` more for each that the result counts. */

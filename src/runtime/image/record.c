@@ -70,6 +70,8 @@ static bool is_allowed(const struct call_rule *rule, const uint64_t *arguments) 
         return operand <= PAGE_BYTES;
     case POLICY_QUERY:
         return operand == 0;
+    case POLICY_NEVER:
+        return false;
     default:
         return true;
     }
