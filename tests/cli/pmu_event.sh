@@ -18,8 +18,10 @@ for replayer in soft step none; do
         "$REPRISE" replay --counter $replayer
 done
 
-record_counting cpu_blocked_traps counted
-expect_replay
+for program in cpu_blocked_traps cpu_ignored_traps; do
+    record_counting $program counted
+    expect_replay
+done
 
 check_threads() {
     record_counting counted_threads counted
