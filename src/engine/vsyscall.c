@@ -26,10 +26,11 @@ int vsyscall_run(struct task *task, struct stop *stop) {
     at_stub.pc = STUB_SYSCALL;
     at_stub.general[RAX] = functions[(registers->pc - VSYSCALL_PAGE) / FUNCTION_BYTES];
     TRY(task_run(task, &at_stub, run_mode(task), false));
-    if (task->stop != TASK_SIGNALLED) {
+    stop_from_kernel(stop, task);
+    if (stop->kind == STOP_SYSCALL) {
+        /* rcx keeps the function's address, which tells replay that no `syscall` ran. */
         registers->pc = caller;
         registers->general[RSP] += sizeof caller;
     }
-    stop_from_kernel(stop, task);
     return 0;
 }

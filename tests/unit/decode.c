@@ -50,7 +50,7 @@ static void instructions_are_sorted_by_kind(void **state) {
         {"41 ff 14 24", INSTRUCTION_INDIRECT_CALL},    // call *(%r12)
         {"f3 c3", INSTRUCTION_RETURN},                 // rep ret
         {"0f 05", INSTRUCTION_SYSCALL},                // syscall
-        {"cd 80", INSTRUCTION_SYSCALL},                // int $0x80
+        {"cd 80", INSTRUCTION_LEGACY_CALL},            // int $0x80
         {"0f 31", INSTRUCTION_INTERCEPTED},            // rdtsc
         {"cd 03", INSTRUCTION_UNUSUAL},                // int $3
         {"0f 0b", INSTRUCTION_UNUSUAL},                // ud2
