@@ -206,9 +206,7 @@ bool shortcut_offer(struct engine *engine, struct task *task, const struct trace
         .number = event->number,
         .result = event->result,
     };
-    /* A call by int 0x80, which keeps rcx, does not pass through the runtime. */
-    bool accepted = event->kind == TRACEFMT_EVENT_SYSCALL &&
-                    (!event->registers || event->registers->general[RCX] == event->pc);
+    bool accepted = event->kind == TRACEFMT_EVENT_SYSCALL;
     if (event->kind == TRACEFMT_EVENT_INSTRUCTION)
         accepted = add_answer(record, event);
     else if (call)
@@ -233,6 +231,26 @@ bool shortcut_pending(const struct engine *engine, uint64_t *number, uint64_t *t
     *number = record->number;
     *ticks = record->ticks;
     return true;
+}
+
+int buffer_serve(struct buffer *buffer, struct task *task, struct stop *stop) {
+    const struct buffer_record *record = (const void *)(buffer->records + buffer->served);
+    struct tracefmt_registers *registers = &task->registers;
+    if (stop->kind != STOP_SYSCALL || buffer->offered == 0 ||
+        record->instruction != RUNTIME_SYSCALL || record->pc != registers->pc ||
+        record->register_hash != tracefmt_register_hash(registers) ||
+        (record->ticks != task->ticks && record->ticks != BUFFER_ANY_TICKS))
+        return 0;
+    for (size_t at = sizeof *record; at < record->size;) {
+        const struct buffer_piece *piece = (const void *)((const char *)record + at);
+        TRY(piece->kind == PIECE_WRITE
+                ? memory_write(task, piece->address, piece + 1, piece->size)
+                : (int)(inject_calls(task, (const void *)(piece + 1), 1) < 0 ? -EIO : 0));
+        at += piece_room(piece->size);
+    }
+    registers->general[RAX] = record->result;
+    stop->kind = STOP_PAUSED;
+    return buffer_collect(buffer, task, buffer->served + record->size);
 }
 
 /* ---- Both ---- */

@@ -25,5 +25,9 @@ int buffer_prepare(struct buffer *buffer, struct task *task, struct runtime_data
 /* After it has run and left the buffer's cursor there. */
 int buffer_collect(struct buffer *buffer, struct task *task, uint64_t cursor);
 
+/* In replay, serves the next record if the task has come to its call outside the cache, as by
+ * int 0x80. The stop then becomes a pause. */
+int buffer_serve(struct buffer *buffer, struct task *task, struct stop *stop);
+
 /* Lets the runtime answer this cpuid from now on. */
 void buffer_learn_cpuid(struct buffer *buffer, uint32_t subleaf, struct tracefmt_cpuid answer);

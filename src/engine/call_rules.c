@@ -56,17 +56,18 @@ static const struct call_rule candidates[] = {
 
 _Static_assert(ARRAY_LENGTH(candidates) + 2 <= MOST_RULES, "the first and the last stay empty");
 
-/* The runtime logs outputs only after success, and gives EFAULT and EINTR to the supervisor. */
+/* What EFAULT and EINTR leave behind does not matter: the runtime gives those to the supervisor. */
 static bool add_output(struct call_rule *rule, const struct syscall_output *output) {
     bool by_result = output->shape == SHAPE_ARRAY && (output->traits & OUTPUT_BY_RESULT);
-    if (rule->output_count == RULE_OUTPUTS || (output->traits & OUTPUT_ON_ERROR) ||
-        (output->shape != SHAPE_FIXED && !by_result) || output->size > UINT16_MAX)
+    if (rule->output_count == RULE_OUTPUTS || (output->shape != SHAPE_FIXED && !by_result) ||
+        output->size > UINT16_MAX)
         return false;
     rule->outputs[rule->output_count++] = (struct call_output){
         .size = output->size,
         .unit = by_result ? output->unit : 0,
         .argument = output->argument,
         .limit_argument = output->count,
+        .on_error = output->traits & OUTPUT_ON_ERROR,
         .if_positive = output->traits & OUTPUT_IF_POSITIVE,
     };
     return true;

@@ -107,7 +107,10 @@ static int run_within(struct engine *engine, struct task *task, uint64_t tick_li
             return 0;
     }
     /* int 0x80, or a call that straddles two mappings, is not in the cache. */
-    return stop->kind == STOP_BEFORE_SYSCALL ? stepper_run_in_place(task, 0, false, stop) : 0;
+    if (stop->kind != STOP_BEFORE_SYSCALL)
+        return 0;
+    TRY(stepper_run_in_place(task, 0, false, stop));
+    return buffer_serve(engine->buffer, task, stop);
 }
 
 static int run(struct engine *engine, struct task *task, uint64_t tick_limit, struct stop *stop) {

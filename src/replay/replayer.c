@@ -8,13 +8,18 @@
 #include "base/error.h"
 #include "unwind/crash.h"
 
+static bool is_on_the_way(const struct replayed_thread *thread, const struct stop *stop,
+                          uint64_t limit) {
+    return stop->kind == STOP_SIGNAL || (stop->kind == STOP_PAUSED && thread->task->ticks < limit);
+}
+
 static int run_to_stop(struct replayer *replayer, struct replayed_thread *thread,
                        struct stop *stop) {
     /* A thread that has diverged might never stop, so it gets only one tick too many. */
     uint64_t limit = replayer->has_ticks ? thread->ticks + 1 : NO_TICK_LIMIT;
     do
         TRY(engine_run(replayer->engine, thread->task, limit, stop));
-    while (stop->kind == STOP_SIGNAL || (stop->kind == STOP_PAUSED && thread->task->ticks < limit));
+    while (is_on_the_way(thread, stop, limit));
     return 0;
 }
 
@@ -29,10 +34,12 @@ static int check_accepted(struct replayer *replayer, struct replayed_thread *thr
 static int catch_up(struct replayer *replayer) {
     struct replayed_thread *thread = replayer->ahead;
     uint64_t limit = replayer->has_ticks ? thread->ticks + 1 : NO_TICK_LIMIT;
+    uint64_t number, ticks;
     shortcut_pause_at_end(replayer->engine);
     do
         TRY(engine_run(replayer->engine, thread->task, limit, &replayer->stop));
-    while (replayer->stop.kind == STOP_SIGNAL);
+    while (is_on_the_way(thread, &replayer->stop, limit) &&
+           shortcut_pending(replayer->engine, &number, &ticks));
     return check_accepted(replayer, thread);
 }
 

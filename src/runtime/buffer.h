@@ -49,7 +49,7 @@ enum call_policy {
 struct call_output {
     uint16_t size, unit;
     uint8_t argument, limit_argument;
-    bool if_positive;
+    bool if_positive : 1, on_error : 1;
 };
 
 enum { RULE_OUTPUTS = 2, NO_ARGUMENT = 0xff };

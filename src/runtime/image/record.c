@@ -141,15 +141,16 @@ static bool add_inputs(struct buffer_record *record, const struct call_rule *rul
 }
 
 static bool add_outputs(struct buffer_record *record, const struct call_rule *rule) {
-    for (int i = 0; i < rule->output_count && record->result >= 0; i++) {
+    for (int i = 0; i < rule->output_count; i++) {
         const struct call_output *output = &rule->outputs[i];
+        if (record->result < 0 ? !output->on_error : output->if_positive && record->result == 0)
+            continue;
         uint64_t address = record->words[output->argument],
-                 units = output->unit ? record->result : 0;
-        if (units > record->words[output->limit_argument])
-            units = record->words[output->limit_argument];
+                 units = record->words[output->limit_argument];
+        if ((uint64_t)record->result < units)
+            units = record->result;
         uint64_t size = output->size + units * output->unit;
-        if (address && size && (record->result > 0 || !output->if_positive) &&
-            !add_piece(record, PIECE_WRITE, address, (void *)address, size))
+        if (address && size && !add_piece(record, PIECE_WRITE, address, (void *)address, size))
             return false;
     }
     return true;
