@@ -14,9 +14,9 @@
 #include "tracee/memory.h"
 
 static const struct hook *hook_of(const struct call *call) {
-    static const struct hook *const families[] = {memory_hooks, task_hooks,   setting_hooks,
-                                                  limit_hooks,  ptrace_hooks, descriptor_hooks,
-                                                  write_hooks,  file_hooks};
+    static const struct hook *const families[] = {
+        memory_hooks,     task_hooks,  setting_hooks, limit_hooks, ptrace_hooks,
+        descriptor_hooks, write_hooks, segment_hooks, wait_hooks,  file_hooks};
     enum syscall_hook number = call->plan.row ? call->plan.row->hook : HOOK_NONE;
     for (size_t i = 0; i < ARRAY_LENGTH(families); i++)
         if (families[i][number].enter || families[i][number].leave)

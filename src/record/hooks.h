@@ -15,11 +15,17 @@ struct hook {
 
 /* Each has the hooks of its family, and leaves the others empty. */
 extern const struct hook memory_hooks[SYSCALL_HOOKS], task_hooks[SYSCALL_HOOKS],
-    setting_hooks[SYSCALL_HOOKS], limit_hooks[SYSCALL_HOOKS], ptrace_hooks[SYSCALL_HOOKS],
-    descriptor_hooks[SYSCALL_HOOKS], write_hooks[SYSCALL_HOOKS], file_hooks[SYSCALL_HOOKS];
+    setting_hooks[SYSCALL_HOOKS], limit_hooks[SYSCALL_HOOKS], segment_hooks[SYSCALL_HOOKS],
+    wait_hooks[SYSCALL_HOOKS], ptrace_hooks[SYSCALL_HOOKS], descriptor_hooks[SYSCALL_HOOKS],
+    write_hooks[SYSCALL_HOOKS], file_hooks[SYSCALL_HOOKS];
 
 /* Whether the program's own seccomp filter kept the call, which has just returned, from running. */
 bool hook_was_trapped(const struct thread *thread);
+
+/* Whether a limit among `resources`, which has a bit for each, would be passed if `length` bytes
+ * took the place of what the range holds. */
+bool hook_exceeds_limits(const struct thread *thread, struct range replaced, uint64_t length,
+                         unsigned resources);
 
 /* Lets go of the threads that this one has stopped with ptrace. */
 void hook_end_inspection(const struct thread *inspector);

@@ -1,7 +1,10 @@
-/* The calls that limit a thread's resources. All threads really share one CPU with the supervisor,
- * and keep their hard limit on descriptors, so that reprise can borrow one from a full table. */
+/* The calls that limit a thread's resources. Some limits only seem to be set, since reprise needs
+ * the room: all threads share one CPU with the supervisor, the hard limit on descriptors stays, and
+ * the limits on memory are applied here, to the program's own mappings. */
 #include <errno.h>
 #include <linux/capability.h>
+#include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 
 #include "base/alloc.h"
@@ -25,9 +28,23 @@ struct limit_call {
 
 /* What goes to scratch memory. The kernel reads the first member. */
 struct replaced_limit {
-    struct rlimit issued;
-    rlim_t ceiling;
+    struct rlimit issued, wanted;
 };
+
+/* Their lines in /proc/PID/limits. */
+static const char *const pretended_names[RLIM_NLIMITS] = {
+    [RLIMIT_NOFILE] = "Max open files",
+    [RLIMIT_AS] = "Max address space",
+    [RLIMIT_DATA] = "Max data size",
+};
+
+static bool can_pretend(int resource) {
+    return resource >= 0 && resource < RLIM_NLIMITS && pretended_names[resource];
+}
+
+static bool is_pretended(const struct thread *thread, int resource) {
+    return thread->limits.resources >> resource & 1;
+}
 
 static struct limit_call limit_call_of(const struct thread *thread) {
     const uint64_t *arguments = thread->call.made.arguments;
@@ -46,20 +63,21 @@ static bool may_raise_limits(const struct thread *thread) {
 static int enter_limit(struct thread *thread) {
     struct limit_call call = limit_call_of(thread);
     struct rlimit wanted;
-    if (call.resource != RLIMIT_NOFILE || !call.new_address ||
+    if (!can_pretend(call.resource) || !call.new_address ||
         !call_read(thread, call.new_address, &wanted, sizeof wanted) ||
         wanted.rlim_cur > wanted.rlim_max)
         return 0;
     const struct thread *owner = named_thread(thread, call.id);
     if (!owner)
         return 0;
-    if (owner->descriptor_ceiling && wanted.rlim_max >= owner->descriptor_ceiling &&
-        !may_raise_limits(thread))
+    if (is_pretended(owner, call.resource) &&
+        wanted.rlim_max > owner->limits.of[call.resource].rlim_max && !may_raise_limits(thread))
         return call_skip(thread, -EPERM);
-    struct replaced_limit replaced = {wanted, wanted.rlim_max};
-    rlim_t real = procfs_limit(owner->task->tid, "Max open files").rlim_max;
-    if (wanted.rlim_max < real)
-        replaced.issued.rlim_max = real;
+    struct rlimit real = procfs_limit(owner->task->tid, pretended_names[call.resource]);
+    struct replaced_limit replaced = {{wanted.rlim_cur, MAX(wanted.rlim_max, real.rlim_max)},
+                                      wanted};
+    if (call.resource != RLIMIT_NOFILE)
+        replaced.issued.rlim_cur = MAX(wanted.rlim_cur, real.rlim_cur);
     uint64_t address = scratch_claim(thread, sizeof replaced);
     if (!address)
         return call_skip(thread, -ENOMEM);
@@ -67,18 +85,21 @@ static int enter_limit(struct thread *thread) {
     return memory_write(thread->task, address, &replaced, sizeof replaced);
 }
 
-static int follow_descriptor_limit(struct thread *thread, struct limit_call call) {
+static int keep_up_pretence(struct thread *thread, struct limit_call call) {
     const struct thread *owner = named_thread(thread, call.id);
-    if (owner && owner->descriptor_ceiling && call.old_address)
-        TRY(memory_write(thread->task, call.old_address + offsetof(struct rlimit, rlim_max),
-                         &(rlim_t){owner->descriptor_ceiling - 1}, sizeof(rlim_t)));
+    if (owner && is_pretended(owner, call.resource) && call.old_address)
+        TRY(memory_write(thread->task, call.old_address, &owner->limits.of[call.resource],
+                         sizeof(struct rlimit)));
     if (!owner || !thread->call.scratch.start)
         return 0;
     struct replaced_limit replaced;
     TRY(memory_read_all(thread->task, thread->call.scratch.start, &replaced, sizeof replaced));
-    vec_each (other, &thread->recorder->threads)
-        if ((*other)->process == owner->process)
-            (*other)->descriptor_ceiling = replaced.ceiling + 1;
+    vec_each (other, &thread->recorder->threads) {
+        if ((*other)->process != owner->process)
+            continue;
+        (*other)->limits.resources |= 1U << call.resource;
+        (*other)->limits.of[call.resource] = replaced.wanted;
+    }
     return 0;
 }
 
@@ -88,7 +109,39 @@ static int leave_limit(struct thread *thread) {
         return 0;
     if (call.resource == RLIMIT_STACK && call.new_address)
         image_record_stack_limit(thread);
-    return call.resource == RLIMIT_NOFILE ? follow_descriptor_limit(thread, call) : 0;
+    return can_pretend(call.resource) ? keep_up_pretence(thread, call) : 0;
+}
+
+/* How much the limit would count if the range held nothing. */
+static uint64_t usage_outside(const struct space *space, int resource, struct range range) {
+    uint64_t total = 0;
+    vec_each (mapping, &space->mappings) {
+        uint64_t from = MAX(mapping->start, range.start), to = MIN(mapping->end, range.end);
+        if (resource == RLIMIT_AS ||
+            ((mapping->protection & PROT_WRITE) && !mapping->shared && !mapping->grows_down))
+            total += mapping->end - mapping->start - (from < to ? to - from : 0);
+    }
+    return total;
+}
+
+static bool exceeds(const struct thread *thread, int resource, struct range replaced,
+                    uint64_t length) {
+    rlim_t limit = thread->limits.of[resource].rlim_cur;
+    return is_pretended(thread, resource) && limit != RLIM_INFINITY &&
+           (length > limit ||
+            usage_outside(thread->task->space, resource, replaced) > limit - length);
+}
+
+bool hook_exceeds_limits(const struct thread *thread, struct range replaced, uint64_t length,
+                         unsigned resources) {
+    return ((resources & 1U << RLIMIT_AS) && exceeds(thread, RLIMIT_AS, replaced, length)) ||
+           ((resources & 1U << RLIMIT_DATA) && exceeds(thread, RLIMIT_DATA, replaced, length));
+}
+
+/* The kernel would lock reprise's own ranges too, which are far over the usual limit. */
+static int enter_lock_all(struct thread *thread) {
+    int flags = (int)thread->call.made.arguments[0] & ~MCL_ONFAULT;
+    return call_skip(thread, flags && !(flags & ~(MCL_CURRENT | MCL_FUTURE)) ? 0 : -EINVAL);
 }
 
 static size_t mask_bytes(uint64_t size) {
@@ -120,6 +173,7 @@ static int enter_set_affinity(struct thread *thread) {
 
 const struct hook limit_hooks[SYSCALL_HOOKS] = {
     [HOOK_LIMIT] = {.enter = enter_limit, .leave = leave_limit},
+    [HOOK_LOCK_ALL] = {.enter = enter_lock_all},
     [HOOK_GET_AFFINITY] = {.leave = leave_get_affinity},
     [HOOK_SET_AFFINITY] = {.enter = enter_set_affinity},
 };

@@ -4,7 +4,6 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
-#include <sys/shm.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
@@ -17,7 +16,6 @@
 #include "record/outsiders.h"
 #include "tracee/inject.h"
 #include "tracee/layout.h"
-#include "tracee/memory.h"
 #include "tracee/procfs.h"
 
 enum {
@@ -34,6 +32,28 @@ static int refuse_if_reserved(struct thread *thread, uint64_t start, uint64_t le
     draft_warn(thread->recorder, "%s fails with %s on %#lx to %#lx, which reprise has reserved",
                thread->call.plan.row->name, strerrorname_np(error), reserved_start, reserved_end);
     return call_skip(thread, -error);
+}
+
+static unsigned limits_on(bool shared, uint64_t protection) {
+    return 1U << RLIMIT_AS | (!shared && (protection & PROT_WRITE) ? 1U << RLIMIT_DATA : 0);
+}
+
+/* The kernel does not know of the zone, and puts a mapping there once all above it is taken. */
+static int move_out_of_zone(struct thread *thread, uint64_t length) {
+    struct task *task = thread->task;
+    uint64_t start = thread->call.made.result;
+    if (call_failed(thread) || !layout_is_reserved(start, start + length))
+        return 0;
+    uint64_t room = space_find_room(task->space, LOW_END, MIN(start, ZONE_START), length);
+    if (room)
+        TRY(INJECT_STATUS(task, SYS_mremap, start, length, length, MREMAP_MAYMOVE | MREMAP_FIXED,
+                          room));
+    else if (thread->call.made.number == SYS_mmap)
+        TRY(INJECT_STATUS(task, SYS_munmap, start, length));
+    else
+        return error_set(ENOMEM, "thread %d has used up its address space", thread->id);
+    task->registers.general[RAX] = thread->call.made.result = room ? (int64_t)room : -ENOMEM;
+    return 0;
 }
 
 static int enter_range(struct thread *thread) {
@@ -58,6 +78,10 @@ static int enter_mmap(struct thread *thread) {
     /* The kernel empties such memory when it likes. Programs cope with one that lacks it. */
     if ((flags & MAP_TYPE) == MAP_TYPE_DROPPABLE)
         return call_skip(thread, -EINVAL);
+    struct range replaced = {*hint, *hint + (flags & MAP_FIXED ? length : 0)};
+    if (hook_exceeds_limits(thread, replaced, length,
+                            limits_on((flags & MAP_TYPE) != MAP_PRIVATE, call->made.arguments[2])))
+        return call_skip(thread, -ENOMEM);
     if (!(flags & MAP_ANONYMOUS) && call_descriptor(thread, fd).is_file)
         call->held_fd = open_mapped_file(thread, fd);
     if (flags & (MAP_FIXED | MAP_FIXED_NOREPLACE))
@@ -78,6 +102,7 @@ static bool is_zero_device(const struct thread *thread, int fd) {
 
 static int leave_mmap(struct thread *thread) {
     const struct call *call = &thread->call;
+    TRY(move_out_of_zone(thread, page_ceiling(call->made.arguments[1])));
     if (call_failed(thread))
         return 0;
     uint64_t address = call->made.result, length = page_ceiling(call->made.arguments[1]);
@@ -116,6 +141,17 @@ static int leave_munmap(struct thread *thread) {
     return 0;
 }
 
+static int enter_mprotect(struct thread *thread) {
+    const uint64_t *arguments = thread->call.made.arguments;
+    struct range range = {arguments[0], arguments[0] + arguments[1]};
+    const struct mapping *first = space_find(thread->task->space, range.start);
+    if (first && !(first->protection & PROT_WRITE) &&
+        hook_exceeds_limits(thread, range, arguments[1],
+                            limits_on(first->shared, arguments[2]) & 1U << RLIMIT_DATA))
+        return call_skip(thread, -ENOMEM);
+    return enter_range(thread);
+}
+
 /* A call that fails has still changed the mappings ahead of the one that it stumbled over. */
 static int leave_mprotect(struct thread *thread) {
     const struct syscall_call *call = &thread->call.made;
@@ -135,6 +171,14 @@ static int leave_mprotect(struct thread *thread) {
 
 static int enter_mremap(struct thread *thread) {
     const uint64_t *arguments = thread->call.made.arguments;
+    const struct mapping *old = space_find(thread->task->space, arguments[0]);
+    if (old && arguments[2] > arguments[1] &&
+        hook_exceeds_limits(thread, (struct range){arguments[0], arguments[0] + arguments[1]},
+                            arguments[2], limits_on(old->shared, old->protection)))
+        return call_skip(thread, -ENOMEM);
+    if (old && !(arguments[3] & MREMAP_MAYMOVE) &&
+        layout_is_reserved(arguments[0], arguments[0] + arguments[2]))
+        return call_skip(thread, -ENOMEM);
     if (arguments[3] & MREMAP_FIXED)
         TRY(refuse_if_reserved(thread, arguments[4], arguments[2], ENOMEM));
     return refuse_if_reserved(thread, arguments[0], arguments[1], EFAULT);
@@ -142,6 +186,7 @@ static int enter_mremap(struct thread *thread) {
 
 static int leave_mremap(struct thread *thread) {
     const struct syscall_call *call = &thread->call.made;
+    TRY(move_out_of_zone(thread, page_ceiling(call->arguments[2])));
     if (!call_failed(thread))
         DRAFT(thread->recorder, REMAP,
               .remap = {call->arguments[0], page_ceiling(call->arguments[1]), call->result,
@@ -193,6 +238,16 @@ static int leave_madvise(struct thread *thread) {
     return 0;
 }
 
+/* A break of 0 is refused as any other bad one is, with the present break as the result. */
+static int enter_brk(struct thread *thread) {
+    uint64_t old = thread->task->space->break_end,
+             new = page_ceiling(thread->call.made.arguments[0]);
+    if (new > old &&
+        hook_exceeds_limits(thread, (struct range){0}, new - old, limits_on(false, PROT_WRITE)))
+        thread->call.issued.arguments[0] = 0;
+    return 0;
+}
+
 static int leave_brk(struct thread *thread) {
     uint64_t old = thread->task->space->break_end, new = page_ceiling(thread->call.made.result);
     if (new > old)
@@ -203,52 +258,11 @@ static int leave_brk(struct thread *thread) {
     return 0;
 }
 
-static int leave_shmat(struct thread *thread) {
-    static const uint8_t zeros[PAGE_BYTES];
-    if (call_failed(thread))
-        return 0;
-    uint64_t address = thread->call.made.result;
-    struct procfs_mapping mapping;
-    if (!procfs_find_mapping(thread->task->tid, address, &mapping))
-        return error_set(ESRCH, "thread %d was killed", thread->id);
-    uint64_t size = mapping.end - address;
-    bool is_new;
-    const struct object *segment =
-        objects_for_segment(thread->recorder, (int)thread->call.made.arguments[0], size, &is_new);
-    DRAFT(thread->recorder, MAP,
-          .map = {address, size, mapping.protection, TRACEFMT_MAP_SHARED, segment->id});
-    if (is_new)
-        outsiders_check(thread, address, "a System V segment");
-    uint8_t page[PAGE_BYTES];
-    for (uint64_t offset = 0; is_new && offset < size; offset += sizeof page) {
-        TRY(memory_read_all(thread->task, address + offset, page, sizeof page));
-        if (memcmp(page, zeros, sizeof page) != 0)
-            DRAFT(thread->recorder, OBJECT_WRITE, .change = {segment->id, offset}, .data = page,
-                  .size = sizeof page);
-    }
-    return 0;
-}
-
-static int leave_shmdt(struct thread *thread) {
-    struct space *space = thread->task->space;
-    uint64_t address = thread->call.made.arguments[0];
-    const struct mapping *first = call_failed(thread) ? NULL : space_find(space, address);
-    const struct object *segment = first ? first->object : NULL;
-    for (size_t i = space->mappings.count; segment && i-- > 0;) {
-        struct mapping part = space->mappings.items[i];
-        if (part.object == segment && part.start - address == part.offset)
-            DRAFT(thread->recorder, UNMAP, .range = {part.start, part.end - part.start});
-    }
-    return 0;
-}
-
 const struct hook memory_hooks[SYSCALL_HOOKS] = {
     [HOOK_MMAP] = {enter_mmap, leave_mmap, .exclusive = true},
     [HOOK_MUNMAP] = {enter_range, leave_munmap, .exclusive = true},
-    [HOOK_MPROTECT] = {enter_range, leave_mprotect, .exclusive = true},
+    [HOOK_MPROTECT] = {enter_mprotect, leave_mprotect, .exclusive = true},
     [HOOK_MREMAP] = {enter_mremap, leave_mremap, .exclusive = true},
     [HOOK_MADVISE] = {enter_madvise, leave_madvise, .exclusive = true},
-    [HOOK_BRK] = {NULL, leave_brk, .exclusive = true},
-    [HOOK_SHMAT] = {NULL, leave_shmat, .exclusive = true},
-    [HOOK_SHMDT] = {NULL, leave_shmdt, .exclusive = true},
+    [HOOK_BRK] = {enter_brk, leave_brk, .exclusive = true},
 };

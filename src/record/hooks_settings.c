@@ -5,6 +5,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <string.h>
+#include <sys/personality.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
@@ -21,7 +22,8 @@
  * would instead allow a call that we have issued from a stop of our own filter. */
 static void refuse_tracer(struct sock_filter *filter, size_t length) {
     for (struct sock_filter *step = filter; step < filter + length; step++)
-        if (step->code == (BPF_RET | BPF_K) && (step->k & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_TRACE)
+        if (step->code == (BPF_RET | BPF_K) &&
+            (step->k & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_TRACE)
             step->k = SECCOMP_RET_ERRNO | ENOSYS;
 }
 
@@ -116,6 +118,15 @@ static int leave_prctl(struct thread *thread) {
     return memory_write(thread->task, arguments[1], &(int){PR_TSC_ENABLE}, sizeof(int));
 }
 
+static int enter_personality(struct thread *thread) {
+    uint32_t persona = thread->call.made.arguments[0];
+    if (persona == UINT32_MAX || !(persona & READ_IMPLIES_EXEC))
+        return 0;
+    draft_warn(thread->recorder, "personality READ_IMPLIES_EXEC fails with EINVAL: reprise takes "
+                                 "the protection of a mapping from its system calls");
+    return call_skip(thread, -EINVAL);
+}
+
 /* As on a CPU that cannot trap cpuid. */
 static int enter_arch_prctl(struct thread *thread) {
     int operation = (int)thread->call.made.arguments[0];
@@ -166,5 +177,6 @@ const struct hook setting_hooks[SYSCALL_HOOKS] = {
     [HOOK_SIGACTION] = {.enter = enter_sigaction, .leave = leave_sigaction},
     [HOOK_PRCTL] = {.enter = enter_prctl, .leave = leave_prctl},
     [HOOK_ARCH_PRCTL] = {.enter = enter_arch_prctl, .leave = leave_arch_prctl},
+    [HOOK_PERSONALITY] = {.enter = enter_personality},
     [HOOK_SECCOMP] = {.enter = enter_seccomp},
 };

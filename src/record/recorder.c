@@ -35,7 +35,8 @@ struct thread *recorder_add_thread(struct recorder *recorder, struct task *task,
     thread->call.held_fd = -1;
     thread->affinity = parent ? parent->affinity : recorder->allowed_cpus;
     thread->undumpable = parent && parent->undumpable;
-    thread->descriptor_ceiling = parent ? parent->descriptor_ceiling : 0;
+    if (parent)
+        thread->limits = parent->limits;
     thread->ignored_traps = parent ? parent->ignored_traps : shield_ignored_traps();
     vec_push(&recorder->threads, thread);
     return thread;

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <sched.h>
+#include <sys/resource.h>
 
 #include "engine/engine.h"
 #include "record/record.h"
@@ -36,6 +37,8 @@ struct call {
     bool interrupted;  /* It returned for a signal, and may yet be made again. */
     bool spurious;     /* Only an ignored signal, which tracing makes visible, interrupted it. */
     bool resumable;    /* The program is about to call restart_syscall for it. */
+    bool wait_goes_on; /* It is being made again after a spurious EINTR, */
+    uint64_t wait_start_ns; /* and was first made at this monotonic time. */
     struct range scratch;
     bool relocated; /* Its buffers are in `scratch`. */
     int held_fd;    /* A descriptor of ours that a hook keeps until the call returns, or -1. */
@@ -45,6 +48,12 @@ struct call {
 struct parting_write {
     uint64_t address;
     uint32_t value;
+};
+
+/* The resource limits that the program has set, where the kernel holds looser ones. */
+struct pretended_limits {
+    unsigned resources; /* A bit for each. */
+    struct rlimit of[RLIM_NLIMITS];
 };
 
 struct thread {
@@ -60,7 +69,7 @@ struct thread {
     /* What the kernel knows of it but will not tell, and what we only pretend to have set. */
     uint64_t clear_tid_address;
     cpu_set_t affinity;
-    uint64_t descriptor_ceiling; /* The hard RLIMIT_NOFILE, plus 1. If 0, the kernel's holds. */
+    struct pretended_limits limits;
     uint64_t ignored_traps, next_ignored_traps; /* Of TRAP_SIGNALS, which our traps make default. */
     bool undumpable;
     const struct thread *inspector; /* The thread that has stopped it with ptrace, or NULL. */

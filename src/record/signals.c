@@ -135,7 +135,7 @@ static int enter_handler(struct thread *thread, int signal) {
     /* If the frame did not fit, the task is now stopped for a SIGSEGV. */
     if (task->signal.si_signo == SIGTRAP) {
         task->stop = TASK_TRAPPED;
-        thread->call.interrupted = false;
+        thread->call.interrupted = thread->call.wait_goes_on = false;
         TRY(record_frame(thread));
     }
     return draft_commit(thread->recorder);
@@ -248,6 +248,7 @@ static int restart_call(struct thread *thread) {
     call->interrupted = false;
     if (call->made.result == -EINTR && !call->spurious)
         return 0;
+    call->wait_goes_on = call->plan.row && call->plan.row->hook == HOOK_TIMED_WAIT;
     call->resumable = call->made.result == -SYSCALL_ERESTART_RESTARTBLOCK;
     draft_begin(thread, TRACEFMT_EVENT_RESTART, TRACEFMT_REACH_NOWHERE)->code = call->made.number;
     registers->pc -= SYSCALL_LENGTH;

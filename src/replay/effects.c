@@ -122,13 +122,17 @@ static int change_mappings(struct replayer *replayer, struct replayed_thread *th
 
 static int limit_stack(struct replayer *replayer, struct replayed_thread *thread,
                        const struct tracefmt_effect *effect) {
-    (void)replayer;
     struct rlimit limit;
     getrlimit(RLIMIT_STACK, &limit);
     limit.rlim_cur = effect->range.length < limit.rlim_max ? effect->range.length : limit.rlim_max;
     space_apply(thread->task->space, effect, NULL);
-    if (prlimit(thread->task->tid, RLIMIT_STACK, &limit, NULL) != 0)
-        return error_from_errno("cannot set the stack limit");
+    /* Each thread is a process here, with limits of its own. */
+    for (size_t i = 0; i < replayer->threads.capacity; i++) {
+        const struct replayed_thread *other = (void *)replayer->threads.slots[i].value;
+        if (other && other->task && other->task->space == thread->task->space &&
+            prlimit(other->task->tid, RLIMIT_STACK, &limit, NULL) != 0)
+            return error_from_errno("cannot set the stack limit");
+    }
     return 0;
 }
 

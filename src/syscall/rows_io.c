@@ -104,9 +104,12 @@ static const struct syscall_row rows[] = {
     CALL(epoll_create, {INT}),
     CALL(epoll_create1, {FD_FLAGS}),
     CALL(epoll_ctl, {FD, EPOLL_CHANGE, FD, POINTER}),
-    CALL(epoll_wait, {FD, POINTER, INT, TIMEOUT_MS}, BLOCKS, WRITES(EVENTS)),
-    CALL(epoll_pwait, {FD, POINTER, INT, TIMEOUT_MS, POINTER, SIZE}, BLOCKS, WRITES(EVENTS)),
-    CALL(epoll_pwait2, {FD, POINTER, INT, POINTER, POINTER, SIZE}, BLOCKS, WRITES(EVENTS)),
+    CALL(epoll_wait, {FD, POINTER, INT, TIMEOUT_MS}, BLOCKS, .hook = HOOK_TIMED_WAIT,
+         WRITES(EVENTS)),
+    CALL(epoll_pwait, {FD, POINTER, INT, TIMEOUT_MS, POINTER, SIZE}, BLOCKS,
+         .hook = HOOK_TIMED_WAIT, WRITES(EVENTS)),
+    CALL(epoll_pwait2, {FD, POINTER, INT, POINTER, POINTER, SIZE}, BLOCKS, .hook = HOOK_TIMED_WAIT,
+         WRITES(EVENTS)),
 };
 
 const struct syscall_rows syscall_io_rows = ROWS(rows);

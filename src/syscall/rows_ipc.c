@@ -98,7 +98,7 @@ static const struct syscall_row rows[] = {
     CALL(shmctl, {INT, OPERATION}, .operations = &shmctl_operations),
     CALL(semget, {HEX, INT, MODE}),
     CALL(semop, {INT, POINTER, UINT}, BLOCKS),
-    CALL(semtimedop, {INT, POINTER, UINT, POINTER}, BLOCKS),
+    CALL(semtimedop, {INT, POINTER, UINT, POINTER}, BLOCKS, .hook = HOOK_TIMED_WAIT),
     CALL(semctl, {INT, INT, OPERATION}, .operations = &semctl_operations),
     CALL(msgget, {HEX, MODE}),
     CALL(msgsnd, {INT, POINTER, SIZE, HEX}, BLOCKS),

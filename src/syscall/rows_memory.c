@@ -16,7 +16,7 @@ static const struct syscall_row rows[] = {
     CALL(mlock, {POINTER, SIZE}),
     CALL(mlock2, {POINTER, SIZE, HEX}),
     CALL(munlock, {POINTER, SIZE}),
-    CALL(mlockall, {HEX}),
+    CALL(mlockall, {HEX}, .hook = HOOK_LOCK_ALL),
     CALL(munlockall, {NO_ARGUMENTS}),
     CALL(membarrier, {INT, HEX, INT}),
 

@@ -21,7 +21,8 @@ static const struct syscall_row rows[] = {
 
     CALL(pause, {NO_ARGUMENTS}, BLOCKS),
     CALL(rt_sigsuspend, {POINTER, SIZE}, BLOCKS),
-    CALL(rt_sigtimedwait, {POINTER, POINTER, POINTER, SIZE}, BLOCKS, WRITES(OUT(1, siginfo_t))),
+    CALL(rt_sigtimedwait, {POINTER, POINTER, POINTER, SIZE}, BLOCKS, .hook = HOOK_TIMED_WAIT,
+         WRITES(OUT(1, siginfo_t))),
     CALL(signalfd, {FD, POINTER, SIZE}),
     CALL(signalfd4, {FD, POINTER, SIZE, FD_FLAGS}),
 

@@ -44,7 +44,7 @@ static const struct syscall_row rows[] = {
     CALL(arch_prctl, {OPERATION, POINTER}, .hook = HOOK_ARCH_PRCTL,
          .operations = &syscall_arch_prctl_operations),
     CALL(seccomp, {OPERATION}, .hook = HOOK_SECCOMP, .operations = &seccomp_operations),
-    CALL(personality, {HEX}),
+    CALL(personality, {HEX}, .hook = HOOK_PERSONALITY),
     CALL(unshare, {CLONE_FLAGS}, .hook = HOOK_UNSHARE),
     CALL(setns, {FD, CLONE_FLAGS}),
 

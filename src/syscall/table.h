@@ -45,6 +45,7 @@ enum syscall_hook {
     HOOK_MREMAP,
     HOOK_MADVISE,
     HOOK_BRK,
+    HOOK_LOCK_ALL,
     HOOK_SHMAT,
     HOOK_SHMDT,
     /* Tasks */
@@ -54,6 +55,7 @@ enum syscall_hook {
     HOOK_SET_TID_ADDRESS,
     HOOK_ARCH_PRCTL,
     HOOK_PRCTL,
+    HOOK_PERSONALITY,
     HOOK_SECCOMP,
     HOOK_LIMIT, /* getrlimit, setrlimit, prlimit64 */
     HOOK_GET_AFFINITY,
@@ -65,6 +67,7 @@ enum syscall_hook {
     HOOK_SIGACTION,
     HOOK_SIGRETURN,
     HOOK_RESTART,
+    HOOK_TIMED_WAIT, /* the epoll waits, rt_sigtimedwait, semtimedop */
     /* Descriptors and files */
     HOOK_OPEN, /* open, openat, openat2, creat, open_by_handle_at */
     HOOK_CLOSE,

@@ -89,6 +89,15 @@ bool space_is_free(const struct space *space, uint64_t start, uint64_t end) {
     return index == space->mappings.count || space->mappings.items[index].start >= end;
 }
 
+uint64_t space_find_room(const struct space *space, uint64_t low, uint64_t high, uint64_t length) {
+    while (high >= low && high - low >= length) {
+        if (space_is_free(space, high - length, high))
+            return high - length;
+        high = space->mappings.items[first_above(space, high - length)].start;
+    }
+    return 0;
+}
+
 uint64_t space_extent(struct space *space, uint64_t start, uint64_t end, int protection) {
     while (start < end) {
         const struct mapping *mapping = space_find(space, start);

@@ -56,6 +56,9 @@ const struct mapping *space_find(struct space *space, uint64_t address);
 bool space_is_free(const struct space *space, uint64_t start, uint64_t end);
 bool space_holds_code(const struct space *space, uint64_t start, uint64_t end);
 
+/* Returns the highest address in [low, high) with `length` free bytes, or 0. */
+uint64_t space_find_room(const struct space *space, uint64_t low, uint64_t high, uint64_t length);
+
 /* Returns how far from `start`, up to `end`, memory is mapped with at least `protection`. */
 uint64_t space_extent(struct space *space, uint64_t start, uint64_t end, int protection);
 

@@ -2,7 +2,8 @@
 # Programs that stretch the supervisor's rights also record and replay for a user who has none.
 source "$TESTS/lib.sh"
 
-cases=(thread_robust_locks thread_leader_exit memory_file_views memory_other_process sys_seccomp
+cases=(memory_limits
+    thread_robust_locks thread_leader_exit memory_file_views memory_other_process sys_seccomp
     sys_full_descriptors sys_own_view sys_undumpable sys_namespaces sys_chroot)
 as_user=()
 if ((EUID == 0)); then

@@ -15,8 +15,10 @@ user=$PROGRAMS/linux_user
 record 1 "$user" ptrace
 expect_match 'uses ptrace, which fails with EPERM' warnings
 
-record 4 "$user" refused
+record 6 "$user" refused
 expect_match 'userfaultfd fails with ENOSYS' warnings
+expect_match 'READ_IMPLIES_EXEC fails with EINVAL' warnings
+expect_match 'strict seccomp fails with EINVAL' warnings
 expect_match 'io_setup fails with ENOSYS' warnings
 expect_match 'mmap fails with ENOMEM on 0x79000000 .* reserved' warnings
 

@@ -1,16 +1,10 @@
-// Maps a terabyte of nothing, a sparse file of 64 GiB and /dev/zero, and moves and grows mappings.
+// Maps terabytes of nothing, a sparse file, a System V segment and /dev/zero, and moves mappings.
 #include <linux/falloc.h>
-#include <sys/resource.h>
+#include <sys/shm.h>
 
 #include "support.h"
 
 #define GIB (1UL << 30)
-
-static int descend(int depth) {
-    volatile char frame[PAGE];
-    frame[0] = 1;
-    return depth ? descend(depth - 1) + frame[0] : 0;
-}
 
 int main(void) {
     char *reserve = map(1024 * GIB, PROT_NONE, MAP_PRIVATE | MAP_NORESERVE, -1);
@@ -32,10 +26,15 @@ int main(void) {
     char *zeros = map(GIB, READ_WRITE, MAP_PRIVATE, open("/dev/zero", O_RDWR));
     CHECK(zeros[GIB / 2]++ == 0);
 
-    struct rlimit stack;
-    CHECK(getrlimit(RLIMIT_STACK, &stack) == 0);
-    stack.rlim_cur = 32 << 20;
-    if (setrlimit(RLIMIT_STACK, &stack) == 0)
-        CHECK(descend(5000) == 5000);
+    int segment = shmget(IPC_PRIVATE, 64 * GIB, 0600 | SHM_NORESERVE);
+    char *attached = shmat(segment, NULL, 0);
+    CHECK(shmctl(segment, IPC_RMID, NULL) == 0 && attached != MAP_FAILED && attached[GIB]++ == 0);
+
+    /* These do not all fit above the executable. */
+    for (int i = 0; i < 6; i++) {
+        char *vast = map(12 * 1024 * GIB, PROT_NONE, MAP_PRIVATE | MAP_NORESERVE, -1);
+        CHECK(mprotect(vast, PAGE, READ_WRITE) == 0 && vast[0]++ == 0);
+    }
+    run_new_code();
     printf("%p %p\n", moved, alias);
 }
