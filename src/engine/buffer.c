@@ -81,6 +81,11 @@ void shortcut_guard_file(struct engine *engine, ino_t inode, int change) {
         engine->buffer->shared->guarded[inode % GUARD_SLOTS] += change;
 }
 
+void shortcut_know_file(struct engine *engine, const struct known_file *file) {
+    if (engine->buffer)
+        engine->buffer->shared->files[file->inode % KNOWN_FILES] = *file;
+}
+
 int shortcut_set_descriptors(struct engine *engine, struct task *task,
                              const struct descriptors *table) {
     if (!engine->buffer)
@@ -107,22 +112,29 @@ static int hand_over(struct buffer *buffer, struct task *task, const struct buff
     struct tracefmt_effect effects[MOST_PIECES];
     struct tracefmt_registers after;
     bool is_call = record->instruction == RUNTIME_SYSCALL;
-    struct tracefmt_event event = {
-        .kind = is_call ? TRACEFMT_EVENT_SYSCALL : TRACEFMT_EVENT_INSTRUCTION,
-        .reach = TRACEFMT_REACH_STOP,
-        .pc = record->pc,
-        .register_hash = record->register_hash,
-        .code = is_call ? record->number : record->instruction,
-        .result = is_call ? record->result : 0,
-        .effects = effects,
-    };
-    if (is_call)
-        memcpy(event.arguments, record->words, sizeof event.arguments);
+    struct shortcut_event done = {.ticks = record->ticks};
+    struct tracefmt_event *event = &done.event;
+    event->kind = is_call ? TRACEFMT_EVENT_SYSCALL : TRACEFMT_EVENT_INSTRUCTION;
+    event->reach = TRACEFMT_REACH_STOP;
+    event->pc = record->pc;
+    event->register_hash = record->register_hash;
+    event->code = is_call ? record->number : record->instruction;
+    event->effects = effects;
+    if (is_call) {
+        event->result = record->result;
+        memcpy(event->arguments, record->words, sizeof event->arguments);
+    }
     for (size_t at = sizeof *record; at < record->size;) {
         const struct buffer_piece *piece = (const void *)((const char *)record + at);
-        if ((at += piece_room(piece->size)) > record->size || event.effect_count == MOST_PIECES)
+        at += piece_room(piece->size);
+        if (at > record->size || event->effect_count == MOST_PIECES)
             return complain_of_damage(task);
-        struct tracefmt_effect *effect = &effects[event.effect_count++];
+        if (piece->kind == PIECE_HOOK) {
+            done.needs_hook = true;
+            done.object = piece->address;
+            continue;
+        }
+        struct tracefmt_effect *effect = &effects[event->effect_count++];
         *effect = (struct tracefmt_effect){
             .kind = piece->kind == PIECE_WRITE ? TRACEFMT_EFFECT_WRITE : TRACEFMT_EFFECT_ARGUMENT,
             .words = {piece->address},
@@ -130,15 +142,15 @@ static int hand_over(struct buffer *buffer, struct task *task, const struct buff
             .size = piece->size,
         };
         if (piece->kind == PIECE_REGISTERS && piece->size == sizeof after) {
-            event.registers = effect->data;
-            after = *event.registers;
+            event->registers = effect->data;
+            after = *event->registers;
             memcpy(after.general, record->words, ANSWERED_REGISTERS * sizeof *after.general);
             after.pc += record->result;
             effect->kind = TRACEFMT_EFFECT_REGISTERS;
             effect->data = &after;
         }
     }
-    return buffer->sink(task, &event, record->ticks);
+    return buffer->sink(task, &done);
 }
 
 static int drain(struct buffer *buffer, struct task *task, uint64_t end) {

@@ -5,6 +5,7 @@
 #include <linux/futex.h>
 #include <signal.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
@@ -28,6 +29,9 @@ static const struct call_rule candidates[] = {
     CALL(copy_file_range, POLICY_FILE, 2), CALL(ftruncate, POLICY_FILE, 0),
     CALL(open, POLICY_OPEN, 0), CALL(openat, POLICY_OPEN, 1), CALL(close, POLICY_CLOSE, 0),
     CALL(getrandom, POLICY_SHORT, 1),
+
+    CALL(mmap, POLICY_MAP, 0), CALL(munmap, POLICY_RANGE, 0), CALL(mprotect, POLICY_RANGE, 0),
+    RULE(madvise, POLICY_RANGE, 0, 2, MADV_DONTNEED), PLAIN(brk), PLAIN(set_tid_address),
 
     PLAIN(clock_gettime), PLAIN(clock_getres), PLAIN(gettimeofday), PLAIN(time), PLAIN(times),
     PLAIN(getpid), PLAIN(gettid), PLAIN(getppid), PLAIN(getuid), PLAIN(geteuid), PLAIN(getgid),
@@ -80,6 +84,8 @@ static bool complete(struct call_rule *rule) {
     struct syscall_form form;
     syscall_form_find(&form, &call);
     rule->data_argument = NO_ARGUMENT;
+    rule->needs_hook = rule->policy == POLICY_MAP || rule->policy == POLICY_RANGE ||
+                       rule->number == SYS_brk || rule->number == SYS_set_tid_address;
     for (size_t i = 0; i < form.argument_count; i++) {
         rule->strings |= (form.arguments[i] == STRING) << i;
         if (form.arguments[i] == DATA_IN && rule->policy == POLICY_WRITE)

@@ -3,14 +3,21 @@
 #pragma once
 
 #include "engine/engine.h"
+#include "runtime/buffer.h"
 #include "tracee/descriptors.h"
 #include "tracee/inject.h"
 
 /* ---- Recording ---- */
 
-/* Takes an event that `task` has been through, at `ticks` in all. It lacks its task and its own
- * ticks. Events come in order, before the engine's call returns. */
-typedef int shortcut_sink(struct task *task, struct tracefmt_event *event, uint64_t ticks);
+struct shortcut_event {
+    struct tracefmt_event event; /* Without its task and its own ticks. */
+    uint64_t ticks;              /* The task's in all. */
+    bool needs_hook;             /* A successful call whose effects are still to be worked out. */
+    uint64_t object;             /* That it mapped, or 0. */
+};
+
+/* Takes the events that `task` has been through, in order, before the engine's call returns. */
+typedef int shortcut_sink(struct task *task, struct shortcut_event *event);
 
 /* Call it after the first image has started. With `calls`, system calls too are buffered, unless
  * the kernel refuses the seccomp filter that this needs. */
@@ -21,6 +28,9 @@ void shortcut_stop_calls(struct engine *engine);
 
 /* Makes every change to a file stop, or with -1 takes that back. */
 void shortcut_guard_file(struct engine *engine, ino_t inode, int change);
+
+/* Lets a file be mapped with no stop, or with no `object` takes that back. */
+void shortcut_know_file(struct engine *engine, const struct known_file *file);
 
 /* Call it before a task runs, unless its space has last run with the same table, unchanged. */
 int shortcut_set_descriptors(struct engine *engine, struct task *task,

@@ -1,20 +1,43 @@
 #include "record/buffered.h"
 
+#include <errno.h>
+#include <string.h>
 #include <sys/syscall.h>
 
 #include "base/error.h"
 #include "engine/shortcut.h"
-#include "record/draft.h"
+#include "record/hooks.h"
+#include "record/objects.h"
 
-static int log_event(struct task *task, struct tracefmt_event *event, uint64_t ticks) {
+static int log_with_hook(struct thread *thread, const struct shortcut_event *done) {
+    struct call *call = &thread->call;
+    call->made = (struct syscall_call){.number = done->event.code, .result = done->event.result};
+    memcpy(call->made.arguments, done->event.arguments, sizeof call->made.arguments);
+    call->plan.row = syscall_row(call->made.number);
+    call->resumable = false;
+    call->buffered = true;
+    call->mapped_object = done->object;
+    *draft_begin(thread, TRACEFMT_EVENT_SYSCALL, TRACEFMT_REACH_NOWHERE) = done->event;
+    const struct hook *hook = call_hook(call);
+    if (!hook->leave || (done->object && !objects_find(thread->recorder, done->object)))
+        return error_set(EFAULT, "thread %d has overwritten reprise's memory", thread->id);
+    TRY(hook->leave(thread));
+    call->buffered = false;
+    return draft_commit(thread->recorder);
+}
+
+static int log_event(struct task *task, struct shortcut_event *done) {
     struct thread *thread = task->owner;
+    struct tracefmt_event *event = &done->event;
+    event->task = thread->id;
+    event->ticks = done->ticks - thread->logged_ticks;
+    if (done->needs_hook)
+        return log_with_hook(thread, done);
     if (event->kind == TRACEFMT_EVENT_SYSCALL && event->code == SYS_close) {
         descriptors_forget(thread->descriptors, event->arguments[0], event->arguments[0]);
         task->space->descriptors_stamp = thread->descriptors->stamp;
     }
-    event->task = thread->id;
-    event->ticks = ticks - thread->logged_ticks;
-    thread->logged_ticks = ticks;
+    thread->logged_ticks = done->ticks;
     return draft_append(thread->recorder, event);
 }
 

@@ -13,7 +13,7 @@
 #include "syscall/display.h"
 #include "tracee/memory.h"
 
-static const struct hook *hook_of(const struct call *call) {
+const struct hook *call_hook(const struct call *call) {
     static const struct hook *const families[] = {
         memory_hooks,     task_hooks,  setting_hooks, limit_hooks, ptrace_hooks,
         descriptor_hooks, write_hooks, segment_hooks, wait_hooks,  file_hooks};
@@ -63,7 +63,7 @@ static bool is_interruption(int64_t result) {
 static int finish(struct thread *thread) {
     struct call *call = &thread->call;
     struct task *task = thread->task;
-    const struct hook *hook = hook_of(call);
+    const struct hook *hook = call_hook(call);
     if (call->entry_logged)
         begin_event(thread, TRACEFMT_EVENT_SYSCALL_EXIT, TRACEFMT_REACH_NOWHERE);
     if (!call->skipped)
@@ -153,7 +153,7 @@ static void plan_call(struct thread *thread) {
     call->may_block =
         call->plan.blocks && !((call->plan.row->flags & SYSCALL_ON_DESCRIPTOR) &&
                                call_descriptor(thread, call->made.arguments[0]).never_blocks);
-    call->exclusive = hook_of(call)->exclusive;
+    call->exclusive = call_hook(call)->exclusive;
 }
 
 int call_record(struct thread *thread, const struct stop *stop) {
@@ -181,8 +181,8 @@ int call_record(struct thread *thread, const struct stop *stop) {
     warn_of_plan(thread);
     if (call->plan.refusal)
         call_skip(thread, -call->plan.refusal);
-    else if (hook_of(call)->enter)
-        TRY(hook_of(call)->enter(thread));
+    else if (call_hook(call)->enter)
+        TRY(call_hook(call)->enter(thread));
     if (call->skipped)
         return finish(thread);
     if (stop->was_made) {

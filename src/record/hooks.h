@@ -49,6 +49,7 @@ bool call_read(const struct thread *thread, uint64_t address, void *bytes, size_
 /* Writes an output of a call that the kernel has not run. False if the program could not. */
 bool call_write(struct thread *thread, uint64_t address, const void *bytes, size_t size);
 
+const struct hook *call_hook(const struct call *call);
 struct syscall_memory call_memory(const struct thread *thread);
 
 static inline struct descriptor call_descriptor(struct thread *thread, uint64_t fd) {

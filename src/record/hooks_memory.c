@@ -109,9 +109,11 @@ static int leave_mmap(struct thread *thread) {
     uint64_t flags = call->made.arguments[3];
     int fd = (int)call->made.arguments[4];
     bool shared = (flags & MAP_TYPE) != MAP_PRIVATE;
-    bool of_file = !(flags & MAP_ANONYMOUS) && (call->held_fd >= 0 || !is_zero_device(thread, fd));
+    bool of_file = !(flags & MAP_ANONYMOUS) && !call->buffered &&
+                   (call->held_fd >= 0 || !is_zero_device(thread, fd));
     AUTO_FREE char *name = of_file ? procfs_link(thread->task->tid, fd) : NULL;
-    struct object *object = NULL;
+    struct object *object =
+        call->buffered ? objects_find(thread->recorder, call->mapped_object) : NULL;
     if (call->held_fd >= 0) {
         bool can_store = shared && (procfs_descriptor_flags(thread->task->tid, fd) & O_ACCMODE);
         TRY(objects_for_file(thread->recorder, call->held_fd, name, can_store, &object));
@@ -135,7 +137,8 @@ static int leave_munmap(struct thread *thread) {
     const uint64_t *arguments = thread->call.made.arguments;
     if (call_failed(thread))
         return 0;
-    objects_drop_unused(thread->recorder);
+    if (!thread->call.buffered) /* A later call in the buffer may have mapped one of them. */
+        objects_drop_unused(thread->recorder);
     DRAFT(thread->recorder, UNMAP, .range = {arguments[0], page_ceiling(arguments[1])});
     objects_note_unmapped(thread->recorder);
     return 0;

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "engine/shortcut.h"
 #include "record/hooks.h"
+#include "record/image.h"
 #include "record/views.h"
 #include "tracee/procfs.h"
 
@@ -42,6 +43,19 @@ static void follow_sizes(struct recorder *recorder) {
     }
 }
 
+static void withdraw(struct recorder *recorder, const struct file_object *file) {
+    shortcut_know_file(recorder->engine, &(struct known_file){.inode = file->inode});
+}
+
+/* Lets the engine map the snapshot by itself from now on. */
+static void publish(struct recorder *recorder, const struct file_object *file, int fd) {
+    if (!file->object.is_mutable)
+        shortcut_know_file(recorder->engine,
+                           &(struct known_file){file->device, file->inode, file->object.size,
+                                                file->changed, file->object.id,
+                                                image_stable_address(&(struct space){0}, fd, 0)});
+}
+
 static void free_object(struct file_object *file) {
     release_descriptor(&file->fd);
     free(file->object.name);
@@ -60,6 +74,7 @@ void objects_drop_unused(struct recorder *recorder) {
         DRAFT(recorder, OBJECT_DROP, .change = {file->object.id});
         vec_remove(&recorder->objects, i, 1);
         shortcut_guard_file(recorder->engine, file->inode, -1);
+        withdraw(recorder, file);
         free_object(file);
     }
 }
@@ -119,6 +134,7 @@ static void replace_snapshots(struct recorder *recorder, const struct stat *stat
             (*file)->object.is_mutable)
             continue;
         (*file)->outdated = true;
+        withdraw(recorder, *file);
         if ((*file)->object.views)
             views_rebind(recorder, &(*file)->object, object);
     }
@@ -139,6 +155,7 @@ int objects_for_file(struct recorder *recorder, int fd, const char *name, bool i
         known->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
     }
     if (known) {
+        publish(recorder, known, fd);
         *object = &known->object;
         return 0;
     }
@@ -154,6 +171,7 @@ int objects_for_file(struct recorder *recorder, int fd, const char *name, bool i
         return error_set(error.code, "cannot put %s in the trace: %s", name, error.message);
     file.fd = is_mutable ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1;
     *object = declare(recorder, file, name);
+    publish(recorder, (struct file_object *)*object, fd);
     if (is_mutable)
         replace_snapshots(recorder, &status, *object);
     return 0;
@@ -221,6 +239,7 @@ static void copy_changes(struct recorder *recorder, const struct file_object *fi
 static int outgrow_snapshot(struct recorder *recorder, struct file_object *snapshot,
                             const char *path) {
     snapshot->outdated = true;
+    withdraw(recorder, snapshot);
     if (!snapshot->object.views)
         return 0;
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);

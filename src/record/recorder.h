@@ -39,6 +39,9 @@ struct call {
     bool resumable;    /* The program is about to call restart_syscall for it. */
     bool wait_goes_on; /* It is being made again after a spurious EINTR, */
     uint64_t wait_start_ns; /* and was first made at this monotonic time. */
+    /* The engine has made it, and more since: only `leave` runs, and must not look at the task. */
+    bool buffered;
+    uint64_t mapped_object; /* By a buffered mmap. */
     struct range scratch;
     bool relocated; /* Its buffers are in `scratch`. */
     int held_fd;    /* A descriptor of ours that a hook keeps until the call returns, or -1. */

@@ -2,13 +2,16 @@
  * replay, and the tables that tell it which calls it may make. None of this reaches the trace. */
 #pragma once
 
+#include <time.h>
+
 #include "runtime/runtime.h"
 
 enum piece_kind {
     PIECE_WRITE,     /* Bytes for `address`. */
     PIECE_ARGUMENT,  /* Recording: what argument number `address` pointed to. */
     PIECE_REGISTERS, /* Recording: those before an instruction. */
-    PIECE_CALL,      /* Replay: a system call to make, as its number and six arguments. */
+    PIECE_HOOK, /* Recording: the call needs its hook. `address` is the object that it mapped. */
+    PIECE_CALL, /* Replay: a system call to make, as its number and six arguments. */
 };
 
 /* Followed by its bytes, padded to a whole word. */
@@ -41,6 +44,8 @@ enum call_policy {
     POLICY_SHORT, /* A signal could cut it short if `length_argument` were over a page. */
     POLICY_OPEN,  /* The path is in `length_argument`, and the flags follow it. */
     POLICY_QUERY, /* `length_argument`, which would point to a new value, is NULL. */
+    POLICY_RANGE, /* It changes the memory that its first two arguments describe. */
+    POLICY_MAP,
     POLICY_CLOSE,
     POLICY_NEVER, /* An exception to a later rule for the same call. */
 };
@@ -61,6 +66,7 @@ struct call_rule {
     uint8_t policy, length_argument;
     uint8_t strings;       /* One bit for each argument that is a string to keep for display. */
     uint8_t data_argument; /* Whose first bytes to keep for display. */
+    bool needs_hook;
     uint8_t output_count;
     struct call_output outputs[RULE_OUTPUTS];
 };
@@ -69,7 +75,15 @@ struct call_rule {
 enum descriptor_class { CLASS_UNKNOWN, CLASS_FILE, CLASS_DEVICE, CLASS_POLLED, CLASS_MASK = 3 };
 enum { CLASS_NO_WRITES = 4, CLASS_BITS = 3, GUARD_SLOTS = 1 << (16 - CLASS_BITS) };
 
-enum { RULE_NUMBERS = 512, MOST_RULES = 128, MOST_CPUID_ANSWERS = 128 };
+/* A file that is in the trace as a snapshot. */
+struct known_file {
+    uint64_t device, inode, size;
+    struct timespec changed;
+    uint64_t object;  /* 0 in a free slot. */
+    uint64_t address; /* Where to map it, if it is a module; else 0. */
+};
+
+enum { KNOWN_FILES = 256, RULE_NUMBERS = 512, MOST_RULES = 128, MOST_CPUID_ANSWERS = 128 };
 
 /* One copy for all tracees, which only the supervisor writes. */
 struct runtime_shared {
@@ -79,5 +93,6 @@ struct runtime_shared {
     struct call_rule rules[MOST_RULES];
     uint32_t cpuid_count;
     struct tracefmt_cpuid cpuid[MOST_CPUID_ANSWERS];
+    struct known_file files[KNOWN_FILES]; /* By inode. */
     uint16_t guarded[GUARD_SLOTS]; /* How many files whose writes matter have an inode here. */
 };

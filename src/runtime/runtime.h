@@ -38,7 +38,7 @@
 #define RUNTIME_BUFFER_BYTES 0x80000
 
 /* The image at LOW_RUNTIME starts with a runtime_entries, and is followed by a runtime_shared. */
-#define RUNTIME_SHARED (LOW_RUNTIME + 0x2000)
+#define RUNTIME_SHARED (LOW_RUNTIME + 0x3000)
 #define RUNTIME_CALL_POINTER LOW_RUNTIME
 #define RUNTIME_LOOKUP (LOW_RUNTIME + 0x40)
 

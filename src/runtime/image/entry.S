@@ -120,12 +120,12 @@ runtime_served:
     .globl runtime_make_call
 runtime_make_call:
     mov SPILLED_RAX, %rax
-    mov RUNTIME_SPILL(7), %rdi
-    mov RUNTIME_SPILL(6), %rsi
-    mov SPILLED_RDX, %rdx
-    mov RUNTIME_SPILL(10), %r10
-    mov RUNTIME_SPILL(8), %r8
-    mov RUNTIME_SPILL(9), %r9
+    mov 8(%rdi), %rsi
+    mov 16(%rdi), %rdx
+    mov 24(%rdi), %r10
+    mov 32(%rdi), %r8
+    mov 40(%rdi), %r9
+    mov (%rdi), %rdi
     syscall
 .Lreturned:
     mov %rax, RUNTIME_RESULT

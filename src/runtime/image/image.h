@@ -14,7 +14,7 @@ enum { RAX, RCX, RDX, RBX, RSI = 6, RDI, R8, R9, R10, R11 };
 enum { ANSWER_R11 = 4, ANSWERED_REGISTERS = 4 };
 
 /* entry.S */
-void runtime_make_call(void);
+void runtime_make_call(const uint64_t arguments[6]);
 void runtime_served(void);
 
 /* Each returns whether it has dealt with the event, and set the answer. */
@@ -25,6 +25,11 @@ bool replay_event(void);
 
 /* Fills in where the program is: ticks, pc and the hash of its registers. */
 void describe_position(struct buffer_record *record);
+
+/* Whether the call can change these addresses, or make this mapping. Mapping a module takes its
+ * stable address, which goes into `arguments`. */
+bool range_is_plain(uint64_t start, uint64_t length);
+bool mapping_is_plain(uint64_t *arguments, uint64_t *object);
 
 void copy_bytes(void *target, const void *source, size_t size);
 

@@ -56,7 +56,7 @@ static bool can_transfer(uint32_t fd, uint64_t length, bool writes) {
     }
 }
 
-static bool is_allowed(const struct call_rule *rule, const uint64_t *arguments) {
+static bool is_allowed(const struct call_rule *rule, uint64_t *arguments, uint64_t *object) {
     uint64_t operand = arguments[rule->length_argument];
     unsigned entry;
     switch (rule->policy) {
@@ -68,6 +68,10 @@ static bool is_allowed(const struct call_rule *rule, const uint64_t *arguments) 
         return (entry & CLASS_MASK) == CLASS_FILE && can_write(entry);
     case POLICY_SHORT:
         return operand <= PAGE_BYTES;
+    case POLICY_RANGE:
+        return range_is_plain(arguments[0], arguments[1]);
+    case POLICY_MAP:
+        return mapping_is_plain(arguments, object);
     case POLICY_QUERY:
         return operand == 0;
     case POLICY_NEVER:
@@ -179,10 +183,12 @@ bool record_call(void) {
     arguments[4] = general[R8];
     arguments[5] = general[R9];
     const struct call_rule *rule = find_rule(general[RAX], arguments);
-    if (!rule || !is_allowed(rule, arguments))
+    uint64_t object = 0;
+    if (!rule || !is_allowed(rule, arguments, &object))
         return false;
     describe_position(record);
-    runtime_make_call();
+    runtime_make_call(arguments);
+    arguments[0] = general[RDI];
     if (rule->policy == POLICY_CLOSE && (uint32_t)arguments[0] < RUNTIME_DESCRIPTOR_COUNT)
         DESCRIPTORS[(uint32_t)arguments[0]] = CLASS_UNKNOWN;
     record->number = general[RAX];
@@ -190,6 +196,8 @@ bool record_call(void) {
     if (record->result == -EFAULT || record->result == -EINTR ||
         has_truncated_guarded_file(record, rule) || !add_inputs(record, rule) ||
         !add_outputs(record, rule))
+        return false;
+    if (rule->needs_hook && (record->result < 0 || !add_piece(record, PIECE_HOOK, object, NULL, 0)))
         return false;
     data->answer[RAX] = record->result;
     data->cursor += record->size;

@@ -1,0 +1,49 @@
+/* Decides which changes to the address space can wait until the next stop to reach the supervisor:
+ * those that leave translated code alone, and map no file that it has not stored already. */
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "runtime/image/image.h"
+
+bool range_is_plain(uint64_t start, uint64_t length) {
+    uint64_t end = page_ceiling(start + length);
+    if (end < start || layout_is_reserved(start, end))
+        return false;
+    for (const struct runtime_unit *unit = (void *)RUNTIME_UNITS; unit->base; unit++)
+        if (unit->start < end && unit->end > start)
+            return false;
+    return true;
+}
+
+static const struct known_file *find_file(uint64_t fd) {
+    struct stat status = {0};
+    if (own_call(SYS_fstat, (uint64_t[6]){fd, (uintptr_t)&status}) != 0)
+        return NULL;
+    const struct known_file *file = &SHARED->files[status.st_ino % KNOWN_FILES];
+    bool same = file->object && file->inode == status.st_ino && file->device == status.st_dev &&
+                file->size == (uint64_t)status.st_size &&
+                file->changed.tv_sec == status.st_ctim.tv_sec &&
+                file->changed.tv_nsec == status.st_ctim.tv_nsec;
+    return same ? file : NULL;
+}
+
+bool mapping_is_plain(uint64_t *arguments, uint64_t *object) {
+    enum { OPTIONS = MAP_FIXED | MAP_ANONYMOUS | MAP_DENYWRITE | MAP_NORESERVE | MAP_STACK };
+    uint64_t address = arguments[0], length = arguments[1], flags = arguments[3];
+    const struct known_file *file = NULL;
+    if ((flags & ~(uint64_t)OPTIONS) != MAP_PRIVATE ||
+        (!(flags & MAP_ANONYMOUS) && !(file = find_file(arguments[4]))))
+        return false;
+    *object = file ? file->object : 0;
+    if (flags & MAP_FIXED)
+        return range_is_plain(address, length);
+    if (address)
+        return address >= zone_slot_start(ZONE_SLOTS) || address + length <= ZONE_START;
+    if (!file || !file->address || arguments[5] != 0)
+        return true;
+    arguments[0] = file->address;
+    return length <= ZONE_STRIDE - UNIT_ROOM &&
+           own_call(SYS_msync, (uint64_t[6]){file->address, PAGE_BYTES, MS_ASYNC}) == -ENOMEM;
+}
