@@ -68,8 +68,8 @@ static void log_comparison(const struct replayer *replayer, const struct replaye
                     thread->ticks != thread->task->ticks ? "  <- differs" : "");
     log_row("pc", event->pc, actual->pc);
     if (!expected) {
-        /* An event that made no stop has only its arguments, and a hash of the rest. */
-        for (int i = 0; i < CALL_ARGUMENTS; i++)
+        /* An event that made no stop has only a call's arguments, and a hash of the rest. */
+        for (int i = 0; event->kind == TRACEFMT_EVENT_SYSCALL && i < CALL_ARGUMENTS; i++)
             log_row(register_names[argument_registers[i]], event->arguments[i],
                     actual->general[argument_registers[i]]);
         log_row("hash", event->register_hash, tracefmt_register_hash(actual));

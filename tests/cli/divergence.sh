@@ -31,6 +31,9 @@ for counter in soft none; do
         expect_divergence $change "$output" "$output" 'ticks|ran past'
         expect_match '^reprise: +ticks +[0-9]+ +[0-9]+ +<- differs' "$STDERR"
     done
+    instruction=$("$REPRISE" dump whole | awk '/ rdtsc at/ { last = $1 } END { print last }')
+    expect_divergence add-tick "$instruction" "$instruction" ticks
+    expect_equal 1 "$(grep -c '<- differs' "$STDERR")"
 done
 
 # This program's registers do not depend on its input, so only the output's hash can tell.
