@@ -76,7 +76,7 @@ void exit_find_parting_writes(struct thread *thread, pid_t (*identify)(const str
 
 void exit_draft_parting_writes(struct thread *thread) {
     vec_each (word, &thread->parting_writes)
-        DRAFT(thread->recorder, WRITE, .write = {word->address}, .data = &word->value,
+        DRAFT(thread->recorder, WRITE, .write.address = word->address, .data = &word->value,
               .size = sizeof word->value);
 }
 

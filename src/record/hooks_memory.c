@@ -139,7 +139,8 @@ static int leave_munmap(struct thread *thread) {
         return 0;
     if (!thread->call.buffered) /* A later call in the buffer may have mapped one of them. */
         objects_drop_unused(thread->recorder);
-    DRAFT(thread->recorder, UNMAP, .range = {arguments[0], page_ceiling(arguments[1])});
+    DRAFT(thread->recorder, UNMAP,
+          .range = {.address = arguments[0], .length = page_ceiling(arguments[1])});
     objects_note_unmapped(thread->recorder);
     return 0;
 }
@@ -254,9 +255,10 @@ static int enter_brk(struct thread *thread) {
 static int leave_brk(struct thread *thread) {
     uint64_t old = thread->task->space->break_end, new = page_ceiling(thread->call.made.result);
     if (new > old)
-        DRAFT(thread->recorder, MAP, .map = {old, new - old, PROT_READ | PROT_WRITE});
+        DRAFT(thread->recorder, MAP,
+              .map = {.address = old, .length = new - old, .protection = PROT_READ | PROT_WRITE});
     else if (new < old)
-        DRAFT(thread->recorder, UNMAP, .range = {new, old - new});
+        DRAFT(thread->recorder, UNMAP, .range = {.address = new, .length = old - new});
     thread->task->space->break_end = new;
     return 0;
 }

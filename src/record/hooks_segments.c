@@ -38,7 +38,7 @@ static int leave_shmat(struct thread *thread) {
     const struct object *segment =
         objects_for_segment(thread->recorder, (int)thread->call.made.arguments[0], size, &is_new);
     DRAFT(thread->recorder, MAP,
-          .map = {address, size, mapping.protection, TRACEFMT_MAP_SHARED, segment->id});
+          .map = {address, size, mapping.protection, TRACEFMT_MAP_SHARED, segment->id, 0});
     if (!is_new || is_first_attachment(thread))
         return 0;
     outsiders_check(thread, address, "a System V segment");
@@ -46,7 +46,8 @@ static int leave_shmat(struct thread *thread) {
     for (uint64_t offset = 0; offset < size; offset += sizeof page) {
         TRY(memory_read_all(thread->task, address + offset, page, sizeof page));
         if (memcmp(page, zeros, sizeof page) != 0)
-            DRAFT(thread->recorder, OBJECT_WRITE, .change = {segment->id, offset}, .data = page,
+            DRAFT(thread->recorder, OBJECT_WRITE,
+                  .change = {.object = segment->id, .offset = offset}, .data = page,
                   .size = sizeof page);
     }
     return 0;
@@ -60,7 +61,8 @@ static int leave_shmdt(struct thread *thread) {
     for (size_t i = space->mappings.count; segment && i-- > 0;) {
         struct mapping part = space->mappings.items[i];
         if (part.object == segment && part.start - address == part.offset)
-            DRAFT(thread->recorder, UNMAP, .range = {part.start, part.end - part.start});
+            DRAFT(thread->recorder, UNMAP,
+                  .range = {.address = part.start, .length = part.end - part.start});
     }
     return 0;
 }

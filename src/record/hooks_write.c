@@ -186,8 +186,8 @@ static int leave_transfer(struct thread *thread) {
         AUTO_FREE void *bytes = alloc_zeroed(length);
         lseek(call->held_fd, (off_t)start_offset(thread, shape.in, shape.in_offset), SEEK_SET);
         ssize_t got = read(call->held_fd, bytes, length);
-        DRAFT(thread->recorder, OUTPUT_DATA, .output = {destination(thread).stream}, .data = bytes,
-              .size = got > 0 ? got : 0);
+        DRAFT(thread->recorder, OUTPUT_DATA, .output.stream = destination(thread).stream,
+              .data = bytes, .size = got > 0 ? got : 0);
     }
     return follow_file_write(thread);
 }

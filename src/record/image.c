@@ -245,7 +245,7 @@ static int record_stack(struct image *image) {
     size_t auxv_bytes = (char *)(entry + 1) - (char *)image->auxv;
     uint64_t sp = task->registers.general[RSP];
     TRY(memory_write(task, sp, image->stack, (char *)(entry + 1) - (char *)image->stack));
-    DRAFT(image->thread->recorder, WRITE, .write = {sp}, .data = image->stack,
+    DRAFT(image->thread->recorder, WRITE, .write.address = sp, .data = image->stack,
           .size = image->stack_bytes);
     return publish_auxv(image, auxv_bytes);
 }

@@ -39,7 +39,7 @@ static void follow_sizes(struct recorder *recorder) {
             (uint64_t)status.st_size == object->size)
             continue;
         object->size = status.st_size;
-        DRAFT(recorder, OBJECT_RESIZE, .change = {object->id, object->size});
+        DRAFT(recorder, OBJECT_RESIZE, .change = {.object = object->id, .offset = object->size});
     }
 }
 
@@ -71,7 +71,7 @@ void objects_drop_unused(struct recorder *recorder) {
                                                : recorder->objects.count - i <= MOST_KEPT;
         if (file->object.views || (is_kept && !file->outdated))
             continue;
-        DRAFT(recorder, OBJECT_DROP, .change = {file->object.id});
+        DRAFT(recorder, OBJECT_DROP, .change.object = file->object.id);
         vec_remove(&recorder->objects, i, 1);
         shortcut_guard_file(recorder->engine, file->inode, -1);
         withdraw(recorder, file);
@@ -215,8 +215,8 @@ static void copy_from_file(struct recorder *recorder, const struct file_object *
         got = pread(file->fd, bytes, end - offset < CHUNK ? end - offset : CHUNK, (off_t)offset);
         if (got <= 0)
             return;
-        DRAFT(recorder, OBJECT_WRITE, .change = {file->object.id, offset}, .data = bytes,
-              .size = got);
+        DRAFT(recorder, OBJECT_WRITE, .change = {.object = file->object.id, .offset = offset},
+              .data = bytes, .size = got);
     }
 }
 

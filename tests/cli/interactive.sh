@@ -1,6 +1,7 @@
 #!/bin/bash
 # bash and vim on a terminal, under a shell with job control: modes, resizing, Ctrl-C, Ctrl-Z and fg.
 # needs: tmux vim
+# shellcheck disable=SC2016 # The shells on the terminal expand what is typed.
 source "$TESTS/lib.sh"
 
 terminal() {

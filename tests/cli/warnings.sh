@@ -29,7 +29,7 @@ record 0 "$user" map shared
 holder=$!
 trap 'kill $holder' EXIT
 read -r _ <ready
-record 1 sh -c '"$0" map shared && "$0" map shared' "$user"
+record 1 sh -c "'$user' map shared && '$user' map shared"
 expect_match "shares $PWD/shared with process $holder, .*replay diverges if" warnings
 
 kill $holder
