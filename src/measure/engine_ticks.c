@@ -1,14 +1,11 @@
 #include "measure/engine_ticks.h"
 
+#include <errno.h>
 #include <sched.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/resource.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-#include "base/alloc.h"
 #include "base/error.h"
+#include "base/log.h"
 #include "record/record.h"
 
 /* What a recording changes in this process, and the next run's program must not inherit. */
@@ -35,72 +32,68 @@ static void restore_settings(const struct process_settings *settings) {
     setrlimit(RLIMIT_NOFILE, &settings->descriptors);
 }
 
-static int add_thread(struct tally *tally, pid_t pid, pid_t tid,
-                      const struct tally_thread *parent) {
-    struct tally_thread *thread =
-        tally_add_named(tally, pid, tid, parent ? parent->pid : 0, parent ? parent->name : "");
-    return tally_attach(tally, thread);
+struct engine_run {
+    struct tally *tally;
+    bool inherit;
+    pid_t first_process;
+    bool lost; /* A counter was lost, and the program is finishing uncounted. */
+};
+
+static void check_for_loss(struct engine_run *run, int status) {
+    if (status == 0)
+        return;
+    log_message("%s", error_message());
+    run->lost = true;
+    tally_abandon(run->tally);
 }
 
-/* A thread is named after the last program that it, or its creator, executed. */
-static void take_image(struct tally *tally, struct tally_thread *thread,
-                       const struct tracefmt_effect *effect) {
-    AUTO_FREE char *path = alloc_printf("%.*s", (int)effect->size, (const char *)effect->data);
-    snprintf(thread->name, sizeof thread->name, "%s", basename(path));
-    tally_renumber(tally, thread, (pid_t)effect->image.task);
-}
-
-static int take_event(struct tally *tally, const struct tracefmt_event *event, bool inherit) {
-    pid_t tid = (pid_t)event->task;
-    if (event->kind == TRACEFMT_EVENT_START)
-        TRY(add_thread(tally, tid, tid, NULL));
-    struct tally_thread *thread = tally_find(tally, tid);
-    if (!thread)
+static int thread_started(void *context, pid_t id, pid_t process, pid_t parent) {
+    struct engine_run *run = context;
+    if (!parent)
+        run->first_process = process;
+    if (run->lost || (!run->inherit && process != run->first_process))
         return 0;
-    thread->ticks += event->ticks;
-    for (size_t i = 0; i < event->effect_count; i++) {
-        const struct tracefmt_effect *effect = &event->effects[i];
-        if (effect->kind == TRACEFMT_EFFECT_IMAGE)
-            take_image(tally, thread, effect);
-        else if (effect->kind == TRACEFMT_EFFECT_SPAWN &&
-                 (inherit || (pid_t)effect->spawn.process == thread->pid))
-            TRY(add_thread(tally, (pid_t)effect->spawn.process, (pid_t)effect->spawn.task, thread));
-    }
-    if (event->kind == TRACEFMT_EVENT_EXIT)
-        tally_forget(tally, thread);
+    struct tally_thread *thread = tally_add_to_process(run->tally, process, id, parent);
+    int status = tally_attach(run->tally, thread);
+    if (status == 0 || !parent)
+        return status;
+    tally_miss(run->tally, thread);
     return 0;
 }
 
-static int read_trace(const char *path, bool inherit, struct tally *tally) {
-    struct tracefmt_reader *reader;
-    struct tracefmt_error error;
-    if (tracefmt_reader_open(path, &reader, &error) < 0)
-        return error_set(error.code, "%s", error.message);
-    const struct tracefmt_event *event;
-    int status = 0, found;
-    while (status == 0 && (found = tracefmt_reader_next(reader, &event, &error)) != 0)
-        status = found < 0 ? error_set(error.code, "%s", error.message)
-                           : take_event(tally, event, inherit);
-    tracefmt_reader_close(reader);
-    return status;
+static void thread_execed(void *context, pid_t former_id, pid_t id) {
+    struct engine_run *run = context;
+    struct tally_thread *thread = tally_find(run->tally, former_id);
+    if (thread)
+        check_for_loss(run, tally_exec(run->tally, thread, id));
 }
 
-static bool ended_by_interrupt(int wait_status) {
-    int number = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
-    return number == SIGINT || number == SIGQUIT || number == SIGTERM || number == SIGHUP;
+static void thread_ended(void *context, pid_t id, uint64_t ticks) {
+    struct engine_run *run = context;
+    struct tally_thread *thread = tally_find(run->tally, id);
+    if (!thread)
+        return;
+    thread->ticks = ticks;
+    check_for_loss(run, tally_end(run->tally, thread));
+}
+
+/* So that a loss is found while its cause is still there. */
+static void read_groups(void *context) {
+    struct engine_run *run = context;
+    check_for_loss(run, tally_read_all(run->tally));
 }
 
 int engine_ticks_count(char *const *argv, bool inherit, const struct engine_setup *setup,
                        struct tally *tally, struct run_outcome *outcome) {
     *outcome = (struct run_outcome){.failure_status = EXIT_REPRISE_FAILED};
-    const char *temporary = getenv("TMPDIR");
-    if (!temporary || !*temporary)
-        temporary = P_tmpdir;
-    AUTO_FREE char *folder = alloc_printf("%s/reprise-stat.XXXXXX", temporary);
-    if (!mkdtemp(folder))
-        return error_from_errno("cannot make a scratch folder in '%s' (set TMPDIR)", temporary);
-
-    const struct record_options options = {.command = argv, .setup = *setup, .trace_path = folder};
+    TRY(watch_try_group(tally->events));
+    struct engine_run run = {.tally = tally, .inherit = inherit};
+    const struct record_observer observer = {.started = thread_started,
+                                             .execed = thread_execed,
+                                             .ended = thread_ended,
+                                             .time_passed = read_groups,
+                                             .context = &run};
+    const struct record_options options = {.command = argv, .setup = *setup, .observer = &observer};
     struct record_outcome recorded;
     struct process_settings settings = {0};
     save_settings(&settings);
@@ -108,12 +101,11 @@ int engine_ticks_count(char *const *argv, bool inherit, const struct engine_setu
     int status = record_program(&options, &recorded);
     *outcome = (struct run_outcome){.wait_status = recorded.wait_status,
                                     .failure_status = recorded.failure_status,
-                                    .interrupted = ended_by_interrupt(recorded.wait_status),
+                                    .interrupted = recorded.interrupted,
                                     .elapsed_ns = watch_clock_ns() - start_ns};
-    if (status == 0)
-        status = read_trace(folder, inherit, tally);
-    tracefmt_remove(folder, &(struct tracefmt_error){0});
-    rmdir(folder);
-    restore_settings(&settings); /* Last, so that Ctrl-C cannot leave the folder behind. */
+    restore_settings(&settings);
+    tally_abandon(tally);
+    if (status == 0 && run.lost)
+        return error_set(EIO, "'%s' has finished without an exact count", argv[0]);
     return status;
 }

@@ -55,11 +55,12 @@ static int choose_counter(const struct stat_request *request, struct stat_result
                          "ticks with -p need a PMU that 'reprise doctor' finds sound, since '%s' "
                          "cannot take over a running program; let stat start the program instead",
                          result->counter);
-    if (events->group_size)
-        return error_set(ENOTSUP,
-                         "%s cannot be counted together with ticks by '%s', since it would measure "
-                         "that engine too; count them in separate runs",
-                         events->group[0].name, result->counter);
+    for (size_t i = 0; i < events->group_size; i++)
+        if (events->group[i].attr.type == PERF_TYPE_BREAKPOINT)
+            return error_set(ENOTSUP,
+                             "%s cannot be counted together with ticks by '%s', which does not run "
+                             "every instruction at its own address; count them in separate runs",
+                             events->group[i].name, result->counter);
     return 0;
 }
 

@@ -1,7 +1,6 @@
 #include "measure/tally.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -27,12 +26,11 @@ struct tally_thread *tally_find(const struct tally *tally, pid_t tid) {
     return map_get_pointer(&tally->live, tid);
 }
 
-struct tally_thread *tally_add_named(struct tally *tally, pid_t pid, pid_t tid, pid_t parent,
-                                     const char *name) {
+struct tally_thread *tally_add_to_process(struct tally *tally, pid_t pid, pid_t tid, pid_t parent) {
     struct tally_thread *thread =
         alloc_zeroed(sizeof *thread + tally->events->group_size * sizeof(uint64_t));
     *thread = (struct tally_thread){.pid = pid, .tid = tid, .parent = parent};
-    snprintf(thread->name, sizeof thread->name, "%s", name);
+    refresh_name(thread);
     vec_push(&tally->threads, thread);
     map_put_pointer(&tally->live, tid, thread);
     if (parent)
@@ -41,9 +39,7 @@ struct tally_thread *tally_add_named(struct tally *tally, pid_t pid, pid_t tid, 
 }
 
 struct tally_thread *tally_add(struct tally *tally, pid_t tid, pid_t parent) {
-    struct tally_thread seen = {.tid = tid};
-    refresh_name(&seen);
-    return tally_add_named(tally, (pid_t)kernel_status_number(tid, "Tgid"), tid, parent, seen.name);
+    return tally_add_to_process(tally, (pid_t)kernel_status_number(tid, "Tgid"), tid, parent);
 }
 
 int tally_attach(struct tally *tally, struct tally_thread *thread) {
@@ -77,25 +73,20 @@ static void detach(struct tally *tally, struct tally_thread *thread) {
         announce(tally, TALLY_DETACH, thread);
 }
 
-void tally_forget(struct tally *tally, struct tally_thread *thread) {
+static void forget(struct tally *tally, struct tally_thread *thread) {
     map_remove(&tally->live, thread->tid);
     detach(tally, thread);
 }
 
-void tally_renumber(struct tally *tally, struct tally_thread *thread, pid_t tid) {
+int tally_exec(struct tally *tally, struct tally_thread *thread, pid_t tid) {
     struct tally_thread *leader = tally_find(tally, tid);
-    if (leader && leader != thread)
-        tally_forget(tally, leader);
+    if (leader && leader != thread) {
+        TRY(tally_read(leader));
+        forget(tally, leader);
+    }
     map_remove(&tally->live, thread->tid);
     thread->tid = tid;
     map_put_pointer(&tally->live, tid, thread);
-}
-
-int tally_exec(struct tally *tally, struct tally_thread *thread, pid_t tid) {
-    struct tally_thread *leader = tally_find(tally, tid);
-    if (leader && leader != thread)
-        TRY(tally_read(leader));
-    tally_renumber(tally, thread, tid);
     refresh_name(thread);
     TRY(tally_read(thread));
     int status = thread->group ? counter_follow_exec(thread->group, tid) : 0;
@@ -114,7 +105,7 @@ int tally_exec(struct tally *tally, struct tally_thread *thread, pid_t tid) {
 int tally_end(struct tally *tally, struct tally_thread *thread) {
     refresh_name(thread);
     int status = tally_read(thread);
-    tally_forget(tally, thread);
+    forget(tally, thread);
     return status;
 }
 
@@ -138,7 +129,7 @@ int tally_end_all(struct tally *tally) {
 void tally_abandon(struct tally *tally) {
     vec_each (thread, &tally->threads)
         if (is_live(tally, *thread))
-            tally_forget(tally, *thread);
+            forget(tally, *thread);
 }
 
 void tally_clear(struct tally *tally) {

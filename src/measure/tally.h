@@ -42,9 +42,8 @@ struct tally_thread *tally_find(const struct tally *tally, pid_t tid);
 /* The thread then waits for tally_attach. */
 struct tally_thread *tally_add(struct tally *tally, pid_t tid, pid_t parent);
 
-/* The same for a thread that /proc no longer knows. */
-struct tally_thread *tally_add_named(struct tally *tally, pid_t pid, pid_t tid, pid_t parent,
-                                     const char *name);
+/* The same for a caller that knows the thread's process. */
+struct tally_thread *tally_add_to_process(struct tally *tally, pid_t pid, pid_t tid, pid_t parent);
 
 /* Opens the group of a thread that is not running. One that has just died needs none. */
 int tally_attach(struct tally *tally, struct tally_thread *thread);
@@ -55,9 +54,6 @@ void tally_miss(struct tally *tally, struct tally_thread *thread);
 /* In the exec stop of a thread that now has the id `tid`, and has ended any other that had it. */
 int tally_exec(struct tally *tally, struct tally_thread *thread, pid_t tid);
 
-/* The part of that which gives it the id. */
-void tally_renumber(struct tally *tally, struct tally_thread *thread, pid_t tid);
-
 int tally_read(struct tally_thread *thread);
 int tally_read_all(struct tally *tally);
 
@@ -65,8 +61,7 @@ int tally_read_all(struct tally *tally);
 int tally_end(struct tally *tally, struct tally_thread *thread);
 int tally_end_all(struct tally *tally);
 
-/* End one thread, or all, without a last reading. */
-void tally_forget(struct tally *tally, struct tally_thread *thread);
+/* Ends every thread without a last reading. */
 void tally_abandon(struct tally *tally);
 
 /* Leaves it empty, with the same events and observer. */

@@ -72,8 +72,7 @@ static int hand_back(void *context) {
     return setrlimit(RLIMIT_NOFILE, &inherited->descriptors) == 0 ? 0 : -errno;
 }
 
-/* A group opens on a full PMU too, and shows its eviction only once its thread has run. */
-static int try_group_on_self(const struct event_list *events) {
+int watch_try_group(const struct event_list *events) {
     const struct counter_event *hardware = event_list_hardware_event(events);
     if (!hardware)
         return 0;
@@ -164,7 +163,7 @@ static int follow(struct watch *watch) {
 }
 
 static int count(struct watch *watch) {
-    TRY(try_group_on_self(watch->follower.tally->events));
+    TRY(watch_try_group(watch->follower.tally->events));
     TRY(watch->argv ? start_program(watch) : attach_to_root(watch));
     uint64_t start_ns = watch_clock_ns();
     TRY(follow(watch));

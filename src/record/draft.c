@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "record/objects.h"
+#include "record/observer.h"
 #include "tracee/memory.h"
 
 uint64_t draft_clock(clockid_t clock) {
@@ -92,7 +93,7 @@ void draft_warn(struct recorder *recorder, const char *format, ...) {
 
 int draft_append(struct recorder *recorder, const struct tracefmt_event *event) {
     struct tracefmt_error error;
-    if (tracefmt_writer_append(recorder->writer, event, &error) < 0)
+    if (recorder->writer && tracefmt_writer_append(recorder->writer, event, &error) < 0)
         return error_set(error.code, "%s", error.message);
     return 0;
 }
@@ -110,8 +111,10 @@ int draft_commit(struct recorder *recorder) {
     draft->event.wall_ns = draft_clock(CLOCK_MONOTONIC) - recorder->start_ns;
     draft->thread->logged_ticks += draft->event.ticks;
     draft->thread->adrift = false;
+    const struct thread *thread = draft->thread;
     draft->thread = NULL;
     TRY(draft_append(recorder, &draft->event));
+    TRY(observer_note_event(thread, &draft->event));
     if (draft->data.capacity > MOST_KEPT_BYTES)
         vec_free(&draft->data);
     return 0;

@@ -6,6 +6,7 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #include "base/alloc.h"
 #include "base/error.h"
@@ -140,6 +141,20 @@ static void replace_snapshots(struct recorder *recorder, const struct stat *stat
     }
 }
 
+/* Translations are cached by content, so this must differ whenever the bytes may. File times are
+ * coarse: a file that has just changed can change again under the same time, and gets a name that
+ * is never used twice. */
+static struct tracefmt_content name_without_reading(const struct stat *status) {
+    enum { COARSEST_FILE_TIME_SECONDS = 2 };
+    bool is_settled = time(NULL) - status->st_ctim.tv_sec > COARSEST_FILE_TIME_SECONDS;
+    const uint64_t identity[] = {
+        status->st_dev,          status->st_ino,
+        status->st_size,         status->st_ctim.tv_sec,
+        status->st_ctim.tv_nsec, is_settled ? 0 : draft_clock(CLOCK_REALTIME)};
+    XXH128_hash_t hash = XXH3_128bits(identity, sizeof identity);
+    return (struct tracefmt_content){hash.low64, hash.high64};
+}
+
 int objects_for_file(struct recorder *recorder, int fd, const char *name, bool is_mutable,
                      struct object **object) {
     struct stat status;
@@ -166,8 +181,10 @@ int objects_for_file(struct recorder *recorder, int fd, const char *name, bool i
         .changed = status.st_ctim,
     };
     struct tracefmt_error error;
-    if (tracefmt_writer_add_file(recorder->writer, fd, status.st_size, &file.object.content,
-                                 &error) < 0)
+    if (!recorder->writer)
+        file.object.content = name_without_reading(&status);
+    else if (tracefmt_writer_add_file(recorder->writer, fd, status.st_size, &file.object.content,
+                                      &error) < 0)
         return error_set(error.code, "cannot put %s in the trace: %s", name, error.message);
     file.fd = is_mutable ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1;
     *object = declare(recorder, file, name);

@@ -140,6 +140,8 @@ static int launch(struct recorder *recorder) {
 
 static int close_trace(struct recorder *recorder, int status) {
     struct tracefmt_error error;
+    if (!recorder->writer)
+        return status;
     if (!recorder->outcome->started)
         tracefmt_writer_discard(recorder->writer);
     else if (tracefmt_writer_close(recorder->writer, status == 0, &error) < 0 && status == 0)
@@ -152,13 +154,15 @@ int record_program(const struct record_options *options, struct record_outcome *
     *outcome = (struct record_outcome){.failure_status = EXIT_REPRISE_FAILED};
     sched_getaffinity(0, sizeof recorder.allowed_cpus, &recorder.allowed_cpus);
     arc4random_buf(recorder.random_state, sizeof recorder.random_state);
-    TRY(create_trace(&recorder));
+    if (options->trace_path)
+        TRY(create_trace(&recorder));
     recorder.engine = engine_create(&options->setup, &recorder.tracer);
 
     int status = launch(&recorder);
     outcome->started = status == 0;
     if (status == 0)
         status = scheduler_run(&recorder);
+    outcome->interrupted = relay_was_interrupted();
 
     AUTO_FREE char *cause = alloc_printf("%s", error_message());
     vec_each (thread, &recorder.threads)

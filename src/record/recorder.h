@@ -94,7 +94,7 @@ struct recorder {
     struct record_outcome *outcome;
     struct tracer tracer;
     struct engine *engine;
-    struct tracefmt_writer *writer;
+    struct tracefmt_writer *writer; /* NULL if no trace is kept. */
     struct draft draft;
     uint64_t start_ns; /* Monotonic. */
     pid_t first_process;

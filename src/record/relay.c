@@ -18,7 +18,7 @@ enum { GRACE_PERIODS = 4 };
     (signal_bit(SIGCHLD) | signal_bit(SIGCONT) | signal_bit(SIGURG) | signal_bit(SIGWINCH) |       \
      signal_bit(SIGALRM))
 
-static volatile sig_atomic_t senders[NSIG], waited[NSIG];
+static volatile sig_atomic_t senders[NSIG], waited[NSIG], interrupted;
 static unsigned received_at[NSIG]; /* The period after the one in which the program got it. */
 
 static void note_signal(int signal, siginfo_t *info, void *context) {
@@ -28,6 +28,8 @@ static void note_signal(int signal, siginfo_t *info, void *context) {
         raise(signal); /* A crash of our own. */
         return;
     }
+    if (signal == SIGINT || signal == SIGQUIT || signal == SIGTERM || signal == SIGHUP)
+        interrupted = true;
     /* The terminal signals the whole foreground group, except for a hangup. */
     if (info->si_code == SI_KERNEL && signal != SIGHUP)
         return;
@@ -42,6 +44,10 @@ void relay_start(void) {
             signal(number, SIG_IGN);
         else if (!(signal_bit(number) & LEFT_ALONE))
             sigaction(number, &action, NULL);
+}
+
+bool relay_was_interrupted(void) {
+    return interrupted;
 }
 
 void relay_note_received(int signal) {

@@ -8,6 +8,9 @@
 /* Call it after the fork, so that the program inherits none of this. */
 void relay_start(void);
 
+/* Whether reprise has been asked to end, whatever the program made of it. */
+bool relay_was_interrupted(void);
+
 void relay_note_received(int signal);
 
 /* Call it once a period. */

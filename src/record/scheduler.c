@@ -8,6 +8,7 @@
 #include "record/calls.h"
 #include "record/draft.h"
 #include "record/exits.h"
+#include "record/observer.h"
 #include "record/position.h"
 #include "record/relay.h"
 #include "record/signals.h"
@@ -50,7 +51,8 @@ static int do_chores(struct recorder *recorder) {
     struct tracefmt_error error;
     if (periods_since(recorder->last_flush) >= FLUSH_PERIODS) {
         recorder->last_flush = tracer_periods();
-        if (tracefmt_writer_flush(recorder->writer, &error) < 0)
+        observer_note_time(recorder);
+        if (recorder->writer && tracefmt_writer_flush(recorder->writer, &error) < 0)
             return error_set(error.code, "%s", error.message);
     }
     return tracer_poll(&recorder->tracer);
