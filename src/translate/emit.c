@@ -115,18 +115,36 @@ static void push_return_address(struct emitter *emitter, const struct instructio
     put_bytes(emitter->cold, &address, sizeof address);
 }
 
-static void emit_call(struct emitter *emitter, const struct instruction *instruction) {
-    emit_spot_at(emitter, instruction->pc);
-    push_return_address(emitter, instruction);
-    emit_branch(emitter, CONDITION_ALWAYS, instruction->target);
-}
-
 static void emit_indirect(struct emitter *emitter, const struct instruction *instruction) {
     borrow(emitter, instruction, DISPATCH_REGISTERS);
     put_operand_to_r11(emitter->hot, instruction, OPCODE_LOAD);
     if (instruction->kind == INSTRUCTION_INDIRECT_CALL)
         push_return_address(emitter, instruction);
     put_dispatch(emitter->hot);
+}
+
+/* Finds the jump of a PLT entry at `pc`. */
+static bool find_linkage_jump(const struct source *source, uint64_t pc, struct instruction *jump) {
+    uint8_t bytes[2 * INSTRUCTION_MAX_LENGTH];
+    if (source->can_change || source->probe || !source_holds(source, pc) ||
+        !source_holds(source, pc + sizeof bytes))
+        return false;
+    size_t size = source->read(source->context, pc, bytes, sizeof bytes);
+    instruction_decode(jump, pc, bytes, size);
+    if (jump->kind == INSTRUCTION_NOP) /* endbr64 */
+        instruction_decode(jump, pc + jump->length, bytes + jump->length, size - jump->length);
+    return jump->kind == INSTRUCTION_INDIRECT_JUMP && jump->rip_relative;
+}
+
+/* A PLT entry is copied to each of its callers, which saves a taken jump. */
+static void emit_call(struct emitter *emitter, const struct instruction *instruction) {
+    struct instruction jump;
+    emit_spot_at(emitter, instruction->pc);
+    push_return_address(emitter, instruction);
+    if (find_linkage_jump(emitter->source, instruction->target, &jump))
+        emit_indirect(emitter, &jump);
+    else
+        emit_branch(emitter, CONDITION_ALWAYS, instruction->target);
 }
 
 static void emit_return(struct emitter *emitter, const struct instruction *instruction) {
