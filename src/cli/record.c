@@ -8,10 +8,11 @@
 #include "base/alloc.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/tally.h"
 #include "cli/command.h"
 #include "cli/traces.h"
 
-enum { OPTION_OUTPUT, OPTION_COUNTER, OPTION_EVENT, OPTION_UNBUFFERED, OPTION_COUNT };
+enum { OPTION_OUTPUT, OPTION_COUNTER, OPTION_EVENT, OPTION_UNBUFFERED, OPTION_STATS, OPTION_COUNT };
 
 static const struct command_option options[OPTION_COUNT] = {
     [OPTION_OUTPUT] = {.short_name = 'o',
@@ -25,6 +26,7 @@ static const struct command_option options[OPTION_COUNT] = {
                       .value_name = "E",
                       .help =
                           "under pmu, count this perf event: a libpfm4 name, rHEX or mem:ADDR:x"},
+    [OPTION_STATS] = {.long_name = "stats", .help = "say where reprise's own time went"},
     [OPTION_UNBUFFERED] = {.short_name = 'n',
                            .long_name = "no-syscall-buffer",
                            .help = "under soft, stop at every system call"},
@@ -61,6 +63,8 @@ static int run(const struct arguments *arguments) {
     }
     struct record_outcome outcome;
     int status = record_program(&record, &outcome);
+    if (arguments_value(arguments, OPTION_STATS))
+        tally_log();
     if (status < 0)
         log_message("%s", error_message());
     if (outcome.started)

@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/tally.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/traces.h"
@@ -13,6 +14,7 @@ enum {
     OPTION_QUIET,
     OPTION_MARK,
     OPTION_UNBUFFERED,
+    OPTION_STATS,
     OPTION_AUTOPILOT,
     OPTION_COUNT
 };
@@ -29,6 +31,7 @@ static const struct command_option options[OPTION_COUNT] = {
     [OPTION_MARK] = {.short_name = 'M',
                      .long_name = "mark-stdio",
                      .help = "mark output with its process and event number"},
+    [OPTION_STATS] = {.long_name = "stats", .help = "say where reprise's own time went"},
     [OPTION_UNBUFFERED] = {.short_name = 'n',
                            .long_name = "no-syscall-buffer",
                            .help = "under soft, stop at every event"},
@@ -63,6 +66,8 @@ static int replay(const struct arguments *arguments, struct tracefmt_reader *rea
                          tracefmt_reader_header(reader)));
     settings.setup.cache_folder = cache;
     int verdict = replay_trace(&settings);
+    if (arguments_value(arguments, OPTION_STATS))
+        tally_log();
     TRY(verdict);
     return verdict == REPLAY_DIVERGED ? EXIT_DIVERGED : conclude(reader);
 }

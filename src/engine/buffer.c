@@ -9,6 +9,7 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
+#include "base/tally.h"
 #include "engine/backend.h"
 #include "engine/call_rules.h"
 #include "tracee/memory.h"
@@ -150,6 +151,7 @@ static int hand_over(struct buffer *buffer, struct task *task, const struct buff
             effect->data = &after;
         }
     }
+    tallies[TALLY_EVENTS_BUFFERED]++;
     return buffer->sink(task, &done);
 }
 
@@ -228,6 +230,7 @@ bool shortcut_offer(struct engine *engine, struct task *task, const struct trace
         for (size_t i = 0; accepted && i < event->effect_count; i++)
             accepted = add_effect(buffer, record, task, &event->effects[i]);
     buffer->offered += accepted ? record->size : 0;
+    tallies[TALLY_EVENTS_BUFFERED] += accepted;
     return accepted;
 }
 
@@ -245,22 +248,33 @@ bool shortcut_pending(const struct engine *engine, uint64_t *number, uint64_t *t
     return true;
 }
 
+static int apply_piece(struct task *task, const struct buffer_piece *piece) {
+    if (piece->kind == PIECE_WRITE)
+        return memory_write(task, piece->address, piece + 1, piece->size);
+    int64_t result = inject_calls(task, (const void *)(piece + 1), 1);
+    return result < 0 ? (int)result : 0;
+}
+
 int buffer_serve(struct buffer *buffer, struct task *task, struct stop *stop) {
     const struct buffer_record *record = (const void *)(buffer->records + buffer->served);
     struct tracefmt_registers *registers = &task->registers;
-    if (stop->kind != STOP_SYSCALL || buffer->offered == 0 ||
-        record->instruction != RUNTIME_SYSCALL || record->pc != registers->pc ||
-        record->register_hash != tracefmt_register_hash(registers) ||
+    bool is_call = stop->kind == STOP_SYSCALL;
+    if (buffer->offered == 0 || (!is_call && stop->kind != STOP_INSTRUCTION) ||
+        record->instruction != (is_call ? RUNTIME_SYSCALL : stop->instruction.intercepted) ||
+        record->pc != registers->pc || record->register_hash != tracefmt_register_hash(registers) ||
         (record->ticks != task->ticks && record->ticks != BUFFER_ANY_TICKS))
         return 0;
     for (size_t at = sizeof *record; at < record->size;) {
         const struct buffer_piece *piece = (const void *)((const char *)record + at);
-        TRY(piece->kind == PIECE_WRITE
-                ? memory_write(task, piece->address, piece + 1, piece->size)
-                : (int)(inject_calls(task, (const void *)(piece + 1), 1) < 0 ? -EIO : 0));
+        TRY(apply_piece(task, piece));
         at += piece_room(piece->size);
     }
-    registers->general[RAX] = record->result;
+    if (is_call) {
+        registers->general[RAX] = record->result;
+    } else {
+        memcpy(registers->general, record->words, ANSWERED_REGISTERS * sizeof *record->words);
+        registers->pc += stop->instruction.length;
+    }
     stop->kind = STOP_PAUSED;
     return buffer_collect(buffer, task, buffer->served + record->size);
 }

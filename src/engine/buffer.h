@@ -25,7 +25,7 @@ int buffer_prepare(struct buffer *buffer, struct task *task, struct runtime_data
 /* After it has run and left the buffer's cursor there. */
 int buffer_collect(struct buffer *buffer, struct task *task, uint64_t cursor);
 
-/* In replay, serves the next record if the task has come to its call outside the cache, as by
+/* In replay, serves the next record if the task has come to it outside the cache, as by
  * int 0x80. The stop then becomes a pause. */
 int buffer_serve(struct buffer *buffer, struct task *task, struct stop *stop);
 

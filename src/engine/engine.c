@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
+#include "base/tally.h"
 #include "engine/backend.h"
 #include "engine/buffer.h"
 #include "engine/cpu.h"
@@ -77,7 +78,9 @@ void stop_from_kernel(struct stop *stop, struct task *task) {
 
 int engine_run(struct engine *engine, struct task *task, uint64_t tick_limit, struct stop *stop) {
     stop->moved = false;
-    return engine->backend->run(engine, task, tick_limit, stop);
+    TRY(engine->backend->run(engine, task, tick_limit, stop));
+    tallies[TALLY_CALL_STOPS] += stop->kind == STOP_SYSCALL;
+    return 0;
 }
 
 int engine_step(struct engine *engine, struct task *task, struct stop *stop) {

@@ -2,6 +2,7 @@
  * Whenever a task stops, its state is turned back into the program's, and it resumes by its pc. */
 #include "base/alloc.h"
 #include "base/error.h"
+#include "base/tally.h"
 #include "engine/buffer.h"
 #include "engine/code_map.h"
 #include "engine/excursion.h"
@@ -101,15 +102,18 @@ static int run_within(struct engine *engine, struct task *task, uint64_t tick_li
             excursion.budgets[i] = left < ENDLESS_BUDGET ? (int64_t)left : ENDLESS_BUDGET;
         int stopped = excursion_run(engine, task, &excursion, stop);
         TRY(stopped);
-        if (excursion.reason == EXIT_BUDGET && (stopped || task->ticks >= tick_limit))
+        reason = excursion.reason;
+        tallies[TALLY_BUDGET_STOPS] += reason == EXIT_BUDGET;
+        tallies[TALLY_TRANSLATION_STOPS] +=
+            reason == EXIT_LINK || reason == EXIT_LOOKUP || reason == EXIT_STALE;
+        if (reason == EXIT_BUDGET && (stopped || task->ticks >= tick_limit))
             return step_past_charge(engine, task);
-        if (stopped || excursion.reason == EXIT_PROBE || excursion.reason == EXIT_SERVED)
+        if (stopped || reason == EXIT_PROBE || reason == EXIT_SERVED)
             return 0;
     }
     /* int 0x80, or a call that straddles two mappings, is not in the cache. */
-    if (stop->kind != STOP_BEFORE_SYSCALL)
-        return 0;
-    TRY(stepper_run_in_place(task, 0, false, stop));
+    if (stop->kind == STOP_BEFORE_SYSCALL)
+        TRY(stepper_run_in_place(task, 0, false, stop));
     return buffer_serve(engine->buffer, task, stop);
 }
 

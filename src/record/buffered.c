@@ -22,8 +22,9 @@ static int log_with_hook(struct thread *thread, const struct shortcut_event *don
     if (!hook->leave || (done->object && !objects_find(thread->recorder, done->object)))
         return error_set(EFAULT, "thread %d has overwritten reprise's memory", thread->id);
     TRY(hook->leave(thread));
+    TRY(draft_commit(thread->recorder));
     call->buffered = false;
-    return draft_commit(thread->recorder);
+    return 0;
 }
 
 static int log_event(struct task *task, struct shortcut_event *done) {

@@ -108,7 +108,8 @@ int draft_commit(struct recorder *recorder) {
     }
     draft->event.effects = draft->effects.items;
     draft->event.effect_count = draft->effects.count;
-    draft->event.wall_ns = draft_clock(CLOCK_MONOTONIC) - recorder->start_ns;
+    if (!draft->thread->call.buffered)
+        draft->event.wall_ns = draft_clock(CLOCK_MONOTONIC) - recorder->start_ns;
     draft->thread->logged_ticks += draft->event.ticks;
     draft->thread->adrift = false;
     const struct thread *thread = draft->thread;

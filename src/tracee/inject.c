@@ -15,6 +15,7 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
+#include "base/tally.h"
 #include "tracee/layout.h"
 #include "tracee/memory.h"
 #include "tracee/procfs.h"
@@ -40,6 +41,7 @@ static struct tracefmt_registers call_registers(const struct task *task, uint64_
 /* Runs our own code, up to a system call or a trap. */
 static int run_stub(struct task *task, const struct tracefmt_registers *registers,
                     enum task_run_mode mode) {
+    tallies[TALLY_INJECTIONS]++;
     if (!task->tracer->is_live)
         return task_run(task, registers, RUN_FREELY, false);
     TRY(task_run(task, registers, mode, false));

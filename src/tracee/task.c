@@ -9,6 +9,7 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
+#include "base/tally.h"
 #include "tracee/layout.h"
 #include "tracee/shield.h"
 #include "tracee/tracer.h"
@@ -42,6 +43,7 @@ static bool is_inside_call(const struct task *task) {
 
 int task_resume(struct task *task, enum task_run_mode mode, int signal) {
     TRY(task_ptrace(task, mode, 0, (void *)(intptr_t)signal));
+    tallies[TALLY_STEPS] += mode == RUN_ONE_INSTRUCTION;
     if (mode != RUN_TO_CALL)
         task->next_call_stop = TASK_CALL_SKIPPED;
     else

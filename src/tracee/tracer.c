@@ -9,6 +9,7 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
+#include "base/tally.h"
 #include "tracee/procfs.h"
 #include "tracee/space.h"
 
@@ -115,6 +116,7 @@ static void take_report(struct tracer *tracer, pid_t tid, int status) {
         task->group_stopped = WSTOPSIG(status) != SIGTRAP;
     if (stop == TASK_DEAD)
         map_remove(&tracer->tasks, tid);
+    tallies[TALLY_STOPS] += stop != TASK_DEAD;
     task->stop = stop;
     task->status = status;
 }

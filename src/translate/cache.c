@@ -13,6 +13,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/tally.h"
 
 #define CACHE_CAP_BYTES (1L << 30)
 
@@ -85,6 +86,7 @@ void cache_load(const char *folder, const struct unit_key *key, struct unit *uni
     vec_extend(&unit->spots, header.spot_count);
     ssize_t size = (ssize_t)list_parts(unit, &header, parts);
     if (readv(fd, parts, PARTS) == size && checksum(key, parts) == header.checksum) {
+        tallies[TALLY_UNITS_LOADED]++;
         futimens(fd, NULL);
         return;
     }

@@ -16,6 +16,7 @@ static void charge_before(struct emitter *emitter, uint64_t pc) {
     unit_patch(emitter->unit, put_jump(emitter->hot, CONDITION_SIGN),
                put_exit(emitter->cold, EXIT_BUDGET, place));
     emitter->charged = true;
+    emit_spot(emitter, pc)->flags_spoilt = true;
 }
 
 static void charge_keeping_flags(struct emitter *emitter, uint64_t pc) {

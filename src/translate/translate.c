@@ -2,6 +2,7 @@
  * them to each other and to the rest of the unit. */
 #include "translate/translate.h"
 
+#include "base/tally.h"
 #include "runtime/runtime.h"
 #include "translate/emitter.h"
 
@@ -102,6 +103,7 @@ static uint32_t emit_region(struct emitter *emitter, uint64_t pc) {
         const struct block *block = &region.blocks.items[i];
         emit_block(emitter, block, i + 1 < region.blocks.count ? block[1].instructions->pc : 0);
     }
+    tallies[TALLY_BLOCKS_TRANSLATED] += region.blocks.count;
     region_free(&region);
     link_branches(emitter);
     return start;

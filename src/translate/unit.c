@@ -141,7 +141,6 @@ struct unit_place unit_locate(const struct unit *unit, uint32_t offset) {
         .pc = spot->pc + (copied ? distance : spot->length),
         .spilled = copied ? 0 : spot->spilled,
         .charged = spot->charged,
-        /* Just after the charge, the flags may be the subtraction's. */
-        .clean = copied && !(spot->charged && distance == 0),
+        .clean = copied && !(spot->flags_spoilt && distance == 0),
     };
 }

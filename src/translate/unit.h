@@ -30,7 +30,8 @@ struct unit_spot {
     uint16_t spilled; /* The registers that this work has spilled by the time it can fault. */
     uint8_t length;
     bool starts_block : 1;
-    bool charged : 1; /* The tick at the block's end has been taken from the budget already. */
+    bool flags_spoilt : 1; /* By the charge, until the first instruction has set them anew. */
+    bool charged : 1;      /* The tick at the block's end has been taken from the budget already. */
 };
 
 struct unit_header {

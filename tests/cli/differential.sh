@@ -30,7 +30,7 @@ ticks() {
     "$REPRISE" info --json "$1" | jq .ticks
 }
 
-seeds=${SEEDS:-1-18}
+seeds=${SEEDS:-1-27}
 for ((seed = ${seeds%-*}; seed <= ${seeds#*-}; seed++)); do
     placement=${placements[seed % 3]} protection=${protections[seed / 3 % 3]}
     echo "seed $seed: $placement, $protection"

@@ -1,0 +1,22 @@
+/* tally.h: counts of what reprise itself spends its time on, for --stats. Main thread only. */
+#pragma once
+
+#include <stdint.h>
+
+enum tally {
+    TALLY_STOPS,
+    TALLY_CALL_STOPS,
+    TALLY_TRANSLATION_STOPS,
+    TALLY_BUDGET_STOPS,
+    TALLY_STEPS,
+    TALLY_INJECTIONS,
+    TALLY_EVENTS_BUFFERED,
+    TALLY_BLOCKS_TRANSLATED,
+    TALLY_UNITS_LOADED,
+    TALLIES
+};
+
+extern uint64_t tallies[TALLIES];
+
+/* Logs them all, and the processor time of reprise and of the program. */
+void tally_log(void);
