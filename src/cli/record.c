@@ -1,15 +1,12 @@
 /* reprise record: runs a program, and ends as it did. */
 #include "record/record.h"
 
-#include <signal.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
-
 #include "base/alloc.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/tally.h"
 #include "cli/command.h"
+#include "cli/ending.h"
 #include "cli/traces.h"
 
 enum { OPTION_OUTPUT, OPTION_COUNTER, OPTION_EVENT, OPTION_UNBUFFERED, OPTION_STATS, OPTION_COUNT };
@@ -31,18 +28,6 @@ static const struct command_option options[OPTION_COUNT] = {
                            .long_name = "no-syscall-buffer",
                            .help = "under soft, stop at every system call"},
 };
-
-static int end_like(int wait_status) {
-    if (WIFEXITED(wait_status))
-        return WEXITSTATUS(wait_status);
-    sigset_t all;
-    sigfillset(&all);
-    setrlimit(RLIMIT_CORE, &(struct rlimit){0}); /* Our core would replace the program's. */
-    signal(WTERMSIG(wait_status), SIG_DFL);
-    sigprocmask(SIG_UNBLOCK, &all, NULL);
-    raise(WTERMSIG(wait_status));
-    return 128 + WTERMSIG(wait_status);
-}
 
 static int run(const struct arguments *arguments) {
     AUTO_FREE char *claimed = NULL, *store = traces_store_folder(), *cache = traces_cache_folder();
@@ -73,7 +58,7 @@ static int run(const struct arguments *arguments) {
         traces_unclaim(claimed, previous);
     if (outcome.started && (claimed || status < 0))
         log_message("the %strace is in %s", status < 0 ? "incomplete " : "", record.trace_path);
-    return status < 0 ? outcome.failure_status : end_like(outcome.wait_status);
+    return status < 0 ? outcome.failure_status : end_like_program(outcome.wait_status);
 }
 
 const struct command record_command = {

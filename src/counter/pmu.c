@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <linux/perf_event.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/kernel_file.h"
+#include "base/log.h"
 
 /* A core's PMU is called "cpu" or has a file "cpus". Those outside the cores have "cpumask". */
 static bool read_core_pmu(const char *name, struct pmu *pmu) {
@@ -57,6 +59,14 @@ bool pmu_move_to(const struct pmu *pmu) {
         if (!pmu_serves_cpu(pmu, cpu))
             CPU_CLR(cpu, &cpus);
     return sched_setaffinity(0, sizeof cpus, &cpus) == 0;
+}
+
+void pmu_keep_to_performance_cores(void) {
+    struct pmu pmus[PMU_LIMIT];
+    size_t count = pmu_list(pmus);
+    for (size_t i = 0; i < count && count > 1; i++)
+        if (pmus[i].type == PERF_TYPE_RAW && pmu_move_to(&pmus[i]))
+            log_message("this CPU is hybrid: counting on CPUs %s only", pmus[i].cpus);
 }
 
 int pmu_for_cpu(int cpu, struct pmu *pmu) {

@@ -25,5 +25,9 @@ bool pmu_serves_cpu(const struct pmu *pmu, int cpu);
 /* Confines the calling thread to the PMU's CPUs. False, and no change, if it may use none. */
 bool pmu_move_to(const struct pmu *pmu);
 
+/* On a hybrid CPU, generic and raw events exist only on the performance cores. Confines the calling
+ * thread, and so the programs that it starts, to those, and says so. */
+void pmu_keep_to_performance_cores(void);
+
 /* Fails with -ENODEV, and says what to do, when `cpu` has none. */
 int pmu_for_cpu(int cpu, struct pmu *pmu);

@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <sys/resource.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "record/record.h"
@@ -97,12 +98,12 @@ int engine_ticks_count(char *const *argv, bool inherit, const struct engine_setu
     struct record_outcome recorded;
     struct process_settings settings = {0};
     save_settings(&settings);
-    uint64_t start_ns = watch_clock_ns();
+    uint64_t start_ns = clock_now_ns();
     int status = record_program(&options, &recorded);
     *outcome = (struct run_outcome){.wait_status = recorded.wait_status,
                                     .failure_status = recorded.failure_status,
                                     .interrupted = recorded.interrupted,
-                                    .elapsed_ns = watch_clock_ns() - start_ns};
+                                    .elapsed_ns = clock_now_ns() - start_ns};
     restore_settings(&settings);
     tally_abandon(tally);
     if (status == 0 && run.lost)

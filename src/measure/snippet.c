@@ -18,19 +18,10 @@ const char *snippet_default_events(void) {
     return pmu_list(pmus) ? "ticks,task-clock,cycles,instructions" : "ticks,task-clock";
 }
 
-/* Generic and raw events mean the performance cores of a hybrid CPU. */
-static void move_to_performance_cores(void) {
-    struct pmu pmus[PMU_LIMIT];
-    size_t count = pmu_list(pmus);
-    for (size_t i = 0; i < count && count > 1; i++)
-        if (pmus[i].type == PERF_TYPE_RAW)
-            pmu_move_to(&pmus[i]);
-}
-
 static int choose_counter(const char *name, struct event_list *events, struct engine_setup *setup) {
     bool has_ticks = event_list_has_ticks(events);
     if (event_list_hardware_event(events))
-        move_to_performance_cores();
+        pmu_keep_to_performance_cores();
     TRY(setup_for_recording(setup, name || has_ticks ? name : "soft", NULL));
     if (!has_ticks)
         return 0;

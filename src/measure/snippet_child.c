@@ -8,24 +8,18 @@
 #include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/failpoint.h"
-#include "tracee/gate.h"
+#include "tracee/blank.h"
 #include "tracee/inject.h"
 #include "tracee/layout.h"
 #include "tracee/memory.h"
 
-uint64_t snippet_now_ns(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000000000ULL + now.tv_nsec;
-}
-
 bool snippet_bench_is_late(const struct snippet_bench *bench) {
-    return snippet_now_ns() >= bench->deadline_ns;
+    return clock_now_ns() >= bench->deadline_ns;
 }
 
 static bool should_interrupt(void *bench) {
@@ -43,14 +37,6 @@ int snippet_bench_start(struct snippet_bench *bench, unsigned cpu, uint64_t time
 
 void snippet_bench_finish(struct snippet_bench *bench) {
     tracer_finish(&bench->tracer);
-}
-
-static int leave_session(void *context) {
-    (void)context;
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
-    return setsid() < 0 ? -errno : 0;
 }
 
 static int forbid_core_dumps(void *context) {
@@ -73,28 +59,19 @@ static int redirect_streams(void *context) {
     return 0;
 }
 
-/* Any executable would do, since none of it runs. */
 static int launch(struct snippet_bench *bench, struct task **child) {
     static const struct gate_step steps[] = {
-        {"leaving the terminal's session", leave_session},
         {"turning core dumps off", forbid_core_dumps},
         {"redirecting its input and output", redirect_streams},
     };
-    static char name[] = "reprise-snippet";
-    struct gate_plan plan = {
-        .path = "/proc/self/exe",
-        .argv = (char *[]){name, NULL},
+    const struct gate_plan extras = {
         .steps = steps,
         .step_count = ARRAY_LENGTH(steps),
         .context = bench,
-        .ptrace_options = TRACER_OPTIONS | PTRACE_O_TRACEEXIT,
+        .ptrace_options = PTRACE_O_TRACEEXIT,
     };
-    struct gate gate;
-    TRY(gate_open(&gate, &plan));
-    TRY(gate_release(&gate));
+    TRY(blank_launch(&bench->tracer, "reprise-snippet", extras, child));
     bench->children++;
-    *child = tracer_adopt(&bench->tracer, gate.pid);
-    (*child)->space = space_create();
     return 0;
 }
 
@@ -273,6 +250,6 @@ int snippet_child_start(struct snippet_bench *bench, const struct snippet_image 
     int status = build(&(struct builder){*child, image, bench->cpu, with_low_range});
     if (status < 0)
         tracer_remove(*child);
-    bench->deadline_ns = snippet_now_ns() + bench->timeout_ns;
+    bench->deadline_ns = clock_now_ns() + bench->timeout_ns;
     return status;
 }

@@ -17,8 +17,6 @@ struct snippet_bench {
 int snippet_bench_start(struct snippet_bench *bench, unsigned cpu, uint64_t timeout_ns);
 void snippet_bench_finish(struct snippet_bench *bench);
 
-uint64_t snippet_now_ns(void);
-
 /* Whether the last child has had its time. An interruptible run stops by itself then. */
 bool snippet_bench_is_late(const struct snippet_bench *bench);
 

@@ -1,6 +1,7 @@
 #include <sys/time.h>
 #include <sys/wait.h>
 
+#include "base/clock.h"
 #include "measure/snippet_run.h"
 #include "tracee/shield.h"
 
@@ -11,7 +12,7 @@
 static void postpone_timer(uint64_t delay_ns) {
     struct itimerval timer;
     getitimer(ITIMER_REAL, &timer);
-    timer.it_value = (struct timeval){delay_ns / 1000000000, delay_ns % 1000000000 / 1000};
+    timer.it_value = (struct timeval){delay_ns / NS_PER_SECOND, delay_ns % NS_PER_SECOND / 1000};
     setitimer(ITIMER_REAL, &timer, NULL);
 }
 
@@ -80,9 +81,9 @@ int snippet_run_natively(struct snippet_bench *bench, const struct snippet_image
         status = counter_open_group(events->group, events->group_size, child->tid, &group);
     if (status == 0) {
         postpone_timer(bench->timeout_ns);
-        uint64_t start_ns = snippet_now_ns();
+        uint64_t start_ns = clock_now_ns();
         status = run_to_end(bench, child);
-        counts->elapsed_ns = snippet_now_ns() - start_ns;
+        counts->elapsed_ns = clock_now_ns() - start_ns;
         postpone_timer(TRACER_PERIOD_MS * 1000000ULL);
     }
     if (status == 0)

@@ -6,7 +6,6 @@
 #include <sys/param.h>
 
 #include "base/error.h"
-#include "base/log.h"
 #include "counter/pmu.h"
 #include "measure/engine_ticks.h"
 
@@ -15,19 +14,9 @@ const char *stat_default_events(void) {
     return pmu_list(pmus) ? "task-clock,page-faults,cycles,instructions" : "task-clock,page-faults";
 }
 
-/* An event exists on one type of core, and generic and raw events mean the performance cores.
- * A program inherits the confinement. A tree that is attached keeps its own CPUs. */
-static void keep_to_performance_cores(void) {
-    struct pmu pmus[PMU_LIMIT];
-    size_t count = pmu_list(pmus);
-    for (size_t i = 0; i < count && count > 1; i++)
-        if (pmus[i].type == PERF_TYPE_RAW && pmu_move_to(&pmus[i]))
-            log_message("this CPU is hybrid: counting on CPUs %s only", pmus[i].cpus);
-}
-
 static int count_ticks_with_pmu(struct stat_result *result, struct engine_setup *setup) {
     if (!event_list_hardware_event(&result->events))
-        keep_to_performance_cores();
+        pmu_keep_to_performance_cores();
     TRY(setup_for_recording(setup, counter_names[COUNTER_PMU], NULL));
     return event_list_count_ticks_with(&result->events, &setup->event);
 }
@@ -84,7 +73,7 @@ int stat_measure(const struct stat_request *request, struct stat_result *result)
     result->tally.events = &result->events;
     result->outcome.failure_status = EXIT_REPRISE_FAILED;
     if (event_list_hardware_event(&result->events))
-        keep_to_performance_cores();
+        pmu_keep_to_performance_cores();
     struct engine_setup setup = {0};
     TRY(choose_counter(request, result, &setup));
     while (result->runs < request->runs && !result->outcome.interrupted && !result->tally.misses) {

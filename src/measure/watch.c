@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/failpoint.h"
 #include "base/kernel_file.h"
@@ -18,8 +19,6 @@
 #include "counter/pmu.h"
 #include "measure/attach.h"
 #include "tracee/gate.h"
-
-enum { NS_PER_SECOND = 1000000000 };
 
 /* What reprise changes in itself while it watches, and the program must not inherit. */
 struct inheritance {
@@ -38,12 +37,6 @@ struct watch {
     int status;
     char *message; /* The tracing thread's, if it failed. */
 };
-
-uint64_t watch_clock_ns(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
-}
 
 static void take_over(struct watch *watch) {
     struct inheritance *inherited = &watch->inherited;
@@ -144,7 +137,7 @@ static bool take_interrupt(struct watch *watch, const siginfo_t *info) {
 /* Reads every group each second, so that a loss is found while its cause is still there. */
 static int follow(struct watch *watch) {
     struct follower *follower = &watch->follower;
-    uint64_t next_check_ns = watch_clock_ns() + NS_PER_SECOND;
+    uint64_t next_check_ns = clock_now_ns() + NS_PER_SECOND;
     for (;;) {
         int progress = follower_serve(follower);
         if (progress < 0 || progress == FOLLOWER_TREE_ENDED)
@@ -155,9 +148,9 @@ static int follow(struct watch *watch) {
         const struct timespec timeout = {.tv_sec = progress == FOLLOWER_IDLE};
         if (sigtimedwait(&watch->awaited, &info, &timeout) > 0 && take_interrupt(watch, &info))
             return 0;
-        if (watch_clock_ns() >= next_check_ns) {
+        if (clock_now_ns() >= next_check_ns) {
             TRY(tally_read_all(follower->tally));
-            next_check_ns = watch_clock_ns() + NS_PER_SECOND;
+            next_check_ns = clock_now_ns() + NS_PER_SECOND;
         }
     }
 }
@@ -165,9 +158,9 @@ static int follow(struct watch *watch) {
 static int count(struct watch *watch) {
     TRY(watch_try_group(watch->follower.tally->events));
     TRY(watch->argv ? start_program(watch) : attach_to_root(watch));
-    uint64_t start_ns = watch_clock_ns();
+    uint64_t start_ns = clock_now_ns();
     TRY(follow(watch));
-    watch->outcome->elapsed_ns = watch_clock_ns() - start_ns;
+    watch->outcome->elapsed_ns = clock_now_ns() - start_ns;
     return tally_end_all(watch->follower.tally);
 }
 

@@ -28,5 +28,3 @@ int watch_process(pid_t pid, bool inherit, struct tally *tally, struct run_outco
 /* Counts the calling thread for a moment. A group opens on a full PMU too, and shows its eviction
  * only once its thread has run. */
 int watch_try_group(const struct event_list *events);
-
-uint64_t watch_clock_ns(void);

@@ -8,37 +8,15 @@
 #include "base/alloc.h"
 #include "base/error.h"
 #include "replay/replayer.h"
-#include "tracee/gate.h"
+#include "tracee/blank.h"
 #include "tracee/inject.h"
 #include "tracee/layout.h"
 
 #define USER_SPACE_END 0x7ffffffff000
 
-/* The terminal's signals are not for the replayed program, and nothing of ours is. */
-static int leave_session(void *context) {
-    (void)context;
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
-    return setsid() < 0 ? -errno : 0;
-}
-
-/* Any executable would do, since none of it runs. */
 int threads_make_blank(struct replayer *replayer) {
-    static const struct gate_step steps[] = {{"leaving the terminal's session", leave_session}};
-    static char name[] = "reprise-replay";
-    struct gate_plan plan = {
-        .path = "/proc/self/exe",
-        .argv = (char *[]){name, NULL},
-        .steps = steps,
-        .step_count = ARRAY_LENGTH(steps),
-        .ptrace_options = TRACER_OPTIONS,
-    };
-    struct gate gate;
-    TRY(gate_open(&gate, &plan));
-    TRY(gate_release(&gate));
-    struct task *blank = replayer->blank = tracer_adopt(&replayer->tracer, gate.pid);
-    blank->space = space_create();
+    TRY(blank_launch(&replayer->tracer, "reprise-replay", (struct gate_plan){0}, &replayer->blank));
+    struct task *blank = replayer->blank;
     TRY(tracer_finish_launch(blank, replayer->options->setup.cpu));
     registers_from_kernel(&blank->registers, &blank->kernel);
     TRY(inject_prepare_image(blank));
