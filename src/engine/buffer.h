@@ -25,9 +25,15 @@ int buffer_prepare(struct buffer *buffer, struct task *task, struct runtime_data
 /* After it has run and left the buffer's cursor there. */
 int buffer_collect(struct buffer *buffer, struct task *task, uint64_t cursor);
 
+/* Hands the records up to `end` to the sink. */
+int buffer_drain(struct buffer *buffer, struct task *task, uint64_t end);
+
+/* The failure for a buffer that makes no sense. */
+int buffer_damaged(const struct task *task);
+
 /* In replay, serves the next record if the task has come to it outside the cache, as by
  * int 0x80. The stop then becomes a pause. */
 int buffer_serve(struct buffer *buffer, struct task *task, struct stop *stop);
 
 /* Lets the runtime answer this cpuid from now on. */
-void buffer_learn_cpuid(struct buffer *buffer, uint32_t subleaf, struct tracefmt_cpuid answer);
+void buffer_learn_cpuid(struct buffer *buffer, struct tracefmt_cpuid answer);

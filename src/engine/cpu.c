@@ -55,8 +55,9 @@ static const uint32_t described[][2] = {
 };
 // clang-format on
 
-static bool has_subleaves(uint32_t leaf) {
-    return leaf != SIGNATURE_LEAF && leaf != EXTENDED + 1 && leaf != EXTENDED + 8;
+bool cpu_leaf_has_subleaves(uint32_t leaf) {
+    enum { LAST_PLAIN_EXTENDED_LEAF = 8 };
+    return leaf > SIGNATURE_LEAF + 1 && leaf - EXTENDED > LAST_PLAIN_EXTENDED_LEAF;
 }
 
 static uint32_t *word_of(struct tracefmt_cpuid *answer, int word) {
@@ -79,7 +80,7 @@ static struct tracefmt_cpuid ask_cpu(uint32_t leaf, uint32_t subleaf) {
 }
 
 struct tracefmt_cpuid cpu_as_shown(uint32_t leaf, uint32_t subleaf) {
-    struct tracefmt_cpuid answer = ask_cpu(leaf, has_subleaves(leaf) ? subleaf : 0);
+    struct tracefmt_cpuid answer = ask_cpu(leaf, cpu_leaf_has_subleaves(leaf) ? subleaf : 0);
     for (size_t i = 0; i < ARRAY_LENGTH(hidden); i++)
         if (hidden[i].leaf == leaf && hidden[i].subleaf == answer.subleaf)
             *word_of(&answer, hidden[i].word) &= ~(1U << hidden[i].bit);

@@ -9,6 +9,9 @@ enum { CPU_DESCRIPTION_ROOM = 80 };
 /* With the features hidden whose results cannot be repeated. */
 struct tracefmt_cpuid cpu_as_shown(uint32_t leaf, uint32_t subleaf);
 
+/* If not, the answer is the same whatever ecx holds. */
+bool cpu_leaf_has_subleaves(uint32_t leaf);
+
 uint64_t cpu_xcr0(void);
 bool cpu_can_trap_cpuid(void);
 

@@ -127,7 +127,7 @@ int engine_run_intercepted(struct engine *engine, struct task *task, struct stop
     enum tracefmt_instruction name = stop->instruction.intercepted;
     if (name == TRACEFMT_CPUID) {
         struct tracefmt_cpuid answer = cpu_as_shown(general[RAX], general[RCX]);
-        buffer_learn_cpuid(engine->buffer, general[RCX], answer);
+        buffer_learn_cpuid(engine->buffer, answer);
         general[RAX] = answer.eax;
         general[RBX] = answer.ebx;
         general[RCX] = answer.ecx;

@@ -30,6 +30,7 @@ struct buffer_record {
     uint64_t words[6]; /* A call's arguments, or rax, rcx, rdx and rbx after an instruction. */
 };
 #define BUFFER_ANY_TICKS UINT64_MAX
+enum { ANSWERED_REGISTERS = 4 };
 
 static inline size_t piece_room(size_t size) {
     return sizeof(struct buffer_piece) + ((size + 7) & ~(size_t)7);
@@ -84,6 +85,8 @@ struct known_file {
 };
 
 enum { KNOWN_FILES = 256, RULE_NUMBERS = 512, MOST_RULES = 128, MOST_CPUID_ANSWERS = 128 };
+
+#define ANY_SUBLEAF UINT32_MAX
 
 /* One copy for all tracees, which only the supervisor writes. */
 struct runtime_shared {

@@ -90,21 +90,6 @@ static bool has_fault_pending(const struct task *task) {
     return false;
 }
 
-/* An interrupt that lost the race with a system call would cut that call short. So back out of the
- * call, let the kernel report or forget the interrupt, and enter the call again. */
-static int outlast_interrupt(struct task *task) {
-    struct tracefmt_registers before;
-    registers_from_kernel(&before, &task->kernel);
-    before.pc -= SYSCALL_LENGTH;
-    before.general[RAX] = task->kernel.orig_rax;
-    AUTO_SHIELD(shield);
-    TRY(shield_raise(&shield, task, SHIELD_HOLDING_SIGNALS));
-    do /* Only a stale signal of our own can get in the way. */
-        TRY(task_run(task, &before, RUN_TO_CALL, false));
-    while (task->stop != TASK_CALL_ENTRY);
-    return 0;
-}
-
 /* Returns 1 if the timer asked for an interrupt meanwhile. */
 static int wait_interruptibly(struct task *task) {
     bool interrupted = false;
@@ -120,18 +105,19 @@ static int wait_interruptibly(struct task *task) {
 }
 
 /* Returns 1 if the stop is not one for the caller, and the task should go on. */
-static int absorb_stop(struct task *task, bool interruptible, bool interrupted) {
+static int absorb_stop(struct task *task, bool interruptible) {
     if (task->stop == TASK_TRAPPED)
         return !interruptible || has_fault_pending(task);
     if (task->stop == TASK_SIGNALLED) {
         TRY(task_ptrace(task, PTRACE_GETSIGINFO, 0, &task->signal));
         return shield_swallows(task);
     }
-    return task->stop == TASK_CALL_ENTRY && interrupted ? outlast_interrupt(task) : 0;
+    return 0;
 }
 
-int task_run(struct task *task, const struct tracefmt_registers *registers, enum task_run_mode mode,
-             bool interruptible) {
+/* Returns 1 if it sent an interrupt. */
+static int run_once(struct task *task, const struct tracefmt_registers *registers,
+                    enum task_run_mode mode, bool interruptible) {
     TRY(check_alive(task));
     /* Once the filters have seen a call, the number -1 skips it with no further stop. */
     bool skips_call = task->status >> 16 == PTRACE_EVENT_SECCOMP && mode != RUN_TO_CALL;
@@ -141,16 +127,38 @@ int task_run(struct task *task, const struct tracefmt_registers *registers, enum
     /* With any mark but -1, the kernel would take such a value for a call to restart. */
     bool looks_interrupted = -registers->general[RAX] - 512 <= 4;
     TRY(task_load_registers(task, registers, skips_call || looks_interrupted ? -1 : UNMOVED_MARK));
-    int absorbed;
+    int absorbed, interrupted;
     do {
         TRY(task_resume(task, mode, 0));
-        int interrupted = interruptible ? wait_interruptibly(task) : task_wait(task);
+        interrupted = interruptible ? wait_interruptibly(task) : task_wait(task);
         TRY(interrupted);
         TRY(task_fetch_registers(task));
-        absorbed = absorb_stop(task, interruptible, interrupted);
+        absorbed = absorb_stop(task, interruptible);
     } while (absorbed > 0);
     task->moved = is_inside_call(task) || (int64_t)task->kernel.orig_rax != UNMOVED_MARK;
-    return absorbed;
+    return absorbed < 0 ? absorbed : interrupted;
+}
+
+/* An interrupt that lost the race with a system call would cut that call short. So back out of the
+ * call, let the kernel report or forget the interrupt, and enter the call again. */
+static int outlast_interrupt(struct task *task) {
+    struct tracefmt_registers before;
+    registers_from_kernel(&before, &task->kernel);
+    before.pc -= SYSCALL_LENGTH;
+    before.general[RAX] = task->kernel.orig_rax;
+    AUTO_SHIELD(shield);
+    TRY(shield_raise(&shield, task, SHIELD_HOLDING_SIGNALS));
+    do /* Only a stale signal of our own can get in the way. */
+        TRY(run_once(task, &before, RUN_TO_CALL, false));
+    while (task->stop != TASK_CALL_ENTRY);
+    return 0;
+}
+
+int task_run(struct task *task, const struct tracefmt_registers *registers, enum task_run_mode mode,
+             bool interruptible) {
+    int interrupted = run_once(task, registers, mode, interruptible);
+    TRY(interrupted);
+    return interrupted && task->stop == TASK_CALL_ENTRY ? outlast_interrupt(task) : 0;
 }
 
 int task_get_vector_state(const struct task *task, void *area, size_t *size) {

@@ -11,7 +11,7 @@
 #define SHARED ((const struct runtime_shared *)RUNTIME_SHARED)
 
 enum { RAX, RCX, RDX, RBX, RSI = 6, RDI, R8, R9, R10, R11 };
-enum { ANSWER_R11 = 4, ANSWERED_REGISTERS = 4 };
+enum { ANSWER_R11 = ANSWERED_REGISTERS };
 
 /* entry.S */
 void runtime_make_call(const uint64_t arguments[6]);

@@ -2,7 +2,7 @@
  * before or after making the call, and the supervisor then records it the slow way. */
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
+#include <linux/limits.h>
 #include <poll.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -207,7 +207,8 @@ bool record_call(void) {
 static bool answer_cpuid(uint64_t *answer) {
     for (const struct tracefmt_cpuid *known = SHARED->cpuid;
          known < SHARED->cpuid + SHARED->cpuid_count; known++) {
-        if (known->leaf == (uint32_t)answer[RAX] && known->subleaf == (uint32_t)answer[RCX]) {
+        if (known->leaf == (uint32_t)answer[RAX] &&
+            (known->subleaf == ANY_SUBLEAF || known->subleaf == (uint32_t)answer[RCX])) {
             answer[RAX] = known->eax;
             answer[RBX] = known->ebx;
             answer[RCX] = known->ecx;

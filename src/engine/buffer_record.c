@@ -1,0 +1,125 @@
+/* Tells the runtime what it may do while recording, and turns its records into events. */
+#include "engine/buffer.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/tally.h"
+#include "engine/backend.h"
+#include "engine/call_rules.h"
+#include "engine/cpu.h"
+#include "tracee/memory.h"
+
+enum { MOST_PIECES = 8 };
+
+int shortcut_start(struct engine *engine, struct task *task, shortcut_sink *sink, bool calls) {
+    if (!engine->buffer)
+        return 0;
+    engine->buffer->sink = sink;
+    int status = calls ? inject_leave_filter(task) : -ENOTSUP;
+    if (status < 0)
+        return status == -ESRCH ? status : 0;
+    call_rules_build(engine->buffer->shared);
+    engine->buffer->shared->buffers_calls = task->tracer->batches = true;
+    /* The program may open its output streams anew, by name. */
+    struct stat stream;
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fstat(fd, &stream) == 0 && !S_ISCHR(stream.st_mode))
+            shortcut_guard_file(engine, stream.st_ino, 1);
+    return 0;
+}
+
+void shortcut_stop_calls(struct engine *engine) {
+    if (engine->buffer)
+        engine->buffer->shared->buffers_calls = false;
+}
+
+void shortcut_guard_file(struct engine *engine, ino_t inode, int change) {
+    if (engine->buffer)
+        engine->buffer->shared->guarded[inode % GUARD_SLOTS] += change;
+}
+
+void shortcut_know_file(struct engine *engine, const struct known_file *file) {
+    if (engine->buffer)
+        engine->buffer->shared->files[file->inode % KNOWN_FILES] = *file;
+}
+
+int shortcut_set_descriptors(struct engine *engine, struct task *task,
+                             const struct descriptors *table) {
+    if (!engine->buffer)
+        return 0;
+    uint16_t entries[RUNTIME_DESCRIPTOR_COUNT] = {0};
+    for (size_t fd = 0; fd < table->entries.count && fd < RUNTIME_DESCRIPTOR_COUNT; fd++)
+        if (table->entries.items[fd].stream)
+            entries[fd] = CLASS_NO_WRITES;
+    return memory_write(task, RUNTIME_DESCRIPTORS, entries, sizeof entries);
+}
+
+void buffer_learn_cpuid(struct buffer *buffer, struct tracefmt_cpuid answer) {
+    if (!cpu_leaf_has_subleaves(answer.leaf))
+        answer.subleaf = ANY_SUBLEAF;
+    if (buffer && buffer->shared->cpuid_count < MOST_CPUID_ANSWERS)
+        buffer->shared->cpuid[buffer->shared->cpuid_count++] = answer;
+}
+
+static int hand_over(struct buffer *buffer, struct task *task, const struct buffer_record *record) {
+    struct tracefmt_effect effects[MOST_PIECES];
+    struct tracefmt_registers after;
+    bool is_call = record->instruction == RUNTIME_SYSCALL;
+    struct shortcut_event done = {.ticks = record->ticks};
+    struct tracefmt_event *event = &done.event;
+    event->kind = is_call ? TRACEFMT_EVENT_SYSCALL : TRACEFMT_EVENT_INSTRUCTION;
+    event->reach = TRACEFMT_REACH_STOP;
+    event->pc = record->pc;
+    event->register_hash = record->register_hash;
+    event->code = is_call ? record->number : record->instruction;
+    event->effects = effects;
+    if (is_call) {
+        event->result = record->result;
+        memcpy(event->arguments, record->words, sizeof event->arguments);
+    }
+    for (size_t at = sizeof *record; at < record->size;) {
+        const struct buffer_piece *piece = (const void *)((const char *)record + at);
+        at += piece_room(piece->size);
+        if (at > record->size || event->effect_count == MOST_PIECES)
+            return buffer_damaged(task);
+        if (piece->kind == PIECE_HOOK) {
+            done.needs_hook = true;
+            done.object = piece->address;
+            continue;
+        }
+        struct tracefmt_effect *effect = &effects[event->effect_count++];
+        *effect = (struct tracefmt_effect){
+            .kind = piece->kind == PIECE_WRITE ? TRACEFMT_EFFECT_WRITE : TRACEFMT_EFFECT_ARGUMENT,
+            .words = {piece->address},
+            .data = piece + 1,
+            .size = piece->size,
+        };
+        if (piece->kind == PIECE_REGISTERS && piece->size == sizeof after) {
+            event->registers = effect->data;
+            after = *event->registers;
+            memcpy(after.general, record->words, ANSWERED_REGISTERS * sizeof *after.general);
+            after.pc += record->result;
+            effect->kind = TRACEFMT_EFFECT_REGISTERS;
+            effect->data = &after;
+        }
+    }
+    tallies[TALLY_EVENTS_BUFFERED]++;
+    return buffer->sink(task, &done);
+}
+
+int buffer_drain(struct buffer *buffer, struct task *task, uint64_t end) {
+    if (end > RUNTIME_BUFFER_BYTES)
+        return buffer_damaged(task);
+    TRY(memory_read_all(task, RUNTIME_BUFFER, buffer->records, end));
+    for (size_t at = 0; at < end;) {
+        const struct buffer_record *record = (const void *)(buffer->records + at);
+        if (record->size < sizeof *record || (at += record->size) > end)
+            return buffer_damaged(task);
+        TRY(hand_over(buffer, task, record));
+    }
+    return 0;
+}
