@@ -94,10 +94,12 @@ static bool has_fault_pending(const struct task *task) {
 static int wait_interruptibly(struct task *task) {
     bool interrupted = false;
     while (task->stop == TASK_RUNNING) {
-        if (!interrupted && tracer_wants_interrupt(task->tracer)) {
+        bool wanted = !interrupted && tracer_wants_interrupt(task->tracer);
+        if (task->stop != TASK_RUNNING) /* The owner took its report while deciding. */
+            break;
+        if (wanted)
             TRY(task_ptrace(task, PTRACE_INTERRUPT, 0, NULL));
-            interrupted = true;
-        }
+        interrupted |= wanted;
         TRY(tracer_wait(task->tracer, task));
     }
     TRY(check_alive(task));
