@@ -37,6 +37,11 @@ void shortcut_stop_calls(struct engine *engine) {
         engine->buffer->shared->buffers_calls = false;
 }
 
+void shortcut_stop_call(struct engine *engine, int number) {
+    if (engine->buffer)
+        engine->buffer->shared->first_rule[number] = 0;
+}
+
 void shortcut_guard_file(struct engine *engine, ino_t inode, int change) {
     if (engine->buffer)
         engine->buffer->shared->guarded[inode % GUARD_SLOTS] += change;

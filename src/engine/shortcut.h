@@ -26,6 +26,9 @@ int shortcut_start(struct engine *engine, struct task *task, shortcut_sink *sink
 /* From now on, every system call stops. */
 void shortcut_stop_calls(struct engine *engine);
 
+/* From now on, this one does. */
+void shortcut_stop_call(struct engine *engine, int number);
+
 /* Makes every change to a file stop, or with -1 takes that back. */
 void shortcut_guard_file(struct engine *engine, ino_t inode, int change);
 

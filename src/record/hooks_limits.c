@@ -9,6 +9,7 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
+#include "engine/shortcut.h"
 #include "record/hooks.h"
 #include "record/identity.h"
 #include "record/image.h"
@@ -94,6 +95,10 @@ static int keep_up_pretence(struct thread *thread, struct limit_call call) {
         return 0;
     struct replaced_limit replaced;
     TRY(memory_read_all(thread->task, thread->call.scratch.start, &replaced, sizeof replaced));
+    static const int growing_calls[] = {SYS_mmap, SYS_mprotect, SYS_brk};
+    if (call.resource != RLIMIT_NOFILE && replaced.wanted.rlim_cur != RLIM_INFINITY)
+        for (size_t i = 0; i < ARRAY_LENGTH(growing_calls); i++)
+            shortcut_stop_call(thread->recorder->engine, growing_calls[i]);
     vec_each (other, &thread->recorder->threads) {
         if ((*other)->process != owner->process)
             continue;

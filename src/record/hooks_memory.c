@@ -139,9 +139,7 @@ static int leave_munmap(struct thread *thread) {
         return 0;
     if (!thread->call.buffered) /* A later call in the buffer may have mapped one of them. */
         objects_drop_unused(thread->recorder);
-    DRAFT(thread->recorder, UNMAP,
-          .range = {.address = arguments[0], .length = page_ceiling(arguments[1])});
-    objects_note_unmapped(thread->recorder);
+    objects_unmap(thread, arguments[0], page_ceiling(arguments[1]));
     return 0;
 }
 

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/param.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 #include <xxhash.h>
 
@@ -80,17 +81,29 @@ void objects_drop_unused(struct recorder *recorder) {
     }
 }
 
-void objects_note_unmapped(struct recorder *recorder) {
+static void let_rest(struct thread *thread, struct file_object *file) {
     struct stat status;
-    vec_each (entry, &recorder->objects) {
-        struct file_object *file = *entry;
-        if (file->object.views || file->fd < 0 || fstat(file->fd, &status) != 0)
-            continue;
+    /* The call may be long past, and the file changed since. Later ones must be seen in time. */
+    if (thread->call.buffered) {
+        shortcut_stop_call(thread->recorder->engine, SYS_munmap);
+    } else if (fstat(file->fd, &status) == 0) {
         file->dormant = true;
         file->changed = status.st_ctim;
-        release_descriptor(&file->fd);
-        file->fd = -1;
     }
+    release_descriptor(&file->fd);
+    file->fd = -1;
+}
+
+void objects_unmap(struct thread *thread, uint64_t address, uint64_t length) {
+    VEC(struct file_object *) viewed = {0};
+    vec_each (file, &thread->recorder->objects)
+        if ((*file)->fd >= 0 && (*file)->object.views)
+            vec_push(&viewed, *file);
+    DRAFT(thread->recorder, UNMAP, .range = {.address = address, .length = length});
+    vec_each (file, &viewed)
+        if (!(*file)->object.views)
+            let_rest(thread, *file);
+    vec_free(&viewed);
 }
 
 static struct file_object *find_file(const struct recorder *recorder, dev_t device, ino_t inode,

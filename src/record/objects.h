@@ -29,8 +29,8 @@ int objects_follow_truncation(struct recorder *recorder, int fd);
 /* Lets go of the files that are out of view, and not worth keeping. */
 void objects_drop_unused(struct recorder *recorder);
 
-/* Call it after a munmap, and objects_drop_unused before. A program that moves a window over a file
- * then pays for one copy of it. */
-void objects_note_unmapped(struct recorder *recorder);
+/* Adds the unmapping to the draft. A mutable file that it takes out of view is kept if it can be,
+ * so that a program that moves a window over a file does not pay for a copy each time. */
+void objects_unmap(struct thread *thread, uint64_t address, uint64_t length);
 
 void objects_free(struct recorder *recorder);

@@ -33,6 +33,7 @@ record 1 sh -c "'$user' map shared && '$user' map shared"
 expect_match "shares $PWD/shared with process $holder, .*replay diverges if" warnings
 
 kill $holder
+expect_status 143 wait $holder
 "$user" hold-segment >ready &
 holder=$!
 read -r segment <ready

@@ -197,6 +197,9 @@ bool record_call(void) {
         has_truncated_guarded_file(record, rule) || !add_inputs(record, rule) ||
         !add_outputs(record, rule))
         return false;
+    if (rule->policy == POLICY_MAP &&
+        layout_is_reserved(record->result, record->result + arguments[1]))
+        return false; /* The supervisor moves it. */
     if (rule->needs_hook && (record->result < 0 || !add_piece(record, PIECE_HOOK, object, NULL, 0)))
         return false;
     data->answer[RAX] = record->result;
