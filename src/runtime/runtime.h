@@ -30,9 +30,10 @@
 #define RUNTIME_UNIT_BYTES 24
 
 /* An indirect branch jumps through the slot that the low bits of its target pick. That leads to
- * the landing pad of some target with those bits, or to the lookup, which fills the slot. */
+ * the landing pad of some target with those bits, or to the lookup, which fills the slot.
+ * With a bit fewer, SQLite spent 4% there; each bit more costs every process 64 pages or more. */
 #define RUNTIME_TARGETS (LOW_ENGINE_DATA + 0x10000)
-#define RUNTIME_TARGET_BITS 14
+#define RUNTIME_TARGET_BITS 15
 
 #define RUNTIME_BUFFER (LOW_ENGINE_DATA + 0x100000)
 #define RUNTIME_BUFFER_BYTES 0x80000

@@ -152,11 +152,11 @@ uint32_t put_exit(struct code code, unsigned reason, uint32_t offset) {
 }
 
 void put_dispatch(struct code code) {
-    /* Shifting and truncating to 16 bits picks the slot without touching the flags. */
-    enum { SHIFT = 16 - RUNTIME_TARGET_BITS };
-    PUT(code, 0x42, OPCODE_LEA, 0x0c, SHIFT << 6 | 0x1d, 0, 0, 0, 0); /* lea (,%r11,N), %ecx */
-    PUT(code, 0x0f, 0xb7, 0xc9);                                      /* movzwl %cx, %ecx */
-    PUT(code, 0xff, 0x24, (3 - SHIFT) << 6 | 0x0d);                   /* jmp *TARGETS(,%rcx,8/N) */
+    /* Doubling and truncating to 16 bits picks the slot without touching the flags. */
+    _Static_assert(RUNTIME_TARGET_BITS == 15, "the code below takes that many");
+    PUT(code, 0x43, OPCODE_LEA, 0x0c, 0x1b); /* lea (%r11,%r11), %ecx */
+    PUT(code, 0x0f, 0xb7, 0xc9);             /* movzwl %cx, %ecx */
+    PUT(code, 0xff, 0x24, 0x8d);             /* jmp *RUNTIME_TARGETS(,%rcx,4) */
     put_32(code, RUNTIME_TARGETS);
 }
 
