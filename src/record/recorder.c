@@ -129,6 +129,7 @@ static int launch(struct recorder *recorder) {
     TRY(pass_gate(recorder, &thread));
     recorder->first_process = thread->id;
     thread->descriptors = descriptors_create();
+    descriptors_leave_to_child();
     relay_start();
     TRY(tracer_start(&recorder->tracer, recorder->options->setup.cpu));
     TRY(tracer_finish_launch(thread->task, recorder->options->setup.cpu));

@@ -1,5 +1,7 @@
 #include "tracee/descriptors.h"
 
+#include <dirent.h>
+#include <fcntl.h>
 #include <fnmatch.h>
 #include <string.h>
 #include <sys/sysmacros.h>
@@ -119,4 +121,20 @@ void descriptors_follow_exec(struct descriptors *table, pid_t tid) {
         bool kept = entry->stream && procfs_stat_descriptor(tid, fd, &file);
         *entry = (struct descriptor){.stream = kept ? entry->stream : 0};
     }
+}
+
+void descriptors_leave_to_child(void) {
+    DIR *folder = opendir("/proc/self/fd");
+    if (!folder)
+        return;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        int fd = (int)strtol(entry->d_name, NULL, 10);
+        if (fd > STDERR_FILENO && fcntl(fd, F_GETFD) == 0)
+            close(fd);
+    }
+    closedir(folder);
+    AUTO_CLOSE int nothing =
+        fcntl(STDIN_FILENO, F_GETFD) == 0 ? open("/dev/null", O_RDONLY | O_CLOEXEC) : -1;
+    if (nothing >= 0)
+        dup2(nothing, STDIN_FILENO);
 }

@@ -40,3 +40,7 @@ void descriptors_forget(struct descriptors *table, unsigned first, unsigned last
 
 /* Forgets what exec has closed. */
 void descriptors_follow_exec(struct descriptors *table, pid_t tid);
+
+/* Closes the supervisor's own copies of what its child has inherited, apart from the output
+ * streams. The other end of a pipe then sees the program close it. */
+void descriptors_leave_to_child(void);
