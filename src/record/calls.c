@@ -164,6 +164,7 @@ int call_record(struct thread *thread, const struct stop *stop) {
     /* restart_syscall writes where the call that it resumes would have, scratch memory included. */
     bool resumes = call->resumable && call->shown_number == SYS_restart_syscall && !legacy;
     call->skipped = call->entry_logged = call->resumable = call->spurious = false;
+    call->restart_pc = 0;
     if (resumes)
         call->issued.number = SYS_restart_syscall;
     else

@@ -121,8 +121,23 @@ static int load_for_delivery(struct thread *thread) {
                                call->interrupted ? (int64_t)call->shown_number : -1);
 }
 
+/* Natively the thread would still be asleep in a call that we are about to make again. If the
+ * handler ran ahead of that call, the call would miss the signal that it is waiting for. */
+static void take_back_restart(struct thread *thread) {
+    struct call *call = &thread->call;
+    struct tracefmt_registers *registers = &thread->task->registers;
+    if (call->restart_pc && call->restart_pc == registers->pc &&
+        call->restart_ticks == thread->task->ticks) {
+        registers->pc += SYSCALL_LENGTH;
+        registers->general[RAX] = call->made.result;
+        call->interrupted = true;
+    }
+    call->restart_pc = 0;
+}
+
 static int enter_handler(struct thread *thread, int signal) {
     struct task *task = thread->task;
+    take_back_restart(thread);
     TRY(load_for_delivery(thread));
     TRY(task_resume(task, RUN_ONE_INSTRUCTION, signal));
     TRY(task_wait(task));
@@ -252,6 +267,8 @@ static int restart_call(struct thread *thread) {
     call->resumable = call->made.result == -SYSCALL_ERESTART_RESTARTBLOCK;
     draft_begin(thread, TRACEFMT_EVENT_RESTART, TRACEFMT_REACH_NOWHERE)->code = call->made.number;
     registers->pc -= SYSCALL_LENGTH;
+    call->restart_pc = registers->pc;
+    call->restart_ticks = thread->task->ticks;
     registers->general[RAX] = call->resumable ? SYS_restart_syscall : call->shown_number;
     draft_registers(thread);
     return draft_commit(thread->recorder);
