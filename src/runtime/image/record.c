@@ -17,9 +17,11 @@ enum { MEMORY_DEVICES = 1, PROCFS_BLOCK_SIZE = 1024, MOST_LOGGED_BYTES = RUNTIME
 static unsigned classify(uint32_t fd) {
     if (fd >= RUNTIME_DESCRIPTOR_COUNT)
         return CLASS_UNKNOWN;
-    struct stat file;
-    if ((DESCRIPTORS[fd] & CLASS_MASK) || own_call(SYS_fstat, (uint64_t[6]){fd, (uintptr_t)&file}))
+    if (DESCRIPTORS[fd] & CLASS_MASK)
         return DESCRIPTORS[fd];
+    struct stat file = {0};
+    if (own_call(SYS_fstat, (uint64_t[6]){fd, (uintptr_t)&file}) != 0)
+        return CLASS_UNKNOWN;
     unsigned class = S_ISREG(file.st_mode) || S_ISDIR(file.st_mode) ? CLASS_FILE : CLASS_POLLED;
     if (S_ISCHR(file.st_mode) && file.st_rdev >> 8 == MEMORY_DEVICES)
         class = CLASS_DEVICE;
