@@ -96,13 +96,6 @@ static int log_entry(struct thread *thread) {
     return draft_commit(thread->recorder);
 }
 
-/* The program's own filter has asked for a tracer, and as far as it knows there is none. */
-static int decline_trace_request(struct task *task) {
-    struct tracefmt_registers registers = task->registers;
-    registers.general[RAX] = -ENOSYS;
-    return task_load_registers(task, &registers, -1);
-}
-
 int call_continue(struct thread *thread) {
     struct task *task = thread->task;
     for (;;) {
@@ -116,8 +109,6 @@ int call_continue(struct thread *thread) {
             thread->call.skipped = hook_was_trapped(thread);
             return finish(thread);
         }
-        if (task->stop == TASK_CALL_ENTRY)
-            TRY(decline_trace_request(task));
         if (task->stop == TASK_SPAWNED)
             TRY(hook_spawned(thread));
         if (task->stop == TASK_EXECED)

@@ -36,8 +36,8 @@ struct call {
     bool entry_logged; /* So its return is an event of its own. */
     bool interrupted;  /* It returned for a signal, and may yet be made again. */
     bool spurious;     /* Only an ignored signal, which tracing makes visible, interrupted it. */
-    uint64_t restart_pc,
-        restart_ticks;      /* Where it is to be made again. The pc is 0 if it is not. */
+    /* Where it is to be made again. The pc is 0 if it is not. */
+    uint64_t restart_pc, restart_ticks;
     bool resumable;         /* The program is about to call restart_syscall for it. */
     bool wait_goes_on;      /* It is being made again after a spurious EINTR, */
     uint64_t wait_start_ns; /* and was first made at this monotonic time. */
