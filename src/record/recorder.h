@@ -69,8 +69,8 @@ struct thread {
     struct descriptors *descriptors;
     struct call call;
     uint64_t logged_ticks;
-    bool adrift;    /* It has run since its last event. */
-    siginfo_t held; /* Without ticks, a signal that waits for the next system call. */
+    bool adrift;       /* It has run since its last event. */
+    bool signal_waits; /* Without ticks: signals are held back until its next event. */
     /* What the kernel knows of it but will not tell, and what we only pretend to have set. */
     uint64_t clear_tid_address;
     cpu_set_t affinity;

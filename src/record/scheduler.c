@@ -66,7 +66,7 @@ static bool turn_is_over(const struct recorder *recorder) {
 /* With no ticks a running thread cannot be left, so it is stopped only to be given up on. */
 static bool spins_in_the_way(const struct recorder *recorder) {
     return periods_since(recorder->run_start) >= SPIN_SECONDS * 1000 / TRACER_PERIOD_MS &&
-           (recorder->current->held.si_signo || others_have_work(recorder));
+           (recorder->current->signal_waits || others_have_work(recorder));
 }
 
 static bool should_interrupt(void *context) {
@@ -120,7 +120,7 @@ static int record_pause(struct thread *thread) {
                          "'--counter none' can switch only at system calls; record with "
                          "'--counter soft'",
                          thread->id, SPIN_SECONDS,
-                         thread->held.si_signo ? "a signal" : "another thread");
+                         thread->signal_waits ? "a signal" : "another thread");
     if (!recorder_has_ticks(recorder) || !thread->adrift)
         return 0;
     recorder->slice_given_up = true;
@@ -130,7 +130,7 @@ static int record_pause(struct thread *thread) {
 
 static int run_engine(struct thread *thread, uint64_t tick_limit, struct stop *stop) {
     AUTO_SHIELD(shield);
-    if (thread->held.si_signo)
+    if (thread->signal_waits)
         TRY(shield_raise(&shield, thread->task, SHIELD_HOLDING_SIGNALS));
     if (!thread->adrift)
         thread->recorder->run_start = tracer_periods();
@@ -143,8 +143,7 @@ static int run_engine(struct thread *thread, uint64_t tick_limit, struct stop *s
 static int run_to_event(struct thread *thread, uint64_t tick_limit) {
     struct stop stop;
     TRY(run_engine(thread, tick_limit, &stop));
-    if (thread->held.si_signo && (stop.kind == STOP_SYSCALL || stop.kind == STOP_INSTRUCTION))
-        return signals_record_held(thread, &stop);
+    thread->signal_waits &= stop.kind == STOP_PAUSED || stop.kind == STOP_SIGNAL;
     switch (stop.kind) {
     case STOP_SYSCALL:
         TRY(call_record(thread, &stop));

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/syscall.h>
 #include <ucontext.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/error.h"
@@ -212,6 +213,23 @@ static int deliver(struct thread *thread, const siginfo_t *info, int disposition
     return deliver_pending(thread);
 }
 
+/* With no ticks, a signal must wait for the thread's next event. The kernel queues a blocked signal
+ * again, and the thread then runs with it held back, so that it seems to come during that call. */
+static int put_back(struct thread *thread, int signal) {
+    struct task *task = thread->task;
+    uint64_t mask, all = UINT64_MAX;
+    thread->signal_waits = true;
+    if (signal != SIGSTOP) {
+        TRY(task_ptrace(task, PTRACE_GETSIGMASK, sizeof mask, &mask));
+        TRY(task_ptrace(task, PTRACE_SETSIGMASK, sizeof all, &all));
+        TRY(resume_parked(task, signal));
+        TRY(task_ptrace(task, PTRACE_SETSIGMASK, sizeof mask, &mask));
+    }
+    if (task->stop == TASK_SIGNALLED) /* For the one signal that cannot be blocked. */
+        syscall(SYS_tkill, task->tid, SIGSTOP);
+    return 0;
+}
+
 int signals_record(struct thread *thread, const struct stop *stop) {
     const siginfo_t *info = &stop->signal;
     int disposition = disposition_of(thread, info);
@@ -226,8 +244,7 @@ int signals_record(struct thread *thread, const struct stop *stop) {
     } else if (thread->adrift && recorder_has_ticks(thread->recorder)) {
         TRY(position_settle(thread, TRACEFMT_EVENT_SIGNAL));
     } else if (thread->adrift && disposition != TRACEFMT_SIGNAL_FATAL) {
-        thread->held = *info;
-        return 0;
+        return put_back(thread, info->si_signo);
     } else {
         /* With no ticks replay cannot come this far, but it can show where the end came. */
         draft_begin(thread, TRACEFMT_EVENT_SIGNAL, TRACEFMT_REACH_NOWHERE);
@@ -235,25 +252,6 @@ int signals_record(struct thread *thread, const struct stop *stop) {
             draft_registers(thread);
     }
     return deliver(thread, info, disposition);
-}
-
-int signals_record_held(struct thread *thread, const struct stop *stop) {
-    siginfo_t info = thread->held;
-    thread->held.si_signo = 0;
-    int disposition = disposition_of(thread, &info);
-    draft_begin(thread, TRACEFMT_EVENT_SIGNAL, TRACEFMT_REACH_STOP);
-    if (stop->kind == STOP_SYSCALL) {
-        thread->task->registers.pc -= SYSCALL_LENGTH;
-        draft_registers(thread);
-    }
-    if (disposition >= 0)
-        return deliver(thread, &info, disposition);
-    /* A fault's handler has blocked it meanwhile. */
-    thread->recorder->draft.event.kind = TRACEFMT_EVENT_PREEMPTION;
-    TRY(draft_commit(thread->recorder));
-    TRY(offer(thread->task, &info));
-    thread->task->signal = info;
-    return deliver_pending(thread);
 }
 
 /* The kernel would do this by stepping back over the instruction in the code cache. */

@@ -7,9 +7,6 @@
 /* After STOP_FAULT or STOP_SIGNAL. */
 int signals_record(struct thread *thread, const struct stop *stop);
 
-/* Delivers `thread->held` ahead of the system call or instruction that the thread has come to. */
-int signals_record_held(struct thread *thread, const struct stop *stop);
-
 /* For an interrupted call: delivers what interrupted it, or sets the thread up to make it again. */
 int signals_settle_interruption(struct thread *thread);
 
