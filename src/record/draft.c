@@ -5,17 +5,12 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "record/objects.h"
 #include "record/observer.h"
 #include "tracee/memory.h"
-
-uint64_t draft_clock(clockid_t clock) {
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return now.tv_sec * 1000000000ULL + now.tv_nsec;
-}
 
 struct tracefmt_event *draft_begin(struct thread *thread, enum tracefmt_event_kind kind,
                                    enum tracefmt_reach reach) {
@@ -109,7 +104,7 @@ int draft_commit(struct recorder *recorder) {
     draft->event.effects = draft->effects.items;
     draft->event.effect_count = draft->effects.count;
     if (!draft->thread->call.buffered)
-        draft->event.wall_ns = draft_clock(CLOCK_MONOTONIC) - recorder->start_ns;
+        draft->event.wall_ns = clock_now_ns() - recorder->start_ns;
     draft->thread->logged_ticks += draft->event.ticks;
     draft->thread->adrift = false;
     const struct thread *thread = draft->thread;

@@ -1,8 +1,6 @@
 /* draft.h: puts an event together, and appends it to the trace. There is one draft at a time. */
 #pragma once
 
-#include <time.h>
-
 #include "record/recorder.h"
 
 /* The event is at the thread's present position. The caller fills in the rest of the result. */
@@ -30,8 +28,6 @@ int draft_commit(struct recorder *recorder);
 int draft_append(struct recorder *recorder, const struct tracefmt_event *event);
 
 void draft_free(struct draft *draft);
-
-uint64_t draft_clock(clockid_t clock);
 
 /* Where an FXSAVE or XSAVE area holds the addresses of the last x87 instruction and its operand. */
 enum { X87_POINTERS_OFFSET = 6, X87_POINTERS_SIZE = 18 };

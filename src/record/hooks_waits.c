@@ -5,9 +5,10 @@
 #include <sys/syscall.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "record/hooks.h"
 
-enum { NS_PER_MS = 1000000, NS_PER_SECOND = 1000000000 };
+enum { NS_PER_MS = 1000000 };
 
 struct timed_wait {
     uint64_t number;
@@ -29,7 +30,7 @@ static const struct timed_wait *wait_of(const struct call *call) {
 }
 
 static int64_t waited_ns(const struct call *call) {
-    return (int64_t)(draft_clock(CLOCK_MONOTONIC) - call->wait_start_ns);
+    return (int64_t)(clock_now_ns() - call->wait_start_ns);
 }
 
 static int enter_wait(struct thread *thread) {
@@ -37,7 +38,7 @@ static int enter_wait(struct thread *thread) {
     const struct timed_wait *wait = wait_of(call);
     int timeout_ms = (int)call->made.arguments[wait->argument];
     if (!call->wait_goes_on) {
-        call->wait_start_ns = draft_clock(CLOCK_MONOTONIC);
+        call->wait_start_ns = clock_now_ns();
     } else if (wait->is_in_ms && timeout_ms > 0) {
         int64_t left = timeout_ms - waited_ns(call) / NS_PER_MS;
         call->issued.arguments[wait->argument] = left > 0 ? left : 0;

@@ -10,6 +10,7 @@
 #include <xxhash.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/error.h"
 #include "engine/shortcut.h"
 #include "record/hooks.h"
@@ -163,7 +164,7 @@ static struct tracefmt_content name_without_reading(const struct stat *status) {
     const uint64_t identity[] = {
         status->st_dev,          status->st_ino,
         status->st_size,         status->st_ctim.tv_sec,
-        status->st_ctim.tv_nsec, is_settled ? 0 : draft_clock(CLOCK_REALTIME)};
+        status->st_ctim.tv_nsec, is_settled ? 0 : clock_read_ns(CLOCK_REALTIME)};
     XXH128_hash_t hash = XXH3_128bits(identity, sizeof identity);
     return (struct tracefmt_content){hash.low64, hash.high64};
 }

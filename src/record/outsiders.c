@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "record/draft.h"
 #include "tracee/procfs.h"
 
@@ -49,7 +50,7 @@ void outsiders_check(struct thread *thread, uint64_t address, const char *name) 
 
 /* How long ago, which is negative for the future. */
 static int64_t age_ns(struct statx_timestamp time) {
-    return (int64_t)(draft_clock(CLOCK_REALTIME) - (time.tv_sec * 1000000000ULL + time.tv_nsec));
+    return (int64_t)(clock_read_ns(CLOCK_REALTIME) - (time.tv_sec * 1000000000ULL + time.tv_nsec));
 }
 
 void outsiders_check_file(struct thread *thread, int fd, uint64_t address, bool can_store) {
@@ -57,10 +58,9 @@ void outsiders_check_file(struct thread *thread, int fd, uint64_t address, bool 
     struct statx file;
     if (statx(fd, "", AT_EMPTY_PATH, STATX_INO | STATX_BTIME | STATX_MTIME, &file) != 0)
         return;
-    bool is_new =
-        (file.stx_mask & STATX_BTIME) &&
-        age_ns(file.stx_btime) < (int64_t)(draft_clock(CLOCK_MONOTONIC) - recorder->start_ns);
-    bool is_at_rest = !can_store && age_ns(file.stx_mtime) > (int64_t)draft_clock(CLOCK_BOOTTIME);
+    bool is_new = (file.stx_mask & STATX_BTIME) &&
+                  age_ns(file.stx_btime) < (int64_t)(clock_now_ns() - recorder->start_ns);
+    bool is_at_rest = !can_store && age_ns(file.stx_mtime) > (int64_t)clock_read_ns(CLOCK_BOOTTIME);
     uint64_t key = file.stx_ino ^ (uint64_t)(file.stx_dev_major << 20 | file.stx_dev_minor) << 32;
     if (is_new || is_at_rest || map_get(&recorder->warnings_given, key))
         return;

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/error.h"
 #include "engine/cpu.h"
 #include "record/buffered.h"
@@ -77,7 +78,7 @@ static int create_trace(struct recorder *recorder) {
         .recorder = "reprise " REPRISE_VERSION,
         .command = (const char *const *)options->command,
         .directory = directory ? directory : "",
-        .start_ns = draft_clock(CLOCK_REALTIME),
+        .start_ns = clock_read_ns(CLOCK_REALTIME),
         .counter = counter_names[setup->counter],
         .event = setup->counter == COUNTER_PMU ? setup->event.name : "",
         .tick_kind = setup->tick_kind,
@@ -91,7 +92,7 @@ static int create_trace(struct recorder *recorder) {
     };
     while (options->command[header.command_count])
         header.command_count++;
-    recorder->start_ns = draft_clock(CLOCK_MONOTONIC);
+    recorder->start_ns = clock_now_ns();
     struct tracefmt_error error;
     if (tracefmt_writer_create(options->trace_path, options->store_folder, &header,
                                &recorder->writer, &error) < 0)

@@ -154,7 +154,7 @@ static int play_all(struct replayer *replayer) {
 int replay_trace(const struct replay_options *options) {
     struct replayer replayer = {
         .options = options,
-        .has_ticks = tracefmt_reader_header(options->reader)->tick_kind != TRACEFMT_TICKS_NONE,
+        .has_ticks = options->setup.checks_ticks,
     };
     replayer.engine = engine_create(&options->setup, &replayer.tracer);
     int status = tracer_start(&replayer.tracer, options->setup.cpu);
