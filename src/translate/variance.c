@@ -1,37 +1,30 @@
 #include "translate/variance.h"
 
+#include <string.h>
+
 #include "base/alloc.h"
 #include "translate/decode.h"
 #include "translate/zydis.h"
 
 enum { ABOVE_ALL_LEVELS, IN_V2, IN_V3, IN_V4 };
 
-#define SET(name, level) [ZYDIS_ISA_SET_##name] = level
-#define V2(name) SET(name, IN_V2)
-#define V3(name) SET(name, IN_V3)
-#define V4(name) SET(AVX512##name, IN_V4)
+#define V2(name) [ZYDIS_ISA_EXT_##name] = IN_V2
+#define V3(name) [ZYDIS_ISA_EXT_##name] = IN_V3
 #define VARIES(name, variances) [ZYDIS_MNEMONIC_##name] = (variances)
 #define APPROXIMATE(name) VARIES(name, VARIANCE_APPROXIMATE)
 
+/* By extension, since Zydis splits an extension into more ISA sets from one version to the next. */
 // clang-format off
-static const uint8_t levels[ZYDIS_ISA_SET_MAX_VALUE + 1] = {
-    V2(I86), V2(I186), V2(I286PROTECTED), V2(I286REAL), V2(I386), V2(I486), V2(I486REAL),
-    V2(PENTIUMMMX), V2(PENTIUMREAL), V2(PPRO), V2(CMOV), V2(FCMOV), V2(X87), V2(LONGMODE), V2(LAHF),
-    V2(CMPXCHG16B), V2(POPCNT), V2(PAUSE), V2(CLFSH), V2(FXSAVE), V2(FXSAVE64), V2(RDPMC),
-    V2(SSE), V2(SSEMXCSR), V2(SSE_PREFETCH), V2(SSE2), V2(SSE2MMX), V2(SSE3), V2(SSE3X87),
-    V2(SSSE3), V2(SSSE3MMX), V2(SSE4), V2(SSE42),
+static const uint8_t levels[ZYDIS_ISA_EXT_MAX_VALUE + 1] = {
+    V2(BASE), V2(LONGMODE), V2(X87), V2(MMX), V2(PAUSE), V2(CLFSH),
+    V2(SSE), V2(SSE2), V2(SSE3), V2(SSSE3), V2(SSE4),
     /* These do nothing on a CPU that lacks them, and no more in a recording. */
-    V2(FAT_NOP), V2(PREFETCH_NOP), V2(CET), V2(MPX), V2(CLDEMOTE),
+    V2(AMD3DNOW_PREFETCH), V2(CET), V2(MPX), V2(CLDEMOTE),
     /* Replay takes their results from the trace. */
     V2(RDTSCP), V2(RDRAND), V2(RDSEED), V2(RDPID),
 
     V3(AVX), V3(AVX2), V3(AVX2GATHER), V3(BMI1), V3(BMI2), V3(F16C), V3(FMA), V3(LZCNT), V3(MOVBE),
     V3(XSAVE),
-
-    V4(F_128), V4(F_128N), V4(F_256), V4(F_512), V4(F_KOP), V4(F_SCALAR),
-    V4(BW_128), V4(BW_128N), V4(BW_256), V4(BW_512), V4(BW_KOP),
-    V4(CD_128), V4(CD_256), V4(CD_512),
-    V4(DQ_128), V4(DQ_128N), V4(DQ_256), V4(DQ_512), V4(DQ_KOP), V4(DQ_SCALAR),
 };
 
 static const uint8_t by_mnemonic[ZYDIS_MNEMONIC_MAX_VALUE + 1] = {
@@ -52,6 +45,18 @@ static const uint8_t by_mnemonic[ZYDIS_MNEMONIC_MAX_VALUE + 1] = {
 };
 // clang-format on
 
+/* AVX-512 is one extension, whose sets are named after their features and then their sizes. */
+static unsigned level_of(const ZydisDecodedInstructionMeta *meta) {
+    static const char *const in_v4[] = {"AVX512F_", "AVX512BW_", "AVX512CD_", "AVX512DQ_"};
+    if (levels[meta->isa_ext])
+        return levels[meta->isa_ext];
+    const char *set = ZydisISASetGetString(meta->isa_set);
+    for (size_t i = 0; i < ARRAY_LENGTH(in_v4); i++)
+        if (strncmp(set, in_v4[i], strlen(in_v4[i])) == 0)
+            return IN_V4;
+    return ABOVE_ALL_LEVELS;
+}
+
 unsigned variance_of(const ZydisDecodedInstruction *decoded) {
     static const uint8_t needs[] = {
         [ABOVE_ALL_LEVELS] = VARIANCE_NEEDS_MORE,
@@ -60,7 +65,7 @@ unsigned variance_of(const ZydisDecodedInstruction *decoded) {
     };
     if (decoded->mnemonic == ZYDIS_MNEMONIC_TZCNT)
         return VARIANCE_TRAILING_ZEROS;
-    return needs[levels[decoded->meta.isa_set]] | by_mnemonic[decoded->mnemonic];
+    return needs[level_of(&decoded->meta)] | by_mnemonic[decoded->mnemonic];
 }
 
 void variance_restrict(struct instruction *instruction, unsigned variances) {

@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "tracee/registers.h"
 #include "translate/operands.h"
+#include "translate/zydis.h"
 
 #define PC 0x7f0000001000
 
@@ -198,6 +199,41 @@ static void stores_are_found_with_their_address_and_size(void **state) {
     }
 }
 
+static void instructions_need_the_level_of_their_feature(void **state) {
+    static const struct {
+        const char *hex;
+        unsigned needs;
+    } cases[] = {
+        {"db f1"},                                  // fcomi
+        {"df e9"},                                  // fucomip
+        {"da c1"},                                  // fcmovb
+        {"48 0f c7 08"},                            // cmpxchg16b
+        {"f3 0f b8 c1"},                            // popcnt
+        {"0f 0d 08"},                               // prefetchw
+        {"c5 f8 77", VARIANCE_NEEDS_V3},            // vzeroupper
+        {"f3 0f bd c1", VARIANCE_NEEDS_V3},         // lzcnt
+        {"c4 e1 fb 92 c8", VARIANCE_NEEDS_V4},      // kmovq
+        {"62 f1 7c 48 58 c1", VARIANCE_NEEDS_V4},   // vaddps of zmm
+        {"62 f5 7c 48 58 c1", VARIANCE_NEEDS_MORE}, // vaddph
+        {"62 f2 7d 48 8d c1", VARIANCE_NEEDS_MORE}, // vpermb
+        {"66 0f 38 dc c1", VARIANCE_NEEDS_MORE},    // aesenc
+        {"0f c7 20", VARIANCE_NEEDS_MORE},          // xsavec
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
+        struct instruction instruction = decode(cases[i].hex);
+        EXPECT(cases[i].hex, instruction.length > 0);
+        EXPECT(cases[i].hex, (instruction.variances & VARIANCE_NEEDS_ANY) == cases[i].needs);
+    }
+}
+
+/* Stands for a later Zydis, which moves fcomi to a set that this table has never heard of. */
+static void a_new_set_has_the_level_of_its_extension(void **state) {
+    ZydisDecodedInstruction decoded = {
+        .mnemonic = ZYDIS_MNEMONIC_FCOMI,
+        .meta = {.isa_set = ZYDIS_ISA_SET_INVALID, .isa_ext = ZYDIS_ISA_EXT_X87}};
+    assert_int_equal(variance_of(&decoded), 0);
+}
+
 static void any_bytes_decode_within_their_size(void **state) {
     unsigned short seed[3] = {1, 2, 3};
     for (int round = 0; round < 100000; round++) {
@@ -225,6 +261,8 @@ int main(void) {
         cmocka_unit_test(hidden_registers_count_as_used),
         cmocka_unit_test(only_certain_and_whole_writes_replace_a_register),
         cmocka_unit_test(stores_are_found_with_their_address_and_size),
+        cmocka_unit_test(instructions_need_the_level_of_their_feature),
+        cmocka_unit_test(a_new_set_has_the_level_of_its_extension),
         cmocka_unit_test(any_bytes_decode_within_their_size),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
