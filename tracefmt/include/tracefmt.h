@@ -30,7 +30,8 @@ enum tracefmt_intercept {
     TRACEFMT_INTERCEPT_CPUID = 2, /* cpuid */
     TRACEFMT_INTERCEPT_UNTRAPPED =
         4, /* rdrand, rdseed, rdpid, lsl, xgetbv; save areas normalised */
-    TRACEFMT_INTERCEPT_VARIANCES = 8, /* All that differs between CPUs of the header's level. */
+    TRACEFMT_INTERCEPT_VARIANCES = 8,   /* All that differs between CPUs of the header's level. */
+    TRACEFMT_INTERCEPT_COMPONENTS = 16, /* xsavec and xrstor normalised too, and AMX state not. */
 };
 
 struct tracefmt_cpuid {
