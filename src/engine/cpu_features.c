@@ -29,9 +29,8 @@ static const struct feature unrepeatable[] = {
     {"rdrand", 1, 0, ECX, 30, MORE},             {"hle", 7, 0, EBX, 4, MORE},
     {"rtm", 7, 0, EBX, 11, MORE},                {"rdseed", 7, 0, EBX, 18, MORE},
     {"waitpkg", 7, 0, ECX, 5, MORE},             {"rdpid", 7, 0, ECX, 22, MORE},
-    {"xsaveopt", 0xd, 1, EAX, 0, MORE},          {"xsavec", 0xd, 1, EAX, 1, MORE},
-    {"xgetbv1", 0xd, 1, EAX, 2, MORE},           {"monitorx", EXTENDED(1), 0, ECX, 29, MORE},
-    {"rdpru", EXTENDED(8), 0, EBX, 4, MORE},
+    {"xsaveopt", 0xd, 1, EAX, 0, MORE},          {"xgetbv1", 0xd, 1, EAX, 2, MORE},
+    {"monitorx", EXTENDED(1), 0, ECX, 29, MORE}, {"rdpru", EXTENDED(8), 0, EBX, 4, MORE},
 };
 
 /* The levels are those of the System V x86-64 psABI. */
@@ -63,7 +62,7 @@ static const struct feature usable[] = {
     {"avx512fp16", 7, 0, EDX, 23, MORE},         {"amx", 7, 0, EDX, 24, MORE},
     {"avxvnni", 7, 1, EAX, 4, MORE},             {"avx512bf16", 7, 1, EAX, 5, MORE},
     {"sse4a", EXTENDED(1), 0, ECX, 6, MORE},     {"xop", EXTENDED(1), 0, ECX, 11, MORE},
-    {"fma4", EXTENDED(1), 0, ECX, 16, MORE},
+    {"fma4", EXTENDED(1), 0, ECX, 16, MORE},     {"xsavec", 0xd, 1, EAX, 1, MORE},
 };
 
 /* What a level leaves in view besides its features: names, caches, topology and clocks. Every other

@@ -23,7 +23,11 @@ struct engine *engine_create(const struct engine_setup *setup, struct tracer *tr
     struct engine *engine = alloc_zeroed(sizeof *engine);
     engine->backend = backends[setup->counter];
     engine->setup = *setup;
-    engine->units = unit_pool_create(setup->cache_folder, setup->variances);
+    if (setup->intercepts & TRACEFMT_INTERCEPT_COMPONENTS)
+        engine->setup.variances |= VARIANCE_COMPONENTS;
+    else if (setup->intercepts & TRACEFMT_INTERCEPT_UNTRAPPED)
+        engine->setup.variances |= VARIANCE_ALL_IN_USE;
+    engine->units = unit_pool_create(setup->cache_folder, engine->setup.variances);
     if (setup->has_points)
         unit_pool_start_points(engine->units);
     /* A lost counter sends no overflow, so a spinning task must be stopped to read it. */

@@ -104,7 +104,7 @@ int portable_execute(struct engine *engine, struct task *task, struct stop *stop
         return 0;
     if (variances & VARIANCE_TRAILING_ZEROS)
         finish_trailing_zeros(&task->registers, instruction);
-    if (!(variances & VARIANCE_RESERVED_BYTES) || instruction->kind != INSTRUCTION_SAVE_STATE)
+    if (!(variances & VARIANCE_RESERVED_BYTES) || !instruction_is_save(instruction))
         return 0;
     return settle_area(task, operands_address(instruction, &task->registers),
                        instruction->save == SAVE_FXSAVE ? STATE_LEGACY

@@ -1,10 +1,20 @@
 #include "engine/save_area.h"
 
+#include <immintrin.h>
 #include <string.h>
 
+enum { MXCSR = 24, MXCSR_MASK = 28, FIRST_X87_REGISTER = 32, XMM0 = 160, RESERVED = 416 };
+
+/* A CPU does not store the padding at the end of a component. */
+static const struct {
+    uint16_t bytes, padding;
+} components[FIXED_SIZE_STATES] = {
+    [2] = {256, 0}, [3] = {64, 0},   [4] = {64, 48}, [5] = {64, 0},
+    [6] = {512, 0}, [7] = {1024, 0}, [9] = {8, 4},
+};
+
 size_t save_state_bytes(unsigned state) {
-    static const uint16_t bytes[LEVEL_STATES] = {[2] = 256, [5] = 64, [6] = 512, [7] = 1024};
-    return bytes[state];
+    return components[state].bytes;
 }
 
 size_t save_layout_bytes(const struct save_layout *layout, uint64_t states) {
@@ -34,8 +44,7 @@ void save_area_move(uint8_t *to, const struct save_layout *to_layout, const uint
 }
 
 void save_area_settle(uint8_t *area, uint64_t states) {
-    enum { MXCSR_MASK = 28, FIRST_X87_REGISTER = 32, X87_SLOT = 16, X87_BYTES = 10, XMM0 = 160 };
-    enum { RESERVED = 416, RESERVED_BYTES = 48 };
+    enum { X87_SLOT = 16, X87_BYTES = 10, RESERVED_BYTES = 48 };
     if (states & (STATE_SSE | STATE_AVX)) /* AMD adds a bit for its misaligned mode. */
         memcpy(area + MXCSR_MASK, &(uint32_t){0xffff}, sizeof(uint32_t));
     if (!(states & STATE_X87))
@@ -43,4 +52,47 @@ void save_area_settle(uint8_t *area, uint64_t states) {
     for (int slot = FIRST_X87_REGISTER; slot < XMM0; slot += X87_SLOT)
         memset(area + slot + X87_BYTES, 0, X87_SLOT - X87_BYTES);
     memset(area + RESERVED, 0, RESERVED_BYTES);
+}
+
+size_t save_compacted_bytes(uint32_t states) {
+    size_t end = SAVE_HEADER_END;
+    for (unsigned state = FIRST_EXTENDED_STATE; state < FIXED_SIZE_STATES; state++)
+        end += states >> state & 1 ? save_state_bytes(state) : 0;
+    return end;
+}
+
+bool save_compacted_holds(uint32_t states, uint64_t offset) {
+    if (offset >= RESERVED)
+        return offset >= SAVE_HEADER_END && offset < save_compacted_bytes(states);
+    bool is_sse = offset >= XMM0 || (offset >= MXCSR && offset < FIRST_X87_REGISTER);
+    return states & (is_sse ? STATE_SSE : STATE_X87);
+}
+
+static void fill_legacy_region(uint8_t *area, uint32_t states) {
+    enum { INITIAL_X87_CONTROL = 0x37f, INITIAL_MXCSR = 0x1f80 };
+    if (states & STATE_X87) {
+        memcpy(memset(area, 0, MXCSR), &(uint16_t){INITIAL_X87_CONTROL}, sizeof(uint16_t));
+        memset(area + FIRST_X87_REGISTER, 0, XMM0 - FIRST_X87_REGISTER);
+    }
+    if (states & STATE_SSE) {
+        _Alignas(16) uint8_t own[SAVE_LEGACY_BYTES];
+        _fxsave(own);
+        memcpy(area + MXCSR, &(uint32_t){INITIAL_MXCSR}, sizeof(uint32_t));
+        memcpy(area + MXCSR_MASK, own + MXCSR_MASK, sizeof(uint32_t));
+        memset(area + XMM0, 0, RESERVED - XMM0);
+    }
+}
+
+void save_area_fill_compacted(uint8_t *area, uint32_t states) {
+    uint32_t in_use;
+    memcpy(&in_use, area + XSTATE_BV_OFFSET, sizeof in_use);
+    fill_legacy_region(area, states & ~in_use);
+    uint8_t *end = area + SAVE_HEADER_END;
+    for (unsigned state = FIRST_EXTENDED_STATE; state < FIXED_SIZE_STATES; state++) {
+        if (!(states >> state & 1))
+            continue;
+        size_t skipped = in_use >> state & 1 ? components[state].padding : components[state].bytes;
+        end += components[state].bytes;
+        memset(end - skipped, 0, skipped);
+    }
 }

@@ -1,4 +1,4 @@
-/* save_area.h: XSAVE areas in standard form, for the state that the x86-64 levels have. */
+/* save_area.h: XSAVE areas in standard form for the state of the x86-64 levels, and compacted. */
 #pragma once
 
 #include <stdbool.h>
@@ -13,7 +13,7 @@ enum {
     STATE_AVX512 = 0xe0,
     STATE_LEGACY = STATE_X87 | STATE_SSE,
 };
-enum { FIRST_EXTENDED_STATE = 2, LEVEL_STATES = 8 };
+enum { FIRST_EXTENDED_STATE = 2, LEVEL_STATES = 8, FIXED_SIZE_STATES = 10 };
 enum { SAVE_LEGACY_BYTES = 512, XSTATE_BV_OFFSET = 512, SAVE_HEADER_END = 576 };
 enum { SAVE_AREA_ROOM = 4096 }; /* For any layout that save_layout_is_sound accepts. */
 
@@ -22,7 +22,7 @@ struct save_layout {
     uint32_t offsets[LEVEL_STATES];
 };
 
-/* The same on every CPU. */
+/* The same on every CPU, for a component below FIXED_SIZE_STATES. */
 size_t save_state_bytes(unsigned state);
 
 /* The size of an area that holds those components. */
@@ -38,3 +38,13 @@ void save_area_move(uint8_t *to, const struct save_layout *to_layout, const uint
 /* Gives one value to the bytes of the legacy region that vendors fill differently when they save
  * those components. runtime_settle_save does the same. */
 void save_area_settle(uint8_t *area, uint64_t states);
+
+/* The size of a compacted area, up to the end of those components. All are of a fixed size. */
+size_t save_compacted_bytes(uint32_t states);
+
+/* Whether the byte at `offset` in a compacted area belongs to one of those components. */
+bool save_compacted_holds(uint32_t states, uint64_t offset);
+
+/* After xsavec of those components: stores the initial state of each that it has skipped, and
+ * zeroes the padding of the others. runtime_fill_compacted has the same result. */
+void save_area_fill_compacted(uint8_t *area, uint32_t states);

@@ -75,37 +75,69 @@ static int hide_pushed_trap_flag(struct task *task) {
     return memory_write(task, address, &flags, sizeof flags);
 }
 
+/* The translation stores to all of the area, and so meets faults and watchpoints where the CPU
+ * would not. */
+static int fill_compacted(struct task *task, uint64_t address, uint32_t states, struct stop *stop) {
+    uint8_t area[SAVE_AREA_ROOM];
+    size_t size = save_compacted_bytes(states);
+    uint64_t end = space_extent(task->space, address, address + size, PROT_WRITE);
+    if (end < address + size) {
+        task->registers.pc = stop->instruction.pc;
+        stop->kind = STOP_FAULT;
+        stop->signal = (siginfo_t){.si_signo = SIGSEGV};
+        stop->signal.si_code = space_find(task->space, end) ? SEGV_ACCERR : SEGV_MAPERR;
+        stop->signal.si_addr = (void *)end;
+        return 0;
+    }
+    for (const struct watchpoint *slot = task->watched; slot < task->watched + DEBUG_SLOTS; slot++)
+        if (slot->length && save_compacted_holds(states, slot->address - address))
+            stop->watched = *slot;
+    TRY(memory_read_all(task, address, area, size));
+    save_area_fill_compacted(area, states);
+    return memory_write(task, address, area, size);
+}
+
+static int mark_in_use(struct task *task, uint64_t area, uint32_t states) {
+    uint32_t in_use;
+    TRY(memory_read_all(task, area + XSTATE_BV_OFFSET, &in_use, sizeof in_use));
+    in_use |= states;
+    return memory_write(task, area + XSTATE_BV_OFFSET, &in_use, sizeof in_use);
+}
+
 /* Does what the translation of the instruction would. */
 static int save_state(struct engine *engine, struct task *task, struct stop *stop) {
     static const uint8_t zeros[32];
     const struct instruction *instruction = &stop->instruction;
-    uint64_t *general = task->registers.general, rax = general[RAX], rdx = general[RDX], area;
-    operands_written(instruction, &task->registers, &area);
+    uint64_t *general = task->registers.general, rax = general[RAX], rdx = general[RDX];
+    uint64_t area = operands_address(instruction, &task->registers);
     uint64_t requested = (rdx << 32 | (uint32_t)rax) & engine->setup.xcr0;
-    if (instruction->save == SAVE_XSAVE || instruction->save == SAVE_XSAVEC) {
+    bool takes_mask = instruction_takes_mask(instruction);
+    if (takes_mask &&
+        (instruction->save != SAVE_XRSTOR || (instruction->variances & VARIANCE_COMPONENTS))) {
         general[RAX] = (rax & ~(uint64_t)UINT32_MAX) | (uint32_t)requested;
         general[RDX] = (rdx & ~(uint64_t)UINT32_MAX) | requested >> 32;
     }
     int status = run_own_code(task, RUN_ONE_INSTRUCTION, false, stop);
     general[RAX] = rax;
     general[RDX] = rdx;
-    if (status < 0 || stop->kind != STOP_PAUSED || instruction->save == SAVE_XSAVEC)
+    if (status < 0 || stop->kind != STOP_PAUSED)
         return status;
-    if (instruction->save == SAVE_XSAVE) {
-        uint64_t in_use;
-        TRY(memory_read_all(task, area + XSTATE_BV_OFFSET, &in_use, sizeof in_use));
-        in_use |= requested;
-        TRY(memory_write(task, area + XSTATE_BV_OFFSET, &in_use, sizeof in_use));
-        if (!(requested & STATE_X87))
-            return 0;
-    }
+    uint32_t marked = requested & instruction_marked_states(instruction);
+    if (marked && instruction->save == SAVE_XSAVEC)
+        TRY(fill_compacted(task, area, marked, stop));
+    if (stop->kind != STOP_PAUSED)
+        return 0;
+    if (marked)
+        TRY(mark_in_use(task, area, marked));
+    if (takes_mask && !(marked & STATE_X87))
+        return 0;
     struct save_pointers pointers = instruction_save_pointers(instruction);
     return memory_write(task, area + pointers.offset, zeros, pointers.size);
 }
 
 int stepper_execute(struct engine *engine, struct task *task, struct stop *stop) {
     const struct instruction *instruction = &stop->instruction;
-    if (instruction->kind == INSTRUCTION_SAVE_STATE &&
+    if (instruction_is_save(instruction) &&
         (engine->setup.intercepts & TRACEFMT_INTERCEPT_UNTRAPPED))
         return save_state(engine, task, stop);
     TRY(run_own_code(task, RUN_ONE_INSTRUCTION, false, stop));

@@ -136,6 +136,7 @@ struct runtime_entries {
 #define RUNTIME_SIZE(name) ((size_t)(name##_end - (name)))
 RUNTIME_BYTES(runtime_image);
 RUNTIME_BYTES(runtime_mask_save);
+RUNTIME_BYTES(runtime_fill_compacted);
 RUNTIME_BYTES(runtime_normalise_save);
 RUNTIME_BYTES(runtime_settle_save);
 #endif

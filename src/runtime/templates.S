@@ -14,7 +14,7 @@ routine runtime_image
     .incbin RUNTIME_IMAGE_FILE
 runtime_image_end:
 
-/* Before xsave: limits edx:eax to the state that the program knows of. rax, rcx, rdx are spilled. */
+/* Limits the mask in edx:eax to the state that the program knows of. rax, rcx, rdx are spilled. */
 routine runtime_mask_save
     mov %eax, %ecx
     flags_to_ax
@@ -24,12 +24,43 @@ routine runtime_mask_save
     mov %ecx, %eax
 runtime_mask_save_end:
 
-/* After xsave to r11: marks all that was asked for as in use, and zeroes the x87 pointers. */
+/* Before xsavec of the components in eax to r11, which skips those that are not in use: stores the
+ * initial state of each, up to PKRU. The flags are the program's at every store. */
+routine runtime_fill_compacted
+    mov %eax, %edx
+    flags_to_ax
+    xor %ecx, %ecx
+.macro count_words state, bytes
+    bt $\state, %edx
+    jnc 1f
+    add $\bytes / 8, %ecx
+1:
+.endm
+    count_words 2, 256
+    count_words 3, 64
+    count_words 4, 64
+    count_words 5, 64
+    count_words 6, 512
+    count_words 7, 1024
+    count_words 9, 8
+    and $3, %edx
+    flags_from_ax
+    mov %edx, %eax
+    mov $0, %edx
+    xsave (%r11)
+    jrcxz 3f
+2:  mov %rdx, 576 - 8(%r11,%rcx,8)
+    loop 2b
+3:
+runtime_fill_compacted_end:
+
+/* After a save of the components in eax to r11: marks those that are also in edx as in use, and
+ * zeroes the x87 pointers. */
 routine runtime_normalise_save
     mov %eax, %ecx
     flags_to_ax
-    or %ecx, 512(%r11)
-    or %edx, 516(%r11)
+    and %ecx, %edx
+    or %edx, 512(%r11)
     test $1, %cl
     jz 1f
     movw $0, 6(%r11)

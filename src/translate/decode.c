@@ -23,6 +23,7 @@ static const struct mnemonic_row mnemonics[ZYDIS_MNEMONIC_MAX_VALUE + 1] = {
     SAVE(XSAVE, SAVE_XSAVE), SAVE(XSAVE64, SAVE_XSAVE),
     SAVE(XSAVEOPT, SAVE_XSAVE), SAVE(XSAVEOPT64, SAVE_XSAVE),
     SAVE(XSAVEC, SAVE_XSAVEC), SAVE(XSAVEC64, SAVE_XSAVEC),
+    SAVE(XRSTOR, SAVE_XRSTOR), SAVE(XRSTOR64, SAVE_XRSTOR),
     SAVE(FXSAVE, SAVE_FXSAVE), SAVE(FXSAVE64, SAVE_FXSAVE),
     SAVE(FNSTENV, SAVE_X87_ENVIRONMENT), SAVE(FNSAVE, SAVE_X87_ENVIRONMENT),
 
@@ -149,6 +150,16 @@ void instruction_decode(struct instruction *instruction, uint64_t pc, const uint
     }
     if (is_exotic(instruction, &decoded))
         instruction->kind = INSTRUCTION_UNUSUAL;
+}
+
+/* Linux traps a load of AMX state that is marked as in use, and answers with SIGILL. */
+uint32_t instruction_marked_states(const struct instruction *instruction) {
+    enum { AMX = 3 << 17, UP_TO_PKRU = 0x3ff };
+    if (instruction->variances & VARIANCE_ALL_IN_USE)
+        return UINT32_MAX;
+    if (!(instruction->variances & VARIANCE_COMPONENTS) || instruction->save == SAVE_XRSTOR)
+        return 0;
+    return instruction->save == SAVE_XSAVEC ? UP_TO_PKRU : ~AMX;
 }
 
 struct save_pointers instruction_save_pointers(const struct instruction *instruction) {

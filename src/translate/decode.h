@@ -13,7 +13,7 @@ enum { INSTRUCTION_MAX_LENGTH = 15, OPCODE_INT3 = 0xcc };
 enum instruction_kind {
     INSTRUCTION_PLAIN,
     INSTRUCTION_NOP,
-    INSTRUCTION_SAVE_STATE, /* It stores x87 or vector state that varies from run to run. */
+    INSTRUCTION_SAVE_STATE, /* It stores or loads x87 or vector state that varies. */
     /* Each of the rest ends a block. */
     INSTRUCTION_BRANCH,       /* Jcc: a tick. */
     INSTRUCTION_COUNT_BRANCH, /* loop or jrcxz: a tick. */
@@ -29,7 +29,7 @@ enum instruction_kind {
     INSTRUCTION_KINDS
 };
 
-enum save_form { SAVE_XSAVE, SAVE_XSAVEC, SAVE_FXSAVE, SAVE_X87_ENVIRONMENT };
+enum save_form { SAVE_XSAVE, SAVE_XSAVEC, SAVE_XRSTOR, SAVE_FXSAVE, SAVE_X87_ENVIRONMENT };
 
 struct instruction {
     uint64_t pc;
@@ -55,7 +55,7 @@ struct instruction {
     bool repeats : 1;        /* A string instruction with a rep prefix. */
     bool pushes_flags : 1;
     bool can_change : 1; /* In a region: with no system call, and no fault. */
-    uint8_t variances;
+    uint16_t variances;
 };
 
 /* `size` is how many bytes can be read at `pc`. */
@@ -87,6 +87,20 @@ static inline bool instruction_falls_through(const struct instruction *instructi
 static inline bool instruction_ends_block(const struct instruction *instruction) {
     return instruction->kind >= INSTRUCTION_BRANCH;
 }
+
+/* A form that is too unusual to translate counts too, if its variances say so. */
+static inline bool instruction_is_save(const struct instruction *instruction) {
+    return instruction->kind == INSTRUCTION_SAVE_STATE ||
+           (instruction->variances & VARIANCE_COMPONENTS);
+}
+
+/* For a save: whether edx:eax selects its components. */
+static inline bool instruction_takes_mask(const struct instruction *instruction) {
+    return instruction->save <= SAVE_XRSTOR;
+}
+
+/* The components that a save stores, and marks as in use, whenever its mask has them. */
+uint32_t instruction_marked_states(const struct instruction *instruction);
 
 /* The bytes of a save area that hold the addresses of the last x87 instruction and its operand. */
 struct save_pointers {

@@ -99,23 +99,41 @@ static void emit_nothing(struct emitter *emitter, const struct instruction *inst
     (void)instruction;
 }
 
-static void emit_save_state(struct emitter *emitter, const struct instruction *instruction) {
-    enum { BORROWED = 1 << RAX | 1 << RCX | 1 << RDX | 1 << R11, XSAVE_FIELD = 4 };
-    struct code hot = emitter->hot;
+#define PUT_ROUTINE(code, name) put_bytes(code, name, RUNTIME_SIZE(name))
+
+static void put_save_at_r11(struct code code, const struct instruction *instruction) {
+    enum { XSAVE_FIELD = 4 };
     const uint8_t *modrm = instruction->bytes + instruction->modrm;
     /* xsaveopt skips what it believes unchanged, which depends on the kernel's own saves. */
     uint8_t field = instruction->save == SAVE_XSAVE ? XSAVE_FIELD << 3 : *modrm & 0x38;
+    if (instruction_takes_mask(instruction))
+        PUT_ROUTINE(code, runtime_mask_save);
+    PUT(code, instruction->wide ? 0x49 : 0x41);
+    if (instruction->save != SAVE_X87_ENVIRONMENT)
+        PUT(code, 0x0f);
+    PUT(code, modrm[-1], field | (R11 & 7));
+}
+
+static void emit_save_state(struct emitter *emitter, const struct instruction *instruction) {
+    enum { MASK = 1 << RAX | 1 << RDX, BORROWED = MASK | 1 << RCX | 1 << R11 };
+    if (instruction->save == SAVE_XRSTOR && !instruction->variances) {
+        emit_plain(emitter, instruction);
+        return;
+    }
+    struct code hot = emitter->hot;
+    uint32_t marked = instruction_marked_states(instruction);
     emit_borrow(emitter, instruction->pc, BORROWED);
     put_operand_to_r11(hot, instruction, OPCODE_LEA);
-    if (instruction->save == SAVE_XSAVE || instruction->save == SAVE_XSAVEC)
-        put_bytes(hot, runtime_mask_save, RUNTIME_SIZE(runtime_mask_save));
-    PUT(hot, instruction->wide ? 0x49 : 0x41);
-    if (instruction->save != SAVE_X87_ENVIRONMENT)
-        PUT(hot, 0x0f);
-    PUT(hot, modrm[-1], field | (R11 & 7));
-    if (instruction->save == SAVE_XSAVE) {
-        put_bytes(hot, runtime_normalise_save, RUNTIME_SIZE(runtime_normalise_save));
-    } else if (instruction->save != SAVE_XSAVEC) {
+    if (instruction->save == SAVE_XSAVEC && marked) {
+        PUT_ROUTINE(hot, runtime_mask_save);
+        PUT_ROUTINE(hot, runtime_fill_compacted);
+        put_reloads(hot, MASK);
+    }
+    put_save_at_r11(hot, instruction);
+    if (instruction->save == SAVE_XSAVE || marked) {
+        put_constant(hot, RDX, marked);
+        PUT_ROUTINE(hot, runtime_normalise_save);
+    } else if (!instruction_takes_mask(instruction)) {
         struct save_pointers pointers = instruction_save_pointers(instruction);
         for (int at = 0; at < pointers.size; at += 2)
             PUT(hot, 0x66, 0x41, 0xc7, 0x43, pointers.offset + at, 0, 0); /* movw $0, at(%r11) */
@@ -123,9 +141,9 @@ static void emit_save_state(struct emitter *emitter, const struct instruction *i
     if (instruction->variances & VARIANCE_RESERVED_BYTES) {
         if (instruction->save == SAVE_FXSAVE)
             PUT(hot, 0xb1, 3); /* mov $3, %cl: the x87 and SSE state. */
-        put_bytes(hot, runtime_settle_save, RUNTIME_SIZE(runtime_settle_save));
+        PUT_ROUTINE(hot, runtime_settle_save);
     }
-    put_reloads(hot, BORROWED & ~PARKABLE);
+    put_reloads(hot, MASK);
 }
 
 static void emit_taken(struct emitter *emitter, int condition, const struct instruction *branch) {

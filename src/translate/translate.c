@@ -7,7 +7,7 @@
 #include "translate/emitter.h"
 
 /* Generous bounds on what an instruction and a probe's condition can become. */
-enum { INSTRUCTION_ROOM = 384, CONDITION_ROOM = 128, PROBE_ROOM = 256 };
+enum { INSTRUCTION_ROOM = 448, CONDITION_ROOM = 128, PROBE_ROOM = 256 };
 
 static struct emitter emitter_for(struct unit *unit, const struct source *source) {
     return (struct emitter){

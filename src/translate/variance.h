@@ -1,5 +1,6 @@
 /* variance.h: the ways in which an instruction can behave differently on another x86-64 CPU.
- * A recording for a level deals with each, and any other run with none. */
+ * A recording for a level deals with each. Any other deals only with what varies from run to run.
+ */
 #pragma once
 
 enum variance {
@@ -13,6 +14,11 @@ enum variance {
     VARIANCE_TRAILING_ZEROS = 16, /* tzcnt, which runs as bsf without BMI1. Compilers rely on it. */
     VARIANCE_STATE_LAYOUT = 32,   /* Intel and AMD put AVX-512 state at different offsets. */
     VARIANCE_RESERVED_BYTES = 64, /* It stores MXCSR_MASK and padding. */
+
+    /* Which components a save counts as in use depends on when the kernel last switched tasks, and
+     * which ones a mask selects depends on XCR0. A run deals with at most one of these two. */
+    VARIANCE_COMPONENTS = 128,
+    VARIANCE_ALL_IN_USE = 256, /* For a trace without TRACEFMT_INTERCEPT_COMPONENTS. */
 };
 
 struct ZydisDecodedInstruction_;

@@ -12,3 +12,9 @@ for counter in soft none; do
     expect_match '\[stack\]' "$STDOUT"
     expect_no_match '\[vdso|\[vvar' "$STDOUT"
 done
+
+# Without xsavec, the loader needs stack for all of the CPU's state to bind a function.
+if grep -qw xsavec /proc/cpuinfo; then
+    expect_status 0 "$REPRISE" record --counter soft "$PROGRAMS/cpu_compacted_area"
+    expect_info '.cpu_extra_features | any(. == "xsavec")'
+fi

@@ -234,6 +234,29 @@ static void a_new_set_has_the_level_of_its_extension(void **state) {
     assert_int_equal(variance_of(&decoded), 0);
 }
 
+static void only_old_traces_mark_amx_as_in_use(void **state) {
+    enum { AMX_XCR0 = 0x602e7 };
+    static const struct {
+        const char *hex;
+        unsigned variances;
+        uint32_t marked;
+    } cases[] = {
+        {"0f ae 20", VARIANCE_COMPONENTS, 0x2e7},    // xsave
+        {"48 0f ae 30", VARIANCE_COMPONENTS, 0x2e7}, // xsaveopt64
+        {"0f c7 20", VARIANCE_COMPONENTS, 0x2e7},    // xsavec
+        {"0f ae 28", VARIANCE_COMPONENTS, 0},        // xrstor
+        {"0f ae 20", VARIANCE_ALL_IN_USE, AMX_XCR0},
+        {"0f c7 20", VARIANCE_ALL_IN_USE, 0},
+        {"0f ae 20", 0, 0},
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
+        struct instruction save = decode(cases[i].hex);
+        variance_restrict(&save, cases[i].variances);
+        EXPECT(cases[i].hex, save.kind == INSTRUCTION_SAVE_STATE);
+        EXPECT(cases[i].hex, (instruction_marked_states(&save) & AMX_XCR0) == cases[i].marked);
+    }
+}
+
 static void any_bytes_decode_within_their_size(void **state) {
     unsigned short seed[3] = {1, 2, 3};
     for (int round = 0; round < 100000; round++) {
@@ -263,6 +286,7 @@ int main(void) {
         cmocka_unit_test(stores_are_found_with_their_address_and_size),
         cmocka_unit_test(instructions_need_the_level_of_their_feature),
         cmocka_unit_test(a_new_set_has_the_level_of_its_extension),
+        cmocka_unit_test(only_old_traces_mark_amx_as_in_use),
         cmocka_unit_test(any_bytes_decode_within_their_size),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
