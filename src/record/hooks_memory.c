@@ -25,13 +25,27 @@ enum {
     PROTECTIONS = PROT_READ | PROT_WRITE | PROT_EXEC
 };
 
-static int refuse_if_reserved(struct thread *thread, uint64_t start, uint64_t length, int error) {
+/* Where the kernel looks for room: with MAP_32BIT, and above the usual vm.mmap_min_addr. */
+static const struct range second_gigabyte = {1UL << 30, 1UL << 31};
+static const struct range user_space = {0x10000, USER_SPACE_END};
+
+static bool warn_if_reserved(struct thread *thread, uint64_t start, uint64_t length, int error) {
     uint64_t reserved_start, reserved_end;
     if (!layout_find_reserved(start, start + length, &reserved_start, &reserved_end))
-        return 0;
+        return false;
     draft_warn(thread->recorder, "%s fails with %s on %#lx to %#lx, which reprise has reserved",
                thread->call.plan.row->name, strerrorname_np(error), reserved_start, reserved_end);
-    return call_skip(thread, -error);
+    return true;
+}
+
+static int refuse_if_reserved(struct thread *thread, uint64_t start, uint64_t length, int error) {
+    return warn_if_reserved(thread, start, length, error) ? call_skip(thread, -error) : 0;
+}
+
+/* Growth that one of the program's own mappings blocks would have failed anyway. */
+static void warn_of_blocked_growth(struct thread *thread, uint64_t end, uint64_t new_end) {
+    if (new_end > end && space_is_free(thread->task->space, end, new_end))
+        warn_if_reserved(thread, end, new_end - end, ENOMEM);
 }
 
 static unsigned limits_on(bool shared, uint64_t protection) {
@@ -70,6 +84,20 @@ static int open_mapped_file(const struct thread *thread, int fd) {
     return (int)syscall(SYS_pidfd_getfd, process, fd, 0);
 }
 
+/* A JIT hints at addresses within a short jump of its code, so the nearest room serves it best.
+ * A stack grows with no system call, and needs its room from the start. */
+static uint64_t hint_outside_reserved(const struct space *space, uint64_t hint, uint64_t length,
+                                      uint64_t flags) {
+    uint64_t growth = flags & MAP_GROWSDOWN ? MIN(page_floor(space_stack_reach(space)), hint) : 0;
+    uint64_t start = hint - growth;
+    if (!layout_is_reserved(start, hint + length))
+        return hint;
+    struct range bounds = {user_space.start,
+                           flags & MAP_32BIT ? second_gigabyte.end : user_space.end};
+    uint64_t room = space_find_room_near(space, start, growth + length, bounds);
+    return room ? room + growth : 0;
+}
+
 static int enter_mmap(struct thread *thread) {
     struct call *call = &thread->call;
     uint64_t *hint = &call->issued.arguments[0], length = call->made.arguments[1];
@@ -86,8 +114,9 @@ static int enter_mmap(struct thread *thread) {
         call->held_fd = open_mapped_file(thread, fd);
     if (flags & (MAP_FIXED | MAP_FIXED_NOREPLACE))
         return refuse_if_reserved(thread, *hint, length, flags & MAP_FIXED ? ENOMEM : EEXIST);
-    if (*hint < zone_slot_start(ZONE_SLOTS) && *hint + length > ZONE_START)
-        *hint = 0;
+    if (*hint >= PAGE_BYTES)
+        *hint = hint_outside_reserved(thread->task->space, page_floor(*hint), page_ceiling(length),
+                                      flags);
     else if (!*hint && call->held_fd >= 0 && call->made.arguments[5] == 0 &&
              (flags & (MAP_TYPE | MAP_32BIT)) == MAP_PRIVATE)
         *hint = image_stable_address(thread->task->space, call->held_fd, length);
@@ -103,10 +132,16 @@ static bool is_zero_device(const struct thread *thread, int fd) {
 static int leave_mmap(struct thread *thread) {
     const struct call *call = &thread->call;
     TRY(move_out_of_zone(thread, page_ceiling(call->made.arguments[1])));
-    if (call_failed(thread))
-        return 0;
     uint64_t address = call->made.result, length = page_ceiling(call->made.arguments[1]);
     uint64_t flags = call->made.arguments[3];
+    if (call->made.result == -ENOMEM && (flags & (MAP_32BIT | MAP_FIXED)) == MAP_32BIT) {
+        uint64_t room = space_find_room(thread->task->space, second_gigabyte.start,
+                                        second_gigabyte.end, length);
+        if (room)
+            warn_if_reserved(thread, room, length, ENOMEM);
+    }
+    if (call_failed(thread))
+        return 0;
     int fd = (int)call->made.arguments[4];
     bool shared = (flags & MAP_TYPE) != MAP_PRIVATE;
     bool of_file = !(flags & MAP_ANONYMOUS) && !call->buffered &&
@@ -179,8 +214,11 @@ static int enter_mremap(struct thread *thread) {
                             arguments[2], limits_on(old->shared, old->protection)))
         return call_skip(thread, -ENOMEM);
     if (old && !(arguments[3] & MREMAP_MAYMOVE) &&
-        layout_is_reserved(arguments[0], arguments[0] + arguments[2]))
+        layout_is_reserved(arguments[0], arguments[0] + arguments[2])) {
+        warn_of_blocked_growth(thread, arguments[0] + page_ceiling(arguments[1]),
+                               arguments[0] + arguments[2]);
         return call_skip(thread, -ENOMEM);
+    }
     if (arguments[3] & MREMAP_FIXED)
         TRY(refuse_if_reserved(thread, arguments[4], arguments[2], ENOMEM));
     return refuse_if_reserved(thread, arguments[0], arguments[1], EFAULT);
@@ -245,7 +283,8 @@ static int enter_brk(struct thread *thread) {
     uint64_t old = thread->task->space->break_end,
              new = page_ceiling(thread->call.made.arguments[0]);
     if (new > old &&
-        hook_exceeds_limits(thread, (struct range){0}, new - old, limits_on(false, PROT_WRITE)))
+        (layout_is_reserved(old, new) ||
+         hook_exceeds_limits(thread, (struct range){0}, new - old, limits_on(false, PROT_WRITE))))
         thread->call.issued.arguments[0] = 0;
     return 0;
 }
@@ -257,6 +296,10 @@ static int leave_brk(struct thread *thread) {
               .map = {.address = old, .length = new - old, .protection = PROT_READ | PROT_WRITE});
     else if (new < old)
         DRAFT(thread->recorder, UNMAP, .range = {.address = new, .length = old - new});
+    /* The kernel keeps a free page above the heap. */
+    uint64_t wanted = page_ceiling(thread->call.made.arguments[0]);
+    if (wanted > new)
+        warn_of_blocked_growth(thread, new, wanted + PAGE_BYTES);
     thread->task->space->break_end = new;
     return 0;
 }

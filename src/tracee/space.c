@@ -69,15 +69,19 @@ static size_t first_above(const struct space *space, uint64_t address) {
     return vec_count_leading(item, &space->mappings, item->end <= address);
 }
 
+uint64_t space_stack_reach(const struct space *space) {
+    enum { MOST_GROWTH = 1 << 30 };
+    return space->stack_limit < MOST_GROWTH ? space->stack_limit : MOST_GROWTH;
+}
+
 const struct mapping *space_find(struct space *space, uint64_t address) {
     size_t index = first_above(space, address);
     if (index == space->mappings.count)
         return NULL;
     struct mapping *mapping = &space->mappings.items[index];
     /* A stack grows with no system call, so the model catches up when asked. */
-    enum { MOST_GROWTH = 1 << 30 };
-    uint64_t reach = space->stack_limit < MOST_GROWTH ? space->stack_limit : MOST_GROWTH;
-    if (address < mapping->start && mapping->grows_down && mapping->end - address <= reach)
+    if (address < mapping->start && mapping->grows_down &&
+        mapping->end - address <= space_stack_reach(space))
         mapping->start = page_floor(address);
     return address >= mapping->start ? mapping : NULL;
 }
@@ -92,6 +96,37 @@ uint64_t space_find_room(const struct space *space, uint64_t low, uint64_t high,
         if (space_is_free(space, high - length, high))
             return high - length;
         high = space->mappings.items[first_above(space, high - length)].start;
+    }
+    return 0;
+}
+
+/* Finds a mapping or a reserved range that overlaps the `length` bytes at `start`. */
+static bool find_obstacle(const struct space *space, uint64_t start, uint64_t length,
+                          struct range *obstacle) {
+    if (layout_find_reserved(start, start + length, &obstacle->start, &obstacle->end))
+        return true;
+    if (space_is_free(space, start, start + length))
+        return false;
+    const struct mapping *mapping = &space->mappings.items[first_above(space, start)];
+    *obstacle = (struct range){mapping->start, mapping->end};
+    return true;
+}
+
+uint64_t space_find_room_near(const struct space *space, uint64_t wanted, uint64_t length,
+                              struct range bounds) {
+    if (wanted < bounds.start || wanted > bounds.end || length > bounds.end - wanted)
+        return 0;
+    /* Whichever of the two candidates is nearer gets the next try. 0 is one that has run out. */
+    uint64_t below = wanted, above = wanted;
+    while (below || above) {
+        bool goes_up = !below || (above && above - wanted <= wanted - below);
+        struct range obstacle;
+        if (!find_obstacle(space, goes_up ? above : below, length, &obstacle))
+            return goes_up ? above : below;
+        if (goes_up)
+            above = obstacle.end + length <= bounds.end ? obstacle.end : 0;
+        else
+            below = obstacle.start >= bounds.start + length ? obstacle.start - length : 0;
     }
     return 0;
 }

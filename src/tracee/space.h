@@ -65,6 +65,14 @@ bool space_holds_code(const struct space *space, uint64_t start, uint64_t end);
 /* Returns the highest address in [low, high) with `length` free bytes, or 0. */
 uint64_t space_find_room(const struct space *space, uint64_t low, uint64_t high, uint64_t length);
 
+/* Returns the address nearest to `wanted` with `length` bytes in `bounds` that are neither mapped
+ * nor reserved, or 0. */
+uint64_t space_find_room_near(const struct space *space, uint64_t wanted, uint64_t length,
+                              struct range bounds);
+
+/* How large a stack can become. */
+uint64_t space_stack_reach(const struct space *space);
+
 /* Returns how far from `start`, up to `end`, memory is mapped with at least `protection`. */
 uint64_t space_extent(struct space *space, uint64_t start, uint64_t end, int protection);
 

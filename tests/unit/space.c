@@ -179,6 +179,26 @@ static void a_fork_copies_and_a_thread_shares(void **state) {
     assert_int_equal(file.views, 0);
 }
 
+static void the_nearest_room_is_neither_mapped_nor_reserved(void **state) {
+    const struct range all = {PAGE_BYTES, USER_SPACE_END};
+    const uint64_t slot = zone_slot_start(7), module = slot + UNIT_ROOM, size = 2UL * PAGE_BYTES;
+    struct space *space = space_create();
+    assert_int_equal(space_find_room_near(space, module + size, size, all), module + size);
+    assert_int_equal(space_find_room_near(space, slot + size, size, all), slot - size);
+    assert_int_equal(space_find_room_near(space, module - size, size, all), module);
+    struct tracefmt_effect effect = {TRACEFMT_EFFECT_MAP, .map = {module + PAGE_BYTES, size, RX}};
+    space_apply(space, &effect, NULL);
+    assert_int_equal(space_find_room_near(space, module - size, size, all),
+                     module + PAGE_BYTES + size);
+    assert_int_equal(space_find_room_near(space, slot, ZONE_STRIDE, all), ZONE_START - ZONE_STRIDE);
+    struct range low = {PAGE_BYTES, LOW_END + PAGE_BYTES};
+    assert_int_equal(space_find_room_near(space, LOW_END - size, size, low), LOW_START - size);
+    assert_int_equal(
+        space_find_room_near(space, LOW_START, size, (struct range){LOW_START, LOW_END}), 0);
+    assert_int_equal(space_find_room_near(space, slot, -PAGE_BYTES, all), 0);
+    space_release(space);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_changes_agree_with_a_model_of_pages),
@@ -186,6 +206,7 @@ int main(void) {
         cmocka_unit_test(remapping_grows_and_shrinks),
         cmocka_unit_test(a_stack_grows_up_to_its_limit),
         cmocka_unit_test(only_changes_to_code_are_reported),
+        cmocka_unit_test(the_nearest_room_is_neither_mapped_nor_reserved),
         cmocka_unit_test(a_fork_copies_and_a_thread_shares),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -29,6 +29,7 @@ void describe_position(struct buffer_record *record);
 /* Whether the call can change these addresses, or make this mapping. Mapping a module takes its
  * stable address, which goes into `arguments`. */
 bool range_is_plain(uint64_t start, uint64_t length);
+bool break_is_plain(uint64_t address);
 bool mapping_is_plain(uint64_t *arguments, uint64_t *object);
 
 void copy_bytes(void *target, const void *source, size_t size);

@@ -17,6 +17,11 @@ bool range_is_plain(uint64_t start, uint64_t length) {
     return true;
 }
 
+/* The low range is mapped, so the kernel itself keeps the heap out of that. */
+bool break_is_plain(uint64_t address) {
+    return address <= ZONE_START || address > zone_slot_start(ZONE_SLOTS);
+}
+
 static const struct known_file *find_file(uint64_t fd) {
     struct stat status = {0};
     if (own_call(SYS_fstat, (uint64_t[6]){fd, (uintptr_t)&status}) != 0)
@@ -40,7 +45,7 @@ bool mapping_is_plain(uint64_t *arguments, uint64_t *object) {
     if (flags & MAP_FIXED)
         return range_is_plain(address, length);
     if (address)
-        return address >= zone_slot_start(ZONE_SLOTS) || address + length <= ZONE_START;
+        return !layout_is_reserved(page_floor(address), page_floor(address) + length);
     if (!file || !file->address || arguments[5] != 0)
         return true;
     arguments[0] = file->address;
