@@ -85,7 +85,7 @@ static bool is_allowed(const struct call_rule *rule, uint64_t *arguments, uint64
     case POLICY_NEVER:
         return false;
     default:
-        return true;
+        return rule->number != SYS_brk || break_is_plain(arguments[0]);
     }
 }
 
