@@ -38,6 +38,8 @@ static int check_combination(const struct arguments *arguments) {
                                 arguments->operands[arguments->operands_before_dashes]);
     if (!has_port && arguments_value(arguments, OPTION_KEEP_LISTENING))
         return arguments_reject(arguments, "-k needs -s PORT");
+    if (!has_port && arguments_value(arguments, OPTION_ANY_USER))
+        return arguments_reject(arguments, "--any-user needs -s PORT");
     return 0;
 }
 
@@ -116,13 +118,16 @@ static int start_gdb(const struct arguments *arguments, const struct debug_optio
 static int debug(const struct arguments *arguments, const struct replay_options *settings) {
     struct debug_options options = {.replay = *settings,
                                     .checkpoint_bytes = DEFAULT_CHECKPOINT_BYTES};
-    uint64_t port = 0;
-    TRY(arguments_number(arguments, OPTION_PORT, 0, UINT16_MAX, &port));
+    uint64_t number = 0;
+    TRY(arguments_number(arguments, OPTION_PORT, 0, UINT16_MAX, &number));
+    struct debug_port port = {.number = number,
+                              .keeps_listening = arguments_value(arguments, OPTION_KEEP_LISTENING),
+                              .serves_any_user = arguments_value(arguments, OPTION_ANY_USER)};
     TRY(read_options(arguments, &options));
     if (arguments_value(arguments, OPTION_GDBINIT))
         return debug_print_script(&options);
     if (arguments_value(arguments, OPTION_PORT))
-        return debug_on_port(&options, port, arguments_value(arguments, OPTION_KEEP_LISTENING));
+        return debug_on_port(&options, port);
     return start_gdb(arguments, &options);
 }
 

@@ -17,6 +17,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "gdb/peer.h"
 #include "gdb/script.h"
 #include "gdb/server.h"
 #include "tracee/gate_program.h"
@@ -29,14 +30,12 @@ static int fill_script(struct target *target, int fd) {
     return is_whole ? 0 : error_from_errno("cannot write gdb's commands");
 }
 
-static int serve_next(struct target *target, int listener) {
-    AUTO_CLOSE int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
-    if (fd < 0)
-        return errno == EINTR || errno == ECONNABORTED
-                   ? 0
-                   : error_from_errno("cannot accept the debugger's connection");
-    server_run(target, fd);
-    return 1;
+/* Leaves -1 in `*fd` if the connection came to nothing. */
+static int accept_next(int listener, int *fd) {
+    *fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+    return *fd >= 0 || errno == EINTR || errno == ECONNABORTED
+               ? 0
+               : error_from_errno("cannot accept the debugger's connection");
 }
 
 /* ---- With a gdb of our own ---- */
@@ -113,8 +112,12 @@ static int serve_child(struct target *target, struct launch *launch, int listene
     signal(SIGQUIT, SIG_IGN);
     if (write(launch->start[1], "", 1) != 1)
         return error_from_errno("cannot start gdb");
-    while (await_input(listener, ending))
-        TRY(serve_next(target, listener));
+    while (await_input(listener, ending)) {
+        AUTO_CLOSE int fd = -1;
+        TRY(accept_next(listener, &fd));
+        if (fd >= 0)
+            server_run(target, fd);
+    }
     return 0;
 }
 
@@ -160,7 +163,7 @@ static int listen_on_loopback(int listener, uint16_t *port) {
     if (setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
         setsockopt(listener, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) != 0 ||
         bind(listener, (struct sockaddr *)&address, sizeof address) != 0 ||
-        listen(listener, 1) != 0 ||
+        listen(listener, SOMAXCONN) != 0 ||
         getsockname(listener, (struct sockaddr *)&address, &(socklen_t){sizeof address}) != 0)
         return error_set(errno, "cannot listen on 127.0.0.1:%u: %s; -s 0 takes any free port",
                          *port, strerror(errno));
@@ -179,26 +182,45 @@ static void print_invitation(struct target *target, int script, uint16_t port) {
     fprintf(stderr, "  %s\n", command);
 }
 
-static int serve_port(struct target *target, int listener, uint16_t port, bool keep_listening) {
+/* Only the first refusal is reported, so that a stranger cannot fill the log or block us on it. */
+static bool admits(int fd, bool *has_refused) {
+    uid_t user;
+    if (peer_find_user(fd, &user) < 0)
+        return false;
+    if (user == 0 || user == geteuid())
+        return true;
+    if (!*has_refused)
+        log_message("refused a connection from user %u; --any-user serves everyone on this machine",
+                    user);
+    *has_refused = true;
+    return false;
+}
+
+static int serve_port(struct target *target, int listener, struct debug_port port) {
     AUTO_CLOSE int script = files_in_memory("", 0);
     TRY(script);
     TRY(fill_script(target, script));
-    int served;
-    do {
-        print_invitation(target, script, port);
+    print_invitation(target, script, port.number);
+    for (bool has_refused = false;;) {
+        AUTO_CLOSE int fd = -1;
         await_input(listener, -1);
-        served = serve_next(target, listener);
-    } while (served == 0 || (served > 0 && keep_listening));
-    return served < 0 ? served : 0;
+        TRY(accept_next(listener, &fd));
+        if (fd < 0 || !(port.serves_any_user || admits(fd, &has_refused)))
+            continue;
+        server_run(target, fd);
+        if (!port.keeps_listening)
+            return 0;
+        print_invitation(target, script, port.number);
+    }
 }
 
-int debug_on_port(const struct debug_options *options, uint16_t port, bool keep_listening) {
+int debug_on_port(const struct debug_options *options, struct debug_port port) {
     AUTO_CLOSE int listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    TRY(listen_on_loopback(listener, &port));
+    TRY(listen_on_loopback(listener, &port.number));
     struct target target;
     int status = target_open(&target, options);
     if (status == 0)
-        status = serve_port(&target, listener, port, keep_listening);
+        status = serve_port(&target, listener, port);
     target_close(&target);
     return status;
 }

@@ -24,8 +24,14 @@ struct debug_options {
 int debug_with_gdb(const struct debug_options *options, const char *debugger,
                    const char *const *arguments);
 
-/* Listens on the loopback address; for port 0, on any that is free. */
-int debug_on_port(const struct debug_options *options, uint16_t port, bool keep_listening);
+struct debug_port {
+    uint16_t number; /* Or 0 for any that is free. */
+    bool keeps_listening;
+    bool serves_any_user; /* Otherwise only ours and root. */
+};
+
+/* Listens on the loopback address. */
+int debug_on_port(const struct debug_options *options, struct debug_port port);
 
 /* Prints the commands that set gdb up for this trace. */
 int debug_print_script(const struct debug_options *options);
