@@ -43,9 +43,10 @@ static void print_json(const struct examination *examination) {
         json_array_append_new(cpus, json_pack("{si si si}", "cpu", cpu->cpu, "free", (int)cpu->free,
                                               "total", (int)cpu->total));
     json_print(stdout,
-               json_pack("{ss sb so so so sI}", "counter", examination->automatic, "sound",
-                         examination->is_sound, "checks", checks, "cpus", cpus, "holders", holders,
-                         "uninspected", (json_int_t)contention->holders.uninspected));
+               json_pack("{ss sb sb so so so sI}", "counter", examination->automatic, "sound",
+                         examination->is_sound, "pmu_sound", examination->pmu_is_sound, "checks",
+                         checks, "cpus", cpus, "holders", holders, "uninspected",
+                         (json_int_t)contention->holders.uninspected));
 }
 
 /* Every line but the first is indented. */
@@ -75,6 +76,12 @@ static void print_text(const struct examination *examination) {
     fclose(out);
     print_lines(holders, 0);
     printf("\n--counter auto picks %s.\n", examination->automatic);
+    puts(examination->pmu_is_sound
+             ? "--counter pmu is sound here, and stat and snippet prefer it. It records code that "
+               "computes at\nfull speed, but stops at every system call and clock read, so code "
+               "that makes many is slower."
+             : "--counter pmu is not sound here. It would record code that computes at full speed, "
+               "but stop at\nevery system call and clock read.");
     printf("reprise %s record here with --counter %s.\n", examination->is_sound ? "can" : "cannot",
            examination->judged);
 }

@@ -43,7 +43,8 @@ const struct command_option replay_option_table[REPLAY_OPTION_COUNT] = {
                                .long_name = "keep-listening",
                                .help = "with -s, wait for another gdb when one leaves"},
     [OPTION_ANY_USER] = {.long_name = "any-user",
-                         .help = "with -s, serve every user of this machine, not only you and root"},
+                         .help =
+                             "with -s, serve every user of this machine, not only you and root"},
     [OPTION_CHECKPOINT_MEMORY] =
         {.long_name = "checkpoint-memory",
          .value_name = "SIZE",

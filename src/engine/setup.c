@@ -64,11 +64,16 @@ int setup_for_recording(struct engine_setup *setup, const char *counter, const c
     TRY(kind);
     if (event && kind != COUNTER_AUTO && kind != COUNTER_PMU)
         return error_set(EINVAL, "--event needs '--counter pmu'; '%s' uses no perf event", counter);
-    if (kind != COUNTER_AUTO || event)
-        return prepare(setup, event ? COUNTER_PMU : kind, event);
-    if (cpu_can_trap_cpuid() && prepare(setup, COUNTER_PMU, NULL) == 0)
+    return prepare(setup, event ? COUNTER_PMU : kind == COUNTER_AUTO ? COUNTER_SOFT : kind, event);
+}
+
+int setup_for_counting(struct engine_setup *setup, const char *counter) {
+    if (parse_counter(counter) != COUNTER_AUTO)
+        return setup_for_recording(setup, counter, NULL);
+    if (setup_for_recording(setup, counter_names[COUNTER_PMU], NULL) == 0 &&
+        setup->tick_kind == TRACEFMT_TICKS_BRANCHES)
         return 0;
-    return prepare(setup, COUNTER_SOFT, NULL);
+    return setup_for_recording(setup, counter_names[COUNTER_SOFT], NULL);
 }
 
 int setup_for_level(struct engine_setup *setup, const char *counter, const char *event,

@@ -26,10 +26,14 @@ struct engine_setup {
     unsigned variances;        /* Those that running it here must deal with. */
 };
 
-/* `counter` is a value of --counter, and `event` one of --event. Either may be NULL. */
+/* `counter` is a value of --counter, and `event` one of --event. Either may be NULL.
+ * `auto` is `soft`, which need not stop at every call, or with an event `pmu`. */
 int setup_for_recording(struct engine_setup *setup, const char *counter, const char *event);
 
-/* The same, and with a `level`, a value of --cpu, so that any CPU of that level can replay. */
+/* For a count that is not to be replayed. Here `auto` is `pmu` wherever that counts ticks. */
+int setup_for_counting(struct engine_setup *setup, const char *counter);
+
+/* For a recording that any CPU of `level`, a value of --cpu, can replay. That too may be NULL. */
 int setup_for_level(struct engine_setup *setup, const char *counter, const char *event,
                     const char *level);
 

@@ -22,7 +22,7 @@ struct examination {
     bool can_trace;        /* Which is all that the counters other than pmu need. */
     bool has_pmu;          /* Whether or not it is any use. */
     bool pmu_is_sound;     /* It passes the self-test, and has a free counter on every CPU. */
-    const char *automatic; /* What `auto` picks. */
+    const char *automatic; /* What `auto` picks for a recording. */
     const char *judged;    /* The counter asked about. */
     bool is_sound;
 };

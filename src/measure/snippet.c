@@ -19,19 +19,15 @@ const char *snippet_default_events(void) {
 }
 
 static int choose_counter(const char *name, struct event_list *events, struct engine_setup *setup) {
-    bool has_ticks = event_list_has_ticks(events);
     if (event_list_hardware_event(events))
         pmu_keep_to_performance_cores();
-    TRY(setup_for_recording(setup, name || has_ticks ? name : "soft", NULL));
-    if (!has_ticks)
-        return 0;
-    if (setup->tick_kind == TRACEFMT_TICKS_BRANCHES)
-        return setup->counter == COUNTER_PMU ? event_list_count_ticks_with(events, &setup->event)
-                                             : 0;
-    if (name && strcmp(name, "auto") != 0)
+    if (!event_list_has_ticks(events))
+        return setup_for_recording(setup, name, NULL);
+    TRY(setup_for_counting(setup, name));
+    if (setup->tick_kind != TRACEFMT_TICKS_BRANCHES)
         return error_set(EINVAL, "'--counter %s' cannot count ticks here; use '--counter soft'",
                          name);
-    return setup_for_recording(setup, "soft", NULL);
+    return setup->counter == COUNTER_PMU ? event_list_count_ticks_with(events, &setup->event) : 0;
 }
 
 /* Each member's least count: noise only ever adds. */

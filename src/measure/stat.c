@@ -21,18 +21,12 @@ static int count_ticks_with_pmu(struct stat_result *result, struct engine_setup 
     return event_list_count_ticks_with(&result->events, &setup->event);
 }
 
-/* Unlike a recording, a count has no use for CPUID faulting, so `auto` takes any sound PMU. */
 static int choose_counter(const struct stat_request *request, struct stat_result *result,
                           struct engine_setup *setup) {
     struct event_list *events = &result->events;
-    bool automatic = !request->counter || strcmp(request->counter, "auto") == 0;
-    if (!automatic)
-        TRY(setup_for_recording(setup, request->counter, NULL));
     if (!event_list_has_ticks(events))
-        return 0;
-    if (automatic && (setup_for_recording(setup, counter_names[COUNTER_PMU], NULL) < 0 ||
-                      setup->tick_kind != TRACEFMT_TICKS_BRANCHES))
-        TRY(setup_for_recording(setup, counter_names[COUNTER_SOFT], NULL));
+        return setup_for_recording(setup, request->counter, NULL); /* To check the name. */
+    TRY(setup_for_counting(setup, request->counter));
     setup->cache_folder = request->cache_folder;
     result->counter = counter_names[setup->counter];
     if (setup->counter == COUNTER_PMU)

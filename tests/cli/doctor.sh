@@ -13,10 +13,13 @@ expect_json 'all(.checks[]; .detail != "" and (.fix != "") == (.status == "warni
 expect_status 0 "$REPRISE" doctor --counter soft
 expect_match '^reprise can record here with --counter soft' "$STDOUT"
 
+expect_json '.counter == "soft" and (.pmu_sound | type == "boolean")' report
+expect_match '^--counter pmu is (not )?sound here.* computes at' "$STDOUT"
+
 expect_error "unknown counter 'fast'" "$REPRISE" doctor --counter fast
 
 if [[ $(jq '.cpus == []' report) == true ]]; then
-    expect_json '.counter == "soft"' report
+    expect_json '.pmu_sound == false' report
     expect_status 1 "$REPRISE" doctor --counter pmu
     expect_match '^reprise cannot record here with --counter pmu' "$STDOUT"
 fi

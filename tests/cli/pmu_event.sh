@@ -18,6 +18,13 @@ for replayer in soft step none; do
         "$REPRISE" replay --counter $replayer
 done
 
+# An event is enough to choose pmu. Without one, a recording takes soft.
+expect_status 0 "$REPRISE" record --event "$(event_at "$PROGRAMS/thousand_branches" branch)" \
+    "$PROGRAMS/thousand_branches"
+expect_info '.counter == "pmu"'
+expect_status 0 "$REPRISE" record --counter auto "$PROGRAMS/thousand_branches"
+expect_info '.counter == "soft"'
+
 for program in cpu_blocked_traps cpu_ignored_traps; do
     record_counting $program counted
     expect_replay
