@@ -29,6 +29,7 @@ struct hunt {
     struct signal_state signals;
     int signal_fd;
     VEC(struct job) jobs;
+    cpu_set_t allowed_cpus;
     VEC(unsigned) cpus;
     struct progress progress;
     uint64_t start_ns, started, passed;
@@ -72,13 +73,11 @@ static void take_signals(struct hunt *hunt) {
 
 /* From the present one on, so that hunts that were started side by side keep apart. */
 static void list_cpus(struct hunt *hunt) {
-    cpu_set_t allowed;
     unsigned first = hunt->options->record.setup.cpu;
-    CPU_ZERO(&allowed);
-    sched_getaffinity(0, sizeof allowed, &allowed);
+    setup_list_cpus(&hunt->options->record.setup, &hunt->allowed_cpus);
     vec_push(&hunt->cpus, first);
     for (unsigned i = 1; i < CPU_SETSIZE; i++)
-        if (CPU_ISSET((first + i) % CPU_SETSIZE, &allowed))
+        if (CPU_ISSET((first + i) % CPU_SETSIZE, &hunt->allowed_cpus))
             vec_push(&hunt->cpus, (first + i) % CPU_SETSIZE);
 }
 
@@ -103,8 +102,10 @@ static int start_run(struct hunt *hunt, struct job *job) {
     job->options = hunt->options->record;
     job->options.seed = seed_of_run(hunt, hunt->started++);
     job->options.trace_path = hunt_folder_name_run(&hunt->folder, hunt->started);
-    job->options.setup.cpu = hunt->jobs.count == 1 ? (unsigned)sched_getcpu()
-                                                   : hunt->cpus.items[index % hunt->cpus.count];
+    unsigned here = sched_getcpu();
+    job->options.setup.cpu = hunt->jobs.count == 1 && CPU_ISSET(here, &hunt->allowed_cpus)
+                                 ? here
+                                 : hunt->cpus.items[index % hunt->cpus.count];
     return job_start(job, &hunt->input, &hunt->signals, hunt->jobs.items, hunt->jobs.count);
 }
 

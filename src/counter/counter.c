@@ -7,12 +7,14 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/error.h"
 #include "base/failpoint.h"
 #include "base/kernel_file.h"
+#include "base/vec.h"
 #include "counter/contention.h"
 #include "counter/overflow_log.h"
 #include "counter/perf.h"
@@ -35,10 +37,14 @@ struct counter {
     int witness_fd;
     int signal_fd_before_exec;
     struct overflow_log overflows;
-    char *loss; /* The message of the first read that failed. */
+    bool was_throttled; /* By a log that has been closed. */
+    char *loss;         /* The message of the first read that failed. */
     size_t member_count;
     struct member members[]; /* The first leads the group. */
 };
+
+/* Those whose log is open, oldest first. */
+static VEC(struct counter *) logging;
 
 enum {
     READ_FORMAT =
@@ -137,8 +143,16 @@ static int route_overflows(struct counter *counter) {
     return 0;
 }
 
+static void close_log(struct counter *counter) {
+    for (size_t i = 0; counter->overflows.header && i < logging.count; i++)
+        if (logging.items[i] == counter) {
+            vec_remove(&logging, i, 1);
+            overflow_log_close(&counter->overflows);
+        }
+}
+
 static void close_events(struct counter *counter) {
-    overflow_log_close(&counter->overflows);
+    close_log(counter);
     release_descriptor(&counter->witness_fd);
     counter->witness_fd = -1;
     /* Siblings first: without their leader they would go on as events of their own. */
@@ -229,7 +243,7 @@ static int read_and_check(struct counter *counter, struct reading *reading) {
                          "next step: keep it on one type with taskset ('reprise doctor' lists "
                          "them), or count ticks with --counter soft.",
                          reading->running_ns, reading->enabled_ns);
-    if (overflow_log_throttled(&counter->overflows))
+    if (counter->was_throttled || overflow_log_throttled(&counter->overflows))
         return error_set(EIO, "it overflowed so often that the kernel may have paused it\n"
                               "likely cause: the thread blocks SIGSTKFLT, or "
                               "kernel.perf_event_max_sample_rate is very low.\n"
@@ -266,21 +280,40 @@ int counter_follow_exec(struct counter *counter, pid_t tid) {
     return status;
 }
 
+/* PERIOD restarts the countdown and keeps the count. ENABLE and REFRESH would hide a loss. */
+static int set_period(struct counter *counter, uint64_t period) {
+    if (ioctl(counter->members[0].fd, PERF_EVENT_IOC_PERIOD, &period) == 0)
+        return 0;
+    return blame(counter, "cannot arm", error_from_errno("a period of %" PRIu64, period));
+}
+
+/* Logs are locked memory, of which a user has little. When it runs out, the oldest gives way. Its
+ * counter is disarmed first, so it cannot be throttled unseen. */
+static int open_log(struct counter *counter) {
+    int status;
+    while ((status = overflow_log_open(&counter->overflows, counter->members[0].fd)) < 0 &&
+           logging.count > 0) {
+        struct counter *oldest = logging.items[0];
+        TRY(set_period(oldest, NEVER));
+        oldest->was_throttled |= overflow_log_throttled(&oldest->overflows);
+        close_log(oldest);
+    }
+    if (status == 0)
+        vec_push(&logging, counter);
+    return status;
+}
+
 int counter_interrupt_after(struct counter *counter, uint64_t counts) {
     if (counter->loss)
         return error_set(EIO, "%s", counter->loss);
-    const struct member *leader = &counter->members[0];
-    uint64_t period = counts == 0 || counts > NEVER ? NEVER : counts;
-    if (period != NEVER && counter_event_needs_pmu(&leader->event)) {
-        if (period < COUNTER_SHORTEST_PERIOD)
-            period = COUNTER_SHORTEST_PERIOD;
-        if (!counter->overflows.header)
-            TRY(overflow_log_open(&counter->overflows, leader->fd));
-    }
-    /* PERIOD restarts the countdown and keeps the count. ENABLE and REFRESH would hide a loss. */
-    if (ioctl(leader->fd, PERF_EVENT_IOC_PERIOD, &period) == 0)
-        return 0;
-    return blame(counter, "cannot arm", error_from_errno("a period of %" PRIu64, period));
+    const struct counter_event *event = &counter->members[0].event;
+    if (counts == 0 || counts >= NEVER)
+        return set_period(counter, NEVER);
+    bool is_hardware = counter_event_needs_pmu(event);
+    bool can_be_throttled = is_hardware || counter_event_is_time(event);
+    if (can_be_throttled && !counter->overflows.header)
+        TRY(open_log(counter));
+    return set_period(counter, is_hardware ? MAX(counts, COUNTER_SHORTEST_PERIOD) : counts);
 }
 
 bool counter_sent(const struct counter *counter, const siginfo_t *info) {

@@ -38,7 +38,8 @@ int counter_read(struct counter *counter, uint64_t *count);
  * any interrupt must be asked for again. */
 int counter_follow_exec(struct counter *counter, pid_t tid);
 
-/* Sends COUNTER_SIGNAL once `counts` more have passed, plus skid. 0 means never. */
+/* Sends COUNTER_SIGNAL once `counts` more have passed, plus skid. 0 means never. Arming one
+ * counter may disarm others, so call it each time that the thread is about to run. */
 int counter_interrupt_after(struct counter *counter, uint64_t counts);
 
 /* Whether `info` comes from this counter rather than from the program. */

@@ -1,4 +1,4 @@
-/* overflow_log.h: tells whether the kernel has throttled a hardware event.
+/* overflow_log.h: tells whether the kernel has throttled a hardware event or a clock.
  * One that overflows too often, as when its thread blocks the signal, is stopped for a while and
  * still accounted as running. The only evidence is a record in the event's ring buffer. */
 #pragma once

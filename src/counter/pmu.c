@@ -51,13 +51,17 @@ bool pmu_serves_cpu(const struct pmu *pmu, int cpu) {
     }
 }
 
+void pmu_narrow(const struct pmu *pmu, cpu_set_t *cpus) {
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+        if (!pmu_serves_cpu(pmu, cpu))
+            CPU_CLR(cpu, cpus);
+}
+
 bool pmu_move_to(const struct pmu *pmu) {
     cpu_set_t cpus;
     if (sched_getaffinity(0, sizeof cpus, &cpus) != 0)
         return false;
-    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
-        if (!pmu_serves_cpu(pmu, cpu))
-            CPU_CLR(cpu, &cpus);
+    pmu_narrow(pmu, &cpus);
     return sched_setaffinity(0, sizeof cpus, &cpus) == 0;
 }
 

@@ -2,6 +2,7 @@
  * CPUID is no guide here: a virtual machine can describe counters that it does not have. */
 #pragma once
 
+#include <sched.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -21,6 +22,9 @@ enum { PMU_LIMIT = 4 };
 size_t pmu_list(struct pmu pmus[PMU_LIMIT]);
 
 bool pmu_serves_cpu(const struct pmu *pmu, int cpu);
+
+/* Takes out of `cpus` those that the PMU does not serve. */
+void pmu_narrow(const struct pmu *pmu, cpu_set_t *cpus);
 
 /* Confines the calling thread to the PMU's CPUs. False, and no change, if it may use none. */
 bool pmu_move_to(const struct pmu *pmu);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "counter/pmu.h"
 #include "counter/self_test.h"
 #include "engine/cpu.h"
 
@@ -30,7 +31,7 @@ static int parse_counter(const char *name) {
     return error_set(EINVAL, "unknown counter '%s'; choose auto, pmu, soft, step or none", name);
 }
 
-static int prepare_event(struct engine_setup *setup, const char *event) {
+static int choose_event(struct engine_setup *setup, const char *event) {
     setup->tick_kind = TRACEFMT_TICKS_EVENT;
     if (event)
         return counter_event_parse(event, &setup->event);
@@ -44,6 +45,27 @@ static int prepare_event(struct engine_setup *setup, const char *event) {
     if (counts_ticks)
         setup->tick_kind = TRACEFMT_TICKS_BRANCHES;
     return 0;
+}
+
+/* On a hybrid CPU each type of core has its own event, so it is chosen and tested on the right one.
+ */
+static int prepare_event(struct engine_setup *setup, const char *event) {
+    cpu_set_t original;
+    struct pmu pmu;
+    bool has_moved = sched_getaffinity(0, sizeof original, &original) == 0 &&
+                     pmu_for_cpu((int)setup->cpu, &pmu) == 0 && pmu_move_to(&pmu);
+    int status = choose_event(setup, event);
+    if (has_moved)
+        sched_setaffinity(0, sizeof original, &original);
+    return status;
+}
+
+void setup_list_cpus(const struct engine_setup *setup, cpu_set_t *cpus) {
+    struct pmu pmu;
+    CPU_ZERO(cpus);
+    sched_getaffinity(0, sizeof *cpus, cpus);
+    if (setup->counter == COUNTER_PMU && pmu_for_cpu((int)setup->cpu, &pmu) == 0)
+        pmu_narrow(&pmu, cpus);
 }
 
 static int prepare(struct engine_setup *setup, enum counter_kind counter, const char *event) {

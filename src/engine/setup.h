@@ -1,6 +1,7 @@
 /* setup.h: decides what counts ticks, for a new recording or for the replay of one. */
 #pragma once
 
+#include <sched.h>
 #include <tracefmt.h>
 
 #include "counter/event.h"
@@ -41,3 +42,6 @@ int setup_for_level(struct engine_setup *setup, const char *counter, const char 
  * machine or that counter cannot replay the trace. */
 int setup_for_replay(struct engine_setup *setup, const char *counter,
                      const struct tracefmt_header *header);
+
+/* The CPUs that could take the place of `setup->cpu`: under `pmu`, only cores of its type. */
+void setup_list_cpus(const struct engine_setup *setup, cpu_set_t *cpus);

@@ -15,6 +15,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/ptrace.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -22,7 +23,9 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
+#include "base/kernel_file.h"
 #include "counter/counter.h"
+#include "counter/pmu.h"
 #include "counter/self_test.h"
 #include "counter/x86/known_code.h"
 
@@ -239,6 +242,56 @@ static void a_pmu_that_passes_counts_a_child_exactly(void **state) {
     assert_int_equal(counts[1] - counts[0], 1000000);
 }
 
+/* Clocks have a ring buffer, as hardware events do. Returns an exit status. */
+static int arm_more_than_can_be_locked(void) {
+    enum { RING_KIB = 12, NOBODY = 65534, SKIP = 77 };
+    long free_kib = 0;
+    kernel_file_number("/proc/sys/kernel/perf_event_mlock_kb", &free_kib);
+    size_t count = free_kib * sysconf(_SC_NPROCESSORS_ONLN) / RING_KIB + 10;
+    struct rlimit descriptors;
+    getrlimit(RLIMIT_NOFILE, &descriptors);
+    descriptors.rlim_cur = descriptors.rlim_max;
+    struct counter_event clock;
+    if (setrlimit(RLIMIT_NOFILE, &descriptors) != 0 || descriptors.rlim_max < 3 * count ||
+        setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){64 << 10, 64 << 10}) != 0 ||
+        (geteuid() == 0 && setuid(NOBODY) != 0) || counter_event_parse("task-clock", &clock) < 0)
+        return SKIP;
+    struct counter **counters = alloc_zeroed(count * sizeof(void *));
+    for (size_t i = 0; i < count; i++)
+        if (counter_open(&clock, 0, &counters[i]) < 0)
+            return SKIP;
+    uint64_t elapsed;
+    for (size_t i = 0; i < 2 * count; i++)
+        if (counter_interrupt_after(counters[i % count], 1ULL << 50) < 0 ||
+            counter_read(counters[(i + 1) % count], &elapsed) < 0) {
+            fprintf(stderr, "%s\n", error_message());
+            return 1;
+        }
+    return 0;
+}
+
+static void counters_take_turns_with_locked_memory(void **state) {
+    int status;
+    pid_t pid = fork();
+    if (pid == 0)
+        _exit(arm_more_than_can_be_locked());
+    assert_int_equal(waitpid(pid, &status, 0), pid);
+    if (status == W_EXITCODE(77, 0)) {
+        print_message("an ordinary user cannot open that many perf events here\n");
+        skip();
+    }
+    assert_int_equal(status, 0);
+}
+
+static void cpus_narrow_to_one_type_of_core(void **state) {
+    cpu_set_t cpus = {0};
+    for (int cpu = 1; cpu < 12; cpu++)
+        CPU_SET(cpu, &cpus);
+    pmu_narrow(&(struct pmu){.name = "cpu_core", .cpus = "0-3,8"}, &cpus);
+    assert_int_equal(CPU_COUNT(&cpus), 4);
+    assert_true(CPU_ISSET(1, &cpus) && CPU_ISSET(3, &cpus) && CPU_ISSET(8, &cpus));
+}
+
 #define TEST(name) cmocka_unit_test_teardown(name, close_counter)
 
 int main(void) {
@@ -252,6 +305,8 @@ int main(void) {
         TEST(unequal_times_are_a_loss),
         TEST(a_group_is_whole_or_absent),
         TEST(the_self_test_sees_through_a_wrong_event),
+        TEST(counters_take_turns_with_locked_memory),
+        TEST(cpus_narrow_to_one_type_of_core),
         TEST(the_known_counts_are_right),
         TEST(a_pmu_that_passes_counts_a_child_exactly),
     };
