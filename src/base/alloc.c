@@ -1,16 +1,18 @@
 #include "base/alloc.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/allowance.h"
 #include "base/error.h"
 
 void *alloc_checked(void *pointer) {
     if (!pointer) {
-        fputs("reprise: out of memory\n", stderr);
+        fprintf(stderr, "reprise: out of memory%s\n", allowance_remedy(ENOMEM));
         _exit(EXIT_REPRISE_FAILED);
     }
     return pointer;

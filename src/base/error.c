@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/allowance.h"
+
 #undef error_set
 #undef error_from_errno
 
@@ -14,12 +16,12 @@ static _Thread_local char message[MESSAGE_SIZE];
 
 __attribute__((format(printf, 1, 0))) static void store(const char *format, va_list arguments,
                                                         int code, const char *cause) {
-    char text[MESSAGE_SIZE - 256]; /* Apart from `message`, which may be an argument. */
+    char text[MESSAGE_SIZE - 512]; /* Apart from `message`, which may be an argument. */
     vsnprintf(text, sizeof text, format, arguments);
-    /* Any step can meet this, and the remedy is always the same. */
-    bool needs_remedy = code == EMFILE && !strstr(text, "ulimit -n");
+    /* Any step can meet a limit, and the remedy is always the same. */
+    bool has_remedy = strstr(text, "ulimit -") || strstr(text, "vm.max_map_count");
     snprintf(message, sizeof message, "%s%s%s%s", text, cause ? ": " : "", cause ? cause : "",
-             needs_remedy ? "; raise the hard limit, which 'ulimit -n' sets" : "");
+             has_remedy ? "" : allowance_remedy(code));
 }
 
 int error_set(int code, const char *format, ...) {

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/allowance.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/suggest.h"
@@ -80,10 +81,21 @@ static int finish_output(void) {
     return 0;
 }
 
+static struct {
+    int argc;
+    char **argv;
+    int status;
+} invocation;
+
+static void invoke(void) {
+    invocation.status = dispatch(invocation.argc, invocation.argv);
+}
+
 int main(int argc, char **argv) {
-    int status = dispatch(argc, argv);
-    if (status >= 0 && finish_output() == 0)
-        return status;
+    invocation.argc = argc;
+    invocation.argv = argv;
+    if (allowance_run(invoke) == 0 && invocation.status >= 0 && finish_output() == 0)
+        return invocation.status;
     fflush(stdout); /* What a command printed before it failed comes before the reason. */
     log_message("%s", error_message());
     return EXIT_REPRISE_FAILED;

@@ -73,7 +73,7 @@ static int explain_missing(void) {
                      error_message());
 }
 
-/* It is forked before the replay has changed our CPU affinity, limits and signals. */
+/* It is forked before the replay has changed our CPU affinity and signals. */
 __attribute__((noreturn)) static void become_gdb(struct launch *launch) {
     char byte;
     prctl(PR_SET_PDEATHSIG, SIGTERM);

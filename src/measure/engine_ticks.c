@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <sched.h>
-#include <sys/resource.h>
 
 #include "base/clock.h"
 #include "base/error.h"
@@ -14,7 +13,6 @@ struct process_settings {
     struct sigaction actions[NSIG];
     sigset_t mask;
     cpu_set_t cpus;
-    struct rlimit descriptors;
 };
 
 static void save_settings(struct process_settings *settings) {
@@ -22,7 +20,6 @@ static void save_settings(struct process_settings *settings) {
         sigaction(number, NULL, &settings->actions[number]);
     sigprocmask(SIG_SETMASK, NULL, &settings->mask);
     sched_getaffinity(0, sizeof settings->cpus, &settings->cpus);
-    getrlimit(RLIMIT_NOFILE, &settings->descriptors);
 }
 
 static void restore_settings(const struct process_settings *settings) {
@@ -30,7 +27,6 @@ static void restore_settings(const struct process_settings *settings) {
         sigaction(number, &settings->actions[number], NULL);
     sigprocmask(SIG_SETMASK, &settings->mask, NULL);
     sched_setaffinity(0, sizeof settings->cpus, &settings->cpus);
-    setrlimit(RLIMIT_NOFILE, &settings->descriptors);
 }
 
 struct engine_run {

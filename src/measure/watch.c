@@ -5,7 +5,6 @@
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -24,7 +23,6 @@
 struct inheritance {
     sigset_t mask;
     struct sigaction on_child;
-    struct rlimit descriptors;
 };
 
 struct watch {
@@ -53,16 +51,13 @@ static void take_over(struct watch *watch) {
     pthread_sigmask(SIG_BLOCK, &blocked, &inherited->mask);
     /* The kernel reports no stops to a tracer that ignores SIGCHLD. */
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &inherited->on_child);
-    getrlimit(RLIMIT_NOFILE, &inherited->descriptors);
-    rlim_t most = inherited->descriptors.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){most, most});
 }
 
 static int hand_back(void *context) {
     const struct inheritance *inherited = context;
     sigaction(SIGCHLD, &inherited->on_child, NULL);
     pthread_sigmask(SIG_SETMASK, &inherited->mask, NULL);
-    return setrlimit(RLIMIT_NOFILE, &inherited->descriptors) == 0 ? 0 : -errno;
+    return 0;
 }
 
 int watch_try_group(const struct event_list *events) {

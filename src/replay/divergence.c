@@ -1,6 +1,7 @@
 /* Compares a thread with its event, and explains a difference. */
 #include <errno.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "base/alloc.h"
 #include "base/error.h"
@@ -9,11 +10,30 @@
 #include "replay/replayer.h"
 #include "syscall/describe.h"
 #include "syscall/table.h"
+#include "tracee/space.h"
 #include "unwind/crash.h"
 
 enum { EVENTS_SHOWN = 7 };
 
+static bool has_less_stack_than_recorded(const struct task *task) {
+    struct rlimit limit;
+    return getrlimit(RLIMIT_STACK, &limit) == 0 && limit.rlim_max < task->space->stack_limit;
+}
+
+int divergence_check_stack(const struct task *task, const struct stop *stop) {
+    if (stop->kind != STOP_FAULT || stop->signal.si_signo != SIGSEGV ||
+        !has_less_stack_than_recorded(task))
+        return 0;
+    const struct mapping *mapping = space_find(task->space, (uintptr_t)stop->signal.si_addr);
+    if (!mapping || !mapping->grows_down)
+        return 0;
+    return error_set(ERANGE,
+                     "the program's stack cannot grow as far as it did when recorded; raise "
+                     "the hard limit, which 'ulimit -s' sets");
+}
+
 static int fail_at_stop(const struct task *task, const struct stop *stop) {
+    TRY(divergence_check_stack(task, stop));
     if (stop->kind == STOP_SYSCALL) {
         const struct syscall_row *row = syscall_row(task->registers.general[RAX]);
         return error_set(EDIVERGED, "it made the system call %s instead", row ? row->name : "?");
@@ -128,6 +148,10 @@ void divergence_report(struct replayer *replayer, struct replayed_thread *thread
     log_events(replayer, thread, number);
     log_message("the thread is at:");
     crash_log_backtrace(thread->task, replayer->options->reader);
+    if (has_less_stack_than_recorded(thread->task))
+        log_message(
+            "the program was recorded with a higher stack limit than is allowed here; if it "
+            "came near that, raise the hard limit, which 'ulimit -s' sets");
     if (!(tracefmt_reader_header(replayer->options->reader)->intercepts &
           TRACEFMT_INTERCEPT_UNTRAPPED))
         log_message("this trace leaves out rdrand and its like; if the program uses them, record "

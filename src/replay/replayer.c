@@ -38,6 +38,7 @@ static int check_accepted(struct replayer *replayer, struct replayed_thread *thr
     }
     if (!shortcut_pending(replayer->engine, &replayer->missed_event, &thread->ticks))
         return 0;
+    TRY(divergence_check_stack(thread->task, &replayer->stop));
     return error_set(EDIVERGED, "it did not come to the event as recorded");
 }
 

@@ -130,5 +130,8 @@ int effects_apply(struct replayer *replayer, struct replayed_thread *thread,
 int divergence_check_arrival(struct replayer *replayer, struct replayed_thread *thread,
                              const struct tracefmt_event *event, const struct stop *stop);
 
+/* Fails, though not with EDIVERGED, if the task has stopped because of our own stack limit. */
+int divergence_check_stack(const struct task *task, const struct stop *stop);
+
 /* Prints the message of the failure at event `number`, and all that may help to find its cause. */
 void divergence_report(struct replayer *replayer, struct replayed_thread *thread, uint64_t number);

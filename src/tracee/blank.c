@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/allowance.h"
 #include "base/error.h"
 #include "tracee/space.h"
 
@@ -13,6 +14,7 @@ static int leave_session(void *context) {
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
+    allowance_lift(); /* What runs here is not the program that the limits were meant for. */
     return setsid() < 0 ? -errno : 0;
 }
 

@@ -1,0 +1,22 @@
+/* allowance.h: the resource limits that reprise was started with.
+ * They are meant for the program. reprise needs more than the program does, so it lifts its own as
+ * far as the hard limits let it, and names the limit that is in the way if that is not enough. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* Lifts the soft limits, and calls `body` with a stack of the usual size whatever the hard limit
+ * is. Threads get such stacks too. Call it once. */
+int allowance_run(void (*body)(void));
+
+/* These are for a child that is about to exec, and are async-signal-safe. The first gives it the
+ * limits that reprise was started with. The second lifts them again. */
+void allowance_hand_back(void);
+void allowance_lift(void);
+
+/* Advice to append to a message about that errno, if a limit can be its cause; or else "". */
+const char *allowance_remedy(int code);
+
+/* Whether the process has about as many mappings as vm.max_map_count allows. */
+bool allowance_is_out_of_mappings(pid_t pid);
