@@ -55,3 +55,8 @@ struct syscall_memory call_memory(const struct thread *thread);
 static inline struct descriptor call_descriptor(struct thread *thread, uint64_t fd) {
     return descriptors_get(thread->descriptors, thread->task->tid, (int)fd);
 }
+
+/* Makes the soft limits on memory that the program was started with apply to its own mappings only.
+ * Call the first before its image is recorded, and the second once calls can be buffered. */
+void hook_adopt_limits(struct thread *first);
+void hook_enforce_limits(struct thread *first);

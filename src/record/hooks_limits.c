@@ -86,6 +86,29 @@ static int enter_limit(struct thread *thread) {
     return memory_write(thread->task, address, &replaced, sizeof replaced);
 }
 
+static void stop_growing_calls(struct recorder *recorder) {
+    static const int calls[] = {SYS_mmap, SYS_mprotect, SYS_brk};
+    for (size_t i = 0; i < ARRAY_LENGTH(calls); i++)
+        shortcut_stop_call(recorder->engine, calls[i]);
+}
+
+void hook_adopt_limits(struct thread *first) {
+    static const int resources[] = {RLIMIT_AS, RLIMIT_DATA};
+    for (size_t i = 0; i < ARRAY_LENGTH(resources); i++) {
+        struct rlimit *given = &first->limits.of[resources[i]];
+        *given = procfs_limit(first->task->tid, pretended_names[resources[i]]);
+        struct rlimit lifted = {given->rlim_max, given->rlim_max};
+        if (given->rlim_cur < given->rlim_max &&
+            prlimit(first->task->tid, resources[i], &lifted, NULL) == 0)
+            first->limits.resources |= 1U << resources[i];
+    }
+}
+
+void hook_enforce_limits(struct thread *first) {
+    if (first->limits.resources)
+        stop_growing_calls(first->recorder);
+}
+
 static int keep_up_pretence(struct thread *thread, struct limit_call call) {
     const struct thread *owner = named_thread(thread, call.id);
     if (owner && is_pretended(owner, call.resource) && call.old_address)
@@ -95,10 +118,8 @@ static int keep_up_pretence(struct thread *thread, struct limit_call call) {
         return 0;
     struct replaced_limit replaced;
     TRY(memory_read_all(thread->task, thread->call.scratch.start, &replaced, sizeof replaced));
-    static const int growing_calls[] = {SYS_mmap, SYS_mprotect, SYS_brk};
     if (call.resource != RLIMIT_NOFILE && replaced.wanted.rlim_cur != RLIM_INFINITY)
-        for (size_t i = 0; i < ARRAY_LENGTH(growing_calls); i++)
-            shortcut_stop_call(thread->recorder->engine, growing_calls[i]);
+        stop_growing_calls(thread->recorder);
     vec_each (other, &thread->recorder->threads) {
         if ((*other)->process != owner->process)
             continue;

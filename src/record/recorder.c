@@ -15,6 +15,7 @@
 #include "record/buffered.h"
 #include "record/chaos.h"
 #include "record/draft.h"
+#include "record/hooks.h"
 #include "record/image.h"
 #include "record/objects.h"
 #include "record/relay.h"
@@ -140,8 +141,10 @@ static int launch(struct recorder *recorder) {
     TRY(tracer_start(&recorder->tracer, recorder->options->setup.cpu));
     TRY(tracer_finish_launch(thread->task, recorder->options->setup.cpu));
     draft_begin(thread, TRACEFMT_EVENT_START, TRACEFMT_REACH_NOWHERE);
+    hook_adopt_limits(thread);
     TRY(image_record(thread));
     TRY(buffered_start(thread));
+    hook_enforce_limits(thread);
     if (recorder->chaos) {
         DRAFT(recorder, CHAOS, .chaos.seed = recorder->options->seed);
         shortcut_stop_call(recorder->engine, SYS_futex); /* To see locks being handed over. */

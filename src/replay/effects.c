@@ -137,9 +137,27 @@ static int change_mappings(struct replayer *replayer, struct replayed_thread *th
     return objects_take_back(replayer, borrowed);
 }
 
+/* Our hard limit may not let the stack grow as far as it could when recorded. But a limit applies
+ * only to growth, so a new program's stack is then mapped in full. */
+static void deepen_stack(const struct space *space, struct tracefmt_effect *stack) {
+    enum { MOST_BYTES = 1 << 30 };
+    struct rlimit limit;
+    uint64_t length = page_floor(space->stack_limit < MOST_BYTES ? space->stack_limit : MOST_BYTES);
+    uint64_t end = stack->map.address + stack->map.length;
+    if (getrlimit(RLIMIT_STACK, &limit) != 0 || limit.rlim_max >= length ||
+        stack->map.length >= length || end < length ||
+        !space_is_free(space, end - length, stack->map.address))
+        return;
+    stack->map.address = end - length;
+    stack->map.length = length;
+}
+
 static int map_memory(struct replayer *replayer, struct replayed_thread *thread,
                       const struct tracefmt_effect *effect) {
     struct tracefmt_effect mapping = *effect;
+    if ((effect->map.flags & TRACEFMT_MAP_GROWS_DOWN) &&
+        thread->image_event == replayer->event_number)
+        deepen_stack(thread->task->space, &mapping);
     if (replayer->has_checkpoints && (effect->map.flags & TRACEFMT_MAP_SHARED) &&
         !effect->map.object)
         TRY(objects_add_anonymous(replayer, effect->map.length, &mapping.map.object));

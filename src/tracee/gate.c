@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/allowance.h"
 #include "base/error.h"
 #include "base/failpoint.h"
 #include "tracee/gate_program.h"
@@ -33,6 +34,7 @@ static void drop_signal_handlers(void) {
 
 static struct child_failure start_program(const struct gate *gate) {
     const struct gate_plan *plan = gate->plan;
+    allowance_hand_back();
     for (size_t i = 0; i < plan->step_count; i++) {
         int status = plan->steps[i].run(plan->context);
         if (status < 0)

@@ -1,8 +1,8 @@
 /* gate.h: starts a program so that none of its instructions runs untraced or uncounted.
  * The child says "ready" on one pipe and blocks on another. Between gate_open and gate_release the
  * parent has it seized and stopped, and opens its counters. The child execs with the caller's
- * signal mask, ignored signals, descriptors and limits, and dies if the calling thread does.
- * Nothing here depends on the architecture. */
+ * signal mask, ignored signals and descriptors, and the limits that reprise was started with. It
+ * dies if the calling thread does. Nothing here depends on the architecture. */
 #pragma once
 
 #include <limits.h>

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/allowance.h"
 #include "base/error.h"
 #include "base/tally.h"
 #include "tracee/layout.h"
@@ -60,6 +61,14 @@ static int64_t check_result(const struct task *task, const struct injected_call 
                             int64_t result) {
     if (result >= 0)
         return result;
+    /* Advice fails like this for a mere hole. */
+    if (result == -ENOMEM && call->number != SYS_madvise)
+        return error_set(ENOMEM, "cannot map %lu KiB at %#lx in thread %d: %s",
+                         call->arguments[call->number == SYS_mremap ? 2 : 1] >> 10,
+                         call->arguments[0], task->tid,
+                         allowance_is_out_of_mappings(task->tid)
+                             ? "it has too many mappings; raise the sysctl vm.max_map_count"
+                             : strerror(ENOMEM));
     /* ESRCH would read as the death of the task itself. */
     return error_set(result == -ESRCH ? EIO : (int)-result,
                      "system call %lu(%#lx, %#lx, %#lx) failed in thread %d: %s", call->number,

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <sched.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -36,10 +35,6 @@ static int bind_to_cpu(pid_t tid, unsigned cpu) {
 
 int tracer_start(struct tracer *tracer, unsigned cpu) {
     TRY(bind_to_cpu(0, cpu));
-    struct rlimit descriptors; /* Each task may cost us a few. */
-    getrlimit(RLIMIT_NOFILE, &descriptors);
-    descriptors.rlim_cur = descriptors.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &descriptors);
     tracer->period_seen = periods;
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = count_period}, NULL);
     signal(SIGCHLD, SIG_DFL); /* If it were ignored, the kernel would reap for us. */
