@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/resource.h>
@@ -106,7 +107,7 @@ const char *allowance_remedy(int code) {
     return "";
 }
 
-bool allowance_is_out_of_mappings(pid_t pid) {
+static bool is_out_of_mappings(pid_t pid) {
     enum { MOST_FOR_ONE_CALL = 4 };
     char path[32];
     long most, count = 0;
@@ -118,4 +119,9 @@ bool allowance_is_out_of_mappings(pid_t pid) {
         count += byte == '\n';
     fclose(maps);
     return count + MOST_FOR_ONE_CALL >= most;
+}
+
+const char *allowance_explain_refused_mapping(pid_t pid) {
+    return is_out_of_mappings(pid) ? "it has too many mappings; raise the sysctl vm.max_map_count"
+                                   : strerror(ENOMEM);
 }

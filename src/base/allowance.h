@@ -3,7 +3,6 @@
  * far as the hard limits let it, and names the limit that is in the way if that is not enough. */
 #pragma once
 
-#include <stdbool.h>
 #include <sys/types.h>
 
 /* Lifts the soft limits, and calls `body` with a stack of the usual size whatever the hard limit
@@ -18,5 +17,5 @@ void allowance_lift(void);
 /* Advice to append to a message about that errno, if a limit can be its cause; or else "". */
 const char *allowance_remedy(int code);
 
-/* Whether the process has about as many mappings as vm.max_map_count allows. */
-bool allowance_is_out_of_mappings(pid_t pid);
+/* What to say of an ENOMEM that the process got for a mapping. */
+const char *allowance_explain_refused_mapping(pid_t pid);

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include "base/alloc.h"
+#include "base/allowance.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -144,7 +145,27 @@ static void log_events(struct replayer *replayer, struct replayed_thread *thread
     tracefmt_reader_close(reader);
 }
 
-void divergence_report(struct replayer *replayer, struct replayed_thread *thread, uint64_t number) {
+/* A thread that came to an accepted event as recorded, and did not get past it, was refused the
+ * change to its mappings. */
+static bool was_refused_memory(struct replayer *replayer, struct replayed_thread *thread) {
+    struct tracefmt_reader *reader;
+    struct tracefmt_error error;
+    const struct tracefmt_event *event;
+    if (!replayer->missed_event || replayer->wrong_output_event ||
+        tracefmt_reader_open(replayer->options->path, &reader, &error) < 0)
+        return false;
+    bool was_refused = tracefmt_reader_seek(reader, replayer->missed_event, &error) == 0 &&
+                       tracefmt_reader_next(reader, &event, &error) > 0 &&
+                       event->effect_count == 1 && effect_changes_mappings(event->effects) &&
+                       divergence_check_arrival(replayer, thread, event, &replayer->stop) == 0;
+    tracefmt_reader_close(reader);
+    return was_refused;
+}
+
+int divergence_report(struct replayer *replayer, struct replayed_thread *thread, uint64_t number) {
+    if (was_refused_memory(replayer, thread))
+        return error_set(ENOMEM, "cannot replay event %lu: cannot map the program's memory: %s",
+                         number, allowance_explain_refused_mapping(thread->task->tid));
     log_events(replayer, thread, number);
     log_message("the thread is at:");
     crash_log_backtrace(thread->task, replayer->options->reader);
@@ -156,4 +177,5 @@ void divergence_report(struct replayer *replayer, struct replayed_thread *thread
           TRACEFMT_INTERCEPT_UNTRAPPED))
         log_message("this trace leaves out rdrand and its like; if the program uses them, record "
                     "it with '--counter soft'");
+    return 0;
 }

@@ -171,8 +171,8 @@ static int play_all(struct replayer *replayer) {
     if (status == 0 && replayer->ahead)
         status = catch_up(replayer);
     if (status == -EDIVERGED) {
-        divergence_report(replayer, thread,
-                          replayer->missed_event ? replayer->missed_event : number);
+        TRY(divergence_report(replayer, thread,
+                              replayer->missed_event ? replayer->missed_event : number));
         return REPLAY_DIVERGED;
     }
     if (status < 0)

@@ -133,5 +133,6 @@ int divergence_check_arrival(struct replayer *replayer, struct replayed_thread *
 /* Fails, though not with EDIVERGED, if the task has stopped because of our own stack limit. */
 int divergence_check_stack(const struct task *task, const struct stop *stop);
 
-/* Prints the message of the failure at event `number`, and all that may help to find its cause. */
-void divergence_report(struct replayer *replayer, struct replayed_thread *thread, uint64_t number);
+/* Prints the message of the failure at event `number`, and all that may help to find its cause.
+ * Fails instead if it was no divergence, but a lack of memory. */
+int divergence_report(struct replayer *replayer, struct replayed_thread *thread, uint64_t number);

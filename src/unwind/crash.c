@@ -54,9 +54,13 @@ bool crash_dumps_core(int signal) {
                                  signal_bit(SIGSYS) | signal_bit(SIGXCPU) | signal_bit(SIGXFSZ));
 }
 
+bool crash_is_news(int signal, bool first_process) {
+    return first_process ? signal != SIGPIPE : crash_dumps_core(signal);
+}
+
 void crash_report(struct task *task, pid_t tid, const siginfo_t *signal, bool first_process,
                   struct tracefmt_reader *files) {
-    if (first_process ? signal->si_signo == SIGPIPE : !crash_dumps_core(signal->si_signo))
+    if (!crash_is_news(signal->si_signo, first_process))
         return;
     AUTO_FREE char *name = text_signal_name(signal->si_signo);
     if (signal_is_fault(signal) && signal->si_code != SI_KERNEL)

@@ -13,7 +13,9 @@ char *crash_describe_stack(struct task *task, struct tracefmt_reader *files,
 
 bool crash_dumps_core(int signal);
 
-/* Reports that thread `tid` is about to die of a signal, if that is news: any signal that dumps
- * core, and for the `first_process` any other but SIGPIPE too. */
+/* True of any signal that dumps core, and for the `first_process` of any other but SIGPIPE too. */
+bool crash_is_news(int signal, bool first_process);
+
+/* Reports that thread `tid` is about to die of a signal, if that is news. */
 void crash_report(struct task *task, pid_t tid, const siginfo_t *signal, bool first_process,
                   struct tracefmt_reader *files);
