@@ -159,18 +159,29 @@ static int enter_handler(struct thread *thread, int signal) {
     return draft_commit(thread->recorder);
 }
 
-static int let_die(struct thread *thread, const siginfo_t *info) {
+/* The trace is saved first, since a backtrace reads whatever a broken program has left behind. */
+static int report_death(struct thread *thread, const siginfo_t *info) {
     struct recorder *recorder = thread->recorder;
+    bool is_first = thread->process == recorder->first_process;
     struct tracefmt_reader *files;
     struct tracefmt_error error;
+    if (!recorder->writer || !crash_is_news(info->si_signo, is_first))
+        return 0;
+    if (tracefmt_writer_flush(recorder->writer, &error) < 0)
+        return error_set(error.code, "%s", error.message);
+    if (tracefmt_reader_open(recorder->options->trace_path, &files, &error) == 0) {
+        crash_report(thread->task, thread->id, info, is_first, files);
+        tracefmt_reader_close(files);
+    }
+    return 0;
+}
+
+static int let_die(struct thread *thread, const siginfo_t *info) {
+    struct recorder *recorder = thread->recorder;
     TRY(draft_commit(recorder));
     if (crash_dumps_core(info->si_signo) && !recorder->outcome->crashed_process)
         recorder->outcome->crashed_process = thread->process;
-    if (tracefmt_reader_open(recorder->options->trace_path, &files, &error) == 0) {
-        crash_report(thread->task, thread->id, info, thread->process == recorder->first_process,
-                     files);
-        tracefmt_reader_close(files);
-    }
+    TRY(report_death(thread, info));
     TRY(load_for_delivery(thread));
     TRY(task_resume(thread->task, RUN_SKIPPING_CALL, info->si_signo));
     exit_doom_process(thread);

@@ -29,7 +29,9 @@ static void log_thread(const struct thread *thread, struct tracefmt_reader *file
 static void log_threads(const struct recorder *recorder) {
     struct tracefmt_reader *files;
     struct tracefmt_error error;
-    if (tracefmt_reader_open(recorder->options->trace_path, &files, &error) < 0)
+    /* The trace is saved ahead of any backtrace. A failed write fails again at the next event. */
+    if (tracefmt_writer_flush(recorder->writer, &error) < 0 ||
+        tracefmt_reader_open(recorder->options->trace_path, &files, &error) < 0)
         return;
     vec_each (thread, &recorder->threads)
         if ((*thread)->state < THREAD_DYING)
