@@ -290,7 +290,7 @@ static int make_watched_move(struct cursor *cursor, const struct goal *goal, str
     watcher_begin(&watcher, cursor);
     int status = make_move(cursor, goal, move);
     if (status == -EDIVERGED) {
-        divergence_report(&cursor->replayer, thread, cursor->moment.event);
+        TRY(divergence_report(&cursor->replayer, thread, cursor->moment.event));
         return error_set(EDIVERGED, "the replay has diverged");
     }
     if (status < 0)

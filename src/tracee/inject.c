@@ -66,9 +66,7 @@ static int64_t check_result(const struct task *task, const struct injected_call 
         return error_set(ENOMEM, "cannot map %lu KiB at %#lx in thread %d: %s",
                          call->arguments[call->number == SYS_mremap ? 2 : 1] >> 10,
                          call->arguments[0], task->tid,
-                         allowance_is_out_of_mappings(task->tid)
-                             ? "it has too many mappings; raise the sysctl vm.max_map_count"
-                             : strerror(ENOMEM));
+                         allowance_explain_refused_mapping(task->tid));
     /* ESRCH would read as the death of the task itself. */
     return error_set(result == -ESRCH ? EIO : (int)-result,
                      "system call %lu(%#lx, %#lx, %#lx) failed in thread %d: %s", call->number,
