@@ -205,7 +205,7 @@ static int report_failure(const struct hunt *hunt) {
     if (job->options.chaos)
         post_mortem_log_hold(&job->result->last_hold, path);
     log_message("the trace is in %s", path);
-    post_mortem_log_command(outcome, path);
+    post_mortem_log_culprit(outcome, path, true);
     int status = post_mortem_status(outcome);
     return status ? status : W_EXITCODE(EXIT_PASSED_BUT_FAILED, 0);
 }

@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "gdb/culprit.h"
 
 enum { EXIT_TIMED_OUT = 124 };
 
@@ -24,12 +25,33 @@ void post_mortem_log_hold(const struct hold_report *hold, const char *trace_path
     }
 }
 
-void post_mortem_log_command(const struct record_outcome *outcome, const char *trace_path) {
+static void log_command(const char *place, const char *trace_path) {
     AUTO_FREE char *operand = alloc_printf("%s%s", *trace_path == '-' ? "./" : "", trace_path);
-    const char *place = outcome->crashed_process && !outcome->hung ? "--crash" : "-e";
     const char *words[] = {"reprise", "debug", place, operand};
     AUTO_FREE char *command = text_quote_command(words, ARRAY_LENGTH(words));
     log_message("to debug it: %s", command);
+}
+
+void post_mortem_log_culprit(const struct record_outcome *outcome, const char *trace_path,
+                             bool is_wanted) {
+    is_wanted |= outcome->crashed_process || outcome->hung;
+    if (!is_wanted && (outcome->interrupted || outcome->wait_status == 0))
+        return;
+    struct outline outline;
+    const struct outline_process *culprit =
+        outline_read(trace_path, &outline) == 0 ? culprit_find(&outline) : NULL;
+    bool was_struck = culprit && culprit_was_struck(culprit);
+    bool is_first = culprit && culprit->index == 0;
+    /* A signal that merely ended the program is no news to whoever sent it. */
+    is_wanted |= was_struck &&
+                 (culprit->report_event || (!is_first && WTERMSIG(culprit->status) != SIGPIPE));
+    if (is_wanted && culprit) {
+        culprit_log(&outline, culprit);
+        culprit_log_others(&outline, culprit);
+    }
+    if (is_wanted)
+        log_command(was_struck || (culprit && !is_first) ? "--crash" : "-e", trace_path);
+    outline_free(&outline);
 }
 
 int post_mortem_status(const struct record_outcome *outcome) {

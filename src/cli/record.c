@@ -161,8 +161,8 @@ static int record_once(const struct arguments *arguments, struct record_options 
         post_mortem_log_hold(last_hold, record.trace_path);
     if (outcome.started && (claimed || status < 0))
         log_message("the %strace is in %s", status < 0 ? "incomplete " : "", record.trace_path);
-    if (outcome.crashed_process || (failed && (record.chaos || outcome.hung)))
-        post_mortem_log_command(&outcome, record.trace_path);
+    if (status == 0 || outcome.crashed_process)
+        post_mortem_log_culprit(&outcome, record.trace_path, failed && record.chaos);
     return status < 0 ? outcome.failure_status : end_like_program(post_mortem_status(&outcome));
 }
 

@@ -28,7 +28,7 @@ const struct command_option replay_option_table[REPLAY_OPTION_COUNT] = {
                     .long_name = "exit",
                     .help = "debug from the end of the process"},
     [OPTION_CRASH] = {.long_name = "crash",
-                      .help = "debug the process that died of a signal, from that signal"},
+                      .help = "debug the crash, hang or other failure that decided the run"},
     [OPTION_ONFORK] = {.short_name = 'f',
                        .long_name = "onfork",
                        .value_name = "PID|NAME",

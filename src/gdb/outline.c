@@ -4,10 +4,14 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/error.h"
+#include "gdb/symptoms.h"
 #include "report/roster.h"
+#include "syscall/call_event.h"
 #include "tracee/registers.h"
 
 enum { TIME_GRAIN_NS = 100000 };
@@ -34,6 +38,7 @@ static struct outline_process *add_process(struct outline *outline, uint32_t id)
     process->id = id;
     process->first_event = process->image_event = outline->events;
     process->status = -1;
+    process->index = outline->processes.count;
     vec_push(&outline->processes, process);
     return process;
 }
@@ -55,8 +60,12 @@ static void note_spawn(struct outline *outline, const struct outline_thread *par
     struct outline_process *process =
         id == effect->spawn.process ? add_process(outline, id) : parent->process;
     process->living_threads++;
-    if (process != parent->process)
-        process->forked_from = parent->process;
+    if (process != parent->process) {
+        process->parent = process->forked_from = parent->process;
+        process->executable = parent->process->executable;
+        process->reporter_start = parent->process->reporter_start;
+        process->reporter_end = parent->process->reporter_end;
+    }
     name_thread(outline, id, process, parent->name, sizeof parent->name);
 }
 
@@ -65,6 +74,21 @@ static void note_exit(struct outline_process *process, const struct tracefmt_eve
         process->status = event->result;
     if (--process->living_threads == 0)
         process->last_event = event->number;
+}
+
+static void note_symptoms(struct outline_thread *thread, const struct tracefmt_event *event) {
+    struct outline_process *process = thread->process;
+    if (event->kind == TRACEFMT_EVENT_EXIT)
+        process->ended_waiting |= thread->is_waiting;
+    if (event->kind != TRACEFMT_EVENT_SYSCALL_ENTRY && !event_ends_call(event))
+        return;
+    thread->is_waiting = symptom_is_waiting(event);
+    if (symptom_is_wait(event))
+        process->wait_event = event->number;
+    bool is_reporter = event->pc >= process->reporter_start && event->pc < process->reporter_end &&
+                       event->code == SYS_write && event->arguments[0] == STDERR_FILENO;
+    if (event->reach == TRACEFMT_REACH_STOP && (is_reporter || symptom_is_report(event)))
+        process->report_event = event->number;
 }
 
 static void note_renaming(struct outline *outline, struct roster *roster,
@@ -136,6 +160,9 @@ static void note_image(struct outline *outline, struct outline_process *process,
     if (stack)
         read_auxv(image, stack);
     image->executable = file_mapped_at(outline, event, image_auxv_value(image, AT_ENTRY));
+    process->executable = image->executable;
+    process->reporter_start = process->reporter_end = process->report_event = 0;
+    process->ended_waiting = false;
     image->loader = file_mapped_at(outline, event, image_auxv_value(image, AT_BASE));
 
     /* The kernel names the thread after the path that exec was given. */
@@ -162,9 +189,14 @@ static void note_code(const struct outline *outline, struct outline_process *pro
     for (size_t i = 0; i < event->effect_count; i++) {
         const struct tracefmt_effect *effect = &event->effects[i];
         bool is_code = effect->kind == TRACEFMT_EFFECT_MAP && (effect->map.protection & PROT_EXEC);
-        void *file = is_code ? map_get_pointer(&outline->files, effect->map.object) : NULL;
+        struct outline_file *file =
+            is_code ? map_get_pointer(&outline->files, effect->map.object) : NULL;
         if (file)
             map_put_pointer(&process->code, effect->map.object, file);
+        if (file && symptom_is_reporting_library(file->name)) {
+            process->reporter_start = effect->map.address;
+            process->reporter_end = effect->map.address + effect->map.length;
+        }
     }
 }
 
@@ -184,9 +216,10 @@ static void note_event(struct outline *outline, const struct tracefmt_event *eve
         first->living_threads = 1;
         name_thread(outline, event->task, first, NULL, 0);
     }
-    const struct outline_thread *thread = map_get_pointer(&outline->threads, event->task);
+    struct outline_thread *thread = map_get_pointer(&outline->threads, event->task);
     if (!thread) /* The replay will refuse the event. */
         return;
+    note_symptoms(thread, event);
     if (event->kind == TRACEFMT_EVENT_EXIT)
         note_exit(thread->process, event);
     if (event->kind == TRACEFMT_EVENT_SIGNAL && event->result == TRACEFMT_SIGNAL_FATAL)

@@ -33,6 +33,15 @@ struct outline_process {
     size_t living_threads;
     struct map code; /* The outline_files that it has mapped to run, by object id. */
     const struct outline_process *forked_from; /* If it runs that one's program to its end. */
+
+    /* For culprit.h. */
+    size_t index; /* Among the outline's processes. */
+    const struct outline_process *parent;
+    const struct outline_file *executable;
+    uint64_t wait_event;                   /* Its last wait that returned a child's status. */
+    uint64_t report_event;                 /* Its last report from a sanitizer. */
+    uint64_t reporter_start, reporter_end; /* The code of a library that writes such reports. */
+    bool ended_waiting;                    /* A thread was waiting, perhaps for a child. */
 };
 
 /* A thread, from the event that made or renamed it. */
@@ -40,6 +49,7 @@ struct outline_thread {
     uint64_t event;
     struct outline_process *process;
     char name[THREAD_NAME_ROOM];
+    bool is_waiting;                /* While the trace is being read. */
     struct outline_thread *earlier; /* With the same id. */
 };
 

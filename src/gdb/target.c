@@ -3,14 +3,12 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/param.h>
-#include <sys/wait.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/log.h"
 #include "base/text.h"
-#include "unwind/crash.h"
+#include "gdb/culprit.h"
 
 uint64_t target_event(const struct target *target) {
     return session_event(target->session) - 1;
@@ -208,40 +206,20 @@ int target_remove_checkpoint(struct target *target, uint64_t number) {
 
 /* ---- The first place ---- */
 
-/* 0 for a process that did not die of a signal. A broken pipe is rarely the news. */
-static int crash_rank(const struct outline_process *process) {
-    if (process->status < 0 || !WIFSIGNALED(process->status))
-        return 0;
-    int signal = WTERMSIG(process->status);
-    return crash_dumps_core(signal) ? 3 : 1 + (signal != SIGPIPE);
-}
-
-/* Of equals the earliest death is taken, since it may have caused the others. */
 static int find_crash(const struct outline *outline, uint32_t id,
                       const struct outline_process **crashed) {
-    const struct outline_process *best = NULL;
-    vec_each (entry, &outline->processes) {
-        const struct outline_process *process = *entry;
-        int margin = crash_rank(process) - (best ? crash_rank(best) : 0);
-        if ((!id || process->id == id) &&
-            (margin > 0 || (best && margin == 0 && process->last_event < best->last_event)))
-            best = process;
-    }
-    if (!best && id)
+    *crashed = id ? NULL : culprit_find(outline);
+    vec_each (process, &outline->processes)
+        if (!*crashed && (*process)->id == id && culprit_was_struck(*process))
+            *crashed = *process;
+    if (!*crashed && id)
         return error_set(ESRCH, "process %u did not die of a signal; -e goes to its end", id);
-    if (!best)
+    if (!*crashed)
         return error_set(ESRCH, "no process of the trace died of a signal; 'reprise ps' shows how "
                                 "each ended, and -e -p PID goes to the end of one");
-    size_t others = 0;
-    vec_each (process, &outline->processes)
-        others += *process != best && crash_rank(*process) == crash_rank(best);
-    AUTO_FREE char *ending = text_wait_status((int)best->status);
-    log_message("process %u %s at event %lu", best->id, ending,
-                best->fatal_event ? best->fatal_event : best->last_event);
-    if (others && !id)
-        log_message("%zu more died of a signal later; 'reprise ps' lists them, and -p chooses",
-                    others);
-    *crashed = best;
+    culprit_log(outline, *crashed);
+    if (!id)
+        culprit_log_others(outline, *crashed);
     return 0;
 }
 
@@ -271,13 +249,16 @@ static int go_to_first_place(struct target *target, const struct outline_process
         return go_past_event(target, process, target->options->event);
     if (start == DEBUG_AT_START || start == DEBUG_AT_FORK)
         return go_past_event(target, process, start_event(target, process));
-    if (start == DEBUG_AT_END || !process->fatal_event)
+    uint64_t number = culprit_event(process);
+    if (start == DEBUG_AT_END || !number)
         return go_to_end(target, process);
     const struct tracefmt_event *event;
-    TRY(session_go_to_event(target->session, process->fatal_event, true, &target->stop));
-    TRY(session_read_event(target->session, process->fatal_event, &event));
+    TRY(session_go_to_event(target->session, number, true, &target->stop));
+    TRY(session_read_event(target->session, number, &event));
     target->stop = (struct session_stop){
-        .reason = SESSION_BEFORE_EVENT, .thread = event->task, .event = event->number};
+        .reason = event->kind == TRACEFMT_EVENT_SIGNAL ? SESSION_BEFORE_EVENT : SESSION_ARRIVED,
+        .thread = event->task,
+        .event = event->number};
     return 0;
 }
 

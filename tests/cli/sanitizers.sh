@@ -65,6 +65,11 @@ export TSAN_OPTIONS=atexit_sleep_ms=0
 # Usage: check SANITIZER ACTION STATUS [REPORT-REGEX]
 check() {
     expect_status "$3" "$REPRISE" record --counter soft -o "$1-$2" "./$1" "$2"
+    if (($# > 3)); then
+        expect_match "^reprise: process [0-9]+ exited with status $3 after a sanitizer's report" "$STDERR"
+        expect_match "^reprise: to debug it: reprise debug --crash $1-$2$" "$STDERR"
+        sed -i -E '/^reprise: (process|to debug it)/d' "$STDERR"
+    fi
     expect_no_match '^reprise: ' "$STDERR"
     if (($# > 3)); then expect_match "$4" "$STDERR"; else expect_equal '' "$(cat "$STDERR")"; fi
     cat "$STDOUT" "$STDERR" >recorded

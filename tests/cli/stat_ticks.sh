@@ -63,3 +63,13 @@ expect_error 'ticks with -p need a PMU' "$REPRISE" stat -e ticks --counter soft 
 expect_error 'counts no ticks' "$REPRISE" stat -e ticks --counter none true
 expect_error 'separate runs' "$REPRISE" stat -e ticks,mem:0x401000:x --counter soft true
 expect_error "unknown counter 'fast'" "$REPRISE" stat --counter fast true
+
+# With no trace there is nothing to make a backtrace from.
+ulimit -c 0
+expect_status 0 "$REPRISE" stat -e ticks --counter soft sh -c 'yes | head -n 1'
+for signal in TERM SEGV; do
+    expect_status 0 "$REPRISE" stat -e ticks --counter soft sh -c "sh -c 'kill -$signal \$\$'; true"
+    expect_status $((128 + $(kill -l $signal))) \
+        "$REPRISE" stat -e ticks --counter soft sh -c "kill -$signal \$\$"
+    expect_match ticks "$STDERR"
+done
