@@ -30,7 +30,8 @@ static const struct limit {
     {RLIMIT_NOFILE, EMFILE, "; raise the hard limit, which 'ulimit -n' sets"},
     {RLIMIT_FSIZE, EFBIG, "; raise the hard limit, which 'ulimit -f' sets"},
     {RLIMIT_NPROC, EAGAIN,
-     "; raise the hard limit on processes, which 'ulimit -u' sets, or the cgroup's pids.max"},
+     "; raise the hard limit on processes, which 'ulimit -u' sets, or the cgroup's pids.max (a new "
+     "thread also needs room under 'ulimit -v' and 'ulimit -d')"},
     {RLIMIT_MEMLOCK, 0, ""},
     {RLIMIT_STACK, 0, ""},
 };

@@ -20,8 +20,11 @@ __attribute__((format(printf, 1, 0))) static void store(const char *format, va_l
     vsnprintf(text, sizeof text, format, arguments);
     /* Any step can meet a limit, and the remedy is always the same. */
     bool has_remedy = strstr(text, "ulimit -") || strstr(text, "vm.max_map_count");
+    /* EAGAIN is also what a full pipe gives. */
+    bool is_no_limit = code == EAGAIN && !strstr(text, "cannot fork") &&
+                       !strstr(text, "cannot start") && !strstr(text, "cannot make a process");
     snprintf(message, sizeof message, "%s%s%s%s", text, cause ? ": " : "", cause ? cause : "",
-             has_remedy ? "" : allowance_remedy(code));
+             has_remedy || is_no_limit ? "" : allowance_remedy(code));
 }
 
 int error_set(int code, const char *format, ...) {
