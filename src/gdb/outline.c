@@ -80,8 +80,12 @@ static void note_symptoms(struct outline_thread *thread, const struct tracefmt_e
     struct outline_process *process = thread->process;
     if (event->kind == TRACEFMT_EVENT_EXIT)
         process->ended_waiting |= thread->is_waiting;
+    if (event->kind == TRACEFMT_EVENT_PREEMPTION)
+        process->busy_thread = event->task;
     if (event->kind != TRACEFMT_EVENT_SYSCALL_ENTRY && !event_ends_call(event))
         return;
+    if (process->busy_thread == event->task)
+        process->busy_thread = 0;
     thread->is_waiting = symptom_is_waiting(event);
     if (symptom_is_wait(event))
         process->wait_event = event->number;

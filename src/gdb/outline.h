@@ -41,7 +41,8 @@ struct outline_process {
     uint64_t wait_event;                   /* Its last wait that returned a child's status. */
     uint64_t report_event;                 /* Its last report from a sanitizer. */
     uint64_t reporter_start, reporter_end; /* The code of a library that writes such reports. */
-    bool ended_waiting;                    /* A thread was waiting, perhaps for a child. */
+    uint32_t busy_thread; /* The last to be preempted, if it made no call after that. */
+    bool ended_waiting;   /* A thread was waiting, perhaps for a child. */
 };
 
 /* A thread, from the event that made or renamed it. */

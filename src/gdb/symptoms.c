@@ -17,6 +17,9 @@ bool symptom_is_waiting(const struct tracefmt_event *event) {
         SYS_wait4,  SYS_waitid,   SYS_read,       SYS_poll,        SYS_ppoll,
         SYS_select, SYS_pselect6, SYS_epoll_wait, SYS_epoll_pwait, SYS_rt_sigsuspend,
     };
+    /* timeout(1) can end with its child, by a signal to their group. */
+    if (event->code == SYS_kill && (int)event->arguments[0] <= 0)
+        return true;
     bool was_interrupted = event_ends_call(event) &&
                            (event->result == -EINTR || event->result <= -SYSCALL_ERESTARTSYS);
     if (event->kind != TRACEFMT_EVENT_SYSCALL_ENTRY && !was_interrupted)

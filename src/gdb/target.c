@@ -250,8 +250,13 @@ static int go_to_first_place(struct target *target, const struct outline_process
     if (start == DEBUG_AT_START || start == DEBUG_AT_FORK)
         return go_past_event(target, process, start_event(target, process));
     uint64_t number = culprit_event(process);
-    if (start == DEBUG_AT_END || !number)
-        return go_to_end(target, process);
+    if (start == DEBUG_AT_END || !number) {
+        TRY(go_to_end(target, process));
+        if (start == DEBUG_AT_CRASH && culprit_was_struck(process) &&
+            session_task(target->session, process->busy_thread))
+            target->stop.thread = process->busy_thread;
+        return 0;
+    }
     const struct tracefmt_event *event;
     TRY(session_go_to_event(target->session, number, true, &target->stop));
     TRY(session_read_event(target->session, number, &event));

@@ -1,6 +1,7 @@
 #include "unwind/crash.h"
 
 #include "base/alloc.h"
+#include "base/failpoint.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "tracee/memory.h"
@@ -43,6 +44,7 @@ char *crash_describe_stack(struct task *task, struct tracefmt_reader *files,
 }
 
 void crash_log_backtrace(struct task *task, struct tracefmt_reader *files) {
+    failpoint("backtrace");
     struct backtrace_cache *cache = backtrace_cache_create();
     AUTO_FREE char *text = crash_describe_stack(task, files, cache, false);
     backtrace_cache_free(cache);

@@ -26,3 +26,16 @@ for counter in soft none; do
         expect_same backtrace <(grep -E 'dies of|#' "$STDERR")
     done
 done
+
+# The crash is on disk before its backtrace is begun, in case reprise does not survive that.
+REPRISE_FAILPOINT=backtrace:1:pause "$PROGRAMS/reprise-failpoints" record -o saved \
+    "$PROGRAMS/crasher" null 2>log &
+recorder=$!
+until grep -q '^State:.T' "/proc/$recorder/status"; do
+    kill -0 $recorder
+    sleep 0.02
+done
+kill -KILL $recorder
+wait $recorder || true
+"$REPRISE" dump saved >events 2>/dev/null || true
+expect_match SIGSEGV events

@@ -4,10 +4,16 @@
 source "$TESTS/gdb_lib.sh"
 
 cat >subject.c <<'END'
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+static void *spin(void *unused) {
+    for (write(1, "spinning\n", 9);;)
+        continue;
+}
 
 int main(int argc, char **argv) {
     if (fork() == 0)
@@ -19,6 +25,9 @@ int main(int argc, char **argv) {
         ((volatile char *)malloc(1))[argc] = 1;
     if (strcmp(argv[1], "hang") == 0 && write(1, "hanging\n", 8))
         pause();
+    pthread_t thread;
+    if (strcmp(argv[1], "spin") == 0 && pthread_create(&thread, NULL, spin, NULL) == 0)
+        pthread_join(thread, NULL);
     return 0;
 }
 END
@@ -67,21 +76,23 @@ expect_culprit crasher die_of_abort 1 \
     sh -c './expects nothing; ./crasher abort; ./refuses; ./expects nothing; exit 1'
 expect_culprit crasher die_of_null 1 sh -c './crasher null | grep -q passed'
 # The test's own abort, and not that of its death test.
-expect_culprit guilty 'main .*subject.c:11' 134 sh -c './guilty abort; exit $?'
-expect_culprit sanitized 'main .*subject.c:13' 1 sh -c './expects nothing; ./sanitized overflow; exit $?'
+expect_culprit guilty 'main .*subject.c:17' 134 sh -c './guilty abort; exit $?'
+expect_culprit sanitized 'main .*subject.c:19' 1 sh -c './expects nothing; ./sanitized overflow; exit $?'
 expect_culprit crasher die_of_null 2 --until-fail make stops
 
-# A busy machine may cut the run off before it hangs.
-for ((seconds = 1; ; seconds *= 2)); do
-    expect_status 124 "$REPRISE" record --timeout $seconds sh -c './guilty hang | cat; true'
-    [[ ! -s $STDOUT ]] || break
-done
-check_culprit guilty 'main .*subject.c:15'
-for ((seconds = 1; ; seconds *= 2)); do
-    expect_status 124 "$REPRISE" record timeout --foreground $seconds ./guilty hang
-    [[ ! -s $STDOUT ]] || break
-done
-check_culprit guilty 'main .*subject.c:15'
+# Usage: expect_hang FRAME STATUS RECORD-ARG...
+# A busy machine may cut the run off before it hangs, so the word LIMIT is a time that grows.
+expect_hang() {
+    local seconds words=("${@:3}")
+    for ((seconds = 1; ; seconds *= 2)); do
+        expect_status "$2" "$REPRISE" record "${words[@]/LIMIT/$seconds}"
+        [[ ! -s $STDOUT ]] || break
+    done
+    check_culprit guilty "$1"
+}
+expect_hang 'main .*subject.c:21' 124 --timeout LIMIT sh -c './guilty hang | cat; true'
+expect_hang 'main .*subject.c:21' 124 timeout LIMIT ./guilty hang
+expect_hang 'spin .*subject.c' 137 timeout -s KILL LIMIT ./guilty spin
 
 expect_status 1 "$REPRISE" record sh -c './refuses; exit $?'
 expect_no_match 'to debug it' "$STDERR"
