@@ -3,8 +3,6 @@
 
 #include <errno.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 #include <xxhash.h>
 
 #include "base/error.h"
@@ -25,11 +23,6 @@ int shortcut_start(struct engine *engine, struct task *task, shortcut_sink *sink
         return status == -ESRCH ? status : 0;
     call_rules_build(engine->buffer->shared);
     engine->buffer->shared->buffers_calls = task->tracer->batches = true;
-    /* The program may open its output streams anew, by name. */
-    struct stat stream;
-    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
-        if (fstat(fd, &stream) == 0 && !S_ISCHR(stream.st_mode))
-            shortcut_guard_file(engine, stream.st_ino, GUARD_OF_STREAM);
     return 0;
 }
 

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "engine/shortcut.h"
 #include "record/hooks.h"
+#include "record/muffle.h"
 #include "record/objects.h"
 
 /* A write that stops has a wall time, which occasional output is worth. */
@@ -33,6 +34,7 @@ static int log_with_hook(struct thread *thread, const struct shortcut_event *don
 static int log_event(struct task *task, struct shortcut_event *done) {
     struct thread *thread = task->owner;
     struct tracefmt_event *event = &done->event;
+    thread->call.wait_goes_on = false;
     event->task = thread->id;
     event->ticks = done->ticks - thread->logged_ticks;
     if (done->needs_hook)
@@ -41,6 +43,8 @@ static int log_event(struct task *task, struct shortcut_event *done) {
         descriptors_forget(thread->descriptors, event->arguments[0], event->arguments[0]);
         task->space->descriptors_stamp = thread->descriptors->stamp;
     }
+    if (event->kind == TRACEFMT_EVENT_SYSCALL)
+        muffle_note_call(thread, event->code);
     if (done->output)
         done->output->output.stream =
             descriptors_stream(thread->descriptors, (int)event->arguments[0]);

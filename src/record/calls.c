@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 
 #include "base/alloc.h"
@@ -9,15 +10,21 @@
 #include "base/error.h"
 #include "record/exits.h"
 #include "record/hooks.h"
+#include "record/muffle.h"
+#include "record/remainder.h"
 #include "record/scheduler.h"
 #include "record/scratch.h"
+#include "record/served.h"
+#include "record/streams.h"
 #include "syscall/display.h"
+#include "tracee/inject.h"
+#include "tracee/layout.h"
 #include "tracee/memory.h"
 
 const struct hook *call_hook(const struct call *call) {
     static const struct hook *const families[] = {
-        memory_hooks,     task_hooks,  setting_hooks, limit_hooks, ptrace_hooks,
-        descriptor_hooks, write_hooks, segment_hooks, wait_hooks,  file_hooks};
+        memory_hooks, task_hooks,    setting_hooks, limit_hooks, ptrace_hooks, descriptor_hooks,
+        write_hooks,  segment_hooks, wait_hooks,    file_hooks,  served_hooks};
     enum syscall_hook number = call->plan.row ? call->plan.row->hook : HOOK_NONE;
     for (size_t i = 0; i < ARRAY_LENGTH(families); i++)
         if (families[i][number].enter || families[i][number].leave)
@@ -56,23 +63,23 @@ static void warn_of_plan(struct thread *thread) {
                    plan->row->name, plan->request);
 }
 
-static bool is_interruption(int64_t result) {
-    return result == -EINTR ||
-           (result <= -SYSCALL_ERESTARTSYS && result >= -SYSCALL_ERESTART_RESTARTBLOCK);
-}
-
 static int finish(struct thread *thread) {
     struct call *call = &thread->call;
     struct task *task = thread->task;
     const struct hook *hook = call_hook(call);
     if (call->entry_logged)
         begin_event(thread, TRACEFMT_EVENT_SYSCALL_EXIT, TRACEFMT_REACH_NOWHERE);
-    if (!call->skipped)
+    if (call->postponed)
+        call->made.result = -SYSCALL_ERESTARTSYS;
+    bool has_run = !call->skipped && !call->postponed;
+    if (has_run)
         scratch_finish_plan(thread);
     task->registers.general[RAX] = call->made.result;
-    call->interrupted = is_interruption(call->made.result);
-    if (!call->skipped && hook->leave)
+    call->interrupted = syscall_interrupted(call->made.result);
+    if (has_run && hook->leave)
         TRY(hook->leave(thread));
+    muffle_note_call(thread, call->made.number);
+    served_release(thread);
     vec_each (buffer, &call->plan.buffers)
         if (buffer->written)
             draft_memory(thread, buffer->address, buffer->written);
@@ -81,6 +88,7 @@ static int finish(struct thread *thread) {
     release_descriptor(&call->held_fd);
     call->held_fd = -1;
     thread->state = THREAD_READY;
+    TRY(streams_release(thread));
     thread->recorder->draft.event.result = (int64_t)task->registers.general[RAX];
     return draft_commit(thread->recorder);
 }
@@ -93,8 +101,40 @@ static int log_entry(struct thread *thread) {
         if (buffer->in_place && buffer->capacity == sizeof(uint32_t))
             draft_memory(thread, buffer->address, buffer->capacity);
     thread->call.entry_logged = true;
+    streams_note_sleep(thread);
     thread->recorder->draft.event.kind = TRACEFMT_EVENT_SYSCALL_ENTRY;
     return draft_commit(thread->recorder);
+}
+
+static int enter_kernel(struct thread *thread) {
+    const struct call *call = &thread->call;
+    struct task *task = thread->task;
+    if (task->stop != TASK_CALL_ENTRY)
+        TRY(inject_enter_call(task));
+    struct tracefmt_registers registers = task->registers;
+    for (int i = 0; i < CALL_ARGUMENTS; i++)
+        registers.general[argument_registers[i]] = call->issued.arguments[i];
+    registers.general[RAX] = -ENOSYS;
+    if (call->postponed || call->transferred) /* The program's filter is not to judge these. */
+        registers.pc = STUB_SYSCALL + SYSCALL_LENGTH;
+    TRY(muffle_begin_call(thread));
+    TRY(task_load_registers(task, &registers, (int64_t)call->issued.number));
+    return task_resume(task, RUN_TO_CALL, 0);
+}
+
+/* Returns 1 if the kernel has been given more to do. */
+static int take_result(struct thread *thread) {
+    struct call *call = &thread->call;
+    struct task *task = thread->task;
+    TRY(muffle_end_call(thread));
+    TRY(task_fetch_registers(task));
+    call->made.result = (int64_t)task->kernel.rax;
+    call->returned_ns = task->reported_ns;
+    call->skipped = !call->transferred && hook_was_trapped(thread);
+    int goes_on = call->skipped ? 0 : remainder_plan(thread);
+    if (goes_on > 0)
+        TRY(enter_kernel(thread));
+    return goes_on;
 }
 
 int call_continue(struct thread *thread) {
@@ -105,11 +145,12 @@ int call_continue(struct thread *thread) {
         if (!stopped || task->stop == TASK_EXITING || task->stop == TASK_DEAD)
             return log_entry(thread);
         if (task->stop == TASK_CALL_EXIT) {
-            TRY(task_fetch_registers(task));
-            thread->call.made.result = (int64_t)task->kernel.rax;
-            thread->call.returned_ns = task->reported_ns;
-            thread->call.skipped = hook_was_trapped(thread);
-            return finish(thread);
+            int goes_on = take_result(thread);
+            TRY(goes_on);
+            if (goes_on)
+                continue;
+            TRY(served_fetch(thread));
+            return served_is_fetching(thread) ? log_entry(thread) : finish(thread);
         }
         if (task->stop == TASK_SPAWNED)
             TRY(hook_spawned(thread));
@@ -119,14 +160,29 @@ int call_continue(struct thread *thread) {
     }
 }
 
+void call_wake(struct thread *thread) {
+    thread->call.woken = true;
+    if (thread->task->stop == TASK_RUNNING) /* It fails only for a task that has been killed. */
+        task_ptrace(thread->task, PTRACE_INTERRUPT, 0, NULL);
+}
+
+int call_abandon(struct thread *thread) {
+    struct call *call = &thread->call;
+    struct task *task = thread->task;
+    served_release(thread);
+    if (call->stream && call->entry_logged && !call->postponed && task->stop == TASK_EXITING &&
+        task_fetch_registers(task) == 0) {
+        call->made.result = call->transferred + MAX((int64_t)task->kernel.rax, 0);
+        enum thread_state state = thread->state;
+        int status = call->made.result > 0 ? finish(thread) : 0;
+        thread->state = state;
+        TRY(status);
+    }
+    return streams_release(thread);
+}
+
 static int issue(struct thread *thread) {
-    const struct syscall_call *issued = &thread->call.issued;
-    struct tracefmt_registers registers = thread->task->registers;
-    for (int i = 0; i < CALL_ARGUMENTS; i++)
-        registers.general[argument_registers[i]] = issued->arguments[i];
-    registers.general[RAX] = -ENOSYS;
-    TRY(task_load_registers(thread->task, &registers, (int64_t)issued->number));
-    TRY(task_resume(thread->task, RUN_TO_CALL, 0));
+    TRY(enter_kernel(thread));
     thread->state = THREAD_IN_CALL;
     /* An exec ends the other threads, whose exits must be logged before it. */
     if (thread->call.plan.row->hook == HOOK_EXEC && thread->task->space->users > 1)
@@ -146,6 +202,7 @@ static void plan_call(struct thread *thread) {
     call->may_block =
         call->plan.blocks && !((call->plan.row->flags & SYSCALL_ON_DESCRIPTOR) &&
                                call_descriptor(thread, call->made.arguments[0]).never_blocks);
+    call->may_block |= served_may_block(thread);
     call->exclusive = call_hook(call)->exclusive;
 }
 
@@ -157,8 +214,14 @@ int call_record(struct thread *thread, const struct stop *stop) {
     /* restart_syscall writes where the call that it resumes would have, scratch memory included. */
     bool resumes = call->resumable && call->shown_number == SYS_restart_syscall && !legacy;
     call->skipped = call->entry_logged = call->resumable = call->spurious = false;
+    call->postponed = call->woken = false;
     call->restart_pc = 0;
     call->entered_ns = call->returned_ns = clock_now_ns();
+    if (!call->wait_goes_on) {
+        call->wait_start_ns = call->entered_ns;
+        call->deadline_ns = 0;
+    }
+    call->wait_goes_on = false;
     if (resumes)
         call->issued.number = SYS_restart_syscall;
     else

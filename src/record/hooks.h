@@ -1,7 +1,7 @@
 /* hooks.h: the code for the calls that a row cannot describe, in a file for each family.
  *
- * `enter` runs before the call, and must inject nothing. It may change `call.issued`, or skip the
- * call. `leave` runs after a call that was not skipped, with `call.made.result` set and before the
+ * `enter` runs before the call. It may change `call.issued`, or skip or postpone the
+ * call. `leave` runs after a call that has run, with `call.made.result` set and before the
  * row's outputs are read. It adds the effects that replay needs. */
 #pragma once
 
@@ -17,7 +17,7 @@ struct hook {
 extern const struct hook memory_hooks[SYSCALL_HOOKS], task_hooks[SYSCALL_HOOKS],
     setting_hooks[SYSCALL_HOOKS], limit_hooks[SYSCALL_HOOKS], segment_hooks[SYSCALL_HOOKS],
     wait_hooks[SYSCALL_HOOKS], ptrace_hooks[SYSCALL_HOOKS], descriptor_hooks[SYSCALL_HOOKS],
-    write_hooks[SYSCALL_HOOKS], file_hooks[SYSCALL_HOOKS];
+    write_hooks[SYSCALL_HOOKS], file_hooks[SYSCALL_HOOKS], served_hooks[SYSCALL_HOOKS];
 
 /* Whether the program's own seccomp filter kept the call, which has just returned, from running. */
 bool hook_was_trapped(const struct thread *thread);
@@ -36,6 +36,16 @@ int hook_spawned(struct thread *parent);
 static inline int call_skip(struct thread *thread, int64_t result) {
     thread->call.skipped = true;
     thread->call.made.result = result;
+    return 0;
+}
+
+/* Has the kernel make the call `wait` instead. When that returns, the program makes its own again.
+ */
+static inline int call_postpone(struct thread *thread, struct syscall_call wait) {
+    thread->call.issued = wait;
+    thread->call.plan.buffers.count = 0;
+    thread->call.postponed = thread->call.may_block = true;
+    thread->call.exclusive = false;
     return 0;
 }
 

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <linux/falloc.h>
 #include <linux/fs.h>
+#include <linux/openat2.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -73,14 +74,27 @@ static void read_path(const struct thread *thread, char path[PATH_MAX]) {
         path[memory_read(thread->task, address, path, PATH_MAX - 1)] = 0;
 }
 
-/* Returns an O_PATH descriptor for the file that the call names. */
+/* Returns an O_PATH descriptor for the file that the call names. A mapped file's name is in the
+ * kernel's cache, and a search that goes beyond that could wait for the program. */
 static int find_named_file(const struct thread *thread) {
     const struct syscall_call *call = &thread->call.made;
+    int folder = is_relative_call(call) ? (int)call->arguments[0] : AT_FDCWD;
     char path[PATH_MAX];
     read_path(thread, path);
-    return procfs_open_path(thread->task->tid,
-                            is_relative_call(call) ? (int)call->arguments[0] : AT_FDCWD, path,
-                            O_PATH);
+    if (!thread->recorder->serves_files)
+        return procfs_open_path(thread->task->tid, folder, path, O_PATH);
+    AUTO_CLOSE int start =
+        procfs_open_path(thread->task->tid, folder, *path == '/' ? "/" : "", O_PATH);
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_CACHED};
+    return (int)syscall(SYS_openat2, start, path + strspn(path, "/"), &how, sizeof how);
+}
+
+static bool names_mapped_file(const struct thread *thread) {
+    AUTO_CLOSE int fd = find_named_file(thread);
+    struct stat file;
+    return fd >= 0 && procfs_stat_descriptor(getpid(), fd, &file) &&
+           objects_include(thread->recorder,
+                           &(struct descriptor){.device = file.st_dev, .inode = file.st_ino});
 }
 
 static bool truncates(const struct thread *thread) {
@@ -93,12 +107,7 @@ static bool truncates(const struct thread *thread) {
 }
 
 static int enter_open(struct thread *thread) {
-    AUTO_CLOSE int fd = truncates(thread) ? find_named_file(thread) : -1;
-    struct stat file;
-    thread->call.exclusive =
-        fd >= 0 && fstat(fd, &file) == 0 &&
-        objects_include(thread->recorder,
-                        &(struct descriptor){.device = file.st_dev, .inode = file.st_ino});
+    thread->call.exclusive = truncates(thread) && names_mapped_file(thread);
     return 0;
 }
 
@@ -113,9 +122,21 @@ static int leave_open(struct thread *thread) {
     return fnmatch("*maps", path, 0) == 0 ? hide_reserved_ranges(thread, fd) : 0;
 }
 
+static bool resizes_mapped_file(struct thread *thread) {
+    if (thread->call.made.number == SYS_truncate)
+        return names_mapped_file(thread);
+    struct descriptor file = call_descriptor(thread, thread->call.made.arguments[0]);
+    return objects_include(thread->recorder, &file);
+}
+
+static int enter_resize(struct thread *thread) {
+    thread->call.exclusive = resizes_mapped_file(thread);
+    return 0;
+}
+
 static int leave_resize(struct thread *thread) {
     const struct syscall_call *call = &thread->call.made;
-    if (call_failed(thread))
+    if (call_failed(thread) || !resizes_mapped_file(thread))
         return 0;
     if (call->number == SYS_truncate) {
         AUTO_CLOSE int fd = find_named_file(thread);
@@ -152,6 +173,6 @@ static int leave_ioctl(struct thread *thread) {
 
 const struct hook file_hooks[SYSCALL_HOOKS] = {
     [HOOK_OPEN] = {.enter = enter_open, .leave = leave_open},
-    [HOOK_RESIZE] = {.leave = leave_resize, .exclusive = true},
+    [HOOK_RESIZE] = {.enter = enter_resize, .leave = leave_resize},
     [HOOK_IOCTL] = {.enter = enter_ioctl, .leave = leave_ioctl},
 };

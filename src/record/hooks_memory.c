@@ -14,6 +14,7 @@
 #include "record/image.h"
 #include "record/objects.h"
 #include "record/outsiders.h"
+#include "record/served.h"
 #include "tracee/inject.h"
 #include "tracee/layout.h"
 #include "tracee/procfs.h"
@@ -110,8 +111,18 @@ static int enter_mmap(struct thread *thread) {
     if (hook_exceeds_limits(thread, replaced, length,
                             limits_on((flags & MAP_TYPE) != MAP_PRIVATE, call->made.arguments[2])))
         return call_skip(thread, -ENOMEM);
-    if (!(flags & MAP_ANONYMOUS) && call_descriptor(thread, fd).is_file)
+    struct descriptor file =
+        flags & MAP_ANONYMOUS ? (struct descriptor){0} : call_descriptor(thread, fd);
+    if (file.is_file && served_holds(thread, file.device)) {
+        call->issued.arguments[3] &= ~(uint64_t)(MAP_POPULATE | MAP_LOCKED);
+        if ((flags & MAP_TYPE) != MAP_PRIVATE) {
+            draft_warn(thread->recorder, "mmap fails with ENODEV for a shared mapping of a FUSE "
+                                         "file, since the program may be serving that itself");
+            return call_skip(thread, -ENODEV);
+        }
+    } else if (file.is_file) {
         call->held_fd = open_mapped_file(thread, fd);
+    }
     if (flags & (MAP_FIXED | MAP_FIXED_NOREPLACE))
         return refuse_if_reserved(thread, *hint, length, flags & MAP_FIXED ? ENOMEM : EEXIST);
     if (*hint >= PAGE_BYTES)
@@ -130,7 +141,9 @@ static bool is_zero_device(const struct thread *thread, int fd) {
 }
 
 static int leave_mmap(struct thread *thread) {
-    const struct call *call = &thread->call;
+    struct call *call = &thread->call;
+    if (call->fetch)
+        call->held_fd = served_open_copy(thread, call->made.result);
     TRY(move_out_of_zone(thread, page_ceiling(call->made.arguments[1])));
     uint64_t address = call->made.result, length = page_ceiling(call->made.arguments[1]);
     uint64_t flags = call->made.arguments[3];

@@ -7,6 +7,7 @@
 #include "record/hooks.h"
 #include "record/identity.h"
 #include "record/image.h"
+#include "record/muffle.h"
 
 enum { CLONE_FLAGS, CLONE_STACK, CLONE_PARENT_WORD, CLONE_CHILD_WORD };
 
@@ -56,6 +57,7 @@ int hook_spawned(struct thread *parent) {
         draft_memory(child, arguments[CLONE_CHILD_WORD], sizeof(int));
     parent->call.may_block = flags & CLONE_VFORK;
     parent->call.exclusive = !parent->call.may_block;
+    muffle_clear_child(parent, task); /* It fails only for a child that has been killed. */
     status = engine_add_task(recorder->engine, task, parent->task);
     return status == -ESRCH ? 0 : status;
 }

@@ -15,6 +15,8 @@
 #include "record/identity.h"
 #include "record/objects.h"
 #include "record/scratch.h"
+#include "record/served.h"
+#include "record/streams.h"
 #include "syscall/sources.h"
 #include "tracee/memory.h"
 #include "tracee/procfs.h"
@@ -48,11 +50,21 @@ static struct descriptor destination(struct thread *thread) {
     return call_descriptor(thread, thread->call.made.arguments[shape_of(thread).out]);
 }
 
-/* Output must be in the trace in the order in which it came out. */
+static bool is_nonblocking(const struct thread *thread, int argument) {
+    int fd = (int)thread->call.made.arguments[argument];
+    return procfs_descriptor_flags(thread->task->tid, fd) & O_NONBLOCK;
+}
+
 static int enter_write(struct thread *thread) {
     struct descriptor out = destination(thread);
-    thread->call.exclusive = out.stream || out.memory_of || objects_include(thread->recorder, &out);
-    return 0;
+    if (out.is_fuse_device) /* Someone else may have mounted it. */
+        served_begin(thread->recorder);
+    thread->call.exclusive = out.memory_of || objects_include(thread->recorder, &out);
+    if (!out.stream || streams_claim(thread, out.stream))
+        return 0;
+    if (!out.is_file && (!thread->call.plan.blocks || is_nonblocking(thread, shape_of(thread).out)))
+        return call_skip(thread, -EAGAIN);
+    return call_postpone(thread, (struct syscall_call){.number = SYS_pause});
 }
 
 /* Where in the file at argument `fd` the finished call began. */
@@ -110,18 +122,18 @@ static void draft_output(void *context, uint64_t address, uint64_t length) {
     AUTO_FREE void *bytes = alloc_checked(malloc(length));
     length = memory_read(thread->task, address, bytes, length);
     DRAFT(thread->recorder, OUTPUT,
-          .output = {destination(thread).stream, address, length, XXH3_64bits(bytes, length)});
+          .output = {thread->call.stream, address, length, XXH3_64bits(bytes, length)});
 }
 
 static int leave_write(struct thread *thread) {
     struct syscall_memory memory = call_memory(thread);
-    if (thread->call.made.result <= 0 || !thread->call.exclusive)
+    if (thread->call.made.result <= 0)
         return 0;
-    if (destination(thread).stream) {
+    if (thread->call.stream) {
         syscall_sources(&thread->call.made, &memory, draft_output, thread);
         buffered_note_output(thread);
     }
-    return follow_file_write(thread);
+    return thread->call.exclusive ? follow_file_write(thread) : 0;
 }
 
 /* Has the kernel wait for data in the pipe instead, and the program make its call again. */
@@ -130,9 +142,8 @@ static int wait_for_pipe(struct thread *thread, int fd) {
     uint64_t address = scratch_claim(thread, sizeof wanted);
     if (!address)
         return call_skip(thread, -ENOMEM);
-    thread->call.issued = (struct syscall_call){SYS_ppoll, {address, 1}, 0};
-    thread->call.exclusive = false;
-    return memory_write(thread->task, address, &wanted, sizeof wanted);
+    TRY(memory_write(thread->task, address, &wanted, sizeof wanted));
+    return call_postpone(thread, (struct syscall_call){SYS_ppoll, {address, 1}, 0});
 }
 
 /* What is about to leave a pipe is gone afterwards, so copy it to a pipe of ours first. */
@@ -149,7 +160,7 @@ static int copy_pipe(struct thread *thread, struct shape shape) {
         call->issued.arguments[shape.length] = copied;
         return 0;
     }
-    bool refuses_to_wait = (procfs_descriptor_flags(thread->task->tid, fd) & O_NONBLOCK) ||
+    bool refuses_to_wait = is_nonblocking(thread, shape.in) ||
                            (call->made.arguments[shape.length + 1] & SPLICE_F_NONBLOCK);
     return refuses_to_wait ? call_skip(thread, -EAGAIN) : wait_for_pipe(thread, fd);
 }
@@ -160,28 +171,24 @@ static int enter_transfer(struct thread *thread) {
     int fd = (int)call->made.arguments[shape.in];
     struct descriptor in = call_descriptor(thread, fd);
     TRY(enter_write(thread));
-    if (!destination(thread).stream) {
+    if (!call->stream) {
         call->exclusive &= in.never_blocks;
         return 0;
     }
-    if (!in.classified)
+    if (!in.classified || call->skipped || call->postponed)
         return 0;
     if (!in.is_file)
         return call->made.number == SYS_splice || call->made.number == SYS_tee
                    ? copy_pipe(thread, shape)
                    : call_skip(thread, -EINVAL);
-    call->held_fd = procfs_open(thread->task->tid, O_RDONLY, "fd/%d", fd);
+    if (!served_holds(thread, in.device))
+        call->held_fd = procfs_open(thread->task->tid, O_RDONLY, "fd/%d", fd);
     return call->held_fd < 0 ? call_skip(thread, -EINVAL) : 0;
 }
 
 static int leave_transfer(struct thread *thread) {
     struct call *call = &thread->call;
     struct shape shape = shape_of(thread);
-    if (call->issued.number == SYS_ppoll) {
-        call->made.result = call_failed(thread) ? -SYSCALL_ERESTARTSYS : -SYSCALL_ERESTARTNOINTR;
-        thread->task->registers.general[RAX] = call->made.result;
-        call->interrupted = true;
-    }
     if (call->made.result <= 0)
         return 0;
     if (call->held_fd >= 0) {
@@ -189,8 +196,8 @@ static int leave_transfer(struct thread *thread) {
         AUTO_FREE void *bytes = alloc_zeroed(length);
         lseek(call->held_fd, (off_t)start_offset(thread, shape.in, shape.in_offset), SEEK_SET);
         ssize_t got = read(call->held_fd, bytes, length);
-        DRAFT(thread->recorder, OUTPUT_DATA, .output.stream = destination(thread).stream,
-              .data = bytes, .size = got > 0 ? got : 0);
+        DRAFT(thread->recorder, OUTPUT_DATA, .output.stream = call->stream, .data = bytes,
+              .size = got > 0 ? got : 0);
     }
     return follow_file_write(thread);
 }

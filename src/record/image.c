@@ -17,6 +17,7 @@
 #include "record/objects.h"
 #include "record/privileges.h"
 #include "record/scratch.h"
+#include "record/served.h"
 #include "tracee/inject.h"
 #include "tracee/layout.h"
 #include "tracee/memory.h"
@@ -116,6 +117,9 @@ static void relocate_pointers(struct image *image, uint64_t start, uint64_t end,
 /* The maps file gives paths from the top of the mount namespace, not from the task's own root. */
 static int open_module(const struct image *image, const struct procfs_mapping *mapping) {
     pid_t tid = image->thread->task->tid;
+    int copy = served_open_copy(image->thread, mapping->start);
+    if (copy >= 0)
+        return copy;
     if (strcmp(mapping->name, image->executable) == 0 || strstr(mapping->name, "\\012"))
         return procfs_open(tid, O_RDONLY, "exe");
     AUTO_FREE char *link = alloc_printf("/proc/%d/root", tid);
@@ -278,7 +282,8 @@ static int prepare(struct image *image) {
         return error_set(ESRCH, "thread %d was killed", task->tid);
     TRY(inject_prepare_image(task));
     draft_command(image);
-    privileges_check(thread, image->executable);
+    if (!thread->call.fetch)
+        privileges_check(thread, image->executable);
     image_record_stack_limit(thread);
     TRY(record_mappings(image));
     TRY(record_stack(image));

@@ -21,6 +21,7 @@
 #include "record/relay.h"
 #include "record/scheduler.h"
 #include "record/scratch.h"
+#include "record/streams.h"
 #include "tracee/gate.h"
 #include "tracee/layout.h"
 #include "tracee/shield.h"
@@ -145,6 +146,7 @@ static int launch(struct recorder *recorder) {
     TRY(image_record(thread));
     TRY(buffered_start(thread));
     hook_enforce_limits(thread);
+    streams_start(recorder);
     if (recorder->chaos) {
         DRAFT(recorder, CHAOS, .chaos.seed = recorder->options->seed);
         shortcut_stop_call(recorder->engine, SYS_futex); /* To see locks being handed over. */
@@ -187,6 +189,7 @@ int record_program(const struct record_options *options, struct record_outcome *
     vec_each (thread, &recorder.threads)
         free_thread(*thread);
     vec_free(&recorder.threads);
+    vec_free(&recorder.sleeping_writers);
     chaos_destroy(recorder.chaos);
     tracer_finish(&recorder.tracer);
     engine_destroy(recorder.engine);

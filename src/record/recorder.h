@@ -33,21 +33,29 @@ struct call {
     bool skipped;          /* The kernel never sees it; `made.result` is set. */
     uint64_t entered_ns, returned_ns; /* Monotonic. Equal until the kernel has returned. */
     bool may_block;
-    bool exclusive;    /* No other thread may run until it returns. */
-    bool entry_logged; /* So its return is an event of its own. */
-    bool interrupted;  /* It returned for a signal, and may yet be made again. */
-    bool spurious;     /* Only an ignored signal, which tracing makes visible, interrupted it. */
+    bool exclusive; /* No other thread may run until it returns. */
+    bool postponed; /* The kernel has been given a wait instead, and it will be made again. */
+    bool woken;     /* We have interrupted it. */
+    int stream;     /* That it writes to, or waits for. Or 0. */
+    uint64_t muffled, own_mask; /* The signals that muffle.h has blocked, and the program's. */
+    int64_t transferred;        /* Of `whole`, while remainder.h has pieces issued for it. */
+    struct syscall_call whole;
+    struct fetch *fetch; /* For served.h, or NULL. */
+    bool entry_logged;   /* So its return is an event of its own. */
+    bool interrupted;    /* It returned for a signal, and may yet be made again. */
+    bool spurious;       /* Only an ignored signal, which tracing makes visible, interrupted it. */
     /* Where it is to be made again. The pc is 0 if it is not. */
     uint64_t restart_pc, restart_ticks;
     bool resumable;         /* The program is about to call restart_syscall for it. */
     bool wait_goes_on;      /* It is being made again after a spurious EINTR, */
     uint64_t wait_start_ns; /* and was first made at this monotonic time. */
+    uint64_t deadline_ns;   /* When to wake it, since the kernel has started its timeout anew. */
     /* The engine has made it, and more since: only `leave` runs, and must not look at the task. */
     bool buffered;
-    uint64_t mapped_object; /* By a buffered mmap. */
-    struct range scratch;
-    bool relocated; /* Its buffers are in `scratch`. */
-    int held_fd;    /* A descriptor of ours that a hook keeps until the call returns, or -1. */
+    uint64_t mapped_object;  /* By a buffered mmap. */
+    struct range scratch;    /* Lent to a hook. */
+    struct range relocation; /* Where its buffers are, if they have been moved. */
+    int held_fd; /* A descriptor of ours that a hook keeps until the call returns, or -1. */
 };
 
 /* A word that the kernel writes when a thread leaves its address space, by exit or by exec. */
@@ -62,6 +70,14 @@ struct pretended_limits {
     struct rlimit of[RLIM_NLIMITS];
 };
 
+/* Time that a thread gets to itself in a storm of signals. See muffle.h. */
+struct respite {
+    unsigned in_a_row; /* Signals that left it no time. */
+    uint64_t signals, end_ticks;
+    unsigned period;
+    bool in_handler;
+};
+
 struct thread {
     struct recorder *recorder;
     struct task *task;
@@ -74,6 +90,10 @@ struct thread {
     uint64_t logged_ticks;
     bool adrift;       /* It has run since its last event. */
     bool signal_waits; /* Without ticks: signals are held back until its next event. */
+    struct respite respite;
+    struct {
+        uint64_t signals, stamp; /* As of its space's `actions_stamp`. */
+    } ignored;
     /* What the kernel knows of it but will not tell, and what we only pretend to have set. */
     uint64_t clear_tid_address;
     cpu_set_t affinity;
@@ -114,9 +134,14 @@ struct recorder {
     uint64_t last_flush_ns;
     unsigned flushes_in_run;
     bool slice_given_up;
+    bool in_respite;     /* The thread that runs has signals held back until the period ends. */
     bool is_overdue;     /* The run is to be ended for its timeout. */
     struct chaos *chaos; /* Or NULL. */
     unsigned short random_state[3];
+    uint64_t last_actions_stamp;
+    VEC(struct thread *) sleeping_writers; /* To the output streams. */
+    unsigned looks_without_errors;         /* For streams.c. */
+    bool serves_files;                     /* See served.h. */
 
     VEC(struct file_object *) objects;
     uint64_t last_object_id;

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 
 #include "base/clock.h"
@@ -11,10 +12,13 @@
 #include "record/chaos.h"
 #include "record/draft.h"
 #include "record/exits.h"
+#include "record/muffle.h"
 #include "record/observer.h"
 #include "record/position.h"
 #include "record/relay.h"
+#include "record/served.h"
 #include "record/signals.h"
+#include "record/streams.h"
 #include "record/timeout.h"
 #include "record/timing.h"
 #include "tracee/procfs.h"
@@ -27,6 +31,7 @@ enum {
     FLUSH_MS = 250,
     FLUSH_PERIODS = FLUSH_MS / TRACER_PERIOD_MS,
     SPIN_SECONDS = 5,
+    LONGEST_DISK_WAIT_PERIODS = 5000 / TRACER_PERIOD_MS,
 };
 
 static unsigned periods_since(unsigned start) {
@@ -38,8 +43,9 @@ static bool is_ending(const struct thread *thread) {
 }
 
 bool scheduler_has_work(const struct thread *thread) {
-    return is_ending(thread) || (thread->state < THREAD_DYING &&
-                                 thread->task->stop != TASK_RUNNING && !thread->inspector);
+    return is_ending(thread) ||
+           (thread->state < THREAD_DYING && thread->task->stop != TASK_RUNNING &&
+            !thread->inspector && !served_is_fetching(thread));
 }
 
 static bool others_have_work(const struct recorder *recorder) {
@@ -56,6 +62,7 @@ static int do_chores(struct recorder *recorder) {
     recorder->last_chores = tracer_periods();
     relay_forward(recorder);
     timeout_check(recorder);
+    muffle_review(recorder);
     struct tracefmt_error error;
     /* By the clock, since periods go uncounted while a busy machine runs something else. */
     uint64_t now_ns = clock_now_ns();
@@ -63,6 +70,7 @@ static int do_chores(struct recorder *recorder) {
         recorder->last_flush_ns = now_ns;
         recorder->flushes_in_run++;
         observer_note_time(recorder);
+        streams_follow_closing(recorder);
         if (recorder->writer && tracefmt_writer_flush(recorder->writer, &error) < 0)
             return error_set(error.code, "%s", error.message);
     }
@@ -94,7 +102,7 @@ static bool should_interrupt(void *context) {
     if (!recorder_has_ticks(recorder))
         return recorder->is_overdue || spins_in_the_way(recorder);
     /* Buffered events reach the disk only after a stop. */
-    return turn_is_over(recorder) || recorder->flushes_in_run >= 2;
+    return turn_is_over(recorder) || recorder->in_respite || recorder->flushes_in_run >= 2;
 }
 
 /* Whether no other thread can tell how far the kernel has got with the call. That spares a read of
@@ -102,8 +110,24 @@ static bool should_interrupt(void *context) {
 static bool enters_unseen(const struct thread *thread) {
     const struct call *call = &thread->call;
     return call->may_block && thread->task->space->users == 1 && !thread->recorder->chaos &&
+           !call->stream &&
            (call->made.number == SYS_read || call->made.number == SYS_write ||
             call->made.number == SYS_wait4);
+}
+
+/* A call that must run alone may be waiting for another thread, such as the holder of a lease. If
+ * it can be, it is interrupted, and tried again in its next turn. Otherwise a race is better than a
+ * deadlock: this returns whether others should run. */
+static bool stands_in_the_way(struct thread *thread, unsigned waited) {
+    if (waited < SLICE_PERIODS || !others_have_work(thread->recorder))
+        return false;
+    char state = procfs_state(thread->task->tid);
+    if (state == 'S' && thread->call.may_block && !thread->call.woken) {
+        call_wake(thread);
+        thread->recorder->slice_given_up = true;
+        return false;
+    }
+    return state == 'S' || (state == 'D' && waited >= LONGEST_DISK_WAIT_PERIODS);
 }
 
 int scheduler_await_call(struct thread *thread) {
@@ -113,6 +137,8 @@ int scheduler_await_call(struct thread *thread) {
     while (task->stop == TASK_RUNNING) {
         unsigned waited = periods_since(start);
         if (recorder->is_overdue && waited >= FLUSH_PERIODS)
+            return 0;
+        if (thread->call.exclusive && stands_in_the_way(thread, waited))
             return 0;
         if (thread->call.exclusive || (!thread->call.may_block && waited < SLICE_PERIODS)) {
             TRY(tracer_wait(&recorder->tracer, task));
@@ -177,8 +203,12 @@ static int note_call(struct thread *thread) {
 static int run_engine(struct thread *thread, uint64_t tick_limit, struct stop *stop) {
     struct recorder *recorder = thread->recorder;
     AUTO_SHIELD(shield);
-    if (thread->signal_waits)
-        TRY(shield_raise(&shield, thread->task, SHIELD_HOLDING_SIGNALS));
+    uint64_t held = thread->signal_waits ? SHIELD_HOLDING_SIGNALS : muffle_respite(thread);
+    if (held)
+        TRY(shield_raise(&shield, thread->task, held));
+    recorder->in_respite = held && recorder_has_ticks(recorder);
+    if (recorder->in_respite)
+        tick_limit = MIN(tick_limit, thread->respite.end_ticks);
     if (!thread->adrift) {
         recorder->run_start = tracer_periods();
         recorder->flushes_in_run = 0;
@@ -282,6 +312,7 @@ int scheduler_run(struct recorder *recorder) {
             TRY(recorder->chaos ? chaos_wait(recorder->chaos)
                                 : tracer_wait(&recorder->tracer, NULL));
         } else if (is_ending(thread)) {
+            TRY(call_abandon(thread));
             TRY(exit_record(thread));
         } else {
             int status = take_turn(thread);

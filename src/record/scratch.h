@@ -5,7 +5,7 @@
 
 #include "record/recorder.h"
 
-/* Moves the call's buffers, if it needs that and they fit. */
+/* Moves the call's buffers if it needs that, or else keeps other threads from running. */
 int scratch_relocate(struct thread *thread);
 
 /* Works out what the call wrote, and copies that back if it was moved. */

@@ -11,6 +11,8 @@
 #include "engine/portable.h"
 #include "record/draft.h"
 #include "record/exits.h"
+#include "record/identity.h"
+#include "record/muffle.h"
 #include "record/position.h"
 #include "record/relay.h"
 #include "tracee/inject.h"
@@ -24,8 +26,6 @@ enum { SIGNAL_IGNORED = -1, SIGNAL_BLOCKED = -2 }; /* Beside the tracefmt_dispos
 
 #define STOP_SIGNALS                                                                               \
     (signal_bit(SIGSTOP) | signal_bit(SIGTSTP) | signal_bit(SIGTTIN) | signal_bit(SIGTTOU))
-#define HARMLESS_SIGNALS                                                                           \
-    (signal_bit(SIGCHLD) | signal_bit(SIGCONT) | signal_bit(SIGURG) | signal_bit(SIGWINCH))
 
 /* The first process of a pid namespace ignores what it has no handler for. */
 static bool is_namespace_init(const char *status) {
@@ -154,9 +154,38 @@ static int enter_handler(struct thread *thread, int signal) {
     if (task->signal.si_signo == SIGTRAP) {
         task->stop = TASK_TRAPPED;
         thread->call.interrupted = thread->call.wait_goes_on = false;
+        muffle_note_handler(thread);
         TRY(record_frame(thread));
     }
     return draft_commit(thread->recorder);
+}
+
+/* No fault kills the first process of a pid namespace while it is traced. So it gets a thread that
+ * is not, which meets a fault of the same kind. */
+static int kill_namespace_init(struct task *task, int signal) {
+    static const uint8_t faults[][4] = {
+        [SIGSEGV] = {0xf4},        /* hlt */
+        [SIGILL] = {0x0f, 0x0b},   /* ud2 */
+        [SIGFPE] = {0xf7, 0xf0},   /* div %eax, which is 0 in the child */
+        [SIGTRAP] = {0xcc},        /* int3 */
+        [SIGBUS] = {0x8a, 0x45, 0} /* mov (%rbp), %al */
+    };
+    struct tracefmt_registers registers = parked_at(task, STUB_SPARE);
+    registers.general[RDI] = CLONE_VM | CLONE_SIGHAND | CLONE_THREAD | CLONE_UNTRACED;
+    registers.general[RSI] = 0;
+    registers.general[RBP] = 1ULL << 63;
+    uint64_t all = UINT64_MAX; /* It must take none of the program's signals. */
+    TRY(memory_write(task, STUB_SPARE, faults[signal], sizeof *faults));
+    TRY(inject_enter_call(task));
+    TRY(task_ptrace(task, PTRACE_SETSIGMASK, sizeof all, &all));
+    TRY(task_load_registers(task, &registers, SYS_clone));
+    TRY(task_resume(task, RUN_TO_CALL, 0));
+    TRY(task_wait(task));
+    TRY(task_fetch_registers(task));
+    if (syscall_failed((int64_t)task->kernel.rax))
+        kill(task->tid, SIGKILL);
+    task->stop = TASK_RUNNING; /* As good as: its next report is of its end. */
+    return 0;
 }
 
 /* The trace is saved first, since a backtrace reads whatever a broken program has left behind. */
@@ -182,8 +211,12 @@ static int let_die(struct thread *thread, const siginfo_t *info) {
     if (crash_dumps_core(info->si_signo) && !recorder->outcome->crashed_process)
         recorder->outcome->crashed_process = thread->process;
     TRY(report_death(thread, info));
-    TRY(load_for_delivery(thread));
-    TRY(task_resume(thread->task, RUN_SKIPPING_CALL, info->si_signo));
+    if (signal_is_fault(info) && identity_of_process(thread) == 1) {
+        TRY(kill_namespace_init(thread->task, info->si_signo));
+    } else {
+        TRY(load_for_delivery(thread));
+        TRY(task_resume(thread->task, RUN_SKIPPING_CALL, info->si_signo));
+    }
     exit_doom_process(thread);
     return 0;
 }
@@ -254,6 +287,8 @@ static void warn_if_above_level(struct thread *thread) {
 int signals_record(struct thread *thread, const struct stop *stop) {
     const siginfo_t *info = &stop->signal;
     int disposition = disposition_of(thread, info);
+    if (stop->kind == STOP_SIGNAL)
+        muffle_note_signal(thread, info);
     if (stop->kind == STOP_FAULT) {
         if (disposition < 0) {
             TRY(force_default_action(thread->task, info->si_signo));
@@ -282,9 +317,9 @@ static int restart_call(struct thread *thread) {
     struct call *call = &thread->call;
     struct tracefmt_registers *registers = &thread->task->registers;
     call->interrupted = false;
-    if (call->made.result == -EINTR && !call->spurious)
+    if (call->made.result == -EINTR && !call->spurious && !call->woken)
         return 0;
-    call->wait_goes_on = call->plan.row && call->plan.row->hook == HOOK_TIMED_WAIT;
+    call->wait_goes_on = call->made.result == -EINTR;
     call->resumable = call->made.result == -SYSCALL_ERESTART_RESTARTBLOCK;
     draft_begin(thread, TRACEFMT_EVENT_RESTART, TRACEFMT_REACH_NOWHERE)->code = call->made.number;
     registers->pc -= SYSCALL_LENGTH;
@@ -299,6 +334,7 @@ int signals_settle_interruption(struct thread *thread) {
     if (thread->task->stop == TASK_CALL_ENTRY)
         TRY(task_cancel_call(thread->task));
     TRY(resume_parked(thread->task, 0));
+    thread->call.spurious |= thread->task->stop == TASK_TRAPPED; /* By a SIGCONT. */
     TRY(deliver_pending(thread));
     bool nothing_left = thread->task->stop == TASK_CALL_SKIPPED;
     return nothing_left && thread->call.interrupted ? restart_call(thread) : 0;

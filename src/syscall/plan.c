@@ -61,8 +61,7 @@ void syscall_plan_make(struct syscall_plan *plan, const struct syscall_call *cal
 static enum syscall_trait outcome_of(int64_t result) {
     if (!syscall_failed(result))
         return OUTPUT_ON_SUCCESS;
-    bool restarts = -result >= SYSCALL_ERESTARTSYS && -result <= SYSCALL_ERESTART_RESTARTBLOCK;
-    return restarts || result == -EINTR ? OUTPUT_ON_INTERRUPT : OUTPUT_ON_ERROR;
+    return syscall_interrupted(result) ? OUTPUT_ON_INTERRUPT : OUTPUT_ON_ERROR;
 }
 
 static uint64_t bytes_written(const struct syscall_buffer *buffer, int64_t result,

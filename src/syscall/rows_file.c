@@ -114,7 +114,7 @@ static const struct syscall_row rows[] = {
     CALL(inotify_init1, {FD_FLAGS}),
     CALL(inotify_add_watch, {FD, STRING, HEX}),
     CALL(inotify_rm_watch, {FD, INT}),
-    CALL(fanotify_init, {HEX, OPEN_FLAGS}),
+    CALL(fanotify_init, {HEX, OPEN_FLAGS}, .hook = HOOK_FANOTIFY),
     CALL(fanotify_mark, {FD, HEX, HEX, DIRECTORY, STRING}),
 };
 

@@ -124,14 +124,14 @@ static const struct syscall_row rows[] = {
     CALL(swapoff, {STRING}),
 
     /* Mounting can wait for a file system's server. */
-    CALL(mount, {STRING, STRING, STRING, HEX, POINTER}, BLOCKS),
+    CALL(mount, {STRING, STRING, STRING, HEX, POINTER}, BLOCKS, .hook = HOOK_MOUNT),
     CALL(umount2, {STRING, HEX}, BLOCKS),
     CALL(pivot_root, {STRING, STRING}),
     CALL(open_tree, {DIRECTORY, STRING, HEX}),
     CALL(open_tree_attr, {DIRECTORY, STRING, HEX, POINTER, SIZE}),
     CALL(move_mount, {DIRECTORY, STRING, DIRECTORY, STRING, HEX}),
     CALL(mount_setattr, {DIRECTORY, STRING, AT_FLAGS, POINTER, SIZE}),
-    CALL(fsopen, {STRING, HEX}),
+    CALL(fsopen, {STRING, HEX}, .hook = HOOK_MOUNT),
     CALL(fsconfig, {FD, UINT, STRING, POINTER, INT}, BLOCKS),
     CALL(fsmount, {FD, HEX, HEX}),
     CALL(fspick, {DIRECTORY, STRING, HEX}),

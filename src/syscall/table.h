@@ -2,6 +2,7 @@
  * Rows are constant and live for ever. They are written in rows_*.c, in the notation of rows.h. */
 #pragma once
 
+#include <errno.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -23,6 +24,11 @@ enum {
     SYSCALL_ERESTARTNOHAND = 514,
     SYSCALL_ERESTART_RESTARTBLOCK = 516,
 };
+
+static inline bool syscall_interrupted(int64_t result) {
+    return result == -EINTR ||
+           (result <= -SYSCALL_ERESTARTSYS && result >= -SYSCALL_ERESTART_RESTARTBLOCK);
+}
 
 /* A view of the program's memory. `read` returns how many leading bytes it could read. */
 struct syscall_memory {
@@ -79,6 +85,8 @@ enum syscall_hook {
     HOOK_TRANSFER,      /* sendfile, splice, tee, copy_file_range */
     HOOK_RESIZE,        /* truncate, ftruncate, fallocate */
     HOOK_WRITE_PROCESS, /* process_vm_writev */
+    HOOK_MOUNT,         /* mount, fsopen */
+    HOOK_FANOTIFY,
     SYSCALL_HOOKS
 };
 

@@ -10,7 +10,10 @@
 #include "base/alloc.h"
 #include "tracee/procfs.h"
 
-enum { MEMORY_DEVICES = 1, TERMINAL_ALIASES = 5 };
+enum { MEMORY_DEVICES = 1, TERMINAL_ALIASES = 5, MISCELLANEOUS_DEVICES = 10, FUSE_DEVICE = 229 };
+
+static struct stat stream_files[STDERR_FILENO + 1];
+static bool is_terminal[STDERR_FILENO + 1];
 
 static void restamp(struct descriptors *table) {
     static uint64_t last_stamp;
@@ -27,9 +30,17 @@ struct descriptors *descriptors_create(void) {
     struct descriptors *table = alloc_zeroed(sizeof *table);
     table->users = 1;
     restamp(table);
-    for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++)
+    for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++) {
         entry_at(table, stream)->stream = stream;
+        is_terminal[stream] = isatty(stream);
+        if (fstat(stream, &stream_files[stream]) != 0)
+            stream_files[stream] = (struct stat){0};
+    }
     return table;
+}
+
+const struct stat *descriptors_stream_file(int stream) {
+    return &stream_files[stream];
 }
 
 struct descriptors *descriptors_inherit(struct descriptors *parent, bool shared) {
@@ -61,11 +72,11 @@ void descriptors_unshare(struct descriptors **table) {
 /* Finds the stream behind a descriptor that the program opened anew, as /dev/stdout or /dev/tty. */
 static int stream_of(const struct stat *file) {
     for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++) {
-        struct stat ours;
-        if (fstat(stream, &ours) == 0 && ours.st_dev == file->st_dev && ours.st_ino == file->st_ino)
+        const struct stat *ours = &stream_files[stream];
+        if (ours->st_dev == file->st_dev && ours->st_ino == file->st_ino)
             return stream;
         if (S_ISCHR(file->st_mode) && file->st_rdev == makedev(TERMINAL_ALIASES, 0) &&
-            isatty(stream))
+            is_terminal[stream])
             return stream;
     }
     return 0;
@@ -91,6 +102,8 @@ struct descriptor descriptors_get(struct descriptors *table, pid_t tid, int fd) 
     bool is_memory_device = S_ISCHR(file.st_mode) && major(file.st_rdev) == MEMORY_DEVICES;
     entry->classified = true;
     entry->is_file = S_ISREG(file.st_mode);
+    entry->is_fuse_device =
+        S_ISCHR(file.st_mode) && file.st_rdev == makedev(MISCELLANEOUS_DEVICES, FUSE_DEVICE);
     entry->never_blocks =
         entry->is_file || S_ISDIR(file.st_mode) || S_ISBLK(file.st_mode) || is_memory_device;
     entry->memory_of = entry->is_file ? memory_owner(tid, fd, &file) : 0;

@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
-#include <sys/types.h>
+#include <sys/stat.h>
 
 #include "base/vec.h"
 
@@ -12,6 +12,7 @@ struct descriptor {
     bool classified;
     bool never_blocks; /* A regular file, a directory, a disk or a memory device. */
     bool is_file;
+    bool is_fuse_device;
     int stream;      /* 1 or 2 if it leads to the recording's stdout or stderr, else 0. */
     pid_t memory_of; /* The PID if it is a /proc/PID/mem, or 0. */
     dev_t device;
@@ -28,6 +29,9 @@ struct descriptors {
 struct descriptors *descriptors_create(void);
 struct descriptors *descriptors_inherit(struct descriptors *parent, bool shared);
 void descriptors_release(struct descriptors *table);
+
+/* What stream 1 or 2 led to when that first table was made. */
+const struct stat *descriptors_stream_file(int stream);
 
 /* Gives the caller a table of its own. */
 void descriptors_unshare(struct descriptors **table);

@@ -88,6 +88,14 @@ static int64_t call_at(struct task *task, uint64_t pc, const struct injected_cal
     return check_result(task, call, (int64_t)task->kernel.rax);
 }
 
+int inject_enter_call(struct task *task) {
+    struct tracefmt_registers registers =
+        call_registers(task, STUB_SYSCALL, &(struct injected_call){.number = SYS_getpid});
+    AUTO_SHIELD(shield);
+    TRY(shield_raise(&shield, task, SHIELD_HOLDING_SIGNALS));
+    return run_stub(task, &registers, RUN_TO_CALL);
+}
+
 static int64_t call_one_by_one(struct task *task, const struct injected_call *calls, size_t count) {
     int64_t result = 0;
     for (size_t i = 0; i < count && result >= 0; i++)
@@ -211,8 +219,7 @@ static int pass_over_socket(struct task *task, int fd) {
     int ends[2];
     TRY(INJECT_STATUS(task, SYS_socketpair, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, ARGUMENT_PAGE));
     TRY(memory_read_all(task, ARGUMENT_PAGE, ends, sizeof ends));
-    AUTO_CLOSE int process = (int)syscall(SYS_pidfd_open, procfs_process_of(task->tid), 0);
-    AUTO_CLOSE int local_socket = (int)syscall(SYS_pidfd_getfd, process, ends[0], 0);
+    AUTO_CLOSE int local_socket = procfs_take_descriptor(procfs_process_of(task->tid), ends[0]);
     int result = send_descriptor(task->tid, local_socket, fd);
     TRY(INJECT_STATUS(task, SYS_close, ends[0]));
     if (result == 0)

@@ -29,6 +29,9 @@ enum { MOST_INJECTED_CALLS = 48 };
  * tracer's `batches` that takes one stop. */
 int64_t inject_calls(struct task *task, const struct injected_call *calls, size_t count);
 
+/* Recording only: brings the task to the entry of a system call, for the caller to say which. */
+int inject_enter_call(struct task *task);
+
 /* Maps the start of the supervisor's `fd` at `address`, shared, for reading and execution. */
 int inject_code_mapping(struct task *task, int fd, uint64_t address, uint64_t size);
 

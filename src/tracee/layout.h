@@ -25,6 +25,7 @@
 #define STUB_LEFT (LOW_STUBS + 15)
 #define STUB_BATCH (LOW_STUBS + 16)
 #define STUB_ZEROS (LOW_STUBS + 0x200)
+#define STUB_SPARE (STUB_ZEROS + 64) /* Room for code that is needed once. */
 
 /* STUB_LEAVE stops for the supervisor by this system call, getpgrp, which never runs. A trap would
  * reset the program's handler if it had SIGTRAP blocked. */
@@ -34,6 +35,10 @@
 #define ZONE_STRIDE 0x20000000
 #define ZONE_MODULE_SLOTS 512
 #define ZONE_SLOTS 544 /* The slots past the modules' are the engine's. */
+
+/* Where scratch memory goes on, if a process's blocked calls need more than the low range has. */
+#define HIGH_SCRATCH (ZONE_START + ZONE_SLOTS * 1ULL * ZONE_STRIDE)
+#define HIGH_SCRATCH_END (HIGH_SCRATCH + 0x800000000)
 
 #ifndef __ASSEMBLER__
 #include <stdbool.h>
@@ -61,9 +66,9 @@ static inline bool layout_find_reserved(uint64_t start, uint64_t end, uint64_t *
     }
     uint64_t slot = start < ZONE_START ? 0 : (start - ZONE_START) / ZONE_STRIDE;
     slot += start >= zone_slot_start(slot) + UNIT_ROOM;
-    *found_start = zone_slot_start(slot);
-    *found_end = *found_start + UNIT_ROOM;
-    return slot < ZONE_SLOTS && end > *found_start;
+    *found_start = slot < ZONE_SLOTS ? zone_slot_start(slot) : HIGH_SCRATCH;
+    *found_end = slot < ZONE_SLOTS ? *found_start + UNIT_ROOM : HIGH_SCRATCH_END;
+    return start < *found_end && end > *found_start;
 }
 
 static inline bool layout_is_reserved(uint64_t start, uint64_t end) {

@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/statfs.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -49,7 +50,14 @@ char *procfs_link(pid_t tid, int fd) {
 bool procfs_stat_descriptor(pid_t tid, int fd, struct stat *status) {
     char path[PATH_SIZE];
     snprintf(path, sizeof path, "/proc/%d/fd/%d", tid, fd);
-    return stat(path, status) == 0;
+    return fstatat(AT_FDCWD, path, status, AT_STATX_DONT_SYNC) == 0;
+}
+
+int procfs_take_descriptor(pid_t process, int fd) {
+    AUTO_CLOSE int handle = (int)syscall(SYS_pidfd_open, process, 0);
+    int taken = handle < 0 ? -1 : (int)syscall(SYS_pidfd_getfd, handle, fd, 0);
+    return taken < 0 ? error_from_errno("cannot take descriptor %d of process %d", fd, process)
+                     : taken;
 }
 
 bool procfs_holds(pid_t tid, int fd) {

@@ -18,7 +18,11 @@ char *procfs_read(pid_t tid, const char *name, size_t *size);
 /* Returns the target of the link for a descriptor, or of "exe" for -1. Empty if there is none. */
 char *procfs_link(pid_t tid, int fd);
 
+/* It gives what the kernel has at hand, and never waits for a file server. */
 bool procfs_stat_descriptor(pid_t tid, int fd, struct stat *status);
+
+/* Returns the very descriptor that the process has, with its offset and locks, as one of ours. */
+int procfs_take_descriptor(pid_t process, int fd);
 
 /* Whether the descriptor is for a file of any /proc, wherever that is mounted. */
 bool procfs_holds(pid_t tid, int fd);

@@ -17,11 +17,11 @@ uint64_t shield_ignored_traps(void) {
     return procfs_field(status, "SigIgn:", 16) & TRAP_SIGNALS;
 }
 
-int shield_raise(struct shield *shield, struct task *task, enum shield_kind kind) {
+int shield_raise(struct shield *shield, struct task *task, uint64_t held) {
     if (!task->tracer->is_live)
         return 0;
     TRY(task_ptrace(task, PTRACE_GETSIGMASK, sizeof shield->mask, &shield->mask));
-    uint64_t held = kind == SHIELD_HOLDING_SIGNALS ? ~signal_bit(SIGKILL) : shield->mask;
+    held |= shield->mask;
     uint64_t mask = held & ~(OUR_SIGNALS | (FAULT_SIGNALS & ~shield->mask) | signal_bit(SIGSTOP));
     if (mask == shield->mask)
         return 0;

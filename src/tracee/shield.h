@@ -22,14 +22,20 @@ static inline uint64_t signal_bit(int signal) {
 /* The TRAP_SIGNALS that the supervisor ignores, and so passes on as ignored to a child. */
 uint64_t shield_ignored_traps(void);
 
-enum shield_kind { SHIELD_TRAPS_ONLY, SHIELD_HOLDING_SIGNALS };
+/* Those whose default action is none. */
+#define HARMLESS_SIGNALS                                                                           \
+    (signal_bit(SIGCHLD) | signal_bit(SIGCONT) | signal_bit(SIGURG) | signal_bit(SIGWINCH))
+
+/* The usual sets of signals for a shield to hold back. */
+#define SHIELD_TRAPS_ONLY 0
+#define SHIELD_HOLDING_SIGNALS (~signal_bit(SIGKILL))
 
 struct shield {
     struct task *task; /* NULL if there is nothing to undo. */
     uint64_t mask, shielded;
 };
 
-int shield_raise(struct shield *shield, struct task *task, enum shield_kind kind);
+int shield_raise(struct shield *shield, struct task *task, uint64_t held);
 void shield_lower(struct shield *shield);
 
 /* Declares a shield that is lowered at the end of the scope. */

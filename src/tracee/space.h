@@ -37,9 +37,11 @@ struct space {
     VEC(struct mapping) mappings; /* In address order. */
     VEC(struct range)
     changed_code; /* Executable ranges that have changed; the engine empties it. */
-    VEC(struct range) call_scratch; /* The parts of LOW_CALL_SCRATCH in use, in order. */
+    VEC(struct range) call_scratch; /* The parts of the scratch ranges in use, in order. */
     uint64_t break_end;             /* The program break, rounded up to a page. */
     uint64_t stack_limit;
+    uint64_t high_scratch_bytes;     /* How much is mapped at HIGH_SCRATCH. */
+    uint64_t actions_stamp;          /* Unique until a signal's action changes, and then 0. */
     uint64_t descriptors_stamp;      /* That of the table which the engine last saw here. */
     struct point_slots *point_slots; /* For engine/lottery.c: one allocation, or NULL. */
     uint64_t output_stops;           /* How many writes to an output stream have stopped. */

@@ -45,6 +45,7 @@ struct task {
     int status;                     /* As waitpid gave it. */
     uint64_t reported_ns;           /* When it did, by the monotonic clock. */
     bool group_stopped;             /* Its process is in a job-control stop. */
+    unsigned traps;                 /* How often it has been TASK_TRAPPED. */
     bool moved;                     /* The last task_run reached user mode. */
     struct user_regs_struct kernel; /* As of the last task_run or task_fetch_registers. */
     siginfo_t signal;               /* After a task_run that ended in TASK_SIGNALLED. */

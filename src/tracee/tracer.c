@@ -111,6 +111,7 @@ static void take_report(struct tracer *tracer, pid_t tid, int status) {
         task = resolve_exec(task);
     if (stop == TASK_TRAPPED)
         task->group_stopped = WSTOPSIG(status) != SIGTRAP;
+    task->traps += stop == TASK_TRAPPED;
     if (stop == TASK_DEAD)
         map_remove(&tracer->tasks, tid);
     tallies[TALLY_STOPS] += stop != TASK_DEAD;

@@ -1,0 +1,43 @@
+// Calls that wait for another process to give up its lease, on a file that is mapped or not.
+#include "support.h"
+
+static int leased, way;
+
+static void give_up(int number, siginfo_t *info, void *context) {
+    fcntl(leased, F_SETLEASE, F_UNLCK);
+}
+
+static void break_lease(void) {
+    if (way % 3 == 0)
+        CHECK(truncate("file", PAGE) == 0);
+    else
+        CHECK(open("file", way % 3 == 1 ? O_WRONLY : O_WRONLY | O_TRUNC) >= 0);
+}
+
+static void on_needless_break(int number, siginfo_t *info, void *context) {
+    CHECK(!"the lease was broken");
+}
+
+int main(void) {
+    handle(SIGIO, give_up, SA_RESTART);
+    for (way = 0; way < 6; way++) {
+        close(create_file("file", 'a', 2 * PAGE));
+        leased = open("file", O_RDONLY);
+        char *view = way >= 3 ? map(PAGE, PROT_READ, MAP_SHARED, leased) : NULL;
+        if (fcntl(leased, F_SETLEASE, F_RDLCK) != 0)
+            skip("this file system has no leases");
+        alarm(30); /* The kernel would take the lease away after 45 s. */
+        run_in_child(break_lease);
+        CHECK(fcntl(leased, F_GETLEASE) == F_UNLCK && close(leased) == 0);
+        CHECK(!view || munmap(view, PAGE) == 0);
+    }
+
+    /* Nobody else opens this one, as far as the program knows. */
+    handle(SIGIO, on_needless_break, 0);
+    leased = create_file("own", 'b', PAGE);
+    CHECK(fcntl(leased, F_SETLEASE, F_WRLCK) == 0);
+    char *view = map(PAGE, READ_WRITE, MAP_SHARED, leased);
+    CHECK(pwrite(leased, "c", 1, 0) == 1 && lseek(leased, 0, SEEK_CUR) == PAGE);
+    CHECK(fcntl(leased, F_GETLEASE) == F_WRLCK);
+    printf("%c%c %d\n", view[0], view[1], getpid());
+}
