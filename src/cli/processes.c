@@ -38,6 +38,7 @@ static void note_exec(struct census *census, struct process_entry *process,
     image->strings = alloc_zeroed(effect->size + 1);
     memcpy(image->strings, effect->data, effect->size);
     image->executable = image->strings;
+    image->is_unrecorded = effect->image.flags & TRACEFMT_IMAGE_UNRECORDED;
     for (size_t i = strlen(image->executable) + 1; i < effect->size;
          i += strlen(image->strings + i) + 1)
         vec_push(&image->command, image->strings + i);

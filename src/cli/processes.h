@@ -11,6 +11,7 @@ struct process_image {
     char *strings; /* Holds the text of the two fields below. */
     const char *executable;
     VEC(const char *) command;
+    bool is_unrecorded; /* It ran outside the recording. */
 };
 
 struct process_entry {

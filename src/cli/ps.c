@@ -25,6 +25,7 @@ static json_t *process_to_json(const struct process_entry *process) {
                         process->parent ? json_integer(process->parent) : json_null());
     process_ending_to_json(object, process->status);
     json_object_set_new(object, "exec", json_boolean(process->has_own_image));
+    json_object_set_new(object, "recorded", json_boolean(!image->is_unrecorded));
     json_object_set_new(object, "executable", json_from_text(image->executable));
     json_object_set_new(object, "command",
                         json_from_texts(image->command.items, image->command.count));
@@ -55,8 +56,9 @@ static void print_text(const struct processes *processes) {
             process->parent ? alloc_printf("%" PRIu32, process->parent) : alloc_printf("-");
         AUTO_FREE char *ending = describe_ending(process->status);
         AUTO_FREE char *command = text_quote_command(image->command.items, image->command.count);
+        const char *mark = image->is_unrecorded ? "(not recorded) " : "";
         printf("%-7" PRIu32 " %-7s %-7s %-7zu %s%s\n", process->pid, parent, ending,
-               process->threads.count, process->has_own_image ? "" : "(fork) ", command);
+               process->threads.count, process->has_own_image ? mark : "(fork) ", command);
     }
 }
 
@@ -80,7 +82,8 @@ const struct command ps_command = {
     .operands = "[TRACE]",
     .description = "Lists each process in the order of its birth, with the process that created "
                    "it, its exit status or fatal signal, how many threads it had, and its last "
-                   "command line. '(fork)' marks one that never called exec. TRACE defaults to the "
+                   "command line. '(fork)' marks one that never called exec, and '(not recorded)' "
+                   "one that ran outside the recording. TRACE defaults to the "
                    "latest.",
     .max_operands = 1,
     .options = options,

@@ -27,6 +27,7 @@ struct backend {
      * It adds to `stop->passes` for all but one where it starts. */
     int (*advance)(struct engine *, struct task *, const struct position *, struct stop *);
     bool (*owns_signal)(const struct task *, const siginfo_t *); /* Optional. */
+    bool traps_rdtsc; /* By a setting of the kernel's, which outlasts an exec. */
 };
 
 extern const struct backend pmu_backend, uncounted_backend, step_backend, translated_backend;

@@ -1,4 +1,6 @@
 #include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <xxhash.h>
 
 #include "base/alloc.h"
@@ -54,7 +56,13 @@ void engine_remove_task(struct engine *engine, struct task *task) {
         engine->backend->remove_task(task);
 }
 
+int engine_prepare_exec(struct engine *engine, struct task *task) {
+    task->rdtsc_is_free = engine->backend->traps_rdtsc;
+    return task->rdtsc_is_free ? INJECT_STATUS(task, SYS_prctl, PR_SET_TSC, PR_TSC_ENABLE) : 0;
+}
+
 int engine_start_image(struct engine *engine, struct task *task) {
+    task->rdtsc_is_free = false;
     return engine->backend->start_image ? engine->backend->start_image(engine, task) : 0;
 }
 
@@ -105,6 +113,9 @@ static int prepare(const struct engine *engine, struct task *task, struct stop *
     struct watchpoint slots[DEBUG_SLOTS] = {0};
     stop->moved = stop->at_point = false;
     stop->watched.length = 0;
+    if (task->rdtsc_is_free) /* Its exec has failed. */
+        TRY(INJECT_STATUS(task, SYS_prctl, PR_SET_TSC, PR_TSC_SIGSEGV));
+    task->rdtsc_is_free = false;
     if (engine->traps)
         traps_fill_slots(engine->traps, slots);
     return task_set_watchpoints(task, slots);

@@ -62,6 +62,10 @@ void engine_destroy(struct engine *engine);
 int engine_add_task(struct engine *engine, struct task *task, const struct task *parent);
 void engine_remove_task(struct engine *engine, struct task *task);
 
+/* Call it at the entry of an exec. It takes off what would harm a new program that no engine runs,
+ * since nothing can be injected into such a one. */
+int engine_prepare_exec(struct engine *engine, struct task *task);
+
 /* Call it for each new image, once the low range is there. */
 int engine_start_image(struct engine *engine, struct task *task);
 

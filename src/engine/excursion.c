@@ -176,6 +176,7 @@ static int set_out(struct engine *engine, struct task *task, const struct excurs
     }
     buffer_prepare(engine->buffer, task, &data);
     memcpy(engine->buffer->data, &data, offsetof(struct runtime_data, exit));
+    engine->buffer->data->cursor_at_entry = UINT64_MAX; /* For salvage: not entered yet. */
     struct tracefmt_registers registers = task->registers;
     registers.pc = excursion->address;
     if (locate(task, registers.pc).spilled & BUDGET_REGISTER)
@@ -202,9 +203,28 @@ static void recognise_trap(struct task *task, struct stop *stop) {
     }
 }
 
+/* The calls that a killed task had made are in the buffer, but for one that the runtime was still
+ * busy with. That one is the caller's to log, while the task has its memory. */
+static int salvage(struct engine *engine, struct task *task, struct excursion *excursion,
+                   struct stop *stop) {
+    const struct runtime_data *data = engine->buffer->data;
+    if (task_await_exit_stop(task) == 0 && data->cursor == data->cursor_at_entry &&
+        (data->result != RUNTIME_NOT_RUN || task->kernel.rip == entries()->returned)) {
+        if (task->kernel.rip != entries()->returned)
+            task->kernel.rip = entries()->saved; /* It may have been on its way out of the cache. */
+        stop->kind = STOP_PAUSED;
+        return come_back(engine, task, excursion, true, stop);
+    }
+    TRY(buffer_collect(engine->buffer, task, data->cursor));
+    return error_set(ESRCH, "thread %d was killed", task->tid);
+}
+
 int excursion_run(struct engine *engine, struct task *task, struct excursion *excursion,
                   struct stop *stop) {
-    TRY(set_out(engine, task, excursion));
+    bool can_salvage = task->tracer->is_live;
+    int status = set_out(engine, task, excursion);
+    if (status < 0)
+        return status == -ESRCH && can_salvage ? salvage(engine, task, excursion, stop) : status;
     stop->moved |= task->moved;
     bool from_outside = !has_left(task);
     if (from_outside)
@@ -216,7 +236,9 @@ int excursion_run(struct engine *engine, struct task *task, struct excursion *ex
     if (from_outside && engine->traps)
         recognise_trap(task, stop);
     if (from_outside && stop->kind != STOP_FAULT)
-        TRY(step_to_known_state(engine, task, stop));
+        status = step_to_known_state(engine, task, stop);
+    if (status < 0)
+        return status == -ESRCH && can_salvage ? salvage(engine, task, excursion, stop) : status;
     int stopped = come_back(engine, task, excursion, from_outside, stop);
     TRY(stopped);
     TRY(trail_come_back(engine->trail, task, excursion));

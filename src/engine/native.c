@@ -54,6 +54,7 @@ const struct backend uncounted_backend = {
     .run_to_tick = run_uncounted,
     .step = stepper_step_uncounted,
     .advance = refuse_position,
+    .traps_rdtsc = true,
 };
 
 static int open_counter(struct engine *engine, struct task *task, const struct task *parent) {
@@ -179,4 +180,5 @@ const struct backend pmu_backend = {
     .step = step_counted,
     .advance = advance_counted,
     .owns_signal = is_overflow,
+    .traps_rdtsc = true,
 };

@@ -87,7 +87,8 @@ static int finish(struct thread *thread) {
         scratch_release(thread);
     release_descriptor(&call->held_fd);
     call->held_fd = -1;
-    thread->state = THREAD_READY;
+    if (thread->state != THREAD_UNRECORDED)
+        thread->state = THREAD_READY;
     TRY(streams_release(thread));
     thread->recorder->draft.event.result = (int64_t)task->registers.general[RAX];
     return draft_commit(thread->recorder);
@@ -173,6 +174,7 @@ int call_abandon(struct thread *thread) {
     if (call->stream && call->entry_logged && !call->postponed && task->stop == TASK_EXITING &&
         task_fetch_registers(task) == 0) {
         call->made.result = call->transferred + MAX((int64_t)task->kernel.rax, 0);
+        call->returned_ns = task->reported_ns;
         enum thread_state state = thread->state;
         int status = call->made.result > 0 ? finish(thread) : 0;
         thread->state = state;

@@ -266,6 +266,14 @@ static void copy_changes(struct recorder *recorder, const struct file_object *fi
     }
 }
 
+bool objects_follow_stores(struct recorder *recorder, const struct object *object, uint64_t offset,
+                           uint64_t length) {
+    const struct file_object *file = (const struct file_object *)object;
+    if (file->fd >= 0)
+        copy_changes(recorder, file, offset, MIN(offset + length, object->size));
+    return file->fd >= 0;
+}
+
 /* `path` leads to the file, which has just been changed. */
 static int outgrow_snapshot(struct recorder *recorder, struct file_object *snapshot,
                             const char *path) {

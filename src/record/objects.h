@@ -23,6 +23,10 @@ bool objects_include(const struct recorder *recorder, const struct descriptor *f
  * thread's `fd`. */
 int objects_follow_write(struct thread *thread, int fd, uint64_t offset, uint64_t length);
 
+/* Adds to the draft what that part of a mutable file holds now. False if the object is no file. */
+bool objects_follow_stores(struct recorder *recorder, const struct object *object, uint64_t offset,
+                           uint64_t length);
+
 /* Adds to the draft that the size of the file open as our own `fd`, even by O_PATH, has changed. */
 int objects_follow_truncation(struct recorder *recorder, int fd);
 

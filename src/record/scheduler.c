@@ -21,6 +21,7 @@
 #include "record/streams.h"
 #include "record/timeout.h"
 #include "record/timing.h"
+#include "record/unrecorded.h"
 #include "tracee/procfs.h"
 #include "tracee/shield.h"
 
@@ -38,12 +39,8 @@ static unsigned periods_since(unsigned start) {
     return (tracer_periods() - start) & TRACER_PERIOD_MASK;
 }
 
-static bool is_ending(const struct thread *thread) {
-    return thread->task->stop == TASK_EXITING || thread->task->stop == TASK_DEAD;
-}
-
 bool scheduler_has_work(const struct thread *thread) {
-    return is_ending(thread) ||
+    return task_is_ending(thread->task) ||
            (thread->state < THREAD_DYING && thread->task->stop != TASK_RUNNING &&
             !thread->inspector && !served_is_fetching(thread));
 }
@@ -63,6 +60,7 @@ static int do_chores(struct recorder *recorder) {
     relay_forward(recorder);
     timeout_check(recorder);
     muffle_review(recorder);
+    unrecorded_follow_execs(recorder);
     struct tracefmt_error error;
     /* By the clock, since periods go uncounted while a busy machine runs something else. */
     uint64_t now_ns = clock_now_ns();
@@ -282,7 +280,7 @@ static int take_turn(struct thread *thread) {
 /* Exits come first: an exec or a core dump may be waiting for them. */
 static struct thread *pick_next(struct recorder *recorder) {
     vec_each (thread, &recorder->threads)
-        if (is_ending(*thread))
+        if (task_is_ending((*thread)->task))
             return *thread;
     if (recorder->chaos)
         return chaos_pick(recorder->chaos);
@@ -311,7 +309,7 @@ int scheduler_run(struct recorder *recorder) {
             relay_follow_stop(recorder);
             TRY(recorder->chaos ? chaos_wait(recorder->chaos)
                                 : tracer_wait(&recorder->tracer, NULL));
-        } else if (is_ending(thread)) {
+        } else if (task_is_ending(thread->task)) {
             TRY(call_abandon(thread));
             TRY(exit_record(thread));
         } else {

@@ -24,9 +24,6 @@
 
 enum { SIGNAL_IGNORED = -1, SIGNAL_BLOCKED = -2 }; /* Beside the tracefmt_dispositions. */
 
-#define STOP_SIGNALS                                                                               \
-    (signal_bit(SIGSTOP) | signal_bit(SIGTSTP) | signal_bit(SIGTTIN) | signal_bit(SIGTTOU))
-
 /* The first process of a pid namespace ignores what it has no handler for. */
 static bool is_namespace_init(const char *status) {
     const char *line = status ? strstr(status, "\nNStgid:") : NULL;
@@ -306,6 +303,7 @@ int signals_record(struct thread *thread, const struct stop *stop) {
     } else {
         /* With no ticks replay cannot come this far, but it can show where the end came. */
         draft_begin(thread, TRACEFMT_EVENT_SIGNAL, TRACEFMT_REACH_NOWHERE);
+        thread->stores_lost = thread->adrift;
         if (thread->adrift)
             draft_registers(thread);
     }

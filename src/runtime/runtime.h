@@ -101,7 +101,7 @@ struct runtime_data {
     uint32_t mode;
     uint32_t leaves_trail; /* The first budget is then the cursor of translate/trail.h. */
 
-    /* The supervisor only reads the rest. */
+    /* The supervisor only reads the rest, but for a mark in `cursor_at_entry`. */
     uint32_t exit, exit_unit;
     uint8_t instruction, instruction_length; /* A tracefmt_instruction, or RUNTIME_SYSCALL. */
     uint64_t cursor_at_entry;

@@ -68,7 +68,8 @@ static void print_syscall(FILE *out, const struct tracefmt_event *event) {
     syscall_print_result(out, event);
     const struct tracefmt_effect *image = effect_find(event, TRACEFMT_EFFECT_IMAGE);
     if (image) {
-        fputs(", now running: ", out);
+        bool is_outside = image->image.flags & TRACEFMT_IMAGE_UNRECORDED;
+        fputs(is_outside ? ", now running outside the recording: " : ", now running: ", out);
         print_command(out, image);
     }
 }

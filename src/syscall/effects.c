@@ -36,7 +36,7 @@ static const struct effect_layout layouts[TRACEFMT_EFFECT_KINDS] = {
     [TRACEFMT_EFFECT_SPAWN] = {"spawn",
                                {COUNT("task"), COUNT("process"), BITS("flags")},
                                .data = EFFECT_REGISTERS},
-    [TRACEFMT_EFFECT_IMAGE] = {"image", {COUNT("task")}, .data = EFFECT_TEXT},
+    [TRACEFMT_EFFECT_IMAGE] = {"image", {COUNT("task"), BITS("flags")}, .data = EFFECT_TEXT},
     [TRACEFMT_EFFECT_STACK_LIMIT] = {"stack_limit", .words = {BITS("address"), BITS("limit")}},
     [TRACEFMT_EFFECT_WATCH] = {"watch", .words = {RANGE, BITS("value")}},
     [TRACEFMT_EFFECT_VECTOR_CHECK] = {"vector_check", .words = {RANGE, BITS("hash")}},

@@ -26,7 +26,7 @@ static const struct syscall_row rows[] = {
     CALL(signalfd, {FD, POINTER, SIZE}),
     CALL(signalfd4, {FD, POINTER, SIZE, FD_FLAGS}),
 
-    CALL(kill, {INT, SIGNAL}),
+    CALL(kill, {INT, SIGNAL}, .hook = HOOK_KILL),
     CALL(tkill, {INT, SIGNAL}),
     CALL(tgkill, {INT, INT, SIGNAL}),
     CALL(rt_sigqueueinfo, {INT, SIGNAL, POINTER}),

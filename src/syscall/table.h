@@ -70,6 +70,7 @@ enum syscall_hook {
     HOOK_UNSHARE,
     HOOK_PTRACE,
     HOOK_WAIT, /* wait4 */
+    HOOK_KILL,
     HOOK_SIGACTION,
     HOOK_SIGRETURN,
     HOOK_RESTART,

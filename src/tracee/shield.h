@@ -16,6 +16,9 @@ static inline uint64_t signal_bit(int signal) {
     (signal_bit(SIGSEGV) | signal_bit(SIGBUS) | signal_bit(SIGILL) | signal_bit(SIGFPE) |          \
      signal_bit(SIGTRAP))
 
+#define STOP_SIGNALS                                                                               \
+    (signal_bit(SIGSTOP) | signal_bit(SIGTSTP) | signal_bit(SIGTTIN) | signal_bit(SIGTTOU))
+
 /* Those of steps and breakpoints, and of trapped instructions. */
 #define TRAP_SIGNALS (signal_bit(SIGTRAP) | signal_bit(SIGSEGV))
 

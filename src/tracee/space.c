@@ -275,6 +275,7 @@ static void follow_write(struct space *space, uint64_t start, uint64_t end) {
 }
 
 void space_apply(struct space *space, const struct tracefmt_effect *effect, struct object *object) {
+    static uint64_t last_origin;
     uint64_t start = effect->range.address, end = start + effect->range.length;
     switch (effect->kind) {
     case TRACEFMT_EFFECT_MAP:
@@ -283,6 +284,7 @@ void space_apply(struct space *space, const struct tracefmt_effect *effect, stru
                          .end = end,
                          .offset = effect->map.offset,
                          .object = object,
+                         .origin = ++last_origin,
                          .protection = (int)effect->map.protection,
                          .shared = effect->map.flags & TRACEFMT_MAP_SHARED,
                          .grows_down = effect->map.flags & TRACEFMT_MAP_GROWS_DOWN,

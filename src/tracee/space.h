@@ -20,6 +20,7 @@ struct object {
 struct mapping {
     uint64_t start, end, offset;
     struct object *object; /* NULL for anonymous memory. */
+    uint64_t origin;       /* The same for all that stem from one MAP, by forks and splits. */
     int protection;
     bool shared, grows_down;
     bool not_inherited; /* MADV_DONTFORK. */

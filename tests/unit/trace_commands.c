@@ -131,13 +131,16 @@ static void ps_follows_forks_and_execs(void **state) {
     (void)state;
     write_trace("trace", TRACEFMT_TICKS_NONE, true);
     assert_int_equal(reprise("ps", "--json", "trace"), 0);
-    assert_json("0", "{'pid':10,'parent':null,'exit_status':3,'signal':null,'exec':true,"
-                     "'executable':'/bin/sh','command':['sh'],'threads':[10]}");
-    assert_json("1", "{'pid':11,'parent':10,'exit_status':null,'signal':11,'exec':true,"
-                     "'executable':'/bin/cc','command':['cc','','\\u001B[2J\\\\xff\\n'],"
-                     "'threads':[11,12]}");
-    assert_json("2", "{'pid':11,'parent':10,'exit_status':null,'signal':null,'exec':false,"
-                     "'executable':'/bin/sh','command':['sh'],'threads':[11]}");
+    assert_json("0",
+                "{'pid':10,'parent':null,'exit_status':3,'signal':null,'exec':true,'recorded':true,"
+                "'executable':'/bin/sh','command':['sh'],'threads':[10]}");
+    assert_json("1",
+                "{'pid':11,'parent':10,'exit_status':null,'signal':11,'exec':true,'recorded':true,"
+                "'executable':'/bin/cc','command':['cc','','\\u001B[2J\\\\xff\\n'],"
+                "'threads':[11,12]}");
+    assert_json(
+        "2", "{'pid':11,'parent':10,'exit_status':null,'signal':null,'exec':false,'recorded':true,"
+             "'executable':'/bin/sh','command':['sh'],'threads':[11]}");
     assert_int_equal(reprise("ps", "trace"), 0);
     assert_contains(output, "\n10      -       3       1       sh\n"
                             "11      10      SIGSEGV 2       cc '' ");

@@ -152,6 +152,7 @@ enum { TRACEFMT_MAP_SHARED = 1, TRACEFMT_MAP_GROWS_DOWN = 2 };
 enum { TRACEFMT_REMAP_KEEP_OLD = 1 };
 enum { TRACEFMT_OBJECT_MUTABLE = 1 };
 enum { TRACEFMT_SPAWN_SHARES_MEMORY = 1 };
+enum { TRACEFMT_IMAGE_UNRECORDED = 1 }; /* The program ran outside the recording. */
 enum { TRACEFMT_EFFECT_WORDS = 6 };
 
 struct tracefmt_effect {
@@ -188,6 +189,7 @@ struct tracefmt_effect {
         } spawn;
         struct {
             uint64_t task; /* Its id from now on, which is also its process's. */
+            uint64_t flags;
         } image;
         struct {
             uint64_t index;

@@ -85,9 +85,9 @@ runtime_call:
     mov $RUNTIME_STACK_TOP, %esp
     pushfq
     popq RUNTIME_FLAGS
+    movq $RUNTIME_NOT_RUN, RUNTIME_RESULT /* First: a kill must not pair the next with an old one. */
     mov RUNTIME_CURSOR, %rax
     mov %rax, RUNTIME_CURSOR_AT_ENTRY
-    movq $RUNTIME_NOT_RUN, RUNTIME_RESULT
 .Lsaved:
     testl $DIRECTION_AND_ALIGNMENT_FLAGS, RUNTIME_FLAGS
     jz 1f
