@@ -13,6 +13,8 @@
 #include "record/chaos.h"
 #include "record/hooks.h"
 #include "record/identity.h"
+#include "record/image.h"
+#include "record/lost_stores.h"
 #include "tracee/memory.h"
 #include "tracee/procfs.h"
 
@@ -21,21 +23,30 @@ static bool is_in_call(const struct thread *thread, enum syscall_hook hook) {
     return thread->state == THREAD_IN_CALL && row && row->hook == hook;
 }
 
-void exit_doom_process(struct thread *thread) {
-    vec_each (other, &thread->recorder->threads)
-        if ((*other)->process == thread->process && (*other)->state < THREAD_DYING &&
-            !is_in_call(*other, HOOK_EXEC))
-            (*other)->state = THREAD_DYING;
+void exit_doom_thread(struct thread *thread) {
+    thread->cut_off |= thread->state == THREAD_IN_CALL;
+    if (thread->state < THREAD_DYING)
+        thread->state = THREAD_DYING;
 }
 
-int exit_note_killed(struct thread *thread) {
+void exit_doom_process(struct thread *thread) {
+    vec_each (other, &thread->recorder->threads)
+        if ((*other)->process == thread->process && !is_in_call(*other, HOOK_EXEC))
+            exit_doom_thread(*other);
+}
+
+static bool result_was_taken(const struct call *call) {
+    return call->returned_ns != call->entered_ns;
+}
+
+static int close_draft(struct thread *thread) {
     struct draft *draft = &thread->recorder->draft;
-    thread->state = THREAD_DYING;
     if (draft->thread != thread)
         return 0;
     /* The event may have declared objects or children, so it stands, as a call with no return. */
     if (draft->event.kind == TRACEFMT_EVENT_SYSCALL)
         draft->event.kind = TRACEFMT_EVENT_SYSCALL_ENTRY;
+    thread->call.entry_logged |= thread->cut_off && !result_was_taken(&thread->call);
     return draft_commit(thread->recorder);
 }
 
@@ -100,6 +111,16 @@ static int await_rest(struct task *task) {
     return 0;
 }
 
+int exit_note_killed(struct thread *thread) {
+    exit_doom_thread(thread);
+    TRY(close_draft(thread));
+    thread->stores_lost = true;
+    if (task_await_exit_stop(thread->task) < 0)
+        TRY(await_rest(thread->task));
+    /* An end that has been reported is logged next, but for any other the survivors would run. */
+    return task_is_ending(thread->task) ? 0 : lost_stores_record(thread);
+}
+
 /* Of the futex calls, only the waits for a priority-inheriting lock both block and write. */
 static bool awaits_inherited_lock(const struct thread *thread) {
     return thread->state == THREAD_IN_CALL && thread->call.made.number == SYS_futex &&
@@ -134,13 +155,72 @@ static bool ends_alone(const struct thread *thread, unsigned long status) {
     return !(procfs_stat_field(stat, FLAGS_FIELD) & KILLED_BY_SIGNAL);
 }
 
+/* The calls that can change what replay shows, or what a survivor sees. */
+static bool outlasts_caller(enum syscall_hook hook) {
+    static const bool outlasts[SYSCALL_HOOKS] = {
+        [HOOK_WRITE] = true,  [HOOK_TRANSFER] = true, [HOOK_RESIZE] = true,
+        [HOOK_MMAP] = true,   [HOOK_MUNMAP] = true,   [HOOK_MPROTECT] = true,
+        [HOOK_MREMAP] = true, [HOOK_MADVISE] = true,  [HOOK_WRITE_PROCESS] = true,
+        [HOOK_BRK] = true,    [HOOK_CLONE] = true,
+    };
+    return outlasts[hook];
+}
+
+static bool writes_in_sight(const struct thread *thread) {
+    struct space *space = thread->task->space;
+    vec_each (buffer, &thread->call.plan.buffers) {
+        const struct mapping *mapping = space_find(space, buffer->address);
+        if (!thread->call.relocation.start && mapping && (mapping->shared || space->users > 1))
+            return true;
+    }
+    return false;
+}
+
+/* The kernel reports neither the return of a killed thread's call, nor a child that it has made.
+ * But the result is in the registers at the exit stop. */
+static int record_last_call(struct thread *thread) {
+    struct call *call = &thread->call;
+    struct task *task = thread->task;
+    if (!thread->cut_off || !call->plan.row)
+        return 0;
+    thread->stores_lost |= writes_in_sight(thread);
+    enum syscall_hook hook = call->plan.row->hook;
+    if (result_was_taken(call) || !outlasts_caller(hook) ||
+        (hook == HOOK_CLONE && !thread->clones) || task_fetch_registers(task) < 0 ||
+        task->kernel.orig_rax != call->made.number || syscall_failed((int64_t)task->kernel.rax))
+        return 0;
+    struct tracefmt_event *event =
+        draft_begin(thread, TRACEFMT_EVENT_SYSCALL_EXIT, TRACEFMT_REACH_NOWHERE);
+    event->code = call->shown_number;
+    event->result = call->made.result = (int64_t)task->kernel.rax;
+    memcpy(event->arguments, call->made.arguments, sizeof event->arguments);
+    int status = hook == HOOK_CLONE ? hook_spawned(thread) : call_hook(call)->leave(thread);
+    TRY(status == -ESRCH ? 0 : status);
+    return draft_commit(thread->recorder);
+}
+
+/* A thread that was killed in an exec may have its leader's id by now, and the process's status
+ * belongs to that. */
+static int record_change_of_id(struct thread *thread) {
+    if (thread->id == thread->task->tid)
+        return 0;
+    draft_begin(thread, TRACEFMT_EVENT_SYSCALL_EXIT, TRACEFMT_REACH_NOWHERE)->code =
+        thread->call.shown_number;
+    free(image_record_empty(thread, 0));
+    return draft_commit(thread->recorder);
+}
+
 static int pass_exit_stop(struct thread *thread) {
     struct task *task = thread->task;
     unsigned long status = SIGKILL;
     task_ptrace(task, PTRACE_GETEVENTMSG, 0, &status);
     bool alone = ends_alone(thread, status);
-    if (!alone)
+    if (!alone) {
         exit_doom_process(thread);
+        TRY(record_last_call(thread));
+    }
+    TRY(lost_stores_record(thread));
+    TRY(record_change_of_id(thread));
     bool leaves_early = alone && thread->id == thread->process && has_living_siblings(thread);
     struct tracefmt_event *event =
         draft_begin(thread, leaves_early ? TRACEFMT_EVENT_SYSCALL_EXIT : TRACEFMT_EVENT_EXIT,
@@ -151,19 +231,24 @@ static int pass_exit_stop(struct thread *thread) {
     exit_draft_parting_writes(thread);
     TRY(draft_commit(thread->recorder));
     thread->state = leaves_early ? THREAD_LEFT_EARLY : THREAD_ENDED;
-    if (task_resume(task, RUN_FREELY, 0) < 0)
-        task->stop = TASK_RUNNING; /* A second SIGKILL has resumed it for us. */
+    task_let_exit(task);
     return await_parting_writes(thread);
 }
 
-int exit_record(struct thread *thread) {
-    struct recorder *recorder = thread->recorder;
+static void release_others(struct thread *thread) {
     hook_end_inspection(thread);
-    if (recorder->chaos)
-        chaos_remove_thread(recorder->chaos, thread);
-    if (thread->task->stop == TASK_EXITING)
-        return pass_exit_stop(thread);
+    if (thread->recorder->chaos)
+        chaos_remove_thread(thread->recorder->chaos, thread);
+}
+
+static int record_death(struct thread *thread) {
+    struct recorder *recorder = thread->recorder;
+    release_others(thread);
     if (thread->state != THREAD_ENDED) {
+        /* If it has slipped past its exit stop, its parting writes went unseen. */
+        thread->stores_lost = thread->state <= THREAD_DYING;
+        TRY(lost_stores_record(thread));
+        TRY(record_change_of_id(thread));
         draft_begin(thread, TRACEFMT_EVENT_EXIT, TRACEFMT_REACH_NOWHERE)->result =
             thread->task->status;
         TRY(draft_commit(recorder));
@@ -178,6 +263,16 @@ int exit_record_replaced_leader(const struct thread *thread) {
     vec_each (other, &thread->recorder->threads)
         if (*other != thread && (*other)->id == thread->task->tid &&
             (*other)->task->stop == TASK_DEAD)
-            return exit_record(*other);
+            return record_death(*other);
+    return 0;
+}
+
+int exit_record(struct thread *thread) {
+    if (thread->id != thread->task->tid)
+        TRY(exit_record_replaced_leader(thread));
+    if (thread->task->stop == TASK_DEAD)
+        return record_death(thread);
+    TRY(pass_exit_stop(thread));
+    release_others(thread);
     return 0;
 }

@@ -17,5 +17,6 @@ int exit_note_killed(struct thread *thread);
 void exit_find_parting_writes(struct thread *thread, pid_t (*identify)(const struct thread *));
 void exit_draft_parting_writes(struct thread *thread);
 
-/* Keeps the threads of a process that is ending from being run again. */
+/* Keep a thread, or those of a process, that is ending from being run again. */
+void exit_doom_thread(struct thread *thread);
 void exit_doom_process(struct thread *thread);

@@ -1,13 +1,18 @@
 /* The calls that make, replace and end threads, or that change their registers. */
 #include <errno.h>
+#include <string.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
+#include "base/alloc.h"
 #include "base/error.h"
 #include "record/exits.h"
 #include "record/hooks.h"
 #include "record/identity.h"
 #include "record/image.h"
 #include "record/muffle.h"
+#include "record/relay.h"
+#include "tracee/procfs.h"
 
 enum { CLONE_FLAGS, CLONE_STACK, CLONE_PARENT_WORD, CLONE_CHILD_WORD };
 
@@ -18,6 +23,7 @@ static uint64_t clone_flags(const struct syscall_call *call) {
 }
 
 static int enter_clone(struct thread *thread) {
+    thread->clones = true;
     if (thread->call.made.number == SYS_clone)
         thread->call.issued.arguments[CLONE_FLAGS] &= ~(uint64_t)CLONE_UNTRACED;
     return 0;
@@ -36,6 +42,7 @@ int hook_spawned(struct thread *parent) {
     const uint64_t *arguments = parent->call.made.arguments;
     uint64_t flags = clone_flags(&parent->call.made);
     struct task *task = NULL;
+    parent->clones = false;
     int status = tracer_await_child(parent->task, &task);
     /* A child that was killed at birth is recorded all the same: its parent has seen it. */
     if (!task || (status < 0 && status != -ESRCH))
@@ -63,14 +70,16 @@ int hook_spawned(struct thread *parent) {
 }
 
 static int enter_exec(struct thread *thread) {
+    tracer_expect_exec(thread->task, thread->process);
     thread->call.may_block = thread->task->space->users > 1;
     /* It has its leader's id by the time that the kernel looks for its locks. */
     exit_find_parting_writes(thread, identity_of_process);
     thread->call.exclusive = thread->parting_writes.count > 0 && !thread->call.may_block;
-    return 0;
+    return engine_prepare_exec(thread->recorder->engine, thread->task);
 }
 
 static int leave_exec(struct thread *thread) {
+    tracer_expect_exec(thread->task, 0);
     if (call_failed(thread))
         return 0;
     exit_draft_parting_writes(thread);
@@ -102,9 +111,31 @@ static int enter_yield(struct thread *thread) {
     return tracer_poll(&thread->recorder->tracer);
 }
 
+/* Whether the kernel would let the thread signal reprise, and so all whom reprise can. */
+static bool has_our_rights(const struct thread *thread) {
+    AUTO_FREE char *status = procfs_read(thread->task->tid, "status", NULL);
+    const char *line = status ? strstr(status, "\nUid:") : NULL;
+    char *rest;
+    return line && (strtoul(line + strlen("\nUid:"), &rest, 10) == getuid() ||
+                    strtoul(rest, NULL, 10) == getuid());
+}
+
+/* Reprise could outlive any other signal that the program sends to the group that they share. */
+static int enter_kill(struct thread *thread) {
+    pid_t target = (pid_t)thread->call.made.arguments[0];
+    int signal = (int)thread->call.made.arguments[1];
+    if ((signal != SIGKILL && signal != SIGSTOP) || target > 0 || target == -1)
+        return 0;
+    bool hits_us = target ? target == -getpgrp() && identity_of_process(thread) == thread->process
+                          : getpgid(thread->process) == getpgrp();
+    return hits_us && has_our_rights(thread) && relay_send_to_group(signal) ? call_skip(thread, 0)
+                                                                            : 0;
+}
+
 const struct hook task_hooks[SYSCALL_HOOKS] = {
     [HOOK_CLONE] = {enter_clone, NULL, .exclusive = true},
     [HOOK_EXEC] = {enter_exec, leave_exec, .exclusive = false},
+    [HOOK_KILL] = {enter_kill, NULL, .exclusive = false},
     [HOOK_SET_TID_ADDRESS] = {NULL, leave_set_tid_address, .exclusive = false},
     [HOOK_SIGRETURN] = {NULL, leave_sigreturn, .exclusive = true},
     [HOOK_YIELD] = {enter_yield, NULL, .exclusive = false},

@@ -18,6 +18,7 @@
 #include "record/privileges.h"
 #include "record/scratch.h"
 #include "record/served.h"
+#include "record/unrecorded.h"
 #include "tracee/inject.h"
 #include "tracee/layout.h"
 #include "tracee/memory.h"
@@ -99,9 +100,33 @@ static void draft_command(const struct image *image) {
                                         (image->stack[i] - thread->task->registers.general[RSP]);
         memcpy(vec_extend(&text, strlen(word) + 1), word, strlen(word) + 1);
     }
-    DRAFT(thread->recorder, IMAGE, .image = {thread->task->tid}, .data = text.items,
+    DRAFT(thread->recorder, IMAGE, .image.task = thread->task->tid, .data = text.items,
           .size = text.count);
     vec_free(&text);
+}
+
+static void start_space(struct thread *thread) {
+    scratch_release(thread);
+    space_release(thread->task->space);
+    thread->task->space = space_create();
+}
+
+/* The kernel shows the arguments even of a program whose file it hides. */
+char *image_record_empty(struct thread *thread, unsigned flags) {
+    pid_t tid = thread->task->tid;
+    size_t size = 0;
+    AUTO_FREE char *arguments = procfs_read(tid, "cmdline", &size);
+    AUTO_FREE char *executable = procfs_link(tid, -1);
+    const char *path = *executable || !arguments ? executable : arguments;
+    VEC(char) text = {0};
+    memcpy(vec_extend(&text, strlen(path) + 1), path, strlen(path) + 1);
+    if (arguments)
+        memcpy(vec_extend(&text, size), arguments, size);
+    start_space(thread);
+    DRAFT(thread->recorder, IMAGE, .image = {tid, flags}, .data = text.items, .size = text.count);
+    vec_free(&text);
+    thread->id = tid;
+    return alloc_printf("%s", path);
 }
 
 static void relocate_pointers(struct image *image, uint64_t start, uint64_t end, uint64_t shift) {
@@ -260,24 +285,39 @@ static int record_stack(struct image *image) {
     return publish_auxv(image, auxv_bytes);
 }
 
+/* A run cannot start outside the recording, and an observer's counts would lack what ran there. */
+static bool can_let_go(const struct recorder *recorder) {
+    return recorder->draft.event.kind != TRACEFMT_EVENT_START && !recorder->options->observer;
+}
+
+static int decline_32_bit(const struct image *image) {
+    if (can_let_go(image->thread->recorder))
+        return unrecorded_let_go(image->thread, "is a 32-bit program");
+    return error_set(ENOEXEC,
+                     "%s is a 32-bit program, and reprise records only x86-64 ones; "
+                     "build it without -m32",
+                     image->executable);
+}
+
+static int decline_hidden(const struct image *image) {
+    if (can_let_go(image->thread->recorder))
+        return unrecorded_let_go(image->thread, "is not readable, and only root can record that");
+    return error_set(EACCES,
+                     "cannot read the memory of %s: only root can record a program that is "
+                     "set-user-id or not readable",
+                     *image->executable ? image->executable : "the program");
+}
+
 static int prepare(struct image *image) {
     struct thread *thread = image->thread;
     struct task *task = thread->task;
     if (task->kernel.cs != CODE_SEGMENT_64 || task->kernel.rsp <= UINT32_MAX)
-        return error_set(ENOEXEC,
-                         "%s is a 32-bit program, and reprise records only x86-64 ones; "
-                         "build it without -m32",
-                         image->executable);
-    scratch_release(thread);
-    space_release(task->space);
-    task->space = space_create();
+        return decline_32_bit(image);
+    start_space(thread);
     registers_from_kernel(&task->registers, &task->kernel);
     int status = read_image(image);
     if (status < 0 && status != -ESRCH && procfs_state(task->tid) == 't')
-        return error_set(EACCES,
-                         "cannot read the memory of %s: only root can record a program that is "
-                         "set-user-id or not readable",
-                         *image->executable ? image->executable : "the program");
+        return decline_hidden(image);
     if (status < 0)
         return error_set(ESRCH, "thread %d was killed", task->tid);
     TRY(inject_prepare_image(task));

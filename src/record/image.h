@@ -3,8 +3,13 @@
 
 #include "record/recorder.h"
 
-/* For a thread at the end of a successful exec. Adds to the draft. */
+/* For a thread at the end of a successful exec. Adds to the draft. If the program cannot be
+ * recorded, the thread may be left THREAD_UNRECORDED. */
 int image_record(struct thread *thread);
+
+/* The same for a program of which no instruction will be in the trace: only its command is.
+ * Returns the program's path, for the caller to free. */
+char *image_record_empty(struct thread *thread, unsigned flags);
 
 /* Where the module in our descriptor `fd` should go, so that it has the same address in every run
  * and its translation can be kept. Returns 0 if it is no ELF file, or cannot have one. */

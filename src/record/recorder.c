@@ -10,6 +10,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/log.h"
 #include "engine/cpu.h"
 #include "engine/shortcut.h"
 #include "record/buffered.h"
@@ -154,8 +155,21 @@ static int launch(struct recorder *recorder) {
     return draft_commit(recorder);
 }
 
+void recorder_cut_trace_short(struct recorder *recorder, const char *cause) {
+    if (!recorder->writer)
+        return;
+    recorder->cut_short_by =
+        alloc_printf("the trace ends at event %lu, since %s", recorder->event_count, cause);
+    log_message("warning: %s", recorder->cut_short_by);
+    tracefmt_writer_close(recorder->writer, false, &(struct tracefmt_error){0});
+    recorder->writer = NULL;
+}
+
 static int close_trace(struct recorder *recorder, int status) {
     struct tracefmt_error error;
+    AUTO_FREE char *cut_short_by = recorder->cut_short_by;
+    if (cut_short_by && status == 0)
+        return error_set(EIO, "%s", cut_short_by);
     if (!recorder->writer)
         return status;
     if (!recorder->outcome->started)

@@ -20,6 +20,7 @@ enum thread_state {
     THREAD_IN_CALL,
     THREAD_STOPPED, /* By job control. */
     THREAD_DYING,
+    THREAD_UNRECORDED, /* See unrecorded.h. Only its end is to come. */
     THREAD_LEFT_EARLY, /* A leader that has exited alone. Its process's status is yet to come. */
     THREAD_ENDED,      /* Its exit is in the trace, and it waits to be reaped. */
 };
@@ -89,6 +90,9 @@ struct thread {
     bool is_held;                /* By holds.h. */
     uint64_t logged_ticks;
     bool adrift;       /* It has run since its last event. */
+    bool stores_lost;  /* It has run past its last event, and will never come to another. */
+    bool cut_off;      /* Its end came in a call. */
+    bool clones;       /* It is in a clone, and has not shown a child yet. */
     bool signal_waits; /* Without ticks: signals are held back until its next event. */
     struct respite respite;
     struct {
@@ -120,6 +124,7 @@ struct recorder {
     struct tracer tracer;
     struct engine *engine;
     struct tracefmt_writer *writer; /* NULL if no trace is kept. */
+    char *cut_short_by;             /* Why the trace has ended ahead of the program, or NULL. */
     struct draft draft;
     uint64_t event_count;
     uint64_t start_ns;                 /* Monotonic. */
@@ -151,6 +156,10 @@ struct recorder {
 static inline bool recorder_has_ticks(const struct recorder *recorder) {
     return recorder->options->setup.tick_kind != TRACEFMT_TICKS_NONE;
 }
+
+/* For when no later event could be replayed. Says why, and closes the trace as incomplete. The
+ * program runs on, and the recording fails at its end. Call it between events. */
+void recorder_cut_trace_short(struct recorder *recorder, const char *cause);
 
 /* Returns NULL unless `id` is a living thread of the recording. */
 struct thread *recorder_find_thread(const struct recorder *recorder, pid_t id);

@@ -1,26 +1,32 @@
 #include "record/relay.h"
 
+#include <dirent.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "record/job.h"
 #include "tracee/procfs.h"
 #include "tracee/shield.h"
 
 /* Long enough for the program's own copy of a signal to turn up. */
 enum { GRACE_PERIODS = 4 };
 
-/* These the terminal, or our own writes, raise. */
-#define IGNORED                                                                                    \
-    (signal_bit(SIGTTIN) | signal_bit(SIGTTOU) | signal_bit(SIGPIPE) | signal_bit(SIGXFSZ))
+/* These our own writes raise. */
+#define IGNORED (signal_bit(SIGPIPE) | signal_bit(SIGXFSZ))
 /* These do us no harm, or are the tracer's. */
 #define LEFT_ALONE                                                                                 \
-    (signal_bit(SIGCHLD) | signal_bit(SIGCONT) | signal_bit(SIGURG) | signal_bit(SIGWINCH) |       \
-     signal_bit(SIGALRM))
+    (signal_bit(SIGCHLD) | signal_bit(SIGURG) | signal_bit(SIGWINCH) | signal_bit(SIGALRM))
 
 static volatile sig_atomic_t senders[NSIG], waited[NSIG], interrupted;
 static unsigned received_at[NSIG]; /* The period after the one in which the program got it. */
 static uint64_t sent_to_first;     /* By us, to the first process alone. */
+
+/* As in the kernel, a stop and a continuation cancel each other. */
+static bool cancels(int signal, int other) {
+    return (signal == SIGCONT && (signal_bit(other) & STOP_SIGNALS)) ||
+           (other == SIGCONT && (signal_bit(signal) & STOP_SIGNALS));
+}
 
 static void note_signal(int signal, siginfo_t *info, void *context) {
     (void)context;
@@ -31,11 +37,32 @@ static void note_signal(int signal, siginfo_t *info, void *context) {
     }
     if (signal == SIGINT || signal == SIGQUIT || signal == SIGTERM || signal == SIGHUP)
         interrupted = true;
+    if (!job_note_signal(signal, info->si_pid))
+        return;
+    for (int other = SIGCONT; other <= SIGTTOU; other++)
+        if (cancels(signal, other))
+            waited[other] = 0;
     /* The terminal signals the whole foreground group, except for a hangup. */
     if (info->si_code == SI_KERNEL && signal != SIGHUP)
         return;
     senders[signal] = info->si_pid;
     waited[signal] = 1;
+}
+
+/* With a handler for SIGTTOU, our own messages could never reach a terminal under `stty tostop`.
+ * So that one is blocked, and polled for. */
+static sigset_t polled_signals(void) {
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGTTOU);
+    return set;
+}
+
+static void take_polled_signal(void) {
+    siginfo_t info;
+    sigset_t polled = polled_signals();
+    if (sigtimedwait(&polled, &info, &(struct timespec){0}) > 0)
+        note_signal(info.si_signo, &info, NULL);
 }
 
 void relay_start(void) {
@@ -46,14 +73,26 @@ void relay_start(void) {
             signal(number, SIG_IGN);
         else if (!(signal_bit(number) & LEFT_ALONE))
             sigaction(number, &action, NULL);
+    sigset_t polled = polled_signals(), needed;
+    sigemptyset(&needed);
+    sigaddset(&needed, SIGCONT);
+    pthread_sigmask(SIG_BLOCK, &polled, NULL);
+    pthread_sigmask(SIG_UNBLOCK, &needed, NULL);
 }
 
 bool relay_was_interrupted(void) {
     return interrupted;
 }
 
+/* Our copy of a stop or a continuation is struck off at once. The next may follow within the same
+ * period, since periods do not pass while reprise is stopped. */
 void relay_note_received(int signal) {
-    received_at[signal] = tracer_periods() + 1;
+    if (signal == SIGCONT || (signal_bit(signal) & STOP_SIGNALS)) {
+        take_polled_signal();
+        waited[signal] = 0;
+    } else {
+        received_at[signal] = tracer_periods() + 1;
+    }
 }
 
 static bool program_has_it(const struct recorder *recorder, int signal, unsigned since) {
@@ -96,8 +135,17 @@ static void end_those_left_behind(const struct recorder *recorder) {
         send_to_program(recorder, SIGHUP);
 }
 
+static void follow_stop(const struct recorder *recorder, bool is_idle) {
+    if (!waited[SIGCONT])
+        job_follow_stop(recorder, is_idle);
+    /* Look now: if the program's copy is blocked, its next stop discards that unseen. */
+    if (waited[SIGCONT] && program_has_it(recorder, SIGCONT, 0))
+        waited[SIGCONT] = 0;
+}
+
 void relay_forward(const struct recorder *recorder) {
     static unsigned noticed_at[NSIG];
+    take_polled_signal();
     end_those_left_behind(recorder);
     for (int signal = 1; signal < NSIG; signal++) {
         if (waited[signal] == 1)
@@ -110,23 +158,22 @@ void relay_forward(const struct recorder *recorder) {
         if (!program_has_it(recorder, signal, since))
             send_to_program(recorder, signal);
     }
+    follow_stop(recorder, false);
 }
 
 void relay_follow_stop(const struct recorder *recorder) {
-    static bool followed;
-    const struct thread *first = recorder_find_thread(recorder, recorder->first_process);
-    bool stopped =
-        first && first->state == THREAD_STOPPED && WSTOPSIG(first->task->status) != SIGSTOP;
-    if (stopped && !followed) {
-        int signal_number = WSTOPSIG(first->task->status);
-        /* A stopped job is often killed, not continued. A failure shows at the next event. */
-        if (recorder->writer)
-            tracefmt_writer_flush(recorder->writer, &(struct tracefmt_error){0});
-        struct sigaction ours;
-        sigaction(signal_number, &(struct sigaction){.sa_handler = SIG_DFL}, &ours);
-        raise(signal_number);
-        sigaction(signal_number, &ours, NULL);
-        kill(recorder->first_process, SIGCONT); /* In case only reprise was continued. */
+    follow_stop(recorder, true);
+}
+
+bool relay_send_to_group(int signal) {
+    DIR *folder = opendir("/proc");
+    if (!folder)
+        return false;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        pid_t process = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (process > 0 && process != getpid() && getpgid(process) == getpgrp())
+            kill(process, signal);
     }
-    followed = stopped;
+    closedir(folder);
+    return true;
 }

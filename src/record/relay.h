@@ -16,6 +16,8 @@ void relay_note_received(int signal);
 /* Call it once a period. */
 void relay_forward(const struct recorder *recorder);
 
-/* Call it when no thread can run. If the terminal has stopped the program, reprise stops too, so
- * that the shell sees its job stop. */
+/* Call it when no thread can run. If the program has stopped, reprise stops too: see job.h. */
 void relay_follow_stop(const struct recorder *recorder);
+
+/* Sends the signal to all of reprise's process group but reprise. False if it cannot list them. */
+bool relay_send_to_group(int signal);

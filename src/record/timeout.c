@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "record/chaos.h"
+#include "record/exits.h"
 #include "tracee/procfs.h"
 #include "unwind/crash.h"
 
@@ -48,7 +49,6 @@ void timeout_end_program(struct recorder *recorder) {
     vec_each (thread, &recorder->threads) {
         if ((*thread)->task->stop != TASK_DEAD)
             kill((*thread)->task->tid, SIGKILL);
-        if ((*thread)->state < THREAD_DYING)
-            (*thread)->state = THREAD_DYING;
+        exit_doom_thread(*thread);
     }
 }

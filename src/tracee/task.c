@@ -21,6 +21,11 @@ int task_ptrace(const struct task *task, int request, uint64_t address, void *da
     if (task->stop == TASK_DEAD)
         return error_set(ESRCH, "thread %d was killed", task->tid);
     long result = ptrace(request, task->tid, address, data);
+    /* A kill can have moved the task on to its exit stop, which would pass for a trap of its own.
+     */
+    if (result == 0 && request == PTRACE_GETSIGINFO && data &&
+        ((siginfo_t *)data)->si_code == (PTRACE_EVENT_EXIT << 8 | SIGTRAP))
+        return error_set(ESRCH, "thread %d was killed", task->tid);
     return result < 0 ? error_from_errno("ptrace request %#x on thread %d", request, task->tid)
                       : (int)result;
 }
@@ -41,7 +46,20 @@ static bool is_inside_call(const struct task *task) {
            task->stop == TASK_SPAWNED || task->stop == TASK_EXECED;
 }
 
+static int check_alive(const struct task *task) {
+    return task_is_ending(task) ? error_set(ESRCH, "thread %d was killed", task->tid) : 0;
+}
+
+void task_let_exit(struct task *task) {
+    ptrace(PTRACE_CONT, task->tid, 0, 0); /* If it fails, a second SIGKILL has done it for us. */
+    task->stop = TASK_RUNNING;
+}
+
 int task_resume(struct task *task, enum task_run_mode mode, int signal) {
+    /* Otherwise this could be what takes a killed task past its exit stop, and its memory away. */
+    if (task->tracer->is_live && !task_is_ending(task))
+        tracer_poll_task(task);
+    TRY(check_alive(task));
     TRY(task_ptrace(task, mode, 0, (void *)(intptr_t)signal));
     tallies[TALLY_STEPS] += mode == RUN_ONE_INSTRUCTION;
     if (mode != RUN_TO_CALL)
@@ -52,16 +70,17 @@ int task_resume(struct task *task, enum task_run_mode mode, int signal) {
     return 0;
 }
 
-static int check_alive(const struct task *task) {
-    if (task->stop == TASK_EXITING || task->stop == TASK_DEAD)
-        return error_set(ESRCH, "thread %d was killed", task->tid);
-    return 0;
-}
-
 int task_wait(struct task *task) {
     while (task->stop == TASK_RUNNING)
         TRY(tracer_wait(task->tracer, task));
     return check_alive(task);
+}
+
+int task_await_exit_stop(struct task *task) {
+    if (!task_is_ending(task))
+        task->stop = TASK_RUNNING;
+    task_wait(task);
+    return task_fetch_registers(task);
 }
 
 int task_cancel_call(struct task *task) {

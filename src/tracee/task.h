@@ -2,7 +2,8 @@
  *
  * While a task is stopped, `registers` and `ticks` are the program's own. What the kernel holds
  * for it may be anything (a code-cache address, an injected call), and is loaded anew on each run.
- * SIGKILL can take a task out of any stop, so every call here may return -ESRCH. */
+ * SIGKILL can take a task out of any stop, so every call here may return -ESRCH. The task then
+ * comes to its exit stop, unless the kill fell just ahead of a resumption. */
 #pragma once
 
 #include <signal.h>
@@ -41,22 +42,31 @@ struct task {
     uint64_t ticks;
 
     enum task_stop stop;
-    enum task_stop next_call_stop;  /* Entry and exit stops look alike, so this follows them. */
-    int status;                     /* As waitpid gave it. */
-    uint64_t reported_ns;           /* When it did, by the monotonic clock. */
-    bool group_stopped;             /* Its process is in a job-control stop. */
-    unsigned traps;                 /* How often it has been TASK_TRAPPED. */
-    bool moved;                     /* The last task_run reached user mode. */
+    enum task_stop next_call_stop; /* Entry and exit stops look alike, so this follows them. */
+    int status;                    /* As waitpid gave it. */
+    uint64_t reported_ns;          /* When it did, by the monotonic clock. */
+    bool group_stopped;            /* Its process is in a job-control stop. */
+    unsigned traps;                /* How often it has been TASK_TRAPPED. */
+    bool moved;                    /* The last task_run reached user mode. */
+    pid_t exec_tid;    /* Its leader's id, while it is in an exec that will take that. */
+    bool is_contested; /* Another thread's `exec_tid` has named it. */
     struct user_regs_struct kernel; /* As of the last task_run or task_fetch_registers. */
     siginfo_t signal;               /* After a task_run that ended in TASK_SIGNALLED. */
     uint64_t shielded, swallowed;   /* See shield.h. */
     siginfo_t swallowed_info[7];
     struct watchpoint watched[DEBUG_SLOTS];
 
+    /* If not NULL, it is called at each stop as soon as that is reported, and resumes the task. */
+    void (*attend)(struct task *task);
     void *engine_state;
+    bool rdtsc_is_free;   /* For the engine: it has stopped trapping that, ahead of an exec. */
     bool next_call_stops; /* For the engine: do not buffer it. */
     void *owner;          /* The recorder's or the replayer's own record. */
 };
+
+static inline bool task_is_ending(const struct task *task) {
+    return task->stop == TASK_EXITING || task->stop == TASK_DEAD;
+}
 
 /* ptrace, with its failure described. */
 int task_ptrace(const struct task *task, int request, uint64_t address, void *data);
@@ -71,8 +81,14 @@ int task_load_registers(struct task *task, const struct tracefmt_registers *regi
 /* Resumes from the state that the kernel holds, and does not wait. */
 int task_resume(struct task *task, enum task_run_mode mode, int signal);
 
+/* The only way on from TASK_EXITING. */
+void task_let_exit(struct task *task);
+
 /* Waits for the task's next stop. */
 int task_wait(struct task *task);
+
+/* After an -ESRCH: waits for TASK_EXITING, and fetches the registers. Fails if it is past that. */
+int task_await_exit_stop(struct task *task);
 
 /* Ends a system call that the task has entered, without running it. */
 int task_cancel_call(struct task *task);

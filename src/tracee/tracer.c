@@ -69,20 +69,35 @@ static struct task *find_or_add(struct tracer *tracer, pid_t tid) {
     return task;
 }
 
-/* A thread that execs takes its leader's id, and the leader vanishes with no report. */
+bool tracer_has_lost(const struct task *task) {
+    siginfo_t info;
+    return waitid(P_PID, task->tid, &info, __WALL | WEXITED | WNOHANG | WNOWAIT) < 0;
+}
+
+void tracer_expect_exec(struct task *task, pid_t leader_tid) {
+    struct task *leader = map_get_pointer(&task->tracer->tasks, leader_tid);
+    task->exec_tid = leader && leader != task ? leader_tid : 0;
+    if (task->exec_tid)
+        leader->is_contested = true;
+}
+
+/* A thread that execs takes its leader's id, and the leader vanishes with no report. The kernel
+ * names the former id only at the exec's stop, which a killed thread never makes. */
 static struct task *resolve_exec(struct task *leader) {
-    unsigned long former_tid = leader->tid;
-    task_ptrace(leader, PTRACE_GETEVENTMSG, 0, &former_tid);
     struct map *tasks = &leader->tracer->tasks;
-    struct task *task = map_get_pointer(tasks, former_tid);
-    if (!task || task == leader)
-        return leader;
-    leader->stop = TASK_DEAD;
-    leader->status = 0;
-    map_remove(tasks, former_tid);
-    task->tid = leader->tid;
-    map_put_pointer(tasks, task->tid, task);
-    return task;
+    for (size_t i = 0; i < tasks->capacity; i++) {
+        struct task *task = (struct task *)tasks->slots[i].value;
+        if (!task || task->exec_tid != leader->tid || !tracer_has_lost(task))
+            continue;
+        leader->stop = TASK_DEAD;
+        leader->status = 0;
+        map_remove(tasks, task->tid);
+        task->tid = leader->tid;
+        task->exec_tid = 0;
+        map_put_pointer(tasks, task->tid, task);
+        return task;
+    }
+    return leader;
 }
 
 static enum task_stop classify(const struct task *task, int status) {
@@ -107,7 +122,7 @@ static enum task_stop classify(const struct task *task, int status) {
 static void take_report(struct tracer *tracer, pid_t tid, int status) {
     struct task *task = find_or_add(tracer, tid);
     enum task_stop stop = classify(task, status);
-    if (stop == TASK_EXECED)
+    if (task->is_contested && stop >= TASK_EXECED)
         task = resolve_exec(task);
     if (stop == TASK_TRAPPED)
         task->group_stopped = WSTOPSIG(status) != SIGTRAP;
@@ -118,6 +133,19 @@ static void take_report(struct tracer *tracer, pid_t tid, int status) {
     task->stop = stop;
     task->status = status;
     task->reported_ns = clock_now_ns();
+    if (task->attend && stop != TASK_DEAD)
+        task->attend(task);
+}
+
+void tracer_give_up(struct task *task) {
+    take_report(task->tracer, task->tid, 0);
+}
+
+static bool is_past_exit_stop(const struct task *task) {
+    enum { FLAGS_FIELD = 9, EXITING = 4 };
+    AUTO_FREE char *name = alloc_printf("task/%d/stat", task->tid);
+    AUTO_FREE char *stat = procfs_read(task->tid, name, NULL);
+    return procfs_stat_field(stat, FLAGS_FIELD) & EXITING;
 }
 
 int tracer_wait(struct tracer *tracer, struct task *task) {
@@ -129,8 +157,9 @@ int tracer_wait(struct tracer *tracer, struct task *task) {
     }
     if (errno != EINTR)
         return error_from_errno("cannot wait for the program");
-    /* A killed leader is not reported until its threads are gone, and they wait for us. */
-    if (task && tracer->is_live && tracer->tasks.count > 1 && procfs_state(task->tid) == 'Z')
+    /* A killed leader is not reported until its threads are gone, nor the first process of a pid
+     * namespace until all others are. And they wait for us. */
+    if (task && tracer->is_live && tracer->tasks.count > 1 && is_past_exit_stop(task))
         return error_set(ESRCH, "thread %d was killed", task->tid);
     return 0;
 }
@@ -141,6 +170,12 @@ int tracer_poll(struct tracer *tracer) {
     while ((tid = waitpid(-1, &status, __WALL | WNOHANG)) > 0)
         take_report(tracer, tid, status);
     return tid < 0 && errno != ECHILD ? error_from_errno("cannot wait for the program") : 0;
+}
+
+void tracer_poll_task(struct task *task) {
+    int status;
+    if (waitpid(task->tid, &status, __WALL | WNOHANG) > 0)
+        take_report(task->tracer, task->tid, status);
 }
 
 struct task *tracer_adopt(struct tracer *tracer, pid_t pid) {
@@ -156,10 +191,26 @@ int tracer_finish_launch(struct task *task, unsigned cpu) {
     return task_fetch_registers(task);
 }
 
+/* Only one clone at a time is under way, so the task that has no space yet is its child. */
+static int await_stranger(struct tracer *tracer, struct task **child) {
+    for (;;) {
+        for (size_t i = 0; i < tracer->tasks.capacity; i++)
+            if ((*child = (struct task *)tracer->tasks.slots[i].value) && !(*child)->space)
+                return 0;
+        *child = NULL;
+        TRY(tracer_wait(tracer, NULL));
+    }
+}
+
 int tracer_await_child(struct task *parent, struct task **child) {
     unsigned long tid;
-    TRY(task_ptrace(parent, PTRACE_GETEVENTMSG, 0, &tid));
-    *child = find_or_add(parent->tracer, (pid_t)tid);
+    siginfo_t stop;
+    /* Once the parent is killed, the message is its exit status. */
+    int status = task_ptrace(parent, PTRACE_GETEVENTMSG, 0, &tid);
+    if (status == 0 && (status = task_ptrace(parent, PTRACE_GETSIGINFO, 0, &stop)) == 0)
+        *child = find_or_add(parent->tracer, (pid_t)tid);
+    else
+        TRY(parent->tracer->is_live ? await_stranger(parent->tracer, child) : status);
     TRY(task_wait(*child));
     return task_fetch_registers(*child);
 }
@@ -174,7 +225,7 @@ void tracer_remove(struct task *task) {
         kill(task->tid, SIGKILL);
     while (task->stop != TASK_DEAD && tracer_wait(task->tracer, task) == 0)
         if (task->stop == TASK_EXITING)
-            task_resume(task, RUN_FREELY, 0);
+            task_let_exit(task);
     if (map_get_pointer(&task->tracer->tasks, task->tid) == task)
         map_remove(&task->tracer->tasks, task->tid);
     free_task(task);

@@ -45,14 +45,25 @@ struct task *tracer_adopt(struct tracer *tracer, pid_t pid);
 /* Brings that child from its exec stop to the end of the call, and binds it to `cpu`. */
 int tracer_finish_launch(struct task *task, unsigned cpu);
 
-/* Waits for the first stop of the child that `parent`, in TASK_SPAWNED, has made. */
+/* Waits for the first stop of the child that `parent`, in TASK_SPAWNED, has made. While
+ * recording, the parent may also have been killed since it made one. */
 int tracer_await_child(struct task *parent, struct task **child);
+
+/* Call it before the task's exec, and with a `leader_tid` of 0 if that fails. */
+void tracer_expect_exec(struct task *task, pid_t leader_tid);
+
+/* Whether the task's id is no longer that of a tracee, although no end was reported for it. */
+bool tracer_has_lost(const struct task *task);
+
+/* Takes such a task to have exited with status 0, as the kernel does for a replaced thread. */
+void tracer_give_up(struct task *task);
 
 /* Waits for one report from `task`, or from any if NULL, or for the timer. */
 int tracer_wait(struct tracer *tracer, struct task *task);
 
 /* Takes every report that is ready. */
 int tracer_poll(struct tracer *tracer);
+void tracer_poll_task(struct task *task);
 
 /* Frees the task, after killing and reaping its process if it is not dead. */
 void tracer_remove(struct task *task);
