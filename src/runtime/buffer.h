@@ -100,5 +100,6 @@ struct runtime_shared {
     uint32_t cpuid_count;
     struct tracefmt_cpuid cpuid[MOST_CPUID_ANSWERS];
     struct known_file files[KNOWN_FILES]; /* By inode. */
-    uint16_t guarded[GUARD_SLOTS]; /* By inode: how many files' writes matter, and streams'. */
+    uint16_t guarded[GUARD_SLOTS];   /* By inode: how many files' writes matter, and streams'. */
+    uint8_t edited[GUARD_SLOTS / 8]; /* By inode, a bit: a file of /proc whose reads must stop. */
 };

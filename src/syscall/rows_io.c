@@ -53,11 +53,13 @@ static const struct syscall_operations fcntl_operations = {
 #define EVENTS ARRAY(1, 2, struct epoll_event, FILLED)
 
 static const struct syscall_row rows[] = {
-    CALL(read, {FD, DATA_OUT, SIZE}, BLOCKS_ON_FD, WRITES(BYTES(1, 2))),
-    CALL(pread64, {FD, DATA_OUT, SIZE, LONG}, BLOCKS_ON_FD, WRITES(BYTES(1, 2))),
-    CALL(readv, {FD, VECTOR_OUT, UINT}, BLOCKS_ON_FD, WRITES(VECTOR(1, 2, FILLED))),
-    CALL(preadv, {FD, VECTOR_OUT, UINT, LONG}, BLOCKS_ON_FD, WRITES(VECTOR(1, 2, FILLED))),
-    CALL(preadv2, {FD, VECTOR_OUT, UINT, LONG, LONG, HEX}, BLOCKS_ON_FD,
+    CALL(read, {FD, DATA_OUT, SIZE}, BLOCKS_ON_FD, .hook = HOOK_READ, WRITES(BYTES(1, 2))),
+    CALL(pread64, {FD, DATA_OUT, SIZE, LONG}, BLOCKS_ON_FD, .hook = HOOK_READ, WRITES(BYTES(1, 2))),
+    CALL(readv, {FD, VECTOR_OUT, UINT}, BLOCKS_ON_FD, .hook = HOOK_READ,
+         WRITES(VECTOR(1, 2, FILLED))),
+    CALL(preadv, {FD, VECTOR_OUT, UINT, LONG}, BLOCKS_ON_FD, .hook = HOOK_READ,
+         WRITES(VECTOR(1, 2, FILLED))),
+    CALL(preadv2, {FD, VECTOR_OUT, UINT, LONG, LONG, HEX}, BLOCKS_ON_FD, .hook = HOOK_READ,
          WRITES(VECTOR(1, 2, FILLED))),
     CALL(write, {FD, DATA_IN, SIZE}, BLOCKS_ON_FD, .hook = HOOK_WRITE),
     CALL(pwrite64, {FD, DATA_IN, SIZE, LONG}, BLOCKS_ON_FD, .hook = HOOK_WRITE),

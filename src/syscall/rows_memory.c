@@ -17,7 +17,7 @@ static const struct syscall_row rows[] = {
     CALL(mlock2, {POINTER, SIZE, HEX}),
     CALL(munlock, {POINTER, SIZE}),
     CALL(mlockall, {HEX}, .hook = HOOK_LOCK_ALL),
-    CALL(munlockall, {NO_ARGUMENTS}),
+    CALL(munlockall, {NO_ARGUMENTS}, .hook = HOOK_UNLOCK_ALL),
     CALL(membarrier, {INT, HEX, INT}),
 
     CALL(mbind, {POINTER, SIZE, INT, POINTER, SIZE, HEX}),

@@ -145,7 +145,7 @@ static const struct syscall_row rows[] = {
     CALL(keyctl, {OPERATION}, .operations = &keyctl_operations),
     CALL(landlock_create_ruleset, {POINTER, SIZE, HEX}),
     CALL(landlock_add_rule, {FD, INT, POINTER, HEX}),
-    CALL(landlock_restrict_self, {FD, HEX}),
+    CALL(landlock_restrict_self, {FD, HEX}, .hook = HOOK_LANDLOCK),
     CALL(lsm_get_self_attr, {UINT, POINTER, POINTER, HEX}, WRITES(MEASURED(1, 2, char))),
     CALL(lsm_set_self_attr, {UINT, POINTER, UINT, HEX}),
     CALL(lsm_list_modules, {POINTER, POINTER, HEX}, WRITES(MEASURED(0, 1, char))),

@@ -13,6 +13,8 @@ enum {
     LARGEST_TRANSFER = 0x7ffff000, /* The kernel's MAX_RW_COUNT. */
     MOST_MESSAGES = 1 << 16,       /* The kernel gives recvmmsg no limit. */
     REQUEST_WINDOW = 4096,
+    SEARCHED_WORDS = 32,
+    POINTED_WINDOW = 64 << 10,
 };
 
 /* With five levels of page tables. */
@@ -76,7 +78,7 @@ static bool fetch(struct syscall_planner *planner, uint64_t address, void *bytes
     if (address != 0 && address < USER_SPACE_END &&
         syscall_memory_get(planner->memory, address, bytes, size))
         return true;
-    planner->pinned = true;
+    planner->pinned = planner->plan->has_bad_pointer = true;
     return false;
 }
 
@@ -159,7 +161,8 @@ static void plan_measured(struct syscall_planner *planner, const struct syscall_
 
 static void plan_address(struct syscall_planner *planner, const struct syscall_output *output) {
     struct place place = in_argument(planner, output->argument);
-    if (place.address == 0)
+    /* With no buffer getsockname still stores the length, and accept needs none. */
+    if (place.address == 0 && planner->call->arguments[output->count] == 0)
         return;
     uint32_t length = add_length(planner, output);
     add_buffer(planner, place, MIN(length, sizeof(struct sockaddr_storage)),
@@ -179,8 +182,9 @@ static bool add_vector(struct syscall_planner *planner, struct place place, uint
     int parent = add_buffer(planner, place, count * sizeof *pieces, ONLY_READ);
     sizing.unit = 1;
     for (size_t i = 0; i < count; i++) {
-        add_buffer(planner, in_buffer(parent, i * sizeof *pieces, pieces[i].iov_base),
-                   pieces[i].iov_len, sizing);
+        struct place piece = in_buffer(parent, i * sizeof *pieces, pieces[i].iov_base);
+        if (add_buffer(planner, piece, pieces[i].iov_len, sizing) < 0 && pieces[i].iov_len > 0)
+            planner->pinned = planner->plan->has_bad_pointer = true;
         sizing.skipped += MIN(pieces[i].iov_len, (size_t)LARGEST_TRANSFER);
     }
     return true;
@@ -203,8 +207,10 @@ static bool add_message_parts(struct syscall_planner *planner, int parent, size_
                in_buffer(parent, offset + offsetof(struct msghdr, msg_name), message->msg_name),
                MIN(message->msg_namelen, sizeof(struct sockaddr_storage)), part);
 
-    /* The padding between control messages is skipped. */
-    part.traits |= OUTPUT_IS_READ;
+    /* The padding between control messages is skipped. A Unix socket leaves credentials even in
+     * the message for which it has no data. */
+    part.traits = OUTPUT_ALWAYS | OUTPUT_IS_READ;
+    part.least_result--;
     part.count_address = address + offsetof(struct msghdr, msg_controllen);
     add_buffer(
         planner,
@@ -247,17 +253,34 @@ static void plan_messages(struct syscall_planner *planner, const struct syscall_
             .least_result = (int64_t)i + 1,
         };
         /* The kernel, too, stops at the first bad entry. */
-        if (!fetch(planner, place.address + offset, &entry, sizeof entry) ||
+        if (!fetch(planner, place.address + offset, &entry.msg_hdr, sizeof entry.msg_hdr) ||
             !add_message_parts(planner, parent, offset, &entry.msg_hdr, data))
             return;
     }
+}
+
+/* Any word at the start of an unknown structure that is an address may be that of an output. */
+static void add_pointed_to(struct syscall_planner *planner, const struct syscall_output *output,
+                           int parent, size_t size) {
+    const struct syscall_memory *memory = planner->memory;
+    void *words[SEARCHED_WORDS];
+    size = memory->read(memory->context, planner->call->arguments[output->argument], (void *)words,
+                        size ? MIN(size, sizeof words) : sizeof words / 2);
+    for (size_t i = 0; i < size / sizeof *words; i++)
+        if (words[i] && syscall_memory_get(memory, (uintptr_t)words[i], &(char){0}, 1))
+            add_buffer(planner, in_buffer(parent, i * sizeof *words, words[i]), POINTED_WINDOW,
+                       (struct syscall_sizing){.traits = output->traits});
 }
 
 /* Old requests have no size bits, and some drivers answer through a request marked write-only. */
 static void plan_request(struct syscall_planner *planner, const struct syscall_output *output) {
     uint32_t request = (uint32_t)planner->call->arguments[output->count];
     bool sized = (_IOC_DIR(request) & _IOC_READ) && _IOC_SIZE(request) > 0;
-    add_counted(planner, output, sized ? _IOC_SIZE(request) : REQUEST_WINDOW, 1);
+    int parent = add_buffer(planner, in_argument(planner, output->argument),
+                            sized ? _IOC_SIZE(request) : REQUEST_WINDOW,
+                            (struct syscall_sizing){.traits = output->traits});
+    if (parent >= 0)
+        add_pointed_to(planner, output, parent, _IOC_SIZE(request));
 }
 
 void syscall_planner_add(struct syscall_planner *planner, const struct syscall_output *output) {

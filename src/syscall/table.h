@@ -30,6 +30,12 @@ static inline bool syscall_interrupted(int64_t result) {
            (result <= -SYSCALL_ERESTARTSYS && result >= -SYSCALL_ERESTART_RESTARTBLOCK);
 }
 
+enum {
+    /* The most that the kernel copies as one piece, which it does not count if it faults in it. */
+    SYSCALL_LARGEST_PIECE = 512 << 10,
+    SYSCALL_SECTOR = 512, /* O_DIRECT takes only multiples of this. */
+};
+
 /* A view of the program's memory. `read` returns how many leading bytes it could read. */
 struct syscall_memory {
     size_t (*read)(void *context, uint64_t address, void *bytes, size_t size);
@@ -52,6 +58,7 @@ enum syscall_hook {
     HOOK_MADVISE,
     HOOK_BRK,
     HOOK_LOCK_ALL,
+    HOOK_UNLOCK_ALL,
     HOOK_SHMAT,
     HOOK_SHMDT,
     /* Tasks */
@@ -63,9 +70,11 @@ enum syscall_hook {
     HOOK_PRCTL,
     HOOK_PERSONALITY,
     HOOK_SECCOMP,
-    HOOK_LIMIT, /* getrlimit, setrlimit, prlimit64 */
+    HOOK_LANDLOCK, /* landlock_restrict_self */
+    HOOK_LIMIT,    /* getrlimit, setrlimit, prlimit64 */
     HOOK_GET_AFFINITY,
     HOOK_SET_AFFINITY,
+    HOOK_GET_CPU,
     HOOK_YIELD,
     HOOK_UNSHARE,
     HOOK_PTRACE,
@@ -82,6 +91,7 @@ enum syscall_hook {
     HOOK_DUP, /* dup, dup2, dup3 */
     HOOK_FCNTL,
     HOOK_IOCTL,
+    HOOK_READ,          /* the read family */
     HOOK_WRITE,         /* the write and send families, and vmsplice */
     HOOK_TRANSFER,      /* sendfile, splice, tee, copy_file_range */
     HOOK_RESIZE,        /* truncate, ftruncate, fallocate */

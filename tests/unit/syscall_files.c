@@ -169,6 +169,10 @@ static void file_requests(void **state) {
     MAY_FAIL(ioctl, fd, _IOR(0x15, 0, char[17]), space(17));
     assert_true(plan.guessed);
     assert_int_equal(plan.buffers.items[0].capacity, 17);
+
+    void *output = space(100);
+    MAY_FAIL(ioctl, fd, _IOWR(0xee, 1, void *[2]), COPY(void *[2], NULL, output));
+    assert_true(written_at(output) >= 100);
 }
 
 static void terminal_requests(void **state) {

@@ -4,11 +4,13 @@
 #include <fcntl.h>
 #include <linux/limits.h>
 #include <poll.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "runtime/image/image.h"
 #include "syscall/display.h"
+#include "syscall/table.h"
 
 #define DESCRIPTORS ((uint16_t *)RUNTIME_DESCRIPTORS)
 
@@ -47,6 +49,11 @@ static bool can_write(unsigned entry) {
     return guards == 0;
 }
 
+static bool is_edited(unsigned entry) {
+    unsigned slot = entry >> CLASS_BITS;
+    return (entry & CLASS_NO_WRITES) && (SHARED->edited[slot / 8] >> slot % 8 & 1);
+}
+
 /* The supervisor's interrupt must find the call done or not begun, never cut it short. */
 static bool can_transfer(uint32_t fd, uint64_t length, bool writes) {
     unsigned entry = classify(fd);
@@ -54,7 +61,7 @@ static bool can_transfer(uint32_t fd, uint64_t length, bool writes) {
         return false;
     switch (entry & CLASS_MASK) {
     case CLASS_FILE:
-        return true;
+        return !is_edited(entry);
     case CLASS_DEVICE:
         return length <= PAGE_BYTES;
     case CLASS_POLLED:
@@ -147,10 +154,18 @@ static size_t string_length(const volatile char *text) {
     return length;
 }
 
-/* The supervisor filters the maps files of /proc. */
-static bool may_name_maps(const char *path, size_t length) {
-    return length >= 4 && path[length - 4] == 'm' && path[length - 3] == 'a' &&
-           path[length - 2] == 'p' && path[length - 1] == 's';
+static bool ends_with(const char *text, size_t length, const char *ending) {
+    size_t count = string_length(ending);
+    for (size_t i = 1; i <= count; i++)
+        if (i > length || text[length - i] != ending[count - i])
+            return false;
+    return true;
+}
+
+/* The files of record/proc_views.h. */
+static bool may_name_view(const char *path, size_t length) {
+    return ends_with(path, length, "maps") || ends_with(path, length, "status") ||
+           ends_with(path, length, "limits");
 }
 
 static bool add_inputs(struct buffer_record *record, const struct call_rule *rule) {
@@ -158,7 +173,7 @@ static bool add_inputs(struct buffer_record *record, const struct call_rule *rul
         unsigned index = __builtin_ctz(strings);
         const char *text = (const char *)record->words[index];
         size_t length = text ? string_length(text) : 0;
-        if ((rule->policy == POLICY_OPEN && may_name_maps(text, length)) ||
+        if ((rule->policy == POLICY_OPEN && may_name_view(text, length)) ||
             (text && !add_piece(record, PIECE_ARGUMENT, index, text, length)))
             return false;
     }
@@ -172,6 +187,33 @@ static bool add_inputs(struct buffer_record *record, const struct call_rule *rul
                                                              : SYSCALL_DISPLAYED_DATA);
 }
 
+/* A piece that the kernel gave up on is still there to be read. */
+static uint64_t uncounted_reach(const struct buffer_record *record, const struct call_rule *rule) {
+    enum { LARGEST_ENTRY = 512 };
+    uint32_t fd = record->words[0];
+    return rule->policy == POLICY_READ && (classify(fd) & CLASS_MASK) == CLASS_POLLED &&
+                   is_ready(fd, POLLIN)
+               ? SYSCALL_LARGEST_PIECE
+               : LARGEST_ENTRY;
+}
+
+/* For a buffer that was not filled: see record/overruns.h. A page that the kernel could not write
+ * faults here too, which leaves the call to the supervisor. */
+static bool count_is_exact(const struct buffer_record *record, const struct call_rule *rule,
+                           uint64_t address, uint64_t size, uint64_t capacity) {
+    uint32_t fd = record->words[0];
+    if (rule->policy == POLICY_READ && capacity % SYSCALL_SECTOR == 0 &&
+        (classify(fd) & CLASS_MASK) == CLASS_FILE)
+        return !(own_call(SYS_fcntl, (uint64_t[6]){fd, F_GETFL}) & O_DIRECT);
+    uint64_t page = page_ceiling(address + size);
+    if (page - address >= capacity)
+        return true;
+    uint64_t end = address + MIN(capacity, size + uncounted_reach(record, rule));
+    for (; page < end; page += PAGE_BYTES)
+        __asm__ volatile("lock orb $0, %0" : "+m"(*(char *)page));
+    return true;
+}
+
 static bool add_outputs(struct buffer_record *record, const struct call_rule *rule) {
     if (rule->policy == POLICY_WRITE && record->result > 0 &&
         (classify(record->words[0]) & CLASS_STREAM))
@@ -182,10 +224,11 @@ static bool add_outputs(struct buffer_record *record, const struct call_rule *ru
         if (record->result < 0 ? !output->on_error : output->if_positive && record->result == 0)
             continue;
         uint64_t address = record->words[output->argument],
-                 units = record->words[output->limit_argument];
-        if ((uint64_t)record->result < units)
-            units = record->result;
-        uint64_t size = output->size + units * output->unit;
+                 limit = record->words[output->limit_argument];
+        uint64_t size = output->size + MIN((uint64_t)record->result, limit) * output->unit;
+        uint64_t capacity = output->size + limit * output->unit;
+        if (size && size < capacity && !count_is_exact(record, rule, address, size, capacity))
+            return false;
         if (address && size && !add_piece(record, PIECE_WRITE, address, (void *)address, size))
             return false;
     }
