@@ -47,6 +47,10 @@ static bool is_pretended(const struct thread *thread, int resource) {
     return thread->limits.resources >> resource & 1;
 }
 
+const char *hook_pretended_limit(const struct thread *thread, int resource) {
+    return is_pretended(thread, resource) ? pretended_names[resource] : NULL;
+}
+
 static struct limit_call limit_call_of(const struct thread *thread) {
     const uint64_t *arguments = thread->call.made.arguments;
     if (thread->call.made.number == SYS_prlimit64)
@@ -56,9 +60,9 @@ static struct limit_call limit_call_of(const struct thread *thread) {
                                (int)arguments[0], 1};
 }
 
-static bool may_raise_limits(const struct thread *thread) {
+bool hook_has_capability(const struct thread *thread, int capability) {
     AUTO_FREE char *status = procfs_read(thread->task->tid, "status", NULL);
-    return procfs_field(status, "CapEff:", 16) >> CAP_SYS_RESOURCE & 1;
+    return procfs_field(status, "CapEff:", 16) >> capability & 1;
 }
 
 static int enter_limit(struct thread *thread) {
@@ -72,7 +76,8 @@ static int enter_limit(struct thread *thread) {
     if (!owner)
         return 0;
     if (is_pretended(owner, call.resource) &&
-        wanted.rlim_max > owner->limits.of[call.resource].rlim_max && !may_raise_limits(thread))
+        wanted.rlim_max > owner->limits.of[call.resource].rlim_max &&
+        !hook_has_capability(thread, CAP_SYS_RESOURCE))
         return call_skip(thread, -EPERM);
     struct rlimit real = procfs_limit(owner->task->tid, pretended_names[call.resource]);
     struct replaced_limit replaced = {{wanted.rlim_cur, MAX(wanted.rlim_max, real.rlim_max)},
@@ -164,12 +169,6 @@ bool hook_exceeds_limits(const struct thread *thread, struct range replaced, uin
            ((resources & 1U << RLIMIT_DATA) && exceeds(thread, RLIMIT_DATA, replaced, length));
 }
 
-/* The kernel would lock reprise's own ranges too, which are far over the usual limit. */
-static int enter_lock_all(struct thread *thread) {
-    int flags = (int)thread->call.made.arguments[0] & ~MCL_ONFAULT;
-    return call_skip(thread, flags && !(flags & ~(MCL_CURRENT | MCL_FUTURE)) ? 0 : -EINVAL);
-}
-
 static size_t mask_bytes(uint64_t size) {
     return size < sizeof(cpu_set_t) ? size : sizeof(cpu_set_t);
 }
@@ -197,9 +196,20 @@ static int enter_set_affinity(struct thread *thread) {
     return call_skip(thread, 0);
 }
 
+/* A thread finds itself on one of the CPUs that it has asked for. */
+static int leave_get_cpu(struct thread *thread) {
+    uint64_t address = thread->call.made.arguments[0];
+    unsigned cpu = thread->recorder->options->setup.cpu;
+    if (call_failed(thread) || !address || CPU_ISSET(cpu, &thread->affinity))
+        return 0;
+    for (cpu = 0; cpu < CPU_SETSIZE - 1 && !CPU_ISSET(cpu, &thread->affinity);)
+        cpu++;
+    return memory_write(thread->task, address, &cpu, sizeof cpu);
+}
+
 const struct hook limit_hooks[SYSCALL_HOOKS] = {
     [HOOK_LIMIT] = {.enter = enter_limit, .leave = leave_limit},
-    [HOOK_LOCK_ALL] = {.enter = enter_lock_all},
+    [HOOK_GET_CPU] = {.leave = leave_get_cpu},
     [HOOK_GET_AFFINITY] = {.leave = leave_get_affinity},
     [HOOK_SET_AFFINITY] = {.enter = enter_set_affinity},
 };

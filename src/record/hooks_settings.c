@@ -1,21 +1,25 @@
-/* The calls that change a thread's settings. Those that would get in the way of tracing are only
- * made to look as if they had worked. */
+/* The calls that change a thread's settings. Those that would get in the way of tracing are
+ * refused, and those that reprise has changed for itself are shown as the program left them. */
 #include <asm/prctl.h>
 #include <errno.h>
+#include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <string.h>
 #include <sys/personality.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/error.h"
 #include "engine/shortcut.h"
 #include "record/hooks.h"
 #include "record/scratch.h"
+#include "record/secrecy.h"
 #include "tracee/layout.h"
 #include "tracee/memory.h"
+#include "tracee/procfs.h"
 #include "tracee/shield.h"
 
 /* The program has no tracer as far as it knows, so a call that asks for one must fail. The kernel
@@ -25,6 +29,11 @@ static void refuse_tracer(struct sock_filter *filter, size_t length) {
         if (step->code == (BPF_RET | BPF_K) &&
             (step->k & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_TRACE)
             step->k = SECCOMP_RET_ERRNO | ENOSYS;
+}
+
+/* The kernel's own check would pass for the no_new_privs that our filter has needed. */
+static bool may_confine_itself(const struct thread *thread) {
+    return thread->no_new_privs || hook_has_capability(thread, CAP_SYS_ADMIN);
 }
 
 /* Puts a test ahead of the program's filter that lets the calls from our stubs through. */
@@ -50,6 +59,8 @@ static int exempt_stubs(struct thread *thread, uint64_t mode, uint64_t filter_mo
     if (mode != filter_mode || !call_read(thread, *argument, &program, sizeof program) ||
         program.len == 0 || program.len > BPF_MAXINSNS)
         return 0;
+    if (!may_confine_itself(thread))
+        return call_skip(thread, -EACCES);
     size_t size = program.len * sizeof *program.filter;
     AUTO_FREE void *filter = alloc_zeroed(size);
     if (!call_read(thread, (uintptr_t)program.filter, filter, size))
@@ -80,23 +91,42 @@ static int enter_seccomp(struct thread *thread) {
     return exempt_stubs(thread, (uint32_t)thread->call.made.arguments[0], SECCOMP_SET_MODE_FILTER);
 }
 
-/* An undumpable process would hide its memory from an unprivileged supervisor. */
-static int set_dumpable(struct thread *thread, uint64_t dumpable) {
-    if (dumpable > 1)
-        return call_skip(thread, -EINVAL);
+uint64_t hook_count_filters(const struct thread *thread, const char *status) {
+    uint64_t count = procfs_field(status, "Seccomp_filters:", 10);
+    return count - (count > 0 && thread->recorder->tracer.batches);
+}
+
+/* A filter for all threads gives them the caller's no_new_privs too. */
+static int leave_seccomp(struct thread *thread) {
+    const struct syscall_call *call = &thread->call.made;
+    bool has_worked =
+        call->arguments[1] & SECCOMP_FILTER_FLAG_NEW_LISTENER ? call->result >= 0 : !call->result;
+    if ((uint32_t)call->arguments[0] != SECCOMP_SET_MODE_FILTER || !has_worked ||
+        !(call->arguments[1] & SECCOMP_FILTER_FLAG_TSYNC))
+        return 0;
     vec_each (other, &thread->recorder->threads)
-        if ((*other)->task->space == thread->task->space)
-            (*other)->undumpable = !dumpable;
-    return dumpable ? 0 : call_skip(thread, 0);
+        if ((*other)->process == thread->process)
+            (*other)->no_new_privs |= thread->no_new_privs;
+    return 0;
+}
+
+static int enter_landlock(struct thread *thread) {
+    bool is_supported = syscall(SYS_landlock_create_ruleset, NULL, 0, 1) > 0;
+    return is_supported && !may_confine_itself(thread) ? call_skip(thread, -EPERM) : 0;
+}
+
+static int enter_set_dumpable(struct thread *thread) {
+    if (secrecy_prepare(thread))
+        return 0;
+    draft_warn(thread->recorder, "PR_SET_DUMPABLE fails with EPERM: %s", error_message());
+    return call_skip(thread, -EPERM);
 }
 
 static int enter_prctl(struct thread *thread) {
     const uint64_t *arguments = thread->call.made.arguments;
     switch ((int)arguments[0]) {
     case PR_SET_DUMPABLE:
-        return set_dumpable(thread, arguments[1]);
-    case PR_GET_DUMPABLE:
-        return thread->undumpable ? call_skip(thread, 0) : 0;
+        return enter_set_dumpable(thread);
     case PR_SET_SECCOMP:
         return exempt_stubs(thread, arguments[1], SECCOMP_MODE_FILTER);
     case PR_SET_TSC:
@@ -108,11 +138,31 @@ static int enter_prctl(struct thread *thread) {
     }
 }
 
+static int hide_own_filter(struct thread *thread) {
+    AUTO_FREE char *status = procfs_read(thread->task->tid, "status", NULL);
+    return hook_count_filters(thread, status) ? 0 : call_return(thread, SECCOMP_MODE_DISABLED);
+}
+
 static int leave_prctl(struct thread *thread) {
     const uint64_t *arguments = thread->call.made.arguments;
-    if ((int)arguments[0] != PR_GET_TSC || call_failed(thread))
+    if (call_failed(thread))
         return 0;
-    return memory_write(thread->task, arguments[1], &(int){PR_TSC_ENABLE}, sizeof(int));
+    switch ((int)arguments[0]) {
+    case PR_SET_DUMPABLE:
+        secrecy_update(thread, arguments[1]);
+        return 0;
+    case PR_GET_SECCOMP:
+        return hide_own_filter(thread);
+    case PR_SET_NO_NEW_PRIVS:
+        thread->no_new_privs = true;
+        return 0;
+    case PR_GET_NO_NEW_PRIVS:
+        return call_return(thread, thread->no_new_privs);
+    case PR_GET_TSC:
+        return memory_write(thread->task, arguments[1], &(int){PR_TSC_ENABLE}, sizeof(int));
+    default:
+        return 0;
+    }
 }
 
 static int enter_personality(struct thread *thread) {
@@ -181,5 +231,6 @@ const struct hook setting_hooks[SYSCALL_HOOKS] = {
     [HOOK_PRCTL] = {.enter = enter_prctl, .leave = leave_prctl},
     [HOOK_ARCH_PRCTL] = {.enter = enter_arch_prctl, .leave = leave_arch_prctl},
     [HOOK_PERSONALITY] = {.enter = enter_personality},
-    [HOOK_SECCOMP] = {.enter = enter_seccomp},
+    [HOOK_SECCOMP] = {.enter = enter_seccomp, .leave = leave_seccomp},
+    [HOOK_LANDLOCK] = {.enter = enter_landlock},
 };

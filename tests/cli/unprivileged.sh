@@ -4,7 +4,8 @@ source "$TESTS/lib.sh"
 
 cases=(memory_limits
     thread_robust_locks thread_leader_exit memory_file_views memory_other_process sys_seccomp
-    sys_full_descriptors sys_own_view sys_undumpable sys_namespaces sys_chroot)
+    sys_full_descriptors sys_own_view sys_undumpable sys_own_settings memory_locks
+    sys_namespaces sys_chroot)
 as_user=()
 if ((EUID == 0)); then
     as_user=(setpriv --reuid 65534 --regid 65534 --clear-groups)

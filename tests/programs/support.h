@@ -121,3 +121,14 @@ static inline void run_new_code(void) {
     memcpy(page, return_seven, sizeof return_seven);
     CHECK(((int (*)(void))page)() == 7);
 }
+
+/* The number that follows `key` in a file such as /proc/self/status, read afresh through `fd`. */
+static inline long number_in(int fd, const char *key, int base) {
+    char text[4 * PAGE];
+    ssize_t size = pread(fd, text, sizeof text - 1, 0);
+    CHECK(size > 0);
+    text[size] = 0;
+    const char *line = strstr(text, key);
+    CHECK(line);
+    return strtol(line + strlen(key), NULL, base);
+}
