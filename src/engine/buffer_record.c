@@ -41,6 +41,11 @@ void shortcut_guard_file(struct engine *engine, ino_t inode, int change) {
         engine->buffer->shared->guarded[inode % GUARD_SLOTS] += change;
 }
 
+void shortcut_stop_reads(struct engine *engine, ino_t inode) {
+    if (engine->buffer)
+        engine->buffer->shared->edited[inode % GUARD_SLOTS / 8] |= 1 << inode % 8;
+}
+
 void shortcut_know_file(struct engine *engine, const struct known_file *file) {
     if (engine->buffer)
         engine->buffer->shared->files[file->inode % KNOWN_FILES] = *file;

@@ -33,6 +33,9 @@ void shortcut_stop_call(struct engine *engine, int number);
 /* Makes every change to a file stop, or with -1 takes that back. */
 void shortcut_guard_file(struct engine *engine, ino_t inode, int change);
 
+/* From now on, reads of this file of /proc stop. */
+void shortcut_stop_reads(struct engine *engine, ino_t inode);
+
 /* Lets a file be mapped with no stop, or with no `object` takes that back. */
 void shortcut_know_file(struct engine *engine, const struct known_file *file);
 

@@ -10,10 +10,13 @@
 #include "base/error.h"
 #include "record/exits.h"
 #include "record/hooks.h"
+#include "record/locks.h"
 #include "record/muffle.h"
+#include "record/overruns.h"
 #include "record/remainder.h"
 #include "record/scheduler.h"
 #include "record/scratch.h"
+#include "record/secrecy.h"
 #include "record/served.h"
 #include "record/streams.h"
 #include "syscall/display.h"
@@ -23,8 +26,9 @@
 
 const struct hook *call_hook(const struct call *call) {
     static const struct hook *const families[] = {
-        memory_hooks, task_hooks,    setting_hooks, limit_hooks, ptrace_hooks, descriptor_hooks,
-        write_hooks,  segment_hooks, wait_hooks,    file_hooks,  served_hooks};
+        memory_hooks,     task_hooks,  setting_hooks, limit_hooks, ptrace_hooks,
+        descriptor_hooks, write_hooks, segment_hooks, wait_hooks,  file_hooks,
+        served_hooks,     lock_hooks,  view_hooks};
     enum syscall_hook number = call->plan.row ? call->plan.row->hook : HOOK_NONE;
     for (size_t i = 0; i < ARRAY_LENGTH(families); i++)
         if (families[i][number].enter || families[i][number].leave)
@@ -72,12 +76,18 @@ static int finish(struct thread *thread) {
     if (call->postponed)
         call->made.result = -SYSCALL_ERESTARTSYS;
     bool has_run = !call->skipped && !call->postponed;
-    if (has_run)
+    if (has_run && hook->leave && !syscall_interrupted(call->made.result))
+        TRY(secrecy_lift(thread));
+    if (has_run) {
         scratch_finish_plan(thread);
+        overruns_include(thread);
+    }
     task->registers.general[RAX] = call->made.result;
     call->interrupted = syscall_interrupted(call->made.result);
     if (has_run && hook->leave)
         TRY(hook->leave(thread));
+    TRY(locks_follow_call(thread));
+    TRY(secrecy_restore(thread));
     muffle_note_call(thread, call->made.number);
     served_release(thread);
     vec_each (buffer, &call->plan.buffers)
@@ -184,6 +194,8 @@ int call_abandon(struct thread *thread) {
 }
 
 static int issue(struct thread *thread) {
+    if (thread->call.plan.row->hook != HOOK_CLONE)
+        TRY(secrecy_restore(thread));
     TRY(enter_kernel(thread));
     thread->state = THREAD_IN_CALL;
     /* An exec ends the other threads, whose exits must be logged before it. */
@@ -241,8 +253,11 @@ int call_record(struct thread *thread, const struct stop *stop) {
     warn_of_plan(thread);
     if (call->plan.refusal)
         call_skip(thread, -call->plan.refusal);
-    else if (call_hook(call)->enter)
+    locks_check_call(thread);
+    if (!call->skipped && call_hook(call)->enter) {
+        TRY(secrecy_lift(thread));
         TRY(call_hook(call)->enter(thread));
+    }
     if (call->skipped)
         return finish(thread);
     if (stop->was_made) {

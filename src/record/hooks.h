@@ -17,10 +17,20 @@ struct hook {
 extern const struct hook memory_hooks[SYSCALL_HOOKS], task_hooks[SYSCALL_HOOKS],
     setting_hooks[SYSCALL_HOOKS], limit_hooks[SYSCALL_HOOKS], segment_hooks[SYSCALL_HOOKS],
     wait_hooks[SYSCALL_HOOKS], ptrace_hooks[SYSCALL_HOOKS], descriptor_hooks[SYSCALL_HOOKS],
-    write_hooks[SYSCALL_HOOKS], file_hooks[SYSCALL_HOOKS], served_hooks[SYSCALL_HOOKS];
+    write_hooks[SYSCALL_HOOKS], file_hooks[SYSCALL_HOOKS], served_hooks[SYSCALL_HOOKS],
+    lock_hooks[SYSCALL_HOOKS], view_hooks[SYSCALL_HOOKS];
 
 /* Whether the program's own seccomp filter kept the call, which has just returned, from running. */
 bool hook_was_trapped(const struct thread *thread);
+
+/* How many seccomp filters the thread would have without reprise, by the text of its status. */
+uint64_t hook_count_filters(const struct thread *thread, const char *status);
+
+/* Whether it is effective, in the thread's own user namespace. */
+bool hook_has_capability(const struct thread *thread, int capability);
+
+/* The name in /proc/PID/limits of a limit that the kernel does not hold as it was set, or NULL. */
+const char *hook_pretended_limit(const struct thread *thread, int resource);
 
 /* Whether a limit among `resources`, which has a bit for each, would be passed if `length` bytes
  * took the place of what the range holds. */
@@ -46,6 +56,12 @@ static inline int call_postpone(struct thread *thread, struct syscall_call wait)
     thread->call.plan.buffers.count = 0;
     thread->call.postponed = thread->call.may_block = true;
     thread->call.exclusive = false;
+    return 0;
+}
+
+/* For `leave`: replaces the kernel's result. */
+static inline int call_return(struct thread *thread, int64_t result) {
+    thread->task->registers.general[RAX] = thread->call.made.result = result;
     return 0;
 }
 

@@ -1,65 +1,21 @@
 /* The calls that open files, or that change them other than by writing. */
 #include <errno.h>
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <limits.h>
 #include <linux/falloc.h>
 #include <linux/fs.h>
 #include <linux/openat2.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/error.h"
-#include "base/file.h"
 #include "record/hooks.h"
 #include "record/objects.h"
-#include "tracee/inject.h"
-#include "tracee/layout.h"
+#include "record/proc_views.h"
 #include "tracee/memory.h"
 #include "tracee/procfs.h"
-
-/* Writes the maps or smaps file at `path` without the mappings in reserved ranges. */
-static void write_program_maps(const char *path, int fd) {
-    AUTO_FREE char *text = NULL;
-    if (file_read_all(path, &text, NULL) < 0)
-        return;
-    bool hidden = false;
-    struct procfs_mapping mapping;
-    FILE *out = fdopen(dup(fd), "w");
-    for (char *rest = text, *line; out && (line = strsep(&rest, "\n")) && rest;) {
-        if (procfs_parse_mapping(line, &mapping))
-            hidden = layout_is_reserved(mapping.start, mapping.end);
-        if (!hidden)
-            fprintf(out, "%s\n", line);
-    }
-    if (out)
-        fclose(out);
-}
-
-/* Replaces the descriptor by one for a filtered copy, as of now. */
-static int hide_reserved_ranges(struct thread *thread, int fd) {
-    struct task *task = thread->task;
-    AUTO_FREE char *target = procfs_link(task->tid, fd);
-    if ((fnmatch("*/maps", target, 0) != 0 && fnmatch("*/smaps", target, 0) != 0) ||
-        !procfs_holds(task->tid, fd))
-        return 0;
-    AUTO_FREE char *path = alloc_printf("/proc/%d/fd/%d", task->tid, fd);
-    AUTO_CLOSE int copy = memfd_create("maps", MFD_CLOEXEC);
-    if (copy < 0)
-        return error_from_errno("cannot copy %s", target);
-    write_program_maps(path, copy);
-    lseek(copy, 0, SEEK_SET);
-    int flags = procfs_descriptor_flags(task->tid, fd);
-    int remote = inject_descriptor(task, copy, O_RDONLY);
-    if (remote < 0)
-        return remote == -EMFILE ? 0 : remote;
-    TRY(INJECT_STATUS(task, SYS_dup3, remote, fd, flags & O_CLOEXEC));
-    return INJECT_STATUS(task, SYS_close, remote);
-}
 
 static bool is_relative_call(const struct syscall_call *call) {
     return call->number == SYS_openat || call->number == SYS_openat2 ||
@@ -119,7 +75,7 @@ static int leave_open(struct thread *thread) {
         return objects_follow_write(thread, fd, 0, 0);
     char path[PATH_MAX];
     read_path(thread, path);
-    return fnmatch("*maps", path, 0) == 0 ? hide_reserved_ranges(thread, fd) : 0;
+    return proc_views_follow_open(thread, path, fd);
 }
 
 static bool resizes_mapped_file(struct thread *thread) {

@@ -12,6 +12,7 @@
 #include "record/image.h"
 #include "record/muffle.h"
 #include "record/relay.h"
+#include "record/secrecy.h"
 #include "tracee/procfs.h"
 
 enum { CLONE_FLAGS, CLONE_STACK, CLONE_PARENT_WORD, CLONE_CHILD_WORD };
@@ -66,6 +67,8 @@ int hook_spawned(struct thread *parent) {
     parent->call.exclusive = !parent->call.may_block;
     muffle_clear_child(parent, task); /* It fails only for a child that has been killed. */
     status = engine_add_task(recorder->engine, task, parent->task);
+    if (status == 0)
+        status = secrecy_inherit(child, parent);
     return status == -ESRCH ? 0 : status;
 }
 
@@ -86,7 +89,6 @@ static int leave_exec(struct thread *thread) {
     descriptors_unshare(&thread->descriptors);
     descriptors_follow_exec(thread->descriptors, thread->task->tid);
     thread->clear_tid_address = 0;
-    thread->undumpable = false;
     size_t effects_before = thread->recorder->draft.effects.count;
     int status = image_record(thread);
     if (thread->recorder->draft.effects.count > effects_before)

@@ -2,6 +2,7 @@
 #include "record/recorder.h"
 
 #include <errno.h>
+#include <sys/prctl.h>
 #include <sys/random.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -41,7 +42,8 @@ struct thread *recorder_add_thread(struct recorder *recorder, struct task *task,
     thread->id = thread->process = task->tid;
     thread->call.held_fd = -1;
     thread->affinity = parent ? parent->affinity : recorder->allowed_cpus;
-    thread->undumpable = parent && parent->undumpable;
+    thread->no_new_privs =
+        parent ? parent->no_new_privs : prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1;
     if (parent)
         thread->limits = parent->limits;
     thread->ignored_traps = parent ? parent->ignored_traps : shield_ignored_traps();
@@ -58,6 +60,7 @@ static void free_thread(struct thread *thread) {
     syscall_plan_free(&thread->call.plan);
     release_descriptor(&thread->call.held_fd);
     vec_free(&thread->parting_writes);
+    free(thread->edited.text);
     free(thread);
 }
 
@@ -210,5 +213,6 @@ int record_program(const struct record_options *options, struct record_outcome *
     objects_free(&recorder);
     draft_free(&recorder.draft);
     map_free(&recorder.warnings_given);
+    map_free(&recorder.edited_files);
     return close_trace(&recorder, status < 0 ? error_set(-status, "%s", cause) : 0);
 }

@@ -79,6 +79,12 @@ struct respite {
     bool in_handler;
 };
 
+/* The file of /proc that a thread has last read, as proc_views.h showed it. */
+struct edited_text {
+    uint64_t file;
+    char *text;
+};
+
 struct thread {
     struct recorder *recorder;
     struct task *task;
@@ -103,7 +109,8 @@ struct thread {
     cpu_set_t affinity;
     struct pretended_limits limits;
     uint64_t ignored_traps, next_ignored_traps; /* Of TRAP_SIGNALS, which our traps make default. */
-    bool undumpable;
+    bool no_new_privs;                          /* The kernel's may have been set for our filter. */
+    struct edited_text edited;
     const struct thread *inspector; /* The thread that has stopped it with ptrace, or NULL. */
     bool stop_awaited;              /* The inspector's wait has reported that stop. */
     VEC(struct parting_write) parting_writes;
@@ -151,6 +158,7 @@ struct recorder {
     VEC(struct file_object *) objects;
     uint64_t last_object_id;
     struct map warnings_given;
+    struct map edited_files; /* For proc_views.c. */
 };
 
 static inline bool recorder_has_ticks(const struct recorder *recorder) {

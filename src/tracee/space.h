@@ -32,6 +32,9 @@ struct range {
     uint64_t start, end;
 };
 
+/* See record/secrecy.h. */
+enum secrecy { SECRECY_NONE, SECRECY_KEPT, SECRECY_LIFTED };
+
 struct space {
     unsigned users;
     int memory_fd;                /* For memory.c, or -1. */
@@ -46,6 +49,8 @@ struct space {
     uint64_t descriptors_stamp;      /* That of the table which the engine last saw here. */
     struct point_slots *point_slots; /* For engine/lottery.c: one allocation, or NULL. */
     uint64_t output_stops;           /* How many writes to an output stream have stopped. */
+    int future_locks;                /* The flags of mlockall, if MCL_FUTURE is among them. */
+    enum secrecy secrecy;
     void *engine_state;
     void (*free_engine_state)(void *state);
 };
