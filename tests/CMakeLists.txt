@@ -51,13 +51,14 @@ function(add_program name source)
   endif()
 endfunction()
 
-# reprise again, but with failpoints that obey $REPRISE_FAILPOINT, and $REPRISE_SKID.
-add_executable(reprise-failpoints ${PROJECT_SOURCE_DIR}/src/cli/main.c failpoints.c skid.c)
+# reprise again, but with failpoints that obey $REPRISE_FAILPOINT, $REPRISE_SKID and $REPRISE_AUDIT.
+add_executable(reprise-failpoints ${PROJECT_SOURCE_DIR}/src/cli/main.c failpoints.c skid.c audit.c)
 target_compile_options(reprise-failpoints PRIVATE ${STRICT_WARNINGS})
 target_link_libraries(reprise-failpoints PRIVATE supervisor)
 target_link_options(reprise-failpoints PRIVATE -Wl,--wrap=calloc,--wrap=realloc,--wrap=reallocarray
                     -Wl,--wrap=pwrite,--wrap=ftruncate,--wrap=renameat,--wrap=openat
-                    -Wl,--wrap=counter_event_parse,--wrap=counter_interrupt_after)
+                    -Wl,--wrap=counter_event_parse,--wrap=counter_interrupt_after
+                    -Wl,--wrap=call_record,--wrap=call_continue,--wrap=tracefmt_writer_append)
 set_target_properties(reprise-failpoints PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${programs_folder})
 
 file(GLOB sources CONFIGURE_DEPENDS unit/*.c)
