@@ -31,6 +31,8 @@ static int leave_dup(struct thread *thread) {
 
 static int leave_fcntl(struct thread *thread) {
     int operation = (int)thread->call.made.arguments[1];
+    thread->recorder->has_write_leases |=
+        operation == F_SETLEASE && (int)thread->call.made.arguments[2] == F_WRLCK;
     return operation == F_DUPFD || operation == F_DUPFD_CLOEXEC ? leave_dup(thread) : 0;
 }
 

@@ -76,13 +76,13 @@ static int enter_range(struct thread *thread) {
     return refuse_if_reserved(thread, arguments[0], arguments[1], ENOMEM);
 }
 
-/* The program may hold a descriptor for a file that it could no longer open. */
+/* Our own opening would break a write lease. The program may also hold a descriptor for a file that
+ * it could no longer open. */
 static int open_mapped_file(const struct thread *thread, int fd) {
-    int opened = procfs_open(thread->task->tid, O_RDONLY, "fd/%d", fd);
-    if (opened >= 0)
-        return opened;
-    AUTO_CLOSE int process = (int)syscall(SYS_pidfd_open, thread->process, 0);
-    return (int)syscall(SYS_pidfd_getfd, process, fd, 0);
+    int opened = thread->recorder->has_write_leases
+                     ? -1
+                     : procfs_open(thread->task->tid, O_RDONLY, "fd/%d", fd);
+    return opened >= 0 ? opened : procfs_take_descriptor(thread->process, fd);
 }
 
 /* A JIT hints at addresses within a short jump of its code, so the nearest room serves it best.

@@ -182,7 +182,7 @@ static int enter_transfer(struct thread *thread) {
                    ? copy_pipe(thread, shape)
                    : call_skip(thread, -EINVAL);
     if (!served_holds(thread, in.device))
-        call->held_fd = procfs_open(thread->task->tid, O_RDONLY, "fd/%d", fd);
+        call->held_fd = procfs_open(thread->task->tid, O_RDONLY | O_NONBLOCK, "fd/%d", fd);
     return call->held_fd < 0 ? call_skip(thread, -EINVAL) : 0;
 }
 

@@ -153,7 +153,8 @@ struct recorder {
     uint64_t last_actions_stamp;
     VEC(struct thread *) sleeping_writers; /* To the output streams. */
     unsigned looks_without_errors;         /* For streams.c. */
-    bool serves_files;                     /* See served.h. */
+    bool has_write_leases;
+    bool serves_files; /* See served.h. */
 
     VEC(struct file_object *) objects;
     uint64_t last_object_id;
