@@ -203,6 +203,12 @@ struct tracefmt_effect {
     };
     const void *data;
     size_t size;
+    /* Data that follows those bytes, and is not in memory. Only WRITE, OBJECT_WRITE and OUTPUT_DATA
+     * have any: see tracefmt_writer_stage and tracefmt_reader_open_abridged. */
+    struct {
+        uint64_t size, position;
+        void *source; /* The reader's. */
+    } rest;
 };
 
 struct tracefmt_event {
@@ -237,6 +243,11 @@ int tracefmt_writer_create(const char *path, const char *store,
 int tracefmt_writer_append(struct tracefmt_writer *writer, const struct tracefmt_event *event,
                            struct tracefmt_error *error);
 
+/* Keeps data for the next event on disk, so that no event need fit in memory. An effect's `rest`
+ * then names it by position and size. Stage in rising order: position 0 discards the earlier. */
+int tracefmt_writer_stage(struct tracefmt_writer *writer, uint64_t position, const void *bytes,
+                          size_t size, struct tracefmt_error *error);
+
 /* Puts the first `size` bytes of `fd` in the trace. The file offset is left alone. */
 int tracefmt_writer_add_file(struct tracefmt_writer *writer, int fd, uint64_t size,
                              struct tracefmt_content *content, struct tracefmt_error *error);
@@ -263,6 +274,22 @@ struct tracefmt_summary {
 
 int tracefmt_reader_open(const char *path, struct tracefmt_reader **reader,
                          struct tracefmt_error *error);
+
+/* The same, but no event is too large to be read in a few megabytes. One that is larger has only
+ * the first bytes of some effects in `data`, and counts the others in `rest.size`. */
+int tracefmt_reader_open_abridged(const char *path, struct tracefmt_reader **reader,
+                                  struct tracefmt_error *error);
+
+/* Gives all the data of an effect of the event last read, piece by piece. Start with `*piece` as
+ * zeros. Returns 1 with the next piece, which lives until the next call, or 0 after the last. */
+struct tracefmt_piece {
+    uint64_t offset; /* In the effect's data. */
+    const void *bytes;
+    size_t size;
+};
+int tracefmt_effect_next_piece(const struct tracefmt_effect *effect, struct tracefmt_piece *piece,
+                               struct tracefmt_error *error);
+
 void tracefmt_reader_close(struct tracefmt_reader *reader);
 
 /* Lives as long as the reader. */

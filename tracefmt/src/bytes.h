@@ -52,6 +52,10 @@ static inline void tf_buffer_clear(struct tf_buffer *buffer) {
         tf_buffer_free(buffer);
 }
 
+static inline bool tf_is_zeros(const uint8_t *bytes, size_t size) {
+    return size == 0 || (bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0);
+}
+
 static inline uint8_t *tf_put_bytes(uint8_t *out, const void *bytes, size_t size) {
     memcpy(out, bytes, size);
     return out + size;

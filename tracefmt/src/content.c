@@ -49,10 +49,6 @@ static size_t smaller(uint64_t a, uint64_t b) {
     return a < b ? a : b;
 }
 
-static bool is_zeros(const uint8_t *bytes, size_t size) {
-    return bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0;
-}
-
 /* Returns the first block from `offset` on that may hold data. */
 static uint64_t skip_hole(const struct scan *scan, uint64_t offset) {
     if (!scan->has_holes)
@@ -78,7 +74,7 @@ static int absorb_chunk(struct scan *scan, uint64_t offset, size_t size) {
         size_t end = start;
         while (end < size) {
             size_t length = smaller(BLOCK_SIZE, size - end);
-            if (is_zeros(scan->chunk + end, length))
+            if (tf_is_zeros(scan->chunk + end, length))
                 break;
             uint64_t position = offset + end;
             if (position / TF_SPAN_SIZE != scan->span && mark_span(scan) < 0)

@@ -83,8 +83,8 @@ bool tf_folder_has(const struct tf_folder *folder, const char *name) {
     return TEMP_FAILURE_RETRY(fstatat(folder->fd, name, &status, AT_SYMLINK_NOFOLLOW)) == 0;
 }
 
-int tf_partial_begin(const struct tf_folder *folder, uint64_t size, mode_t mode,
-                     struct tracefmt_error *error) {
+int tf_folder_check_size(const struct tf_folder *folder, uint64_t size,
+                         struct tracefmt_error *error) {
     /* Left to the kernel, this refusal would come with a SIGXFSZ that kills the caller. */
     struct rlimit limit;
     if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur)
@@ -92,7 +92,14 @@ int tf_partial_begin(const struct tf_folder *folder, uint64_t size, mode_t mode,
                        "cannot write a file of %" PRIu64
                        " bytes in %s: it is over the file size limit; raise that with ulimit -f",
                        size, folder->path);
-    int fd = open_at(folder->fd, TF_PARTIAL_FILE, O_WRONLY | O_CREAT | O_EXCL, mode);
+    return 0;
+}
+
+int tf_partial_begin(const struct tf_folder *folder, uint64_t size, mode_t mode,
+                     struct tracefmt_error *error) {
+    if (tf_folder_check_size(folder, size, error) < 0)
+        return -error->code;
+    int fd = open_at(folder->fd, TF_PARTIAL_FILE, O_RDWR | O_CREAT | O_EXCL, mode);
     if (fd < 0)
         return tf_fail_errno(error, "cannot create a file in %s", folder->path);
     if (TEMP_FAILURE_RETRY(ftruncate(fd, (off_t)size)) < 0) {

@@ -41,6 +41,10 @@ int tf_folder_remove_file(const struct tf_folder *folder, const char *name,
 
 bool tf_folder_has(const struct tf_folder *folder, const char *name);
 
+/* Fails if the process may not write a file of that size. */
+int tf_folder_check_size(const struct tf_folder *folder, uint64_t size,
+                         struct tracefmt_error *error);
+
 /* A file appears whole or not at all: begin returns a descriptor for `size` zero bytes, and then
  * commit names the file or abandon removes it. Both close the descriptor. */
 int tf_partial_begin(const struct tf_folder *folder, uint64_t size, mode_t mode,

@@ -10,6 +10,7 @@
 /* A frame ends with the record that takes it to this size. */
 #define TF_FRAME_TARGET ((size_t)1 << 20)
 #define TF_FRAME_MAX (TF_FRAME_TARGET + TF_RECORD_MAX)
+#define TF_STORED_MAX(plain) ((size_t)(plain) + (plain) / 128 + 128)
 
 struct tf_frame_label {
     char magic[8];

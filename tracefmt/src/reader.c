@@ -68,6 +68,14 @@ int tracefmt_reader_open(const char *path, struct tracefmt_reader **new_reader,
     return 0;
 }
 
+int tracefmt_reader_open_abridged(const char *path, struct tracefmt_reader **reader,
+                                  struct tracefmt_error *error) {
+    int status = tracefmt_reader_open(path, reader, error);
+    if (status == 0)
+        (*reader)->events.is_abridged = true;
+    return status;
+}
+
 void tracefmt_reader_close(struct tracefmt_reader *reader) {
     if (!reader)
         return;

@@ -1,6 +1,7 @@
 #include "record.h"
 
 #include "fail.h"
+#include "inflow.h"
 
 #include <errno.h>
 
@@ -83,6 +84,12 @@ static bool has_valid_size(const struct tracefmt_effect *effect) {
     return required == 0 || effect->size == required;
 }
 
+static bool is_bulk(uint64_t tag) {
+    return tag == by_kind[TRACEFMT_EFFECT_WRITE].tag ||
+           tag == by_kind[TRACEFMT_EFFECT_OBJECT_WRITE].tag ||
+           tag == by_kind[TRACEFMT_EFFECT_OUTPUT_DATA].tag;
+}
+
 static inline uint64_t nonzero_mask(const uint64_t *numbers, unsigned count) {
     uint64_t mask = 0;
 #pragma GCC unroll 16
@@ -102,23 +109,32 @@ static inline void take_numbers(struct tf_cursor *record, uint64_t *numbers, uin
         numbers[__builtin_ctzll(mask)] = tf_take_varint(record);
 }
 
-/* Refuses what a reader would refuse, and finds the most room that the record can take. */
-static int measure(const struct tracefmt_event *event, const struct tf_buffer *fingerprints,
-                   size_t *room, struct tracefmt_error *error) {
+static size_t count_extras(const struct tf_extras *extras) {
+    return extras->fingerprints.size > 0;
+}
+
+/* Refuses what a reader would refuse, and finds the most room that the record and its cuts take. */
+static int measure(const struct tracefmt_event *event, const struct tf_extras *extras, size_t *room,
+                   size_t *cuts_room, struct tracefmt_error *error) {
     if (event->kind >= TRACEFMT_EVENT_KINDS || event->reach >= TRACEFMT_REACHES ||
         (event->kind == TRACEFMT_EVENT_INSTRUCTION && event->code >= TRACEFMT_INSTRUCTIONS))
         return tf_fail(error, EINVAL, "an event has an unknown kind, reach or instruction");
-    if (event->effect_count > TF_EFFECTS_MAX - (fingerprints->size > 0))
+    if (event->effect_count > TF_EFFECTS_MAX - count_extras(extras))
         return tf_fail(error, E2BIG, "an event has %zu effects, and a trace allows %zu",
                        event->effect_count, TF_EFFECTS_MAX);
-    *room = FIXED_PART_MAX + EFFECT_OVERHEAD_MAX + fingerprints->size;
+    *room = FIXED_PART_MAX + count_extras(extras) * EFFECT_OVERHEAD_MAX + extras->fingerprints.size;
+    uint64_t rests = 0;
     for (size_t i = 0; i < event->effect_count; i++) {
         const struct tracefmt_effect *effect = &event->effects[i];
-        if (effect->kind >= TRACEFMT_EFFECT_KINDS || !has_valid_size(effect))
+        if (effect->kind >= TRACEFMT_EFFECT_KINDS || !has_valid_size(effect) ||
+            (effect->rest.size && (effect->rest.source || !is_bulk(by_kind[effect->kind].tag))))
             return tf_fail(error, EINVAL, "an effect of kind %u cannot hold %zu bytes",
                            (unsigned)effect->kind, effect->size);
         *room += EFFECT_OVERHEAD_MAX + effect->size;
-        if (effect->size > TF_RECORD_MAX || *room > TF_RECORD_MAX)
+        *cuts_room += effect->rest.size ? sizeof(struct tf_cut) : 0;
+        rests += effect->rest.size;
+        if (effect->size > TF_RECORD_MAX || effect->rest.size > TF_RECORD_MAX ||
+            *room + rests > TF_RECORD_MAX)
             return tf_fail(error, E2BIG,
                            "an event needs more than the %zu bytes that a trace allows",
                            TF_RECORD_MAX);
@@ -129,16 +145,21 @@ static int measure(const struct tracefmt_event *event, const struct tf_buffer *f
 static uint8_t *put_effect(uint8_t *out, uint32_t tag, const struct tracefmt_effect *effect) {
     uint64_t words = nonzero_mask(effect->words, TRACEFMT_EFFECT_WORDS);
     out = tf_put_varint(out, tag);
-    out = tf_put_varint(out, words | (effect->size ? SHAPE_DATA : 0));
+    uint64_t size = effect->size + effect->rest.size;
+    out = tf_put_varint(out, words | (size ? SHAPE_DATA : 0));
     out = put_numbers(out, effect->words, words);
-    if (effect->size)
-        out = tf_put_bytes(tf_put_varint(out, effect->size), effect->data, effect->size);
-    return out;
+    if (size)
+        out = tf_put_varint(out, size);
+    return effect->size ? tf_put_bytes(out, effect->data, effect->size) : out;
 }
 
-static uint8_t *put_event(uint8_t *out, uint64_t *last_wall_ns, const struct tracefmt_event *event,
-                          const struct tf_buffer *fingerprints) {
-    size_t effect_count = event->effect_count + (fingerprints->size > 0);
+/* Puts all but the length. Adds to `*rests` the bytes that it leaves out. */
+static uint8_t *put_event(const struct tf_buffer *frame, struct tf_buffer *cuts, uint64_t *rests,
+                          uint64_t *last_wall_ns, const struct tracefmt_event *event,
+                          const struct tf_extras *extras) {
+    uint8_t *out = frame->bytes + frame->size + sizeof(uint32_t);
+    const struct tf_buffer *fingerprints = &extras->fingerprints;
+    size_t effect_count = event->effect_count + count_extras(extras);
     uint64_t numbers[NUMBER_FIELDS];
     numbers[FIELD_TICKS] = event->ticks;
     numbers[FIELD_PC] = event->pc;
@@ -164,8 +185,15 @@ static uint8_t *put_event(uint8_t *out, uint64_t *last_wall_ns, const struct tra
         out = tf_put_bytes(out, &event->register_hash, sizeof event->register_hash);
     if (effect_count)
         out = tf_put_varint(out, effect_count);
-    for (size_t i = 0; i < event->effect_count; i++)
-        out = put_effect(out, by_kind[event->effects[i].kind].tag, &event->effects[i]);
+    for (size_t i = 0; i < event->effect_count; i++) {
+        const struct tracefmt_effect *effect = &event->effects[i];
+        out = put_effect(out, by_kind[effect->kind].tag, effect);
+        if (effect->rest.size) {
+            struct tf_cut cut = {out - frame->bytes, effect->rest.size, effect->rest.position};
+            tf_buffer_add(cuts, &cut, sizeof cut);
+            *rests += cut.size;
+        }
+    }
     if (fingerprints->size > 0)
         out = put_effect(
             out, FINGERPRINTS_TAG,
@@ -175,21 +203,71 @@ static uint8_t *put_event(uint8_t *out, uint64_t *last_wall_ns, const struct tra
     return out;
 }
 
-int tf_record_encode(struct tf_buffer *frame, uint64_t *last_wall_ns,
-                     const struct tracefmt_event *event, const struct tf_buffer *fingerprints,
+int tf_record_encode(struct tf_buffer *frame, struct tf_buffer *cuts, uint64_t *last_wall_ns,
+                     const struct tracefmt_event *event, const struct tf_extras *extras,
                      struct tracefmt_error *error) {
-    size_t room = 0;
-    int status = measure(event, fingerprints, &room, error);
+    size_t room = 0, cuts_room = 0;
+    int status = measure(event, extras, &room, &cuts_room, error);
     if (status < 0)
         return status;
-    if (!tf_buffer_reserve(frame, room))
+    if (!tf_buffer_reserve(frame, room) || (cuts_room && !tf_buffer_reserve(cuts, cuts_room)))
         return tf_fail_memory(error);
+    uint64_t rests = 0;
     uint8_t *start = frame->bytes + frame->size;
-    uint8_t *body = start + sizeof(uint32_t);
-    uint32_t length = (uint32_t)(put_event(body, last_wall_ns, event, fingerprints) - body);
+    size_t size = put_event(frame, cuts, &rests, last_wall_ns, event, extras) - start;
+    uint32_t length = (uint32_t)(size - sizeof length + rests);
     tf_put_bytes(start, &length, sizeof length);
-    frame->size += sizeof length + length;
+    frame->size += size;
     return 0;
+}
+
+static void abridge_effect(struct tf_inflow *inflow, size_t budget, struct tf_buffer *frame,
+                           struct tf_buffer *cuts) {
+    enum { HEAD_SIZE = 64 }; /* Enough to display. */
+    uint64_t tag = tf_inflow_varint(inflow, frame), shape = tf_inflow_varint(inflow, frame);
+    for (uint64_t words = shape % SHAPE_DATA; words; words &= words - 1)
+        tf_inflow_varint(inflow, frame);
+    size_t size_offset = frame->size;
+    uint64_t size = shape & SHAPE_DATA ? tf_inflow_varint(inflow, frame) : 0;
+    if (inflow->status < 0 || !is_bulk(tag) || size <= HEAD_SIZE || frame->size + size <= budget) {
+        tf_inflow_move(inflow, size, frame);
+        return;
+    }
+    frame->size = tf_put_varint(frame->bytes + size_offset, HEAD_SIZE) - frame->bytes;
+    tf_inflow_move(inflow, HEAD_SIZE, frame);
+    struct tf_cut cut = {frame->size, size - HEAD_SIZE, inflow->position};
+    tf_inflow_move(inflow, cut.size, NULL);
+    if (!tf_buffer_add(cuts, &cut, sizeof cut))
+        inflow->status = -ENOMEM;
+}
+
+int tf_record_abridge(struct tf_inflow *inflow, size_t budget, struct tf_buffer *frame,
+                      struct tf_buffer *cuts) {
+    enum { KIND_REACH_AND_TASK = 3 };
+    uint32_t length;
+    size_t start = frame->size;
+    tf_inflow_move(inflow, sizeof length, frame);
+    if (inflow->status < 0)
+        return inflow->status;
+    memcpy(&length, frame->bytes + start, sizeof length);
+    uint64_t end = inflow->position + length;
+    for (int i = 0; i < KIND_REACH_AND_TASK; i++)
+        tf_inflow_varint(inflow, frame);
+    uint64_t present = tf_inflow_varint(inflow, frame);
+    for (uint64_t varints = present % BIT(FIELD_HASH); varints; varints &= varints - 1)
+        tf_inflow_varint(inflow, frame);
+    tf_inflow_move(inflow, present & BIT(FIELD_HASH) ? sizeof(uint64_t) : 0, frame);
+    uint64_t effects = present & BIT(FIELD_EFFECTS) ? tf_inflow_varint(inflow, frame) : 0;
+    if (effects > TF_EFFECTS_MAX)
+        return -EBADMSG;
+    for (; effects > 0 && inflow->status == 0; effects--)
+        abridge_effect(inflow, budget, frame, cuts);
+    if (inflow->position > end)
+        return -EBADMSG;
+    tf_inflow_move(inflow, end - inflow->position, frame);
+    length = (uint32_t)(frame->size - start - sizeof length);
+    tf_put_bytes(frame->bytes + start, &length, sizeof length);
+    return inflow->status;
 }
 
 static int unknown(struct tf_decoder *decoder, const char *what, uint64_t value) {
@@ -214,6 +292,7 @@ static int take_effects(struct tf_decoder *decoder, struct tf_cursor *record) {
         uint64_t tag = tf_take_varint(record);
         uint64_t shape = tf_take_at_most(record, 2 * SHAPE_DATA - 1);
         memset(effect->words, 0, sizeof effect->words);
+        memset(&effect->rest, 0, sizeof effect->rest);
         take_numbers(record, effect->words, shape & ~SHAPE_DATA);
         effect->size = shape & SHAPE_DATA ? tf_take_varint(record) : 0;
         effect->data = tf_take_bytes(record, effect->size);

@@ -9,11 +9,28 @@
 #define TF_RECORD_MAX (((size_t)2 << 30) + ((size_t)256 << 20))
 #define TF_EFFECTS_MAX ((size_t)1 << 22)
 
-/* Adds the record to `frame`, or nothing on failure. The fingerprints, if any, go with it as an
- * effect that only the library sees. */
-int tf_record_encode(struct tf_buffer *frame, uint64_t *last_wall_ns,
-                     const struct tracefmt_event *event, const struct tf_buffer *fingerprints,
+/* `size` bytes that belong at offset `at` of a buffer of records, and are at `position` elsewhere.
+ */
+struct tf_cut {
+    uint64_t at, size, position;
+};
+
+/* What goes with an event, as effects that only the library sees. */
+struct tf_extras {
+    struct tf_buffer fingerprints;
+};
+
+/* Adds the record to `frame`, and a tf_cut to `cuts` for each effect's rest, or nothing on failure.
+ */
+int tf_record_encode(struct tf_buffer *frame, struct tf_buffer *cuts, uint64_t *last_wall_ns,
+                     const struct tracefmt_event *event, const struct tf_extras *extras,
                      struct tracefmt_error *error);
+
+/* Moves the next record from `inflow` to `frame`. Once that holds `budget` bytes, bulk data is left
+ * behind, and listed in `cuts`. Returns 0, -ENOMEM or -EBADMSG. */
+struct tf_inflow;
+int tf_record_abridge(struct tf_inflow *inflow, size_t budget, struct tf_buffer *frame,
+                      struct tf_buffer *cuts);
 
 /* Holds the last event decoded, whose effects' data point into the frame. Starts as zeros. */
 struct tf_decoder {

@@ -9,16 +9,20 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/file.h>
+#include <sys/param.h>
 #include <unistd.h>
 #include <xxhash.h>
 #include <zstd.h>
 
 enum { QUEUE_LENGTH = 4, COMPRESSION_LEVEL = 1 };
-#define QUEUE_BYTES_MAX ((size_t)32 << 20)
+#define QUEUE_BYTES_MAX ((size_t)16 << 20)
+#define PIECE_SIZE ((size_t)256 << 10)
 
 struct job {
     struct tf_buffer records;
     uint64_t event_count;
+    const struct tf_buffer *cuts; /* NULL unless the frame is spliced. */
+    int staged;
 };
 
 struct tf_sink {
@@ -40,6 +44,22 @@ struct tf_sink {
     uint64_t file_size, events_written;
 };
 
+static void seal_label(const struct tf_sink *sink, struct tf_frame_label *label) {
+    memcpy(label->magic, TF_FRAME_MAGIC, sizeof label->magic);
+    label->label_checksum = XXH3_64bits_withSeed(
+        label, offsetof(struct tf_frame_label, label_checksum), sink->folder->identity);
+}
+
+static int write_at(struct tf_sink *sink, const void *bytes, size_t size, uint64_t offset) {
+    if (tf_write_at(sink->fd, bytes, size, sink->file_size + offset) < 0)
+        return tf_fail_errno(&sink->error, "cannot write %s/" TF_EVENTS_FILE, sink->folder->path);
+    return 0;
+}
+
+static int fail_to_compress(struct tf_sink *sink, size_t code) {
+    return tf_fail(&sink->error, EIO, "cannot compress events: %s", ZSTD_getErrorName(code));
+}
+
 static int write_frame(struct tf_sink *sink, const struct job *job) {
     struct tf_frame_label label = {
         .first_event = sink->events_written + 1,
@@ -53,19 +73,99 @@ static int write_frame(struct tf_sink *sink, const struct job *job) {
     size_t size = ZSTD_compressCCtx(sink->compressor, stored, room, job->records.bytes,
                                     job->records.size, COMPRESSION_LEVEL);
     if (ZSTD_isError(size))
-        return tf_fail(&sink->error, EIO, "cannot compress events: %s", ZSTD_getErrorName(size));
+        return fail_to_compress(sink, size);
 
-    memcpy(label.magic, TF_FRAME_MAGIC, sizeof label.magic);
     label.stored_size = (uint32_t)size;
     label.stored_checksum = XXH3_64bits(stored, size);
-    label.label_checksum = XXH3_64bits_withSeed(
-        &label, offsetof(struct tf_frame_label, label_checksum), sink->folder->identity);
+    seal_label(sink, &label);
     tf_put_bytes(sink->frame.bytes, &label, sizeof label);
-    if (tf_write_at(sink->fd, sink->frame.bytes, sizeof label + size, sink->file_size) < 0)
-        return tf_fail_errno(&sink->error, "cannot write %s/" TF_EVENTS_FILE, sink->folder->path);
+    if (write_at(sink, sink->frame.bytes, sizeof label + size, 0) < 0)
+        return -sink->error.code;
     sink->file_size += sizeof label + size;
     sink->events_written += job->event_count;
     return 0;
+}
+
+/* A frame that is written as it is compressed. */
+struct outflow {
+    struct tf_sink *sink;
+    XXH3_state_t *hash;
+    uint64_t size; /* Stored so far. */
+};
+
+static int pour(struct outflow *flow, const void *bytes, size_t size, ZSTD_EndDirective end) {
+    struct tf_sink *sink = flow->sink;
+    ZSTD_inBuffer in = {bytes, size, 0};
+    size_t pending;
+    do {
+        ZSTD_outBuffer out = {sink->frame.bytes, PIECE_SIZE, 0};
+        pending = ZSTD_compressStream2(sink->compressor, &out, &in, end);
+        if (ZSTD_isError(pending))
+            return fail_to_compress(sink, pending);
+        if (write_at(sink, out.dst, out.pos, sizeof(struct tf_frame_label) + flow->size) < 0)
+            return -sink->error.code;
+        XXH3_64bits_update(flow->hash, out.dst, out.pos);
+        flow->size += out.pos;
+    } while (in.pos < in.size || (end == ZSTD_e_end && pending > 0));
+    return 0;
+}
+
+static int pour_cut(struct outflow *flow, const struct tf_cut *cut, int staged) {
+    uint8_t *piece = flow->sink->frame.bytes + PIECE_SIZE;
+    int status = 0;
+    for (uint64_t done = 0; status == 0 && done < cut->size; done += PIECE_SIZE) {
+        size_t size = MIN(PIECE_SIZE, cut->size - done);
+        ssize_t count = tf_read_at(staged, piece, size, cut->position + done);
+        if (count < 0)
+            return tf_fail_errno(&flow->sink->error, "cannot read back a large event's data");
+        memset(piece + count, 0, size - count); /* Zeros are not staged. */
+        status = pour(flow, piece, size, ZSTD_e_continue);
+    }
+    return status;
+}
+
+/* Until the frame is whole its label claims more than it can take, so that it reads as torn. */
+static int pour_frame(struct outflow *flow, const struct job *job) {
+    struct tf_sink *sink = flow->sink;
+    const struct tf_buffer *records = &job->records, *cuts = job->cuts;
+    const struct tf_cut *list = (const void *)cuts->bytes;
+    size_t count = cuts->size / sizeof *list, plain_size = records->size, done = 0;
+    for (size_t i = 0; i < count; i++)
+        plain_size += list[i].size;
+    struct tf_frame_label label = {
+        .first_event = sink->events_written + 1,
+        .event_count = job->event_count,
+        .plain_size = (uint32_t)plain_size,
+        .stored_size = (uint32_t)TF_STORED_MAX(plain_size),
+    };
+    seal_label(sink, &label);
+    XXH3_64bits_reset(flow->hash);
+    ZSTD_CCtx_reset(sink->compressor, ZSTD_reset_session_only);
+    ZSTD_CCtx_setParameter(sink->compressor, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
+    ZSTD_CCtx_setPledgedSrcSize(sink->compressor, plain_size);
+    int status = write_at(sink, &label, sizeof label, 0);
+    for (size_t i = 0; status == 0 && i < count; done = list[i++].at)
+        if ((status = pour(flow, records->bytes + done, list[i].at - done, ZSTD_e_continue)) == 0)
+            status = pour_cut(flow, &list[i], job->staged);
+    if (status == 0)
+        status = pour(flow, records->bytes + done, records->size - done, ZSTD_e_end);
+    label.stored_size = (uint32_t)flow->size;
+    label.stored_checksum = XXH3_64bits_digest(flow->hash);
+    seal_label(sink, &label);
+    if (status < 0 || (status = write_at(sink, &label, sizeof label, 0)) < 0)
+        return status;
+    sink->file_size += sizeof label + flow->size;
+    sink->events_written += job->event_count;
+    return 0;
+}
+
+static int write_spliced_frame(struct tf_sink *sink, const struct job *job) {
+    struct outflow flow = {.sink = sink, .hash = XXH3_createState()};
+    int status = flow.hash && tf_buffer_reserve(&sink->frame, 2 * PIECE_SIZE)
+                     ? pour_frame(&flow, job)
+                     : tf_fail_memory(&sink->error);
+    XXH3_freeState(flow.hash);
+    return status;
 }
 
 static void *run(void *argument) {
@@ -79,7 +179,7 @@ static void *run(void *argument) {
         struct job *job = &sink->queue[sink->finished % QUEUE_LENGTH];
         size_t size = job->records.size;
         pthread_mutex_unlock(&sink->lock);
-        if (!sink->failed && write_frame(sink, job) < 0)
+        if (!sink->failed && (job->cuts ? write_spliced_frame : write_frame)(sink, job) < 0)
             sink->failed = true;
         tf_buffer_clear(&job->records);
         tf_buffer_clear(&sink->frame);
@@ -149,11 +249,12 @@ int tf_sink_check(struct tf_sink *sink, struct tracefmt_error *error) {
     return -error->code;
 }
 
-void tf_sink_submit(struct tf_sink *sink, struct tf_buffer *records, uint64_t event_count) {
+void tf_sink_submit(struct tf_sink *sink, struct tf_buffer *records, uint64_t event_count,
+                    const struct tf_buffer *cuts, int staged) {
     pthread_mutex_lock(&sink->lock);
     struct job *job = &sink->queue[sink->submitted++ % QUEUE_LENGTH];
     struct tf_buffer spare = job->records;
-    *job = (struct job){*records, event_count};
+    *job = (struct job){*records, event_count, cuts->size ? cuts : NULL, staged};
     *records = spare;
     sink->queued_bytes += job->records.size;
     pthread_cond_broadcast(&sink->changed);

@@ -16,8 +16,10 @@ int tf_sink_start(const struct tf_folder *folder, struct tf_sink **sink,
 /* Reports a failure of the thread, without waiting. */
 int tf_sink_check(struct tf_sink *sink, struct tracefmt_error *error);
 
-/* Takes the records, and leaves an empty buffer in their place. */
-void tf_sink_submit(struct tf_sink *sink, struct tf_buffer *records, uint64_t event_count);
+/* Takes the records, and leaves an empty buffer in their place. The bytes of each tf_cut come from
+ * the file `staged`. If there are any, leave both alone until the sink has drained. */
+void tf_sink_submit(struct tf_sink *sink, struct tf_buffer *records, uint64_t event_count,
+                    const struct tf_buffer *cuts, int staged);
 
 /* Waits until the kernel has every frame, and gives the file's size. */
 int tf_sink_drain(struct tf_sink *sink, uint64_t *size, struct tracefmt_error *error);

@@ -9,6 +9,9 @@
 /* A block of 128 KiB takes at least four bytes. */
 enum { BEST_ZSTD_RATIO = ZSTD_BLOCKSIZE_MAX / 4 };
 
+/* Of a frame, when events may be abridged. The stack of a new program fits. */
+#define MOST_HELD ((size_t)8 << 20)
+
 static int damaged(struct tf_stream *stream, const char *problem) {
     return tf_fail_damaged(&stream->failure, stream->file->folder->path, TF_EVENTS_FILE,
                            stream->frame_offset, "%s, at event %" PRIu64, problem,
@@ -34,13 +37,12 @@ static int check_label(struct tf_stream *stream, const struct tf_frame_label *la
     if (label->event_count == 0 || label->event_count > TF_FRAME_MAX ||
         label->plain_size > TF_FRAME_MAX ||
         label->plain_size > (uint64_t)label->stored_size * BEST_ZSTD_RATIO ||
-        label->stored_size > (size_t)label->plain_size + label->plain_size / 128 + 128)
+        label->stored_size > TF_STORED_MAX(label->plain_size))
         return damaged(stream, "a frame is outside the format's limits");
     return 0;
 }
 
 static int unpack(struct tf_stream *stream, const struct tf_frame_label *label) {
-    tf_buffer_clear(&stream->plain);
     if (!stream->decompressor)
         stream->decompressor = ZSTD_createDCtx();
     if (!stream->decompressor || !tf_buffer_reserve(&stream->stored, label->stored_size) ||
@@ -55,8 +57,70 @@ static int unpack(struct tf_stream *stream, const struct tf_frame_label *label) 
     if (ZSTD_decompressDCtx(stream->decompressor, stream->plain.bytes, label->plain_size,
                             stream->stored.bytes, label->stored_size) != label->plain_size)
         return damaged(stream, "a frame does not decompress");
+    stream->plain.size = label->plain_size;
     tf_buffer_clear(&stream->stored);
     return 0;
+}
+
+static int fail_inflow(struct tf_stream *stream, int status, const char *problem) {
+    errno = -status;
+    return status == 0 || status == -EBADMSG
+               ? damaged(stream, problem)
+               : tf_fail_errno(&stream->failure, "cannot read %s/" TF_EVENTS_FILE,
+                               stream->file->folder->path);
+}
+
+static int unpack_abridged(struct tf_stream *stream, const struct tf_frame_label *label) {
+    struct tf_inflow *inflow = &stream->inflow;
+    if (!tf_buffer_reserve(&stream->plain, 0))
+        return tf_fail_memory(&stream->failure);
+    if (!tf_inflow_open(inflow, stream->file->fd, stream->frame_offset + sizeof *label,
+                        label->stored_size, label->stored_checksum))
+        return fail_inflow(stream, inflow->status, "a frame does not match its checksum");
+    int status = 0;
+    while (status == 0 && inflow->position < label->plain_size)
+        status = tf_record_abridge(inflow, MOST_HELD, &stream->plain, &stream->cuts);
+    return status == 0 && inflow->position == label->plain_size
+               ? 0
+               : fail_inflow(stream, status, "a record is malformed");
+}
+
+static int compare_cuts(const void *a, const void *b) {
+    uint64_t left = ((const struct tf_cut *)a)->at, right = ((const struct tf_cut *)b)->at;
+    return (left > right) - (left < right);
+}
+
+static void note_rests(struct tf_stream *stream) {
+    for (size_t i = 0; stream->cuts.size > 0 && i < stream->decoder.event.effect_count; i++) {
+        struct tracefmt_effect *effect = &stream->decoder.effects[i];
+        struct tf_cut key = {.at = (const uint8_t *)effect->data + effect->size -
+                                   stream->plain.bytes};
+        const struct tf_cut *cut = bsearch(&key, stream->cuts.bytes, stream->cuts.size / sizeof key,
+                                           sizeof key, compare_cuts);
+        if (cut)
+            effect->rest = (__typeof__(effect->rest)){cut->size, cut->position, stream};
+    }
+}
+
+int tracefmt_effect_next_piece(const struct tracefmt_effect *effect, struct tracefmt_piece *piece,
+                               struct tracefmt_error *error) {
+    piece->offset += piece->size;
+    if (piece->offset < effect->size) {
+        *piece = (struct tracefmt_piece){0, effect->data, effect->size};
+        return 1;
+    }
+    uint64_t done = piece->offset - effect->size;
+    struct tf_stream *stream = effect->rest.source;
+    piece->size = 0;
+    if (!stream || done >= effect->rest.size)
+        return 0;
+    tf_inflow_seek(&stream->inflow, effect->rest.position + done);
+    piece->size = tf_inflow_take(&stream->inflow, effect->rest.size - done, &piece->bytes);
+    if (piece->size > 0)
+        return 1;
+    int status = fail_inflow(stream, stream->inflow.status, "it changed while being read");
+    *error = stream->failure;
+    return status;
 }
 
 /* Called when no whole frame is left. */
@@ -107,8 +171,7 @@ static void rewind_frame(struct tf_stream *stream) {
     const struct tf_frame_label *label = &stream->loaded;
     stream->frame_offset = stream->loaded_offset;
     stream->next_frame_offset = stream->loaded_offset + sizeof *label + label->stored_size;
-    stream->records = (struct tf_cursor){.next = stream->plain.bytes,
-                                         .end = stream->plain.bytes + label->plain_size};
+    stream->records = tf_cursor_over(&stream->plain);
     stream->events_read = label->first_event - 1;
     stream->events_left = label->event_count;
     stream->decoder.last_wall_ns = 0;
@@ -116,7 +179,11 @@ static void rewind_frame(struct tf_stream *stream) {
 
 static int load_frame(struct tf_stream *stream, const struct tf_frame_label *label) {
     stream->loaded.event_count = 0;
-    int status = unpack(stream, label);
+    tf_buffer_clear(&stream->plain);
+    tf_buffer_clear(&stream->cuts);
+    int status = stream->file->is_abridged && label->plain_size > MOST_HELD
+                     ? unpack_abridged(stream, label)
+                     : unpack(stream, label);
     if (status < 0)
         return status;
     stream->loaded = *label;
@@ -144,6 +211,7 @@ static int advance(struct tf_stream *stream) {
                              decoder->unknown.value, stream->events_read + 1);
     if (status < 0 || (--stream->events_left == 0 && tf_cursor_left(&stream->records) > 0))
         return damaged(stream, "a record is malformed");
+    note_rests(stream);
     decoder->event.number = ++stream->events_read;
     return 1;
 }
@@ -214,5 +282,7 @@ void tf_stream_free(struct tf_stream *stream) {
     ZSTD_freeDCtx(stream->decompressor);
     tf_buffer_free(&stream->stored);
     tf_buffer_free(&stream->plain);
+    tf_buffer_free(&stream->cuts);
+    tf_inflow_free(&stream->inflow);
     tf_decoder_free(&stream->decoder);
 }

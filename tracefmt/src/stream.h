@@ -4,6 +4,7 @@
 
 #include "folder.h"
 #include "frame.h"
+#include "inflow.h"
 
 #include <zstd.h>
 
@@ -14,6 +15,7 @@ struct tf_events_file {
     uint64_t size;
     bool closed;          /* The writer closed the trace, so the file has no torn tail. */
     uint64_t event_count; /* If closed. */
+    bool is_abridged;
 };
 
 struct tf_frame_place {
@@ -27,6 +29,8 @@ struct tf_stream {
     struct tf_buffer stored, plain;
     struct tf_frame_label loaded; /* The frame in `plain`, unless its event count is 0. */
     uint64_t loaded_offset;
+    struct tf_buffer cuts;   /* A tf_cut for each part of that frame that `plain` lacks. */
+    struct tf_inflow inflow; /* Where those parts come from. */
     struct tf_buffer places; /* A tf_frame_place for each frame met so far, in order. */
     struct tf_cursor records;
     struct tf_decoder decoder;

@@ -16,20 +16,30 @@ struct tracefmt_writer {
     struct tf_folder folder;
     bool made_folder;
     struct tf_store store;
-    struct tf_buffer fingerprints; /* Of the files added since the last event. */
+    struct tf_extras extras; /* Of the files added since the last event. */
     struct tf_sink *sink;
-    struct tf_buffer frame;
+    struct tf_buffer frame, cuts;
+    int staged; /* A nameless file with the next event's data, or -1. */
     uint64_t frame_events, last_wall_ns;
     struct tf_tally tally;
     bool lost_event;
 };
+
+static void discard_staged(struct tracefmt_writer *writer) {
+    if (writer->staged >= 0)
+        close(writer->staged);
+    writer->staged = -1;
+    tf_buffer_clear(&writer->cuts);
+}
 
 static void release(struct tracefmt_writer *writer) {
     if (writer->sink)
         tf_sink_end(writer->sink);
     if (writer->store.fd >= 0)
         close(writer->store.fd);
-    tf_buffer_free(&writer->fingerprints);
+    discard_staged(writer);
+    tf_buffer_free(&writer->cuts);
+    tf_buffer_free(&writer->extras.fingerprints);
     tf_folder_close(&writer->folder);
     tf_buffer_free(&writer->frame);
     free(writer);
@@ -62,7 +72,8 @@ int tracefmt_writer_create(const char *path, const char *store,
     struct tracefmt_writer *writer = malloc(sizeof *writer);
     if (!writer)
         return tf_fail_memory(error);
-    *writer = (struct tracefmt_writer){.folder.fd = -1, .store.fd = -1, .tally = TF_EMPTY_TALLY};
+    *writer = (struct tracefmt_writer){
+        .folder.fd = -1, .store.fd = -1, .staged = -1, .tally = TF_EMPTY_TALLY};
     int status = claim_folder(writer, path, error);
     /* Of two writers that race for a folder, only one creates `events`. */
     if (status == 0)
@@ -80,7 +91,8 @@ int tracefmt_writer_create(const char *path, const char *store,
 
 static void end_frame(struct tracefmt_writer *writer) {
     if (writer->frame_events > 0)
-        tf_sink_submit(writer->sink, &writer->frame, writer->frame_events);
+        tf_sink_submit(writer->sink, &writer->frame, writer->frame_events, &writer->cuts,
+                       writer->staged);
     writer->frame_events = 0;
     writer->last_wall_ns = 0;
 }
@@ -89,18 +101,41 @@ int tracefmt_writer_append(struct tracefmt_writer *writer, const struct tracefmt
                            struct tracefmt_error *error) {
     int status = tf_sink_check(writer->sink, error);
     if (status == 0)
-        status = tf_record_encode(&writer->frame, &writer->last_wall_ns, event,
-                                  &writer->fingerprints, error);
+        status = tf_record_encode(&writer->frame, &writer->cuts, &writer->last_wall_ns, event,
+                                  &writer->extras, error);
     if (status < 0) {
         writer->lost_event = true;
         return status;
     }
-    writer->fingerprints.size = 0;
+    writer->extras.fingerprints.size = 0;
     tf_tally_add(&writer->tally, event);
     writer->frame_events++;
-    if (writer->frame.size >= TF_FRAME_TARGET)
+    if (writer->cuts.size > 0) {
+        status = tracefmt_writer_flush(writer, error);
+        discard_staged(writer);
+    } else if (writer->frame.size >= TF_FRAME_TARGET) {
         end_frame(writer);
-    return 0;
+    }
+    return status;
+}
+
+int tracefmt_writer_stage(struct tracefmt_writer *writer, uint64_t position, const void *bytes,
+                          size_t size, struct tracefmt_error *error) {
+    const struct tf_folder *folder = &writer->folder;
+    if (position == 0)
+        discard_staged(writer);
+    if (writer->staged < 0) {
+        end_frame(writer); /* The caller cannot flush while it gathers a large event. */
+        writer->staged = tf_partial_begin(folder, 0, 0600, error);
+        if (writer->staged < 0 || tf_folder_remove_file(folder, TF_PARTIAL_FILE, error) < 0)
+            return -error->code;
+    }
+    if (tf_is_zeros(bytes, size))
+        return 0;
+    int status = tf_folder_check_size(folder, position + size, error);
+    if (status == 0 && tf_write_at(writer->staged, bytes, size, position) < 0)
+        return tf_fail_errno(error, "cannot write a large event's data in %s", folder->path);
+    return status;
 }
 
 int tracefmt_writer_add_file(struct tracefmt_writer *writer, int fd, uint64_t size,
@@ -112,7 +147,7 @@ int tracefmt_writer_add_file(struct tracefmt_writer *writer, int fd, uint64_t si
     struct tf_buffer marks = {0};
     int status = tf_store_add(&writer->store, &writer->folder, fd, size, content, &marks, error);
     if (status > 0 &&
-        !tf_fingerprint_put(&writer->fingerprints,
+        !tf_fingerprint_put(&writer->extras.fingerprints,
                             &(struct tf_fingerprint){size, *content, tf_cursor_over(&marks)}))
         status = tf_fail_memory(error);
     tf_buffer_free(&marks);
