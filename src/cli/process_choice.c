@@ -142,7 +142,7 @@ int process_choose_in_trace(const char *path, const char *wanted, uint32_t *pid)
         return 0;
     struct tracefmt_reader *reader;
     struct tracefmt_error error;
-    if (tracefmt_reader_open(path, &reader, &error) < 0)
+    if (tracefmt_reader_open_abridged(path, &reader, &error) < 0)
         return error_set(error.code, "%s", error.message);
     struct processes processes;
     const struct process_entry *chosen;

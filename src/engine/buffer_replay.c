@@ -42,7 +42,7 @@ static bool add_effect(struct buffer *buffer, struct buffer_record *record, stru
         return add_output(buffer, record, task, effect);
     uint64_t start = effect->write.address, end = start + effect->size;
     return effect->kind == TRACEFMT_EFFECT_WRITE && !effect->write.task && effect->size > 0 &&
-           effect->size < RUNTIME_BUFFER_BYTES / 2 && end > start &&
+           !effect->rest.size && effect->size < RUNTIME_BUFFER_BYTES / 2 && end > start &&
            space_extent(task->space, start, end, PROT_WRITE) == end &&
            add_piece(buffer, record, (struct buffer_piece){start, effect->size, PIECE_WRITE},
                      effect->data);

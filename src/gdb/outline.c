@@ -243,7 +243,7 @@ int outline_read(const char *path, struct outline *outline) {
     *outline = (struct outline){0};
     struct tracefmt_reader *reader;
     struct tracefmt_error error;
-    if (tracefmt_reader_open(path, &reader, &error) < 0)
+    if (tracefmt_reader_open_abridged(path, &reader, &error) < 0)
         return error_set(error.code, "%s", error.message);
     struct roster roster = {0};
     const struct tracefmt_event *event;

@@ -122,7 +122,9 @@ struct draft {
     struct tracefmt_event event;
     struct tracefmt_registers registers;
     VEC(struct tracefmt_effect) effects;
-    VEC(uint8_t) data; /* The effects', one after another. */
+    VEC(uint8_t) data;             /* The effects', one after another. */
+    uint64_t staged;               /* How many more bytes of it the writer keeps on disk. */
+    struct tracefmt_error failure; /* The first. Its code is 0 if there has been none. */
 };
 
 struct recorder {

@@ -126,7 +126,7 @@ static void log_difference(struct replayer *replayer, struct replayed_thread *th
 static void log_events(struct replayer *replayer, struct replayed_thread *thread, uint64_t number) {
     struct tracefmt_reader *reader;
     struct tracefmt_error error;
-    if (tracefmt_reader_open(replayer->options->path, &reader, &error) < 0) {
+    if (tracefmt_reader_open_abridged(replayer->options->path, &reader, &error) < 0) {
         log_message("replay diverged at event %lu: %s\n%s", number, error_message(), error.message);
         return;
     }

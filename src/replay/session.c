@@ -24,7 +24,7 @@ static int start(struct session *session, const struct session_options *options)
     struct history *history = &session->history;
     struct tracefmt_error error;
     TRY(history_start(history, options));
-    if (tracefmt_reader_open(options->replay.path, &session->browser, &error) < 0)
+    if (tracefmt_reader_open_abridged(options->replay.path, &session->browser, &error) < 0)
         return error_set(error.code, "%s", error.message);
     TRY(history_go_to_goal(history, goal_at_event(FIRST_PLACE)));
     history->cursor.process = history->cursor.replayer.first_process;

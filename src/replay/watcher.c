@@ -18,8 +18,8 @@ const struct watchpoint *watcher_find_write(const struct cursor *cursor) {
         const struct tracefmt_effect *effect = &event->effects[i];
         if (effect->kind != TRACEFMT_EFFECT_WRITE)
             continue;
-        const struct watchpoint *watchpoint =
-            traps_find_watchpoint(cursor->traps, effect->write.address, effect->size);
+        const struct watchpoint *watchpoint = traps_find_watchpoint(
+            cursor->traps, effect->write.address, effect->size + effect->rest.size);
         const struct replayed_thread *owner =
             effect->write.task ? map_get_pointer(&cursor->replayer.threads, effect->write.task)
                                : cursor->thread;

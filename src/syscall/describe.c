@@ -219,7 +219,7 @@ char *event_describe_effect(const struct tracefmt_effect *effect) {
         values_print_quoted(out, effect->data, effect->size, false);
     } else if (layout->data == EFFECT_BYTES) {
         size_t shown = MIN(effect->size, (size_t)SYSCALL_DISPLAYED_DATA);
-        fprintf(out, " size=%zu ", effect->size);
+        fprintf(out, " size=%zu ", effect->size + effect->rest.size);
         values_print_quoted(out, effect->data, shown, shown < effect->size);
     } else if (effect->size > 0) {
         fprintf(out, " size=%zu", effect->size);

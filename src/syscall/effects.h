@@ -35,3 +35,6 @@ const char *event_kind_name(enum tracefmt_event_kind kind);
 const char *event_instruction_name(uint64_t instruction);
 const char *event_disposition_name(int64_t disposition);
 const char *event_reach_name(enum tracefmt_reach reach);
+
+/* As tracefmt_effect_next_piece, but a failure follows error.h. */
+int effect_next_piece(const struct tracefmt_effect *effect, struct tracefmt_piece *piece);

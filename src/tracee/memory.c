@@ -2,8 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/param.h>
 #include <sys/uio.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #include "base/alloc.h"
 #include "base/error.h"
@@ -42,6 +44,21 @@ static size_t transfer(struct task *task, uint64_t address, void *bytes, size_t 
 
 size_t memory_read(struct task *task, uint64_t address, void *bytes, size_t size) {
     return transfer(task, address, bytes, size, false);
+}
+
+uint64_t memory_hash(struct task *task, uint64_t address, uint64_t size, uint64_t *hash) {
+    enum { PIECE_BYTES = 256 << 10 };
+    AUTO_FREE void *bytes = alloc_checked(malloc(MIN(size, PIECE_BYTES) + 1));
+    XXH3_state_t *state = alloc_checked(XXH3_createState());
+    XXH3_64bits_reset(state);
+    uint64_t done = 0;
+    for (size_t got = 1; done < size && got > 0; done += got) {
+        got = memory_read(task, address + done, bytes, MIN(size - done, PIECE_BYTES));
+        XXH3_64bits_update(state, bytes, got);
+    }
+    *hash = XXH3_64bits_digest(state);
+    XXH3_freeState(state);
+    return done;
 }
 
 size_t memory_read_callback(void *task, uint64_t address, void *bytes, size_t size) {

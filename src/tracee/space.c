@@ -304,7 +304,7 @@ void space_apply(struct space *space, const struct tracefmt_effect *effect, stru
         remap(space, effect);
         break;
     case TRACEFMT_EFFECT_WRITE:
-        follow_write(space, start, start + effect->size);
+        follow_write(space, start, start + effect->size + effect->rest.size);
         break;
     case TRACEFMT_EFFECT_STACK_LIMIT:
         space->stack_limit = effect->range.length;
