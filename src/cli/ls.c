@@ -50,7 +50,7 @@ static void add_if_trace(rows_t *rows, const char *folder, const char *name) {
     AUTO_FREE char *path = alloc_printf("%s/%s", folder, name);
     struct tracefmt_reader *reader;
     struct tracefmt_error error;
-    int status = tracefmt_reader_open(path, &reader, &error);
+    int status = tracefmt_reader_open_abridged(path, &reader, &error);
     if (status == -ENOENT)
         return;
     struct row row = {.name = text_escape(name), .disk_bytes = measure_disk_bytes(path)};

@@ -214,7 +214,7 @@ int traces_open(const char *operand, struct tracefmt_reader **reader, char **pat
     AUTO_FREE char *found = NULL;
     TRY(traces_resolve(operand, &found));
     struct tracefmt_error error;
-    int status = tracefmt_reader_open(found, reader, &error);
+    int status = tracefmt_reader_open_abridged(found, reader, &error);
     if (status == -EACCES)
         return error_set(EACCES,
                          "%s; a trace is private until its owner runs 'chmod -R a+rX' on it",

@@ -15,7 +15,7 @@ enum { VERDICT_WHOLE = 0, VERDICT_DAMAGED = 1, VERDICT_INCOMPLETE = 3 };
 
 static int check(const char *path, struct tracefmt_summary *summary, struct tracefmt_error *error) {
     struct tracefmt_reader *reader;
-    TRY(tracefmt_reader_open(path, &reader, error));
+    TRY(tracefmt_reader_open_abridged(path, &reader, error));
     struct trace_progress progress;
     trace_progress_start(&progress, reader, "verifying");
     int status = tracefmt_reader_verify(reader, summary, error);

@@ -15,6 +15,19 @@ void draft_add(struct recorder *recorder, struct tracefmt_effect effect);
 /* Adds what the owner's memory now holds there, as far as it can be read. */
 void draft_memory(struct thread *owner, uint64_t address, uint64_t size);
 
+/* Adds that this memory of the thread's has gone to the recording's `stream`. */
+void draft_output_memory(struct thread *thread, int stream, uint64_t address, uint64_t size);
+
+/* Adds that the kernel has copied the next `size` bytes of our own `fd` to `stream`. */
+void draft_output_file(struct recorder *recorder, int stream, int fd, uint64_t size);
+
+/* Data of any size takes bounded memory when it is added in pieces: this appends one to the effect
+ * last added, which is a WRITE, an OBJECT_WRITE or an OUTPUT_DATA. */
+void draft_extend(struct recorder *recorder, const void *bytes, size_t size);
+
+/* For a negative `status`, makes the commit fail with it and with the present message. */
+void draft_fail(struct recorder *recorder, int status);
+
 void draft_registers(struct thread *thread);
 int draft_vector_state(struct thread *thread);
 

@@ -242,12 +242,13 @@ bool objects_include(const struct recorder *recorder, const struct descriptor *f
 static void copy_from_file(struct recorder *recorder, const struct file_object *file,
                            uint64_t offset, uint64_t end) {
     uint8_t bytes[CHUNK];
+    if (offset < end)
+        DRAFT(recorder, OBJECT_WRITE, .change = {.object = file->object.id, .offset = offset});
     for (ssize_t got; offset < end; offset += got) {
         got = pread(file->fd, bytes, end - offset < CHUNK ? end - offset : CHUNK, (off_t)offset);
         if (got <= 0)
             return;
-        DRAFT(recorder, OBJECT_WRITE, .change = {.object = file->object.id, .offset = offset},
-              .data = bytes, .size = got);
+        draft_extend(recorder, bytes, got);
     }
 }
 

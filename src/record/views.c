@@ -1,6 +1,7 @@
 #include "record/views.h"
 
 #include <fcntl.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -23,9 +24,13 @@ static void draft_private_pages(struct thread *owner, uint64_t start, uint64_t e
             draft_memory(owner, start, end - start);
             return;
         }
-        for (size_t i = 0; i < got / sizeof *entries && start < end; i++, start += PAGE_BYTES)
-            if (is_private_copy(entries[i]))
-                draft_memory(owner, start, PAGE_BYTES);
+        size_t count = MIN(got / sizeof *entries, (end - start) / PAGE_BYTES);
+        for (size_t first = 0, last; first < count; first = last + 1) {
+            for (last = first; last < count && is_private_copy(entries[last]);)
+                last++;
+            draft_memory(owner, start + first * PAGE_BYTES, (last - first) * PAGE_BYTES);
+        }
+        start += count * PAGE_BYTES;
     }
 }
 

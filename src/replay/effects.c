@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -13,9 +14,12 @@
 #include "base/progress.h"
 #include "engine/portable.h"
 #include "replay/replayer.h"
+#include "syscall/effects.h"
 #include "tracee/inject.h"
 #include "tracee/layout.h"
 #include "tracee/memory.h"
+
+enum { PIECE_BYTES = 256 << 10 };
 
 typedef int apply_effect(struct replayer *, struct replayed_thread *,
                          const struct tracefmt_effect *);
@@ -25,10 +29,15 @@ static int write_memory(struct replayer *replayer, struct replayed_thread *threa
     if (effect->write.task)
         TRY(threads_find(replayer, effect->write.task, &thread));
     space_apply(thread->task->space, effect, NULL);
-    int status = memory_write(thread->task, effect->write.address, effect->data, effect->size);
+    struct tracefmt_piece piece = {0};
+    int status;
+    while ((status = effect_next_piece(effect, &piece)) > 0)
+        if ((status = memory_write(thread->task, effect->write.address + piece.offset, piece.bytes,
+                                   piece.size)) < 0)
+            break;
     /* After EFAULT a call's whole buffer is recorded, also the parts that nothing can write. */
-    const struct mapping *last =
-        space_find(thread->task->space, effect->write.address + effect->size - 1);
+    const struct mapping *last = space_find(
+        thread->task->space, effect->write.address + effect->size + effect->rest.size - 1);
     return status == -EFAULT && last && !(last->protection & PROT_WRITE) ? 0 : status;
 }
 
@@ -181,12 +190,12 @@ static int limit_stack(struct replayer *replayer, struct replayed_thread *thread
 }
 
 static int show(struct replayer *replayer, const struct replayed_thread *thread, uint64_t stream,
-                const char *bytes, size_t size) {
+                const char *bytes, size_t size, bool goes_on) {
     int fd = stream == STDERR_FILENO ? STDERR_FILENO : STDOUT_FILENO;
     if (replayer->options->quiet)
         return 0;
     progress_make_way(fd, bytes, size);
-    if (replayer->options->mark_output && !replayer->mid_line[fd])
+    if (replayer->options->mark_output && !goes_on && !replayer->mid_line[fd])
         dprintf(fd, "[reprise %u %lu]", thread->process, replayer->event_number);
     if (size > 0)
         replayer->mid_line[fd] = bytes[size - 1] != '\n';
@@ -202,16 +211,21 @@ static int show(struct replayer *replayer, const struct replayed_thread *thread,
 
 static int show_memory(struct replayer *replayer, struct replayed_thread *thread,
                        const struct tracefmt_effect *effect) {
-    uint64_t address = effect->output.address, length = effect->output.length;
+    uint64_t address = effect->output.address, length = effect->output.length, done = 0;
     if (length > INT32_MAX)
         return error_set(EBADMSG, "no call can have written %lu bytes", length);
-    AUTO_FREE char *bytes = alloc_checked(malloc(length + 1));
-    if (memory_read(thread->task, address, bytes, length) != length ||
-        XXH3_64bits(bytes, length) != effect->output.hash)
+    AUTO_FREE char *bytes = alloc_checked(malloc(MIN(length, PIECE_BYTES) + 1));
+    uint64_t hash;
+    if (memory_hash(thread->task, address, length, &hash) != length || hash != effect->output.hash)
         return error_set(EDIVERGED, "its output, %lu bytes at %#lx, is not what was recorded",
                          length, address);
     replayer->output_stops++;
-    return show(replayer, thread, effect->output.stream, bytes, length);
+    do {
+        size_t size = MIN(length - done, PIECE_BYTES);
+        TRY(memory_read_all(thread->task, address + done, bytes, size));
+        TRY(show(replayer, thread, effect->output.stream, bytes, size, done > 0));
+    } while ((done += PIECE_BYTES) < length);
+    return 0;
 }
 
 int effects_show_accepted(void *context, uint64_t number, const struct tracefmt_effect *effect,
@@ -223,12 +237,18 @@ int effects_show_accepted(void *context, uint64_t number, const struct tracefmt_
     if (replayer->wrong_output_event)
         return 0;
     replayer->event_number = number;
-    return show(replayer, replayer->ahead, effect->output.stream, bytes, effect->output.length);
+    return show(replayer, replayer->ahead, effect->output.stream, bytes, effect->output.length,
+                false);
 }
 
 static int show_data(struct replayer *replayer, struct replayed_thread *thread,
                      const struct tracefmt_effect *effect) {
-    return show(replayer, thread, effect->output.stream, effect->data, effect->size);
+    struct tracefmt_piece piece = {0};
+    int more;
+    while ((more = effect_next_piece(effect, &piece)) > 0)
+        TRY(show(replayer, thread, effect->output.stream, piece.bytes, piece.size,
+                 piece.offset > 0));
+    return more;
 }
 
 static apply_effect *const appliers[TRACEFMT_EFFECT_KINDS] = {

@@ -12,6 +12,7 @@
 #include "base/alloc.h"
 #include "base/error.h"
 #include "replay/replayer.h"
+#include "syscall/effects.h"
 #include "tracee/inject.h"
 
 int objects_lookup(const struct replayer *replayer, uint64_t id, struct replayed_object **object) {
@@ -218,13 +219,20 @@ static int rebind(struct replayer *replayer, const struct tracefmt_effect *effec
     return objects_take_back(replayer, replayed);
 }
 
-static bool change(struct replayed_object *replayed, const struct tracefmt_effect *effect) {
+static int change(struct replayed_object *replayed, const struct tracefmt_effect *effect) {
     off_t offset = (off_t)effect->change.offset;
+    struct tracefmt_piece piece = {0};
+    int more = 0;
+    bool is_done = true;
     if (effect->kind == TRACEFMT_EFFECT_OBJECT_RESIZE)
-        return resize(replayed, offset);
-    if (effect->kind == TRACEFMT_EFFECT_OBJECT_CLEAR)
-        return clear(replayed->fd, offset, (off_t)effect->change.length);
-    return pwrite(replayed->fd, effect->data, effect->size, offset) == (ssize_t)effect->size;
+        is_done = resize(replayed, offset);
+    else if (effect->kind == TRACEFMT_EFFECT_OBJECT_CLEAR)
+        is_done = clear(replayed->fd, offset, (off_t)effect->change.length);
+    else
+        while (is_done && (more = effect_next_piece(effect, &piece)) > 0)
+            is_done = pwrite(replayed->fd, piece.bytes, piece.size,
+                             (off_t)(offset + piece.offset)) == (ssize_t)piece.size;
+    return is_done ? more : error_from_errno("cannot change the copy of %s", replayed->object.name);
 }
 
 int objects_apply(struct replayer *replayer, struct replayed_thread *thread,
@@ -238,9 +246,7 @@ int objects_apply(struct replayer *replayer, struct replayed_thread *thread,
     TRY(objects_lookup(replayer, effect->change.object, &replayed));
     if (effect->kind == TRACEFMT_EFFECT_OBJECT_DROP)
         return drop(replayer, replayed);
-    return change(replayed, effect)
-               ? 0
-               : error_from_errno("cannot change the copy of %s", replayed->object.name);
+    return change(replayed, effect);
 }
 
 void objects_release(struct replayer *replayer) {

@@ -1,6 +1,8 @@
 #include "report/writes.h"
 
 #include <errno.h>
+#include <string.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 
 #include "base/alloc.h"
@@ -10,7 +12,7 @@
 #include "syscall/sources.h"
 #include "tracee/memory.h"
 
-enum { IN_MEMORY = -1 };
+enum { IN_MEMORY = -1, PIECE_BYTES = 256 << 10 };
 
 /* Which arguments hold the descriptors. */
 static const struct writing_call {
@@ -71,7 +73,9 @@ struct collector {
     struct write_filter filter;
     struct program_write write;
     struct task *task;
-    VEC(char) bytes;
+    VEC(char) bytes;   /* Not yet given to the sink. */
+    bool is_measuring; /* The first of two passes over a write's bytes. */
+    int status;
     uint64_t last_event;
     bool is_done;
     write_sink *sink;
@@ -84,31 +88,77 @@ static bool wants(void *context, uint32_t process, const struct tracefmt_event *
     return writes_recognise(&collector->roster, collector->filter, event, &collector->write);
 }
 
-/* In pieces, so that a length which no memory backs allocates nothing. */
-static void collect(void *context, uint64_t address, uint64_t length) {
-    enum { PIECE = 1 << 20 };
-    struct collector *collector = context;
-    for (size_t got = PIECE; length > 0 && got == PIECE; address += got, length -= got) {
-        size_t size = length < PIECE ? length : PIECE;
-        got = memory_read(collector->task, address, vec_extend(&collector->bytes, size), size);
-        collector->bytes.count -= size - got;
+static void give(struct collector *collector, size_t length) {
+    struct program_write *write = &collector->write;
+    write->bytes = collector->bytes.items;
+    write->length = length;
+    if (collector->status == 0)
+        collector->status = collector->sink(collector->context, write);
+    write->offset += length;
+    vec_remove(&collector->bytes, 0, length);
+}
+
+/* Takes in the last `size` of the collector's bytes. */
+static void absorb(struct collector *collector, size_t size) {
+    enum { LONGEST_CHARACTER = 4 };
+    struct program_write *write = &collector->write;
+    const char *bytes = collector->bytes.items;
+    size_t count = collector->bytes.count;
+    if (collector->is_measuring) {
+        write->size += size;
+        write->is_binary |= memchr(bytes + count - size, 0, size) != NULL;
+        if (write->size > PIECE_BYTES)
+            collector->bytes.count = 0;
+    } else if (count > PIECE_BYTES) {
+        size_t kept = 1;
+        while (kept <= LONGEST_CHARACTER && (bytes[count - kept] & 0xc0) == 0x80)
+            kept++;
+        give(collector, count - (kept > LONGEST_CHARACTER ? 1 : kept));
     }
 }
 
-static void find_bytes(struct collector *collector, struct program_write *write) {
-    const struct tracefmt_effect *copied = effect_find(write->event, TRACEFMT_EFFECT_OUTPUT_DATA);
-    struct syscall_call call = event_call(write->event);
+static void collect(void *context, uint64_t address, uint64_t length) {
+    struct collector *collector = context;
+    for (size_t got = PIECE_BYTES; length > 0 && got == PIECE_BYTES;
+         address += got, length -= got) {
+        size_t size = MIN(length, PIECE_BYTES);
+        got = memory_read(collector->task, address, vec_extend(&collector->bytes, size), size);
+        collector->bytes.count -= size - got;
+        absorb(collector, got);
+    }
+}
+
+static int pass_over_bytes(struct collector *collector, bool is_measuring) {
+    const struct tracefmt_event *event = collector->write.event;
+    const struct tracefmt_effect *copied = effect_find(event, TRACEFMT_EFFECT_OUTPUT_DATA);
+    struct syscall_call call = event_call(event);
     collector->bytes.count = 0;
+    collector->is_measuring = is_measuring;
+    struct tracefmt_piece piece = {0};
+    int more = 0;
     if (find_writing_call(call.number)->from == IN_MEMORY)
         syscall_sources(&call, &(struct syscall_memory){memory_read_callback, collector->task},
                         collect, collector);
-    if (collector->bytes.count > 0) {
-        write->bytes = collector->bytes.items;
-        write->size = collector->bytes.count;
-    } else if (copied && copied->size > 0) {
-        write->bytes = copied->data;
-        write->size = copied->size;
+    else if (copied)
+        while ((more = effect_next_piece(copied, &piece)) > 0) {
+            memcpy(vec_extend(&collector->bytes, piece.size), piece.bytes, piece.size);
+            absorb(collector, piece.size);
+        }
+    return more;
+}
+
+static int give_write(struct collector *collector) {
+    struct program_write *write = &collector->write;
+    write->size = 0;
+    TRY(pass_over_bytes(collector, true));
+    if (write->size == 0) {
+        write->size = write->length = write->event->result;
+        return collector->sink(collector->context, write);
     }
+    if (write->size > PIECE_BYTES)
+        TRY(pass_over_bytes(collector, false));
+    give(collector, collector->bytes.count);
+    return collector->status;
 }
 
 /* After the effects, because sendmmsg says in memory how much of each message went. */
@@ -118,13 +168,12 @@ static int left(void *context, struct task *task, uint32_t process,
     struct collector *collector = context;
     collector->task = task;
     collector->write.event = event;
-    find_bytes(collector, &collector->write);
     /* The replay's timer would cut short the sink's writes to a full pipe, and stdio gives up. */
     sigset_t timer, before;
     sigemptyset(&timer);
     sigaddset(&timer, SIGALRM);
     pthread_sigmask(SIG_BLOCK, &timer, &before);
-    int status = collector->sink(collector->context, &collector->write);
+    int status = give_write(collector);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     collector->is_done = status == 0 && event->number >= collector->last_event;
     return collector->is_done ? error_set(ECANCELED, "no later write is wanted") : status;

@@ -17,8 +17,11 @@ struct program_write {
     const char *destination; /* NULL if it is unknown, and so for `source`. */
     const char *source;      /* Where the kernel copied the bytes from, if it did. */
     bool is_stream;          /* The next call carries on from it, as no packet or pwrite does. */
-    const char *bytes;       /* NULL if they never were in the program's memory or in the trace. */
     size_t size;
+    /* A large write comes to a sink in pieces, which split no UTF-8 character. */
+    const char *bytes;     /* NULL if they never were in the program's memory or in the trace. */
+    size_t offset, length; /* Of this piece. */
+    bool is_binary;        /* Some piece holds a zero byte. */
 };
 
 /* Follows the event on the roster, and returns whether it is a write that passes the filter. If so
