@@ -51,14 +51,11 @@ static void print_internals(const struct tracefmt_event *event) {
     }
 }
 
-static void print_event(struct dump *dump, const struct tracefmt_event *event, uint32_t pid) {
+static int print_event(struct dump *dump, const struct tracefmt_event *event, uint32_t pid) {
     bool is_first = dump->shown++ == 0;
     if (dump->json) {
-        json_t *object = dump_event_to_json(event, pid, dump->verbose);
         fputs(is_first ? "\n" : ",\n", stdout);
-        json_dumpf(object, stdout, JSON_COMPACT | JSON_ENSURE_ASCII);
-        json_decref(object);
-        return;
+        return dump_print_json(stdout, event, pid, dump->verbose);
     }
     if (is_first)
         puts(event_heading);
@@ -66,6 +63,7 @@ static void print_event(struct dump *dump, const struct tracefmt_event *event, u
     puts(line);
     if (dump->verbose)
         print_internals(event);
+    return 0;
 }
 
 /* Returns 1 if it stopped before the end of the trace. */
@@ -73,8 +71,8 @@ static int print_events(struct dump *dump, struct tracefmt_reader *reader) {
     struct roster threads = {0};
     struct tracefmt_error error;
     const struct tracefmt_event *next;
-    int status = 1;
-    while (dump->read < dump->last && !ferror(stdout) &&
+    int status = 1, printed = 0;
+    while (printed == 0 && dump->read < dump->last && !ferror(stdout) &&
            (status = tracefmt_reader_next(reader, &next, &error)) > 0) {
         struct tracefmt_event event = *next;
         const struct roster_thread *thread = roster_follow(&threads, &event);
@@ -83,9 +81,10 @@ static int print_events(struct dump *dump, struct tracefmt_reader *reader) {
             continue;
         dump->matched++;
         if (event.number >= dump->first)
-            print_event(dump, &event, thread->pid);
+            printed = print_event(dump, &event, thread->pid);
     }
     roster_free(&threads);
+    TRY(printed);
     return status < 0 ? error_set(-status, "%s", error.message) : status;
 }
 

@@ -14,14 +14,18 @@ static json_t *hex_number(uint64_t value) {
     return json_sprintf("0x%" PRIx64, value);
 }
 
-static json_t *hex_bytes(const uint8_t *bytes, size_t size) {
+static int print_hex(FILE *out, const struct tracefmt_effect *effect) {
     static const char digits[] = "0123456789abcdef";
-    AUTO_FREE char *text = alloc_zeroed(2 * size + 1);
-    for (size_t i = 0; i < size; i++) {
-        text[2 * i] = digits[bytes[i] >> 4];
-        text[2 * i + 1] = digits[bytes[i] & 0xf];
-    }
-    return json_string_nocheck(text);
+    struct tracefmt_piece piece = {0};
+    int more;
+    fputs(",\"hex\":\"", out);
+    while ((more = effect_next_piece(effect, &piece)) > 0)
+        for (const uint8_t *byte = piece.bytes, *end = byte + piece.size; byte < end; byte++) {
+            putc_unlocked(digits[*byte >> 4], out);
+            putc_unlocked(digits[*byte & 0xf], out);
+        }
+    fputc('"', out);
+    return more;
 }
 
 static json_t *name_or_null(const char *name) {
@@ -38,7 +42,7 @@ static json_t *registers_to_json(const struct tracefmt_registers *registers) {
     return object;
 }
 
-static json_t *effect_to_json(const struct tracefmt_effect *effect) {
+static int print_effect(FILE *out, const struct tracefmt_effect *effect) {
     const struct effect_layout *layout = effect_layout(effect->kind);
     json_t *object = json_pack("{ss}", "kind", layout->name);
     for (size_t i = 0; i < TRACEFMT_EFFECT_WORDS && layout->words[i].name; i++)
@@ -47,13 +51,17 @@ static json_t *effect_to_json(const struct tracefmt_effect *effect) {
                                 ? hex_number(effect->words[i])
                                 : json_integer((json_int_t)effect->words[i]));
     struct tracefmt_registers registers;
+    bool is_hex = false;
     if (effect_registers(effect, &registers))
         json_object_set_new(object, "registers", registers_to_json(&registers));
     else if (layout->data == EFFECT_TEXT)
         json_object_set_new(object, "text", json_from_bytes(effect->data, effect->size));
-    else if (effect->size > 0)
-        json_object_set_new(object, "hex", hex_bytes(effect->data, effect->size));
-    return object;
+    else
+        is_hex = effect->size > 0;
+    json_print_unclosed(out, object);
+    int status = is_hex ? print_hex(out, effect) : 0;
+    fputc('}', out);
+    return status;
 }
 
 static void add_syscall(json_t *object, const struct tracefmt_event *event) {
@@ -107,18 +115,25 @@ static void add_notes(json_t *object, const struct tracefmt_event *event) {
 }
 
 static void add_internals(json_t *object, const struct tracefmt_event *event) {
-    json_t *effects = json_array();
-    for (size_t i = 0; i < event->effect_count; i++)
-        json_array_append_new(effects, effect_to_json(&event->effects[i]));
     json_object_set_new(object, "reach", json_string(event_reach_name(event->reach)));
     json_object_set_new(object, "arrivals", json_integer((json_int_t)event->arrivals));
     json_object_set_new(object, "register_hash", hex_number(event->register_hash));
     json_object_set_new(object, "registers",
                         event->registers ? registers_to_json(event->registers) : json_null());
-    json_object_set_new(object, "effects", effects);
 }
 
-json_t *dump_event_to_json(const struct tracefmt_event *event, uint32_t pid, bool verbose) {
+static int print_effects(FILE *out, const struct tracefmt_event *event) {
+    int status = 0;
+    fputs(",\"effects\":[", out);
+    for (size_t i = 0; status == 0 && i < event->effect_count; i++) {
+        fputs(i ? "," : "", out);
+        status = print_effect(out, &event->effects[i]);
+    }
+    fputc(']', out);
+    return status;
+}
+
+int dump_print_json(FILE *out, const struct tracefmt_event *event, uint32_t pid, bool verbose) {
     AUTO_FREE char *action = event_describe_action(event);
     json_t *object = alloc_checked(json_object());
     json_object_set_new(object, "event", json_integer((json_int_t)event->number));
@@ -134,5 +149,8 @@ json_t *dump_event_to_json(const struct tracefmt_event *event, uint32_t pid, boo
     add_notes(object, event);
     if (verbose)
         add_internals(object, event);
-    return object;
+    json_print_unclosed(out, object);
+    int status = verbose ? print_effects(out, event) : 0;
+    fputc('}', out);
+    return status;
 }

@@ -45,3 +45,18 @@ void json_print(FILE *out, json_t *document) {
 void json_print_line(FILE *out, json_t *document) {
     print(out, document, JSON_COMPACT);
 }
+
+static void print_part(FILE *out, json_t *value, size_t skipped) {
+    AUTO_FREE char *text = alloc_checked(
+        json_dumps(alloc_checked(value), JSON_COMPACT | JSON_ENSURE_ASCII | JSON_ENCODE_ANY));
+    fwrite(text + skipped, 1, strlen(text) - skipped - 1, out);
+    json_decref(value);
+}
+
+void json_print_unclosed(FILE *out, json_t *object) {
+    print_part(out, object, 0);
+}
+
+void json_print_unquoted(FILE *out, const void *bytes, size_t size) {
+    print_part(out, json_from_bytes(bytes, size), 1);
+}

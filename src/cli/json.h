@@ -16,3 +16,8 @@ json_t *json_from_texts(const char *const *texts, size_t count);
  * on a terminal. A failed write shows in ferror(out). */
 void json_print(FILE *out, json_t *document);
 void json_print_line(FILE *out, json_t *document);
+
+/* For values too large to hold. The first prints and releases an object, all but its last brace.
+ * The second prints what json_from_bytes makes, without the quotes. */
+void json_print_unclosed(FILE *out, json_t *object);
+void json_print_unquoted(FILE *out, const void *bytes, size_t size);

@@ -71,24 +71,31 @@ struct printer {
     struct output_lines lines;
 };
 
-static void print_json(const struct printer *printer, const struct program_write *write) {
+static void begin_json(const struct printer *printer, const struct program_write *write) {
     const struct tracefmt_event *event = write->event;
-    json_t *object =
-        json_pack("{sI sI sI ss si so? sI so?}", "event", (json_int_t)event->number, "pid",
-                  (json_int_t)write->thread->pid, "tid", (json_int_t)event->task, "call",
-                  syscall_row(event->code)->name, "fd", write->fd, "file",
-                  write->destination ? json_from_text(write->destination) : NULL, "size",
-                  (json_int_t)write->size, "data",
-                  write->bytes ? json_from_bytes(write->bytes, write->size) : NULL);
+    json_t *object = json_pack("{sI sI sI ss si so? sI}", "event", (json_int_t)event->number, "pid",
+                               (json_int_t)write->thread->pid, "tid", (json_int_t)event->task,
+                               "call", syscall_row(event->code)->name, "fd", write->fd, "file",
+                               write->destination ? json_from_text(write->destination) : NULL,
+                               "size", (json_int_t)write->size);
     fputs(printer->calls ? ",\n" : "\n", stdout);
-    json_dumpf(alloc_checked(object), stdout, JSON_COMPACT | JSON_ENSURE_ASCII);
-    json_decref(object);
+    json_print_unclosed(stdout, object);
+    fputs(write->bytes ? ",\"data\":\"" : ",\"data\":null", stdout);
+}
+
+static void print_json(const struct printer *printer, const struct program_write *write) {
+    if (write->offset == 0)
+        begin_json(printer, write);
+    if (write->bytes)
+        json_print_unquoted(stdout, write->bytes, write->length);
+    if (write->offset + write->length == write->size)
+        fputs(write->bytes ? "\"}" : "}", stdout);
 }
 
 static int print_write(void *context, const struct program_write *write) {
     struct printer *printer = context;
     if (printer->raw && write->bytes)
-        progress_make_way(STDOUT_FILENO, write->bytes, write->size);
+        progress_make_way(STDOUT_FILENO, write->bytes, write->length);
     else
         progress_make_way(STDOUT_FILENO, printer->json ? "}" : "\n", 1);
     if (printer->json)
@@ -96,7 +103,7 @@ static int print_write(void *context, const struct program_write *write) {
     else if (!printer->raw)
         output_lines_add(&printer->lines, write);
     else if (write->bytes)
-        fwrite(write->bytes, 1, write->size, stdout);
+        fwrite(write->bytes, 1, write->length, stdout);
     else
         log_message("warning: the %zu bytes of event %" PRIu64 " are not in the trace", write->size,
                     write->event->number);

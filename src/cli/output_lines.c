@@ -84,17 +84,19 @@ static void summarise(struct output_place place, const struct program_write *wri
 
 void output_lines_add(struct output_lines *lines, const struct program_write *write) {
     struct output_place place = {write->event->number, write->thread->pid, write->fd};
-    bool is_binary = !write->bytes || memchr(write->bytes, 0, write->size);
+    bool is_binary = !write->bytes || write->is_binary;
     bool stands_alone = is_binary || !write->is_stream;
-    if (stands_alone || place.process != lines->line_start.process ||
-        place.fd != lines->line_start.fd)
-        break_line(lines);
-    announce(lines, place, write);
-    if (!write->bytes || (is_binary && write->size > LONGEST_BINARY))
+    if (write->offset == 0) {
+        if (stands_alone || place.process != lines->line_start.process ||
+            place.fd != lines->line_start.fd)
+            break_line(lines);
+        announce(lines, place, write);
+    }
+    if (write->bytes && (!is_binary || write->size <= LONGEST_BINARY))
+        add_text(lines, place, write->bytes, write->length);
+    else if (write->offset == 0)
         summarise(place, write);
-    else
-        add_text(lines, place, write->bytes, write->size);
-    if (stands_alone)
+    if (stands_alone && write->offset + write->length == write->size)
         break_line(lines);
 }
 
