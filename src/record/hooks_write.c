@@ -6,7 +6,6 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
-#include <xxhash.h>
 
 #include "base/alloc.h"
 #include "base/error.h"
@@ -119,10 +118,7 @@ static int follow_file_write(struct thread *thread) {
 
 static void draft_output(void *context, uint64_t address, uint64_t length) {
     struct thread *thread = context;
-    AUTO_FREE void *bytes = alloc_checked(malloc(length));
-    length = memory_read(thread->task, address, bytes, length);
-    DRAFT(thread->recorder, OUTPUT,
-          .output = {thread->call.stream, address, length, XXH3_64bits(bytes, length)});
+    draft_output_memory(thread, thread->call.stream, address, length);
 }
 
 static int leave_write(struct thread *thread) {
@@ -192,12 +188,8 @@ static int leave_transfer(struct thread *thread) {
     if (call->made.result <= 0)
         return 0;
     if (call->held_fd >= 0) {
-        size_t length = call->made.result;
-        AUTO_FREE void *bytes = alloc_zeroed(length);
         lseek(call->held_fd, (off_t)start_offset(thread, shape.in, shape.in_offset), SEEK_SET);
-        ssize_t got = read(call->held_fd, bytes, length);
-        DRAFT(thread->recorder, OUTPUT_DATA, .output.stream = call->stream, .data = bytes,
-              .size = got > 0 ? got : 0);
+        draft_output_file(thread->recorder, call->stream, call->held_fd, call->made.result);
     }
     return follow_file_write(thread);
 }
