@@ -128,6 +128,41 @@ static void an_event_may_exceed_the_queue(void **state) {
     tracefmt_reader_close(reader);
 }
 
+static void staged_data_reads_whole_or_in_pieces(void **state) {
+    (void)state;
+    enum { SIZE = 12 << 20, HELD = 100, ZEROS = 4096 };
+    AUTO_FREE uint8_t *bytes = random_bytes(SIZE);
+    memset(bytes + SIZE - ZEROS, 0, ZEROS);
+    struct tracefmt_writer *writer = start_trace("trace", NULL);
+    assert_ok(tracefmt_writer_stage(writer, 0, bytes, SIZE - ZEROS, &failure));
+    assert_ok(tracefmt_writer_stage(writer, SIZE - ZEROS, bytes + SIZE - ZEROS, ZEROS, &failure));
+    const struct tracefmt_effect effects[] = {
+        {.kind = TRACEFMT_EFFECT_WRITE, .data = bytes, .size = HELD, .rest = {SIZE - HELD, HELD}},
+        {.kind = TRACEFMT_EFFECT_OUTPUT_DATA, .rest.size = SIZE},
+        {.kind = TRACEFMT_EFFECT_NOTE, .data = bytes, .size = HELD},
+    };
+    append(writer, (struct tracefmt_event){
+                       .wall_ns = 5, .register_hash = 6, .effects = effects, .effect_count = 3});
+    finish_trace(writer);
+
+    for (int abridged = 0; abridged < 2; abridged++) {
+        struct tracefmt_reader *reader;
+        const struct tracefmt_event *event;
+        assert_ok((abridged ? tracefmt_reader_open_abridged
+                            : tracefmt_reader_open)("trace", &reader, &failure));
+        assert_int_equal(tracefmt_reader_next(reader, &event, &failure), 1);
+        for (size_t i = event->effect_count; i-- > 0;) {
+            const struct tracefmt_effect *effect = &event->effects[i];
+            struct tracefmt_piece piece = {0};
+            while (tracefmt_effect_next_piece(effect, &piece, &failure) > 0)
+                assert_int_equal(memcmp(piece.bytes, bytes + piece.offset, piece.size), 0);
+            assert_int_equal(piece.offset, effects[i].size + effects[i].rest.size);
+            assert_int_equal(effect->rest.size > 0, abridged && effects[i].rest.size);
+        }
+        tracefmt_reader_close(reader);
+    }
+}
+
 static void the_header_survives(void **state) {
     (void)state;
     struct tracefmt_header header = {
@@ -237,6 +272,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TEST_IN_FOLDER(random_events_survive_a_storm_of_signals),
         TEST_IN_FOLDER(an_event_may_exceed_the_queue),
+        TEST_IN_FOLDER(staged_data_reads_whole_or_in_pieces),
         TEST_IN_FOLDER(the_header_survives),
         TEST_IN_FOLDER(the_summary_is_the_same_stored_or_derived),
         TEST_IN_FOLDER(a_watcher_sees_reading_and_verifying),

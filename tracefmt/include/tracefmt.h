@@ -234,7 +234,8 @@ struct tracefmt_event {
 struct tracefmt_writer;
 
 /* Makes `path` a trace, with mode 0700. It may be an empty folder already. `store` is the folder
- * of files that traces share; with NULL, or if it cannot be written, files are only copied. */
+ * of files that traces share; with NULL, or if it cannot be written or is not the user's alone,
+ * files are only copied. */
 int tracefmt_writer_create(const char *path, const char *store,
                            const struct tracefmt_header *header, struct tracefmt_writer **writer,
                            struct tracefmt_error *error);
@@ -244,11 +245,13 @@ int tracefmt_writer_append(struct tracefmt_writer *writer, const struct tracefmt
                            struct tracefmt_error *error);
 
 /* Keeps data for the next event on disk, so that no event need fit in memory. An effect's `rest`
- * then names it by position and size. Stage in rising order: position 0 discards the earlier. */
+ * then names it by position and size. Stage in rising order: position 0 discards the earlier. If
+ * nothing is staged, `rest` is ignored. */
 int tracefmt_writer_stage(struct tracefmt_writer *writer, uint64_t position, const void *bytes,
                           size_t size, struct tracefmt_error *error);
 
-/* Puts the first `size` bytes of `fd` in the trace. The file offset is left alone. */
+/* Puts the first `size` bytes of `fd` in the trace. The file offset is left alone. Of a file that
+ * has been added before, only the changes are stored. */
 int tracefmt_writer_add_file(struct tracefmt_writer *writer, int fd, uint64_t size,
                              struct tracefmt_content *content, struct tracefmt_error *error);
 
@@ -362,6 +365,10 @@ int tracefmt_remove_packed(const char *path, struct tracefmt_error *error);
 /* Removes a trace, even a damaged or newer one. Fails with ENOENT if `path` is no trace, and with
  * EBUSY while it is being written. Other files in the folder stay, and give ENOTEMPTY. */
 int tracefmt_remove(const char *path, struct tracefmt_error *error);
+
+/* Frees the files of `store` that belonged to traces which have been deleted by other means. That
+ * takes one look for each trace. A writer does it when it ends. */
+void tracefmt_store_sweep(const char *store);
 
 /* Removes the files of `store` that no trace links. Safe while recordings use the store. */
 int tracefmt_store_prune(const char *store, struct tracefmt_error *error);

@@ -11,8 +11,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#define BLOCK_SIZE ((size_t)4096)
-#define CHUNK_SIZE (16 * BLOCK_SIZE) /* Read at once. It stays in the cache for the hash. */
+#define CHUNK_SIZE (16 * TF_BLOCK_SIZE) /* Read at once. It stays in the cache for the hash. */
 
 struct scan {
     int fd, copy;
@@ -22,6 +21,8 @@ struct scan {
     bool has_holes, has_data;
     struct tf_buffer *marks;
     uint64_t span; /* Of the last block that held data. */
+    tf_block_visitor *visit;
+    void *context;
 };
 
 struct tf_content_name tf_content_name(struct tracefmt_content content) {
@@ -56,7 +57,7 @@ static uint64_t skip_hole(const struct scan *scan, uint64_t offset) {
     off_t data = lseek(scan->fd, (off_t)offset, SEEK_DATA);
     if (data < 0)
         return errno == ENXIO ? scan->size : offset;
-    return (uint64_t)data / BLOCK_SIZE * BLOCK_SIZE;
+    return (uint64_t)data / TF_BLOCK_SIZE * TF_BLOCK_SIZE;
 }
 
 static int mark_span(struct scan *scan) {
@@ -73,7 +74,7 @@ static int absorb_chunk(struct scan *scan, uint64_t offset, size_t size) {
     for (size_t start = 0; start < size;) {
         size_t end = start;
         while (end < size) {
-            size_t length = smaller(BLOCK_SIZE, size - end);
+            size_t length = smaller(TF_BLOCK_SIZE, size - end);
             if (tf_is_zeros(scan->chunk + end, length))
                 break;
             uint64_t position = offset + end;
@@ -82,13 +83,15 @@ static int absorb_chunk(struct scan *scan, uint64_t offset, size_t size) {
             scan->span = position / TF_SPAN_SIZE;
             XXH3_128bits_update(scan->hash, &position, sizeof position);
             XXH3_128bits_update(scan->hash, scan->chunk + end, length);
+            if (scan->visit && scan->visit(scan->context, position, scan->chunk + end, length) < 0)
+                return -1;
             scan->has_data = true;
             end += length;
         }
         if (scan->copy >= 0 &&
             tf_write_at(scan->copy, scan->chunk + start, end - start, offset + start) < 0)
             return -1;
-        start = end + BLOCK_SIZE;
+        start = end + TF_BLOCK_SIZE;
     }
     return 0;
 }
@@ -98,7 +101,7 @@ static int absorb_file(struct scan *scan) {
          offset = skip_hole(scan, offset + CHUNK_SIZE)) {
         size_t size = smaller(CHUNK_SIZE, scan->size - offset);
         /* Whole blocks into aligned memory, as a descriptor with O_DIRECT demands. */
-        size_t wanted = (size + BLOCK_SIZE - 1) / BLOCK_SIZE * BLOCK_SIZE;
+        size_t wanted = (size + TF_BLOCK_SIZE - 1) / TF_BLOCK_SIZE * TF_BLOCK_SIZE;
         ssize_t count = tf_read_at(scan->fd, scan->chunk, wanted, offset);
         if (count < 0)
             return -1;
@@ -129,18 +132,23 @@ static int hash_file(struct scan *scan, struct tracefmt_content *content) {
     return result;
 }
 
-int tf_content_scan(int fd, uint64_t size, int copy, struct tracefmt_content *content,
-                    struct tf_buffer *marks) {
-    struct scan scan = {
-        .fd = fd,
-        .copy = copy,
-        .size = size,
-        .marks = marks,
-        .hash = XXH3_createState(),
-        .chunk = aligned_alloc(BLOCK_SIZE, CHUNK_SIZE),
-    };
+static int run(struct scan scan, struct tracefmt_content *content) {
+    scan.hash = XXH3_createState();
+    scan.chunk = aligned_alloc(TF_BLOCK_SIZE, CHUNK_SIZE);
     int result = scan.hash && scan.chunk ? hash_file(&scan, content) : -1;
     XXH3_freeState(scan.hash);
     free(scan.chunk);
     return result;
+}
+
+int tf_content_scan(int fd, uint64_t size, int copy, struct tracefmt_content *content,
+                    struct tf_buffer *marks) {
+    return run((struct scan){.fd = fd, .copy = copy, .size = size, .marks = marks}, content);
+}
+
+int tf_content_visit(int fd, uint64_t size, struct tracefmt_content *content,
+                     tf_block_visitor *visit, void *context) {
+    return run(
+        (struct scan){.fd = fd, .copy = -1, .size = size, .visit = visit, .context = context},
+        content);
 }

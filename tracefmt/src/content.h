@@ -6,6 +6,7 @@
 #include "tracefmt.h"
 
 #define TF_CONTENT_PREFIX "file-"
+#define TF_BLOCK_SIZE ((size_t)4096)
 #define TF_SPAN_SIZE ((uint64_t)64 << 10)
 
 struct tf_content_name {
@@ -30,3 +31,8 @@ bool tf_content_parse(const char *name, struct tracefmt_content *content);
  * hash so far after each span that holds data. Returns -1 with errno on failure. */
 int tf_content_scan(int fd, uint64_t size, int copy, struct tracefmt_content *content,
                     struct tf_buffer *marks);
+
+/* The same hash, but each block that holds data goes to `visit`, which returns -1 to give up. */
+typedef int tf_block_visitor(void *context, uint64_t offset, const uint8_t *bytes, size_t size);
+int tf_content_visit(int fd, uint64_t size, struct tracefmt_content *content,
+                     tf_block_visitor *visit, void *context);

@@ -3,6 +3,7 @@
 #include "fail.h"
 #include "header.h"
 #include "packed.h"
+#include "patch.h"
 #include "stream.h"
 #include "summary.h"
 #include "trace.h"
@@ -10,6 +11,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <search.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 struct tracefmt_reader {
@@ -17,6 +19,7 @@ struct tracefmt_reader {
     struct tf_header header;
     struct tf_events_file events;
     struct tf_stream stream;
+    struct stat opened; /* The folder, as it was then. */
     bool has_summary;
     struct tracefmt_summary summary;
     void *checked_files; /* A tsearch tree of tracefmt_content. */
@@ -56,6 +59,8 @@ int tracefmt_reader_open(const char *path, struct tracefmt_reader **new_reader,
         .stream.file = &reader->events,
     };
     int status = tf_trace_open(&reader->folder, path, error);
+    if (status == 0 && fstat(reader->folder.fd, &reader->opened) < 0)
+        status = tf_fail_errno(error, "cannot examine %s", path);
     if (status == 0)
         status = tf_header_read(&reader->folder, &reader->header, error);
     if (status == 0)
@@ -174,8 +179,28 @@ static int check_content(struct tracefmt_reader *reader, int fd, uint64_t size,
     return tf_fail_memory(error);
 }
 
-int tracefmt_reader_open_file(struct tracefmt_reader *reader, struct tracefmt_content content,
-                              struct tracefmt_error *error) {
+/* A file that is missing is no damage if someone is removing the trace. */
+static int explain(const struct tracefmt_reader *reader, int status, struct tracefmt_error *error) {
+    struct stat now;
+    if ((status != -EBADMSG && status != -ENOENT) || fstat(reader->folder.fd, &now) < 0)
+        return status;
+    bool has_changed = memcmp(&now.st_mtim, &reader->opened.st_mtim, sizeof now.st_mtim) != 0;
+    if (tf_folder_has(&reader->folder, TF_HEADER_FILE) &&
+        !(has_changed && strstr(error->message, TF_MISSING)))
+        return status;
+    return tf_fail(error, ENOENT,
+                   "%s was removed while in use; remove a trace only when nothing reads it",
+                   reader->folder.path);
+}
+
+static bool is_patched(const struct tracefmt_reader *reader, struct tracefmt_content content) {
+    return !tf_folder_has(&reader->folder, tf_content_name(content).text) &&
+           tf_folder_has(&reader->folder, tf_patch_name(content).text);
+}
+
+static int open_whole(void *context, struct tracefmt_content content,
+                      struct tracefmt_error *error) {
+    struct tracefmt_reader *reader = context;
     if (tf_content_is_zeros(content))
         return tf_fail(error, EINVAL, "%s stores no file for content that is all zeros",
                        reader->folder.path);
@@ -190,9 +215,18 @@ int tracefmt_reader_open_file(struct tracefmt_reader *reader, struct tracefmt_co
     return status;
 }
 
+int tracefmt_reader_open_file(struct tracefmt_reader *reader, struct tracefmt_content content,
+                              struct tracefmt_error *error) {
+    int fd = is_patched(reader, content)
+                 ? tf_patch_open(&reader->folder, content, open_whole, reader, error)
+                 : open_whole(reader, content, error);
+    return explain(reader, fd, error);
+}
+
+/* A patch is checked as an entry of the folder. */
 static int verify_file(struct tracefmt_reader *reader, struct tracefmt_content content,
                        struct tracefmt_error *error) {
-    if (tf_content_is_zeros(content) || is_checked(reader, content))
+    if (tf_content_is_zeros(content) || is_checked(reader, content) || is_patched(reader, content))
         return 0;
     int fd = tracefmt_reader_open_file(reader, content, error);
     if (fd < 0)
@@ -201,8 +235,12 @@ static int verify_file(struct tracefmt_reader *reader, struct tracefmt_content c
     return 0;
 }
 
-static int verify_entry(const char *name, void *reader, struct tracefmt_error *error) {
+static int verify_entry(const char *name, void *context, struct tracefmt_error *error) {
+    struct tracefmt_reader *reader = context;
     struct tracefmt_content content;
+    if (tf_patch_parse(name, &content))
+        return tf_patch_check(&reader->folder, content, &content, error)
+                   ?: verify_file(reader, content, error);
     return tf_content_parse(name, &content) ? verify_file(reader, content, error) : 0;
 }
 
@@ -250,9 +288,9 @@ int tracefmt_reader_verify(struct tracefmt_reader *reader, struct tracefmt_summa
     if (status == 0)
         status = tracefmt_reader_verify_packed(reader, error);
     *summary = reader->summary;
-    return status < 0 ? status : 0;
+    return status < 0 ? explain(reader, status, error) : 0;
 }
 
 int tracefmt_reader_verify_packed(struct tracefmt_reader *reader, struct tracefmt_error *error) {
-    return tf_packed_check(&reader->folder, error);
+    return explain(reader, tf_packed_check(&reader->folder, error), error);
 }

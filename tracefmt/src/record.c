@@ -35,7 +35,7 @@
     ROW(TIMING, 7, 0)                                                                              \
     ROW(CHAOS, 11, 0)
 
-enum { FINGERPRINTS_TAG = 9 }; /* Taken, although no kind has it. */
+enum { FINGERPRINTS_TAG = 9, PATCHES_TAG = 44 }; /* Taken, although no kind has them. */
 
 #define ROW_NAME(name, tag, size) ROW_##name,
 enum { EFFECTS(ROW_NAME) ROW_COUNT };
@@ -109,8 +109,12 @@ static inline void take_numbers(struct tf_cursor *record, uint64_t *numbers, uin
         numbers[__builtin_ctzll(mask)] = tf_take_varint(record);
 }
 
+static uint64_t rest_of(const struct tracefmt_effect *effect, const struct tf_extras *extras) {
+    return extras->has_staged ? effect->rest.size : 0;
+}
+
 static size_t count_extras(const struct tf_extras *extras) {
-    return extras->fingerprints.size > 0;
+    return (size_t)(extras->fingerprints.size > 0) + extras->has_patches;
 }
 
 /* Refuses what a reader would refuse, and finds the most room that the record and its cuts take. */
@@ -126,15 +130,15 @@ static int measure(const struct tracefmt_event *event, const struct tf_extras *e
     uint64_t rests = 0;
     for (size_t i = 0; i < event->effect_count; i++) {
         const struct tracefmt_effect *effect = &event->effects[i];
+        uint64_t rest = rest_of(effect, extras);
         if (effect->kind >= TRACEFMT_EFFECT_KINDS || !has_valid_size(effect) ||
-            (effect->rest.size && (effect->rest.source || !is_bulk(by_kind[effect->kind].tag))))
+            (rest && !is_bulk(by_kind[effect->kind].tag)))
             return tf_fail(error, EINVAL, "an effect of kind %u cannot hold %zu bytes",
                            (unsigned)effect->kind, effect->size);
         *room += EFFECT_OVERHEAD_MAX + effect->size;
-        *cuts_room += effect->rest.size ? sizeof(struct tf_cut) : 0;
-        rests += effect->rest.size;
-        if (effect->size > TF_RECORD_MAX || effect->rest.size > TF_RECORD_MAX ||
-            *room + rests > TF_RECORD_MAX)
+        *cuts_room += rest ? sizeof(struct tf_cut) : 0;
+        rests += rest;
+        if (effect->size > TF_RECORD_MAX || rest > TF_RECORD_MAX || *room + rests > TF_RECORD_MAX)
             return tf_fail(error, E2BIG,
                            "an event needs more than the %zu bytes that a trace allows",
                            TF_RECORD_MAX);
@@ -142,10 +146,11 @@ static int measure(const struct tracefmt_event *event, const struct tf_extras *e
     return 0;
 }
 
-static uint8_t *put_effect(uint8_t *out, uint32_t tag, const struct tracefmt_effect *effect) {
+static uint8_t *put_effect(uint8_t *out, uint32_t tag, const struct tracefmt_effect *effect,
+                           uint64_t rest) {
     uint64_t words = nonzero_mask(effect->words, TRACEFMT_EFFECT_WORDS);
     out = tf_put_varint(out, tag);
-    uint64_t size = effect->size + effect->rest.size;
+    uint64_t size = effect->size + rest;
     out = tf_put_varint(out, words | (size ? SHAPE_DATA : 0));
     out = put_numbers(out, effect->words, words);
     if (size)
@@ -187,8 +192,8 @@ static uint8_t *put_event(const struct tf_buffer *frame, struct tf_buffer *cuts,
         out = tf_put_varint(out, effect_count);
     for (size_t i = 0; i < event->effect_count; i++) {
         const struct tracefmt_effect *effect = &event->effects[i];
-        out = put_effect(out, by_kind[effect->kind].tag, effect);
-        if (effect->rest.size) {
+        out = put_effect(out, by_kind[effect->kind].tag, effect, rest_of(effect, extras));
+        if (rest_of(effect, extras)) {
             struct tf_cut cut = {out - frame->bytes, effect->rest.size, effect->rest.position};
             tf_buffer_add(cuts, &cut, sizeof cut);
             *rests += cut.size;
@@ -197,7 +202,9 @@ static uint8_t *put_event(const struct tf_buffer *frame, struct tf_buffer *cuts,
     if (fingerprints->size > 0)
         out = put_effect(
             out, FINGERPRINTS_TAG,
-            &(struct tracefmt_effect){.data = fingerprints->bytes, .size = fingerprints->size});
+            &(struct tracefmt_effect){.data = fingerprints->bytes, .size = fingerprints->size}, 0);
+    if (extras->has_patches)
+        out = put_effect(out, PATCHES_TAG, &(struct tracefmt_effect){0}, 0);
     if (event->registers)
         out = tf_put_bytes(out, event->registers, sizeof *event->registers);
     return out;
@@ -305,7 +312,7 @@ static int take_effects(struct tf_decoder *decoder, struct tf_cursor *record) {
             decoder->event.effect_count++;
         } else if (tag == FINGERPRINTS_TAG) {
             decoder->fingerprints = (struct tf_cursor){.next = effect->data, .end = record->next};
-        } else if (tag % 2 == 0) {
+        } else if (tag % 2 == 0 && tag != PATCHES_TAG) {
             return unknown(decoder, "effect", tag);
         }
     }

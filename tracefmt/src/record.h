@@ -18,6 +18,8 @@ struct tf_cut {
 /* What goes with an event, as effects that only the library sees. */
 struct tf_extras {
     struct tf_buffer fingerprints;
+    bool has_staged;  /* Without staged data, no effect's `rest` is looked at. */
+    bool has_patches; /* A reader that does not know them is to refuse the trace as newer. */
 };
 
 /* Adds the record to `frame`, and a tf_cut to `cuts` for each effect's rest, or nothing on failure.

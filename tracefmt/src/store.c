@@ -2,9 +2,13 @@
 
 #include "content.h"
 #include "fail.h"
+#include "patch.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -12,7 +16,11 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-enum { STORED_MODE = 0444 };
+#define CLAIMS_FOLDER "claims"
+#define LIST_SUFFIX ".files"
+#define PRUNED_FILE "pruned" /* Its time is that of the last look at every file. */
+
+enum { STORED_MODE = 0444, PRUNING_PERIOD_SECONDS = 24 * 60 * 60 };
 
 static uint64_t identify_boot(void) {
     char id[64] = {0};
@@ -24,19 +32,65 @@ static uint64_t identify_boot(void) {
     return XXH3_64bits(id, sizeof id);
 }
 
-struct tf_store tf_store_open(const char *path) {
-    char *parent = path && *path ? strdup(path) : NULL;
-    if (!parent)
-        return (struct tf_store){.fd = -1};
-    for (char *slash = strchr(parent + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        mkdir(parent, 0700);
-        *slash = '/';
+/* What root made in another user's folder would be in that user's way. */
+static void make_folders(const char *path) {
+    char *part = strdup(path);
+    struct stat parent;
+    if (!part || stat(*path == '/' ? "/" : ".", &parent) < 0) {
+        free(part);
+        return;
     }
-    free(parent);
-    mkdir(path, 0700);
-    int fd = (int)TEMP_FAILURE_RETRY(open(path, O_PATH | O_DIRECTORY | O_CLOEXEC));
-    return (struct tf_store){fd, identify_boot()};
+    for (char *end = part; *end; *end = path[end - part]) {
+        end = strchrnul(end + 1, '/');
+        *end = '\0';
+        if (parent.st_uid == geteuid() || (parent.st_mode & S_ISVTX) || geteuid() != 0)
+            mkdir(part, 0700);
+        if (stat(part, &parent) < 0)
+            break;
+    }
+    free(part);
+}
+
+/* Anyone who can enter the store can read its files, and one who can write it can swap them. */
+static int open_private(const char *path) {
+    struct stat status;
+    int fd = (int)TEMP_FAILURE_RETRY(open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+    if (fd < 0 ||
+        (fstat(fd, &status) == 0 && status.st_uid == geteuid() &&
+         !(status.st_mode & (S_IWGRP | S_IWOTH)) &&
+         (!(status.st_mode & (S_IRWXG | S_IRWXO)) || fchmod(fd, status.st_mode & S_IRWXU) == 0)))
+        return fd;
+    close(fd);
+    return -1;
+}
+
+/* Returns the claim's list, or -1. A trace on another file system shares nothing, and needs none.
+ */
+static int claim(int store, const struct tf_folder *trace) {
+    char name[64], list[sizeof name + sizeof LIST_SUFFIX];
+    struct stat header;
+    if (fstatat(trace->fd, TF_HEADER_FILE, &header, 0) < 0)
+        return -1;
+    snprintf(name, sizeof name, CLAIMS_FOLDER "/%" PRIu64, (uint64_t)header.st_ino);
+    snprintf(list, sizeof list, "%s" LIST_SUFFIX, name);
+    mkdirat(store, CLAIMS_FOLDER, 0700);
+    if (linkat(trace->fd, TF_HEADER_FILE, store, name, 0) < 0)
+        return -1;
+    return (int)TEMP_FAILURE_RETRY(
+        openat(store, list, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600));
+}
+
+/* A file that is missing from the list waits for the next pruning. */
+static bool add_to_claim(const struct tf_store *store, struct tracefmt_content content) {
+    return write(store->list, &content, sizeof content) == sizeof content;
+}
+
+struct tf_store tf_store_open(const char *path, const struct tf_folder *trace) {
+    if (!path || !*path)
+        return TF_NO_STORE;
+    make_folders(path);
+    int fd = open_private(path);
+    return fd < 0 ? TF_NO_STORE : (struct tf_store){fd, identify_boot(), claim(fd, trace)};
 }
 
 /* The nanoseconds of a stored file's modification time. A write through any trace's link changes
@@ -113,11 +167,14 @@ int tf_store_add(const struct tf_store *store, const struct tf_folder *trace, in
                  struct tracefmt_error *error) {
     if (tf_content_scan(fd, size, -1, content, marks) < 0)
         return tf_fail_errno(error, "cannot read a file for the trace %s", trace->path);
-    if (tf_content_is_zeros(*content) || tf_folder_has(trace, tf_content_name(*content).text))
+    if (tf_content_is_zeros(*content) || tf_patch_or_file_exists(trace, *content))
         return 0;
-    if (link_from_store(store, trace, *content, size))
-        return 1;
-    return copy_into_trace(store, trace, fd, size, content, marks, error);
+    int status = link_from_store(store, trace, *content, size)
+                     ? 1
+                     : copy_into_trace(store, trace, fd, size, content, marks, error);
+    if (status > 0)
+        add_to_claim(store, *content);
+    return status;
 }
 
 /* A recording that links the file at this very moment keeps it, or else makes a new copy. */
@@ -132,11 +189,72 @@ static int prune_entry(const char *name, void *context, struct tracefmt_error *e
     return 0;
 }
 
+struct sweep {
+    struct tf_folder store, claims;
+};
+
+static int sweep_claim(const char *name, void *context, struct tracefmt_error *error) {
+    struct sweep *sweep = context;
+    struct stat header;
+    if (strchr(name, '.') || fstatat(sweep->claims.fd, name, &header, AT_SYMLINK_NOFOLLOW) < 0 ||
+        header.st_nlink > 1)
+        return 0;
+    char list[NAME_MAX + sizeof LIST_SUFFIX];
+    snprintf(list, sizeof list, "%s" LIST_SUFFIX, name);
+    uint64_t size = 0;
+    struct tracefmt_content content;
+    int fd = tf_folder_open_file(&sweep->claims, list, &size, error);
+    for (uint64_t at = 0; fd >= 0 && tf_read_at(fd, &content, sizeof content, at) == sizeof content;
+         at += sizeof content)
+        prune_entry(tf_content_name(content).text, &sweep->store, error);
+    if (fd >= 0)
+        close(fd);
+    unlinkat(sweep->claims.fd, list, 0);
+    unlinkat(sweep->claims.fd, name, 0);
+    return 0;
+}
+
+static int sweep_store(struct tf_folder store, bool looks_at_all, struct tracefmt_error *error) {
+    struct sweep sweep = {store, {.path = store.path}};
+    sweep.claims.fd = openat(store.fd, CLAIMS_FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (sweep.claims.fd >= 0) {
+        tf_folder_each(&sweep.claims, sweep_claim, &sweep, error);
+        close(sweep.claims.fd);
+    }
+    /* Some files are in no claim, such as those of a recorder that was killed. */
+    struct stat pruned;
+    if (!looks_at_all && fstatat(store.fd, PRUNED_FILE, &pruned, 0) == 0 &&
+        labs(time(NULL) - pruned.st_mtime) < PRUNING_PERIOD_SECONDS)
+        return 0;
+    mknodat(store.fd, PRUNED_FILE, S_IFREG | 0600, 0);
+    utimensat(store.fd, PRUNED_FILE, NULL, 0);
+    return tf_folder_each(&store, prune_entry, &store, error);
+}
+
+static int sweep_path(const char *path, bool looks_at_all, struct tracefmt_error *error) {
+    struct tf_folder store = {.fd = open_private(path), .path = (char *)path};
+    if (store.fd < 0)
+        return 0;
+    int status = sweep_store(store, looks_at_all, error);
+    close(store.fd);
+    return status;
+}
+
+void tf_store_close(struct tf_store *store) {
+    struct tracefmt_error ignored;
+    if (store->list >= 0)
+        close(store->list);
+    if (store->fd >= 0) {
+        sweep_store((struct tf_folder){.fd = store->fd, .path = (char[]){""}}, false, &ignored);
+        close(store->fd);
+    }
+}
+
+void tracefmt_store_sweep(const char *store) {
+    struct tracefmt_error ignored;
+    sweep_path(store, false, &ignored);
+}
+
 int tracefmt_store_prune(const char *store, struct tracefmt_error *error) {
-    struct tf_folder folder;
-    int status = tf_folder_open(&folder, store, error);
-    if (status == 0)
-        status = tf_folder_each(&folder, prune_entry, &folder, error);
-    tf_folder_close(&folder);
-    return status == -ENOENT ? 0 : status;
+    return sweep_path(store, true, error);
 }

@@ -6,6 +6,7 @@
 #include "frame.h"
 #include "header.h"
 #include "packed.h"
+#include "patch.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -77,7 +78,9 @@ int tf_trace_open(struct tf_folder *folder, const char *path, struct tracefmt_er
 
 static int remove_if_stored(const char *name, void *folder, struct tracefmt_error *error) {
     struct tracefmt_content content;
-    return tf_content_parse(name, &content) ? tf_folder_remove_file(folder, name, error) : 0;
+    return tf_content_parse(name, &content) || tf_patch_parse(name, &content)
+               ? tf_folder_remove_file(folder, name, error)
+               : 0;
 }
 
 int tf_trace_empty(const struct tf_folder *folder, struct tracefmt_error *error) {

@@ -7,6 +7,7 @@
 #include "store.h"
 #include "summary.h"
 #include "trace.h"
+#include "versions.h"
 
 #include <errno.h>
 #include <sys/stat.h>
@@ -16,6 +17,7 @@ struct tracefmt_writer {
     struct tf_folder folder;
     bool made_folder;
     struct tf_store store;
+    struct tf_versions versions;
     struct tf_extras extras; /* Of the files added since the last event. */
     struct tf_sink *sink;
     struct tf_buffer frame, cuts;
@@ -35,11 +37,11 @@ static void discard_staged(struct tracefmt_writer *writer) {
 static void release(struct tracefmt_writer *writer) {
     if (writer->sink)
         tf_sink_end(writer->sink);
-    if (writer->store.fd >= 0)
-        close(writer->store.fd);
+    tf_store_close(&writer->store);
     discard_staged(writer);
     tf_buffer_free(&writer->cuts);
     tf_buffer_free(&writer->extras.fingerprints);
+    tf_versions_free(&writer->versions);
     tf_folder_close(&writer->folder);
     tf_buffer_free(&writer->frame);
     free(writer);
@@ -73,7 +75,7 @@ int tracefmt_writer_create(const char *path, const char *store,
     if (!writer)
         return tf_fail_memory(error);
     *writer = (struct tracefmt_writer){
-        .folder.fd = -1, .store.fd = -1, .staged = -1, .tally = TF_EMPTY_TALLY};
+        .folder.fd = -1, .store = TF_NO_STORE, .staged = -1, .tally = TF_EMPTY_TALLY};
     int status = claim_folder(writer, path, error);
     /* Of two writers that race for a folder, only one creates `events`. */
     if (status == 0)
@@ -84,9 +86,18 @@ int tracefmt_writer_create(const char *path, const char *store,
         tracefmt_writer_discard(writer);
         return status;
     }
-    writer->store = tf_store_open(store);
+    writer->store = tf_store_open(store, &writer->folder);
     *new_writer = writer;
     return 0;
+}
+
+/* Gives the cause of a failure, or a new one, if someone has removed the trace. */
+static int explain(const struct tracefmt_writer *writer, int status, struct tracefmt_error *error) {
+    if (tf_folder_has(&writer->folder, TF_HEADER_FILE) &&
+        tf_folder_has(&writer->folder, TF_EVENTS_FILE))
+        return status;
+    return tf_fail(error, ENOENT, "%s was removed while it was being recorded; record again",
+                   writer->folder.path);
 }
 
 static void end_frame(struct tracefmt_writer *writer) {
@@ -100,6 +111,7 @@ static void end_frame(struct tracefmt_writer *writer) {
 int tracefmt_writer_append(struct tracefmt_writer *writer, const struct tracefmt_event *event,
                            struct tracefmt_error *error) {
     int status = tf_sink_check(writer->sink, error);
+    writer->extras.has_staged = writer->staged >= 0;
     if (status == 0)
         status = tf_record_encode(&writer->frame, &writer->cuts, &writer->last_wall_ns, event,
                                   &writer->extras, error);
@@ -108,9 +120,10 @@ int tracefmt_writer_append(struct tracefmt_writer *writer, const struct tracefmt
         return status;
     }
     writer->extras.fingerprints.size = 0;
+    writer->extras.has_patches = false;
     tf_tally_add(&writer->tally, event);
     writer->frame_events++;
-    if (writer->cuts.size > 0) {
+    if (writer->extras.has_staged) {
         status = tracefmt_writer_flush(writer, error);
         discard_staged(writer);
     } else if (writer->frame.size >= TF_FRAME_TARGET) {
@@ -128,7 +141,7 @@ int tracefmt_writer_stage(struct tracefmt_writer *writer, uint64_t position, con
         end_frame(writer); /* The caller cannot flush while it gathers a large event. */
         writer->staged = tf_partial_begin(folder, 0, 0600, error);
         if (writer->staged < 0 || tf_folder_remove_file(folder, TF_PARTIAL_FILE, error) < 0)
-            return -error->code;
+            return explain(writer, -error->code, error);
     }
     if (tf_is_zeros(bytes, size))
         return 0;
@@ -138,12 +151,8 @@ int tracefmt_writer_stage(struct tracefmt_writer *writer, uint64_t position, con
     return status;
 }
 
-int tracefmt_writer_add_file(struct tracefmt_writer *writer, int fd, uint64_t size,
-                             struct tracefmt_content *content, struct tracefmt_error *error) {
-    /* The caller cannot flush while a large file is being copied. */
-    enum { QUICKLY_COPIED = 16 << 20 };
-    if (size > QUICKLY_COPIED)
-        end_frame(writer);
+static int add_whole(struct tracefmt_writer *writer, int fd, uint64_t size,
+                     struct tracefmt_content *content, struct tracefmt_error *error) {
     struct tf_buffer marks = {0};
     int status = tf_store_add(&writer->store, &writer->folder, fd, size, content, &marks, error);
     if (status > 0 &&
@@ -152,6 +161,25 @@ int tracefmt_writer_add_file(struct tracefmt_writer *writer, int fd, uint64_t si
         status = tf_fail_memory(error);
     tf_buffer_free(&marks);
     return status < 0 ? status : 0;
+}
+
+int tracefmt_writer_add_file(struct tracefmt_writer *writer, int fd, uint64_t size,
+                             struct tracefmt_content *content, struct tracefmt_error *error) {
+    /* The caller cannot flush while a large file is being copied. */
+    enum { QUICKLY_COPIED = 16 << 20 };
+    if (size > QUICKLY_COPIED)
+        end_frame(writer);
+    struct tf_base *base = tf_versions_find(&writer->versions, fd, size);
+    int status = 0;
+    if (base && !tf_content_is_zeros(base->content)) {
+        status = tf_patch_write(&writer->folder, base, fd, size, content, error);
+        writer->extras.has_patches |= base->depth > 0;
+    }
+    if (status == 0 && (status = add_whole(writer, fd, size, content, error)) == 0 && base) {
+        tf_buffer_free(&base->blocks);
+        *base = (struct tf_base){.content = *content};
+    }
+    return status < 0 ? explain(writer, status, error) : 0;
 }
 
 int tracefmt_writer_flush(struct tracefmt_writer *writer, struct tracefmt_error *error) {
@@ -164,7 +192,7 @@ int tracefmt_writer_close(struct tracefmt_writer *writer, bool complete,
                           struct tracefmt_error *error) {
     uint64_t events_size;
     end_frame(writer);
-    int status = tf_sink_drain(writer->sink, &events_size, error);
+    int status = explain(writer, tf_sink_drain(writer->sink, &events_size, error), error);
     /* After a failed write there is no summary, so the torn tail reads as it would after a crash.
      */
     if (status == 0) {
