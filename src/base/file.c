@@ -2,7 +2,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <string.h>
+#include <sys/fsuid.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -10,13 +12,52 @@
 #include "base/error.h"
 #include "base/vec.h"
 
+/* Examines the path, or else the nearest folder above it that exists. */
+static bool is_foreign(const char *path, struct stat *status) {
+    AUTO_FREE char *copy = alloc_printf("%s", path);
+    for (char *part = copy; stat(part, status) != 0; part = dirname(part))
+        if (strcmp(part, ".") == 0 || strcmp(part, "/") == 0)
+            return false;
+    return status->st_uid != geteuid() && status->st_uid != 0 && !(status->st_mode & S_ISVTX);
+}
+
+bool file_is_foreign(const char *path) {
+    struct stat status;
+    return is_foreign(path, &status);
+}
+
+bool file_is_ours_alone(const struct stat *status) {
+    return status->st_uid == geteuid() && !(status->st_mode & (S_IWGRP | S_IWOTH));
+}
+
+static int make_folder(const char *path, mode_t mode) {
+    struct stat parent;
+    if (access(path, F_OK) == 0)
+        return 0;
+    const char *slash = strrchr(path, '/');
+    AUTO_FREE char *above = alloc_printf("%.*s.", slash ? (int)(slash - path + 1) : 0, path);
+    AUTO_CLOSE int fd = open(above, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    bool is_for_user = geteuid() == 0 && is_foreign(above, &parent);
+    if (is_for_user) {
+        setfsgid(parent.st_gid);
+        setfsuid(parent.st_uid);
+    }
+    int status = fd < 0 || (mkdirat(fd, slash ? slash + 1 : path, mode) < 0 && errno != EEXIST)
+                     ? error_from_errno("cannot make the folder %s", path)
+                     : 0;
+    if (is_for_user) {
+        setfsuid(geteuid());
+        setfsgid(getegid());
+    }
+    return status;
+}
+
 int file_make_folders(const char *path, mode_t mode) {
     const char *end = path;
     do {
         end = strchrnul(end + strspn(end, "/"), '/');
         AUTO_FREE char *folder = alloc_checked(strndup(path, end - path));
-        if (mkdir(folder, mode) < 0 && errno != EEXIST)
-            return error_from_errno("cannot make the folder %s", folder);
+        TRY(make_folder(folder, mode));
     } while (*end);
 
     struct stat status;

@@ -126,6 +126,7 @@ static int run(const struct arguments *arguments) {
     (void)arguments;
     AUTO_FREE char *folder = NULL;
     TRY(traces_folder(&folder));
+    traces_sweep_store();
     rows_t rows = {0};
     TRY(find_traces(folder, &rows));
     if (rows.count == 0) {

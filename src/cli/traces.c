@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <limits.h>
+#include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,12 +23,20 @@
 
 enum { PRIVATE_FOLDER_MODE = 0700, MAX_STEM_BYTES = 64 };
 
-/* The XDG specification has empty and relative values ignored. */
+/* The XDG specification has empty and relative values ignored. Under `sudo -E` the variables still
+ * name another user's folders. */
 static char *xdg_folder(const char *variable, const char *default_in_home) {
     const char *base = getenv(variable), *home = getenv("HOME");
+    char *folder = NULL;
     if (base && *base == '/')
-        return alloc_printf("%s/reprise", base);
-    return home && *home ? alloc_printf("%s/%s/reprise", home, default_in_home) : NULL;
+        folder = alloc_printf("%s/reprise", base);
+    else if (home && *home)
+        folder = alloc_printf("%s/%s/reprise", home, default_in_home);
+    const struct passwd *user = folder && file_is_foreign(folder) ? getpwuid(geteuid()) : NULL;
+    if (!user || access(user->pw_dir, W_OK) != 0)
+        return folder;
+    free(folder);
+    return alloc_printf("%s/%s/reprise", user->pw_dir, default_in_home);
 }
 
 static char *find_folder(void) {
@@ -42,6 +51,15 @@ static char *path_in_folder(const char *name) {
     return folder ? alloc_printf("%s/%s", folder, name) : NULL;
 }
 
+/* A guest in a folder leaves its owner's link alone, and follows only its own. */
+static char *latest_link(void) {
+    AUTO_FREE char *folder = find_folder();
+    struct stat status;
+    if (folder && stat(folder, &status) == 0 && status.st_uid != geteuid())
+        return alloc_printf("%s/" LATEST_NAME "-%u", folder, geteuid());
+    return path_in_folder(LATEST_NAME);
+}
+
 int traces_folder(char **folder) {
     *folder = find_folder();
     if (!*folder)
@@ -52,6 +70,12 @@ int traces_folder(char **folder) {
 
 char *traces_store_folder(void) {
     return path_in_folder(STORE_NAME);
+}
+
+void traces_sweep_store(void) {
+    AUTO_FREE char *store = traces_store_folder();
+    if (store)
+        tracefmt_store_sweep(store);
 }
 
 char *traces_cache_folder(void) {
@@ -135,7 +159,7 @@ int traces_set_latest(const char *path) {
     TRY(make_folder(&folder));
 
     /* Renamed into place, so that a reader always finds one link or the other. */
-    AUTO_FREE char *link = alloc_printf("%s/" LATEST_NAME, folder);
+    AUTO_FREE char *link = latest_link();
     AUTO_FREE char *draft = alloc_printf("%s.%08x", link, arc4random());
     if (symlink(target, draft) == 0 && rename(draft, link) == 0)
         return 0;
@@ -145,14 +169,14 @@ int traces_set_latest(const char *path) {
 }
 
 void traces_unclaim(const char *path, const char *previous) {
-    AUTO_FREE char *link = path_in_folder(LATEST_NAME);
+    AUTO_FREE char *link = latest_link();
     rmdir(path);
     if (link && (!previous || traces_set_latest(previous) < 0))
         unlink(link);
 }
 
 char *traces_latest(void) {
-    AUTO_FREE char *link = path_in_folder(LATEST_NAME);
+    AUTO_FREE char *link = latest_link();
     char target[PATH_MAX];
     ssize_t length = link ? readlink(link, target, sizeof target) : -1;
     return length < 0 ? NULL : alloc_printf("%.*s", (int)length, target);
@@ -195,6 +219,7 @@ static char *nearest_name(const char *typed) {
 }
 
 int traces_resolve(const char *operand, char **path) {
+    traces_sweep_store();
     if (!operand)
         return resolve_latest(path);
     bool is_name = *operand && !strchr(operand, '/') && !is_folder(operand);

@@ -1,4 +1,5 @@
 /* traces.h: where the user's traces are, and which one a command means.
+ * Where HOME or an XDG variable leads to another user's folder, the account's own home stands in.
  * Every path that comes back is the caller's to free. Failures follow error.h. */
 #pragma once
 
@@ -10,6 +11,9 @@ int traces_folder(char **folder);
 
 /* The files that traces share, inside the traces folder. NULL where there is no such folder. */
 char *traces_store_folder(void);
+
+/* Frees the stored files of traces that have been deleted by hand. */
+void traces_sweep_store(void);
 
 /* $XDG_CACHE_HOME/reprise, else ~/.cache/reprise, else NULL. It need not exist. */
 char *traces_cache_folder(void);

@@ -48,6 +48,22 @@ static char *entry_path(const char *folder, const struct unit_key *key) {
     return alloc_printf("%s/%016lx.unit", folder, hash_key(key));
 }
 
+static bool is_trusted(const char *folder) {
+    struct stat status;
+    return stat(folder, &status) == 0 && file_is_ours_alone(&status);
+}
+
+/* Whoever owns a folder above ours can swap it at any moment, so the open file has the last word.
+ */
+static int open_entry(const char *folder, const char *path) {
+    struct stat status;
+    int fd = is_trusted(folder) ? open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC) : -1;
+    if (fd < 0 || (fstat(fd, &status) == 0 && file_is_ours_alone(&status)))
+        return fd;
+    close(fd);
+    return -1;
+}
+
 /* Returns their total size. */
 static size_t list_parts(const struct unit *unit, const struct file_header *header,
                          struct iovec parts[PARTS]) {
@@ -83,7 +99,7 @@ static bool fits(const struct unit *unit, const struct file_header *header) {
 
 void cache_load(const char *folder, const struct unit_key *key, struct unit *unit) {
     AUTO_FREE char *path = entry_path(folder, key);
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int fd = open_entry(folder, path);
     struct file_header header;
     if (fd < 0 || read(fd, &header, sizeof header) != sizeof header || !fits(unit, &header))
         return;
@@ -104,7 +120,9 @@ void cache_load(const char *folder, const struct unit_key *key, struct unit *uni
 void cache_save(const char *folder, const struct unit_key *key, const struct unit *unit) {
     AUTO_FREE char *path = entry_path(folder, key);
     AUTO_FREE char *draft = alloc_printf("%s.XXXXXX", path);
-    AUTO_CLOSE int fd = file_make_folders(folder, 0700) < 0 ? -1 : mkostemp(draft, O_CLOEXEC);
+    bool is_usable =
+        !file_is_foreign(folder) && file_make_folders(folder, 0700) == 0 && is_trusted(folder);
+    AUTO_CLOSE int fd = is_usable ? mkostemp(draft, O_CLOEXEC) : -1;
     if (fd < 0)
         return;
     struct file_header header = {.spot_count = unit->spots.count,
@@ -130,7 +148,7 @@ static int compare_newest_first(const void *left, const void *right) {
 }
 
 void cache_trim(const char *folder) {
-    DIR *listing = opendir(folder);
+    DIR *listing = is_trusted(folder) ? opendir(folder) : NULL;
     if (!listing)
         return;
     VEC(struct cached_file) files = {0};

@@ -1,5 +1,6 @@
 /* cache.h: keeps units on disk between runs. It is only ever a saving: an entry that is missing,
- * stale or damaged is made again, and a folder that cannot be written is left alone. */
+ * stale or damaged is made again, and a folder that cannot be written is left alone. So is one that
+ * another user owns or can write, since its entries are code. */
 #pragma once
 
 #include <tracefmt.h>
