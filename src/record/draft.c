@@ -16,6 +16,7 @@
 #include "record/observer.h"
 #include "record/timing.h"
 #include "tracee/memory.h"
+#include "tracee/procfs.h"
 
 enum { PIECE_BYTES = 256 << 10, MOST_HELD_BYTES = 4 << 20 };
 
@@ -150,6 +151,7 @@ int draft_append(struct recorder *recorder, const struct tracefmt_event *event) 
     const struct tracefmt_error *failure = &recorder->draft.failure;
     if (failure->code)
         return error_set(failure->code, "%s", failure->message);
+    TRY(procfs_check());
     recorder->event_count++;
     if (recorder->writer && tracefmt_writer_append(recorder->writer, event, &error) < 0)
         return error_set(error.code, "%s", error.message);

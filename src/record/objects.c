@@ -12,6 +12,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/shelf.h"
 #include "engine/shortcut.h"
 #include "record/hooks.h"
 #include "record/image.h"
@@ -29,21 +30,25 @@ struct file_object {
     dev_t device;
     ino_t inode;
     struct timespec changed;
-    bool outdated; /* The object no longer matches the file. */
-    bool dormant;  /* A mutable file that has been unmapped. It matched as of `changed`. */
-    int fd;        /* For any other mutable file, else -1. */
+    bool outdated;   /* The object no longer matches the file. */
+    bool dormant;    /* A mutable file that has been unmapped. It matched as of `changed`. */
+    int shelved;     /* The shelf's handle for any other mutable file, else -1. */
+    ino_t namespace; /* A segment's, whose id is in `inode`. */
 };
 
-static void follow_sizes(struct recorder *recorder) {
-    struct stat status;
-    vec_each (file, &recorder->objects) {
-        struct object *object = &(*file)->object;
-        if ((*file)->fd < 0 || !object->views || fstat((*file)->fd, &status) != 0 ||
-            (uint64_t)status.st_size == object->size)
-            continue;
-        object->size = status.st_size;
-        DRAFT(recorder, OBJECT_RESIZE, .change = {.object = object->id, .offset = object->size});
-    }
+static void follow_size(struct recorder *recorder, struct file_object *file, uint64_t size) {
+    if (size == file->object.size)
+        return;
+    file->object.size = size;
+    DRAFT(recorder, OBJECT_RESIZE, .change = {.object = file->object.id, .offset = size});
+}
+
+static int hold(struct file_object *file, int fd, const char *name) {
+    int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    if (copy < 0)
+        return error_from_errno("cannot keep %s open", name);
+    file->shelved = shelf_put(copy, O_RDONLY);
+    return 0;
 }
 
 static void withdraw(struct recorder *recorder, const struct file_object *file) {
@@ -60,7 +65,7 @@ static void publish(struct recorder *recorder, const struct file_object *file, i
 }
 
 static void free_object(struct file_object *file) {
-    release_descriptor(&file->fd);
+    shelf_drop(&file->shelved);
     free(file->object.name);
     free(file);
 }
@@ -87,18 +92,17 @@ static void let_rest(struct thread *thread, struct file_object *file) {
     /* The call may be long past, and the file changed since. Later ones must be seen in time. */
     if (thread->call.buffered) {
         shortcut_stop_call(thread->recorder->engine, SYS_munmap);
-    } else if (fstat(file->fd, &status) == 0) {
+    } else if (shelf_stat(file->shelved, &status) == 0) {
         file->dormant = true;
         file->changed = status.st_ctim;
     }
-    release_descriptor(&file->fd);
-    file->fd = -1;
+    shelf_drop(&file->shelved);
 }
 
 void objects_unmap(struct thread *thread, uint64_t address, uint64_t length) {
     VEC(struct file_object *) viewed = {0};
     vec_each (file, &thread->recorder->objects)
-        if ((*file)->fd >= 0 && (*file)->object.views)
+        if ((*file)->shelved >= 0 && (*file)->object.views)
             vec_push(&viewed, *file);
     DRAFT(thread->recorder, UNMAP, .range = {.address = address, .length = length});
     vec_each (file, &viewed)
@@ -175,15 +179,15 @@ int objects_for_file(struct recorder *recorder, int fd, const char *name, bool i
     if (fstat(fd, &status) != 0)
         return error_from_errno("cannot examine %s", name);
     objects_drop_unused(recorder);
-    follow_sizes(recorder);
     struct file_object *known = find_current(recorder, &status, true);
     if (!known && !is_mutable)
         known = find_current(recorder, &status, false);
     if (known && known->dormant) {
+        TRY(hold(known, fd, name));
         known->dormant = false;
-        known->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
     }
     if (known) {
+        follow_size(recorder, known, status.st_size);
         publish(recorder, known, fd);
         *object = &known->object;
         return 0;
@@ -193,6 +197,7 @@ int objects_for_file(struct recorder *recorder, int fd, const char *name, bool i
         .device = status.st_dev,
         .inode = status.st_ino,
         .changed = status.st_ctim,
+        .shelved = -1,
     };
     struct tracefmt_error error;
     if (!recorder->writer)
@@ -200,7 +205,8 @@ int objects_for_file(struct recorder *recorder, int fd, const char *name, bool i
     else if (tracefmt_writer_add_file(recorder->writer, fd, status.st_size, &file.object.content,
                                       &error) < 0)
         return error_set(error.code, "cannot put %s in the trace: %s", name, error.message);
-    file.fd = is_mutable ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1;
+    if (is_mutable)
+        TRY(hold(&file, fd, name));
     *object = declare(recorder, file, name);
     publish(recorder, (struct file_object *)*object, fd);
     if (is_mutable)
@@ -208,15 +214,24 @@ int objects_for_file(struct recorder *recorder, int fd, const char *name, bool i
     return 0;
 }
 
-struct object *objects_for_segment(struct recorder *recorder, int id, uint64_t size, bool *is_new) {
+struct object *objects_for_segment(struct recorder *recorder, struct segment_name name,
+                                   uint64_t size, bool *is_new) {
     objects_drop_unused(recorder);
-    struct file_object *known = find_file(recorder, SEGMENT_DEVICE, id, true);
+    struct file_object *known = NULL;
+    vec_each (file, &recorder->objects) {
+        if ((*file)->device != SEGMENT_DEVICE || (*file)->inode != (ino_t)name.id ||
+            (*file)->namespace != name.namespace)
+            continue;
+        (*file)->outdated |= name.was_unattached;
+        known = (*file)->outdated ? known : *file;
+    }
     *is_new = !known;
     struct file_object segment = {
         .object = {.size = size, .is_mutable = true},
         .device = SEGMENT_DEVICE,
-        .inode = id,
-        .fd = -1,
+        .inode = name.id,
+        .namespace = name.namespace,
+        .shelved = -1,
     };
     return known ? &known->object : declare(recorder, segment, "[System V segment]");
 }
@@ -239,32 +254,52 @@ bool objects_include(const struct recorder *recorder, const struct descriptor *f
     return false;
 }
 
-static void copy_from_file(struct recorder *recorder, const struct file_object *file,
-                           uint64_t offset, uint64_t end) {
-    uint8_t bytes[CHUNK];
+static int copy_from_file(struct recorder *recorder, const struct file_object *file, int fd,
+                          uint64_t offset, uint64_t end) {
+    AUTO_FREE void *bytes = alloc_checked(malloc(CHUNK));
     if (offset < end)
         DRAFT(recorder, OBJECT_WRITE, .change = {.object = file->object.id, .offset = offset});
-    for (ssize_t got; offset < end; offset += got) {
-        got = pread(file->fd, bytes, end - offset < CHUNK ? end - offset : CHUNK, (off_t)offset);
-        if (got <= 0)
-            return;
+    for (ssize_t got = 1; offset < end && got > 0; offset += got) {
+        got = TEMP_FAILURE_RETRY(pread(fd, bytes, MIN(end - offset, CHUNK), (off_t)offset));
+        if (got < 0)
+            return error_from_errno("cannot read %s", file->object.name);
         draft_extend(recorder, bytes, got);
     }
+    return 0;
 }
 
 /* Holes cost nothing. */
-static void copy_changes(struct recorder *recorder, const struct file_object *file, uint64_t offset,
-                         uint64_t end) {
-    while (offset < end) {
-        off_t found = lseek(file->fd, (off_t)offset, SEEK_DATA);
+static int copy_changes(struct recorder *recorder, struct file_object *file, uint64_t offset,
+                        uint64_t length) {
+    struct stat now;
+    TRY(shelf_stat(file->shelved, &now));
+    follow_size(recorder, file, now.st_size);
+    uint64_t end = MIN(offset + length, file->object.size);
+    AUTO_CLOSE int fd = shelf_open(file->shelved, O_RDONLY);
+    TRY(fd);
+    off_t position = lseek(fd, 0, SEEK_CUR); /* It may be the program's too. */
+    int status = 0;
+    while (status == 0 && offset < end) {
+        off_t found = lseek(fd, (off_t)offset, SEEK_DATA);
         uint64_t data = found >= 0 ? MIN((uint64_t)found, end) : errno == ENXIO ? end : offset;
         if (data > offset)
             DRAFT(recorder, OBJECT_CLEAR, .change = {file->object.id, offset, data - offset});
         /* Looking for a hole can take as long as the file is. */
-        found = end - data > CHUNK ? lseek(file->fd, (off_t)data, SEEK_HOLE) : -1;
+        found = end - data > CHUNK ? lseek(fd, (off_t)data, SEEK_HOLE) : -1;
         offset = found > (off_t)data ? MIN((uint64_t)found, end) : end;
-        copy_from_file(recorder, file, data, offset);
+        status = copy_from_file(recorder, file, fd, data, offset);
     }
+    lseek(fd, position, SEEK_SET);
+    return status;
+}
+
+/* The program has changed a mutable file. */
+static int follow_change(struct recorder *recorder, struct file_object *file, uint64_t offset,
+                         uint64_t length) {
+    if (file->object.views && file->shelved >= 0)
+        return copy_changes(recorder, file, offset, length);
+    file->outdated = true;
+    return 0;
 }
 
 bool objects_follow_stores(struct recorder *recorder, const struct object *object, uint64_t offset,
@@ -283,35 +318,44 @@ static int outgrow_snapshot(struct recorder *recorder, struct file_object *snaps
     if (!snapshot->object.views)
         return 0;
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return error_from_errno("%s has changed while mapped, and cannot be read",
+                                snapshot->object.name);
     struct object *object;
-    if (fd >= 0)
-        return objects_for_file(recorder, fd, snapshot->object.name, true, &object);
-    draft_warn(recorder, "%s has changed while mapped, and cannot be read; replay may diverge",
-               snapshot->object.name);
-    return 0;
+    return objects_for_file(recorder, fd, snapshot->object.name, true, &object);
 }
 
 int objects_follow_write(struct thread *thread, int fd, uint64_t offset, uint64_t length) {
     struct recorder *recorder = thread->recorder;
     struct descriptor descriptor = call_descriptor(thread, fd);
     struct file_object *file = find_file(recorder, descriptor.device, descriptor.inode, true);
-    if (file && file->object.views) {
-        follow_sizes(recorder);
-        copy_changes(recorder, file, offset, MIN(offset + length, file->object.size));
-    } else if (file) {
-        file->outdated = true;
-    }
+    if (file)
+        TRY(follow_change(recorder, file, offset, length));
     if (!(file = find_file(recorder, descriptor.device, descriptor.inode, false)))
         return 0;
     AUTO_FREE char *path = alloc_printf("/proc/%d/fd/%d", thread->task->tid, fd);
     return outgrow_snapshot(recorder, file, path);
 }
 
+/* A path through /proc/self may have led the program to another file than us. */
+static int follow_all_sizes(struct recorder *recorder) {
+    vec_each (file, &recorder->objects)
+        if ((*file)->shelved >= 0)
+            TRY(follow_change(recorder, *file, 0, 0));
+    return 0;
+}
+
 int objects_follow_truncation(struct recorder *recorder, int fd) {
     struct stat status;
-    follow_sizes(recorder);
-    struct file_object *file =
-        fstat(fd, &status) == 0 ? find_file(recorder, status.st_dev, status.st_ino, false) : NULL;
+    TRY(follow_all_sizes(recorder));
+    if (fd < 0)
+        return 0;
+    if (fstat(fd, &status) != 0)
+        return error_from_errno("cannot examine a file that the program has truncated");
+    struct file_object *file = find_file(recorder, status.st_dev, status.st_ino, true);
+    if (file)
+        TRY(follow_change(recorder, file, 0, 0));
+    file = find_file(recorder, status.st_dev, status.st_ino, false);
     AUTO_FREE char *path = alloc_printf("/proc/self/fd/%d", fd);
     return file ? outgrow_snapshot(recorder, file, path) : 0;
 }

@@ -11,8 +11,16 @@
 int objects_for_file(struct recorder *recorder, int fd, const char *name, bool is_mutable,
                      struct object **object);
 
+/* An id means one segment only within an IPC namespace, and only while that is attached. */
+struct segment_name {
+    ino_t namespace;
+    int id;
+    bool was_unattached;
+};
+
 /* The same for a System V segment. A new one is all zeros. */
-struct object *objects_for_segment(struct recorder *recorder, int id, uint64_t size, bool *is_new);
+struct object *objects_for_segment(struct recorder *recorder, struct segment_name name,
+                                   uint64_t size, bool *is_new);
 
 struct object *objects_find(const struct recorder *recorder, uint64_t id);
 

@@ -8,6 +8,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/error.h"
 #include "record/draft.h"
 #include "tracee/procfs.h"
 
@@ -22,10 +23,12 @@ static bool can_store_to(pid_t process, const struct procfs_mapping *ours) {
     return false;
 }
 
-static pid_t find_outsider(const struct recorder *recorder, const struct procfs_mapping *ours) {
+static pid_t find_outsider(struct recorder *recorder, const struct procfs_mapping *ours) {
     DIR *folder = opendir("/proc");
-    if (!folder)
+    if (!folder) {
+        draft_fail(recorder, error_from_errno("cannot list /proc"));
         return 0;
+    }
     pid_t found = 0;
     for (const struct dirent *entry; !found && (entry = readdir(folder));) {
         pid_t process = (pid_t)strtol(entry->d_name, NULL, 10);
@@ -57,7 +60,7 @@ void outsiders_check_file(struct thread *thread, int fd, uint64_t address, bool 
     struct recorder *recorder = thread->recorder;
     struct statx file;
     if (statx(fd, "", AT_EMPTY_PATH, STATX_INO | STATX_BTIME | STATX_MTIME, &file) != 0)
-        return;
+        file = (struct statx){.stx_ino = address, .stx_mtime.tv_sec = time(NULL)}; /* Check it. */
     bool is_new = (file.stx_mask & STATX_BTIME) &&
                   age_ns(file.stx_btime) < (int64_t)(clock_now_ns() - recorder->start_ns);
     bool is_at_rest = !can_store && age_ns(file.stx_mtime) > (int64_t)clock_read_ns(CLOCK_BOOTTIME);

@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/shelf.h"
 #include "tracee/procfs.h"
 
 /* Its page tables and its kernel structures, roughly. */
@@ -24,7 +25,7 @@ struct saved_thread {
 
 struct saved_object {
     struct replayed_object *object;
-    int copy_fd; /* Of a mutable one's content; else -1. */
+    int copy_fd; /* The shelf's handle for a mutable one's content; else -1. */
     bool is_mapped_privately;
     unsigned truncations;
 };
@@ -196,7 +197,7 @@ void checkpoint_free(struct cursor *cursor, struct checkpoint *checkpoint) {
     vec_each (saved, &checkpoint->threads)
         free(saved->vector_state);
     vec_each (saved, &checkpoint->objects) {
-        release_descriptor(&saved->copy_fd);
+        shelf_drop(&saved->copy_fd);
         objects_let_go(&cursor->replayer, saved->object);
     }
     vec_free(&checkpoint->holders);

@@ -11,6 +11,7 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
+#include "base/shelf.h"
 #include "replay/replayer.h"
 #include "syscall/effects.h"
 #include "tracee/inject.h"
@@ -70,11 +71,10 @@ int objects_lend(struct replayer *replayer, struct replayed_object *replayed) {
     if (replayed->remote_fd >= 0)
         return 0;
     bool fixed = is_fixed(&replayed->object);
-    AUTO_CLOSE int content = fixed ? open_content(replayer, &replayed->object) : -1;
-    if (fixed)
-        TRY(content);
-    int remote = fixed ? inject_descriptor(replayer->blank, content, O_RDONLY)
-                       : inject_descriptor(replayer->blank, replayed->fd, O_RDWR);
+    AUTO_CLOSE int content =
+        fixed ? open_content(replayer, &replayed->object) : shelf_open(replayed->fd, O_RDWR);
+    TRY(content);
+    int remote = inject_descriptor(replayer->blank, content, fixed ? O_RDONLY : O_RDWR);
     TRY(remote);
     replayed->remote_fd = remote;
     return 0;
@@ -94,8 +94,11 @@ int objects_take_back(struct replayer *replayer, struct replayed_object *replaye
 
 /* Nothing writes to a fixed object, and no checkpoint need copy it, so we keep no descriptor. */
 static int open_backing(struct replayer *replayer, struct replayed_object *replayed) {
-    if (!is_fixed(&replayed->object))
-        TRY(replayed->fd = open_content(replayer, &replayed->object));
+    if (!is_fixed(&replayed->object)) {
+        int fd = open_content(replayer, &replayed->object);
+        TRY(fd);
+        replayed->fd = shelf_put(fd, O_RDWR);
+    }
     TRY(objects_lend(replayer, replayed));
     return objects_take_back(replayer, replayed);
 }
@@ -119,7 +122,7 @@ static int declare(struct replayer *replayer, const struct tracefmt_effect *effe
 }
 
 static void free_object(struct replayed_object *replayed) {
-    release_descriptor(&replayed->fd);
+    shelf_drop(&replayed->fd);
     free(replayed->object.name);
     free(replayed);
 }
@@ -164,9 +167,9 @@ int objects_add_anonymous(struct replayer *replayer, uint64_t size, uint64_t *id
     return 0;
 }
 
-static bool resize(struct replayed_object *replayed, off_t size) {
-    replayed->truncations += size < lseek(replayed->fd, 0, SEEK_END);
-    return ftruncate(replayed->fd, size) == 0;
+static bool resize(struct replayed_object *replayed, int fd, off_t size) {
+    replayed->truncations += size < lseek(fd, 0, SEEK_END);
+    return ftruncate(fd, size) == 0;
 }
 
 static bool clear(int fd, off_t offset, off_t length) {
@@ -176,15 +179,17 @@ static bool clear(int fd, off_t offset, off_t length) {
 int objects_save_content(const struct replayed_object *replayed, uint64_t *bytes) {
     enum { BLOCK_BYTES = 512 };
     struct stat status;
+    AUTO_CLOSE int fd = shelf_open(replayed->fd, O_RDWR);
+    TRY(fd);
     int copy = memfd_create("reprise-checkpoint", MFD_CLOEXEC);
-    if (copy < 0 || fstat(replayed->fd, &status) != 0 || !copy_data(replayed->fd, copy) ||
+    if (copy < 0 || fstat(fd, &status) != 0 || !copy_data(fd, copy) ||
         ftruncate(copy, status.st_size) != 0) {
         int failure = error_from_errno("cannot copy shared memory");
         release_descriptor(&copy);
         return failure;
     }
     *bytes = status.st_blocks * BLOCK_BYTES;
-    return copy;
+    return shelf_put(copy, O_RDWR);
 }
 
 int objects_restore(struct replayer *replayer, struct replayed_object *replayed, int saved_fd) {
@@ -192,10 +197,13 @@ int objects_restore(struct replayer *replayer, struct replayed_object *replayed,
     map_put_pointer(&replayer->objects, replayed->object.id, replayed);
     if (saved_fd < 0)
         return 0;
+    AUTO_CLOSE int saved = shelf_open(saved_fd, O_RDWR);
+    TRY(saved);
+    AUTO_CLOSE int fd = shelf_open(replayed->fd, O_RDWR);
+    TRY(fd);
     /* Unlike a truncation, a hole spares the pages that private mappings have made their own. */
-    off_t size = lseek(saved_fd, 0, SEEK_END);
-    if (!resize(replayed, size) || !clear(replayed->fd, 0, size + 1) ||
-        !copy_data(saved_fd, replayed->fd))
+    off_t size = lseek(saved, 0, SEEK_END);
+    if (!resize(replayed, fd, size) || !clear(fd, 0, size + 1) || !copy_data(saved, fd))
         return error_from_errno("cannot put shared memory back");
     return 0;
 }
@@ -220,18 +228,22 @@ static int rebind(struct replayer *replayer, const struct tracefmt_effect *effec
 }
 
 static int change(struct replayed_object *replayed, const struct tracefmt_effect *effect) {
+    if (replayed->fd < 0)
+        return error_set(EBADMSG, "object %lu cannot change", replayed->object.id);
+    AUTO_CLOSE int fd = shelf_open(replayed->fd, O_RDWR);
+    TRY(fd);
     off_t offset = (off_t)effect->change.offset;
     struct tracefmt_piece piece = {0};
     int more = 0;
     bool is_done = true;
     if (effect->kind == TRACEFMT_EFFECT_OBJECT_RESIZE)
-        is_done = resize(replayed, offset);
+        is_done = resize(replayed, fd, offset);
     else if (effect->kind == TRACEFMT_EFFECT_OBJECT_CLEAR)
-        is_done = clear(replayed->fd, offset, (off_t)effect->change.length);
+        is_done = clear(fd, offset, (off_t)effect->change.length);
     else
         while (is_done && (more = effect_next_piece(effect, &piece)) > 0)
-            is_done = pwrite(replayed->fd, piece.bytes, piece.size,
-                             (off_t)(offset + piece.offset)) == (ssize_t)piece.size;
+            is_done = pwrite(fd, piece.bytes, piece.size, (off_t)(offset + piece.offset)) ==
+                      (ssize_t)piece.size;
     return is_done ? more : error_from_errno("cannot change the copy of %s", replayed->object.name);
 }
 

@@ -25,7 +25,7 @@ struct replayed_thread {
 
 struct replayed_object {
     struct object object;
-    int fd;           /* Ours, for a mutable one; else -1. */
+    int fd;           /* The shelf's handle for a mutable one; else -1. */
     int remote_fd;    /* The tasks', or -1 if they have none to spare. */
     unsigned holders; /* The replay, while it has the object, and each checkpoint that has. */
     unsigned truncations;
@@ -101,7 +101,7 @@ void objects_release(struct replayer *replayer);
 /* Makes an anonymous object, and drops those that nothing maps any more. */
 int objects_add_anonymous(struct replayer *replayer, uint64_t size, uint64_t *id);
 
-/* Returns a memory file with what a mutable object now holds, which takes `*bytes`. */
+/* Shelves a memory file with what a mutable object now holds, which takes `*bytes`. */
 int objects_save_content(const struct replayed_object *replayed, uint64_t *bytes);
 
 /* Makes the object the replay's again, with the content of `saved_fd` unless that is -1. */

@@ -20,6 +20,26 @@
 
 enum { PATH_SIZE = 64 };
 
+static int shortage; /* The first one's errno. */
+
+/* Takes, and returns, a negative errno or a success. */
+static int note(int status) {
+    if (!shortage && (status == -EMFILE || status == -ENFILE || status == -ENOMEM))
+        shortage = -status;
+    return status;
+}
+
+static bool succeeded(long result) {
+    return note(result < 0 ? -errno : 0) == 0;
+}
+
+int procfs_check(void) {
+    if (!shortage)
+        return 0;
+    errno = shortage;
+    return error_from_errno("cannot look at the program in /proc");
+}
+
 int procfs_open(pid_t tid, int flags, const char *name_format, ...) {
     char path[PATH_SIZE + PATH_MAX];
     int prefix = snprintf(path, sizeof path, "/proc/%d/", tid);
@@ -28,13 +48,13 @@ int procfs_open(pid_t tid, int flags, const char *name_format, ...) {
     vsnprintf(path + prefix, sizeof path - prefix, name_format, arguments);
     va_end(arguments);
     int fd = open(path, flags | O_CLOEXEC);
-    return fd < 0 ? error_from_errno("cannot open %s", path) : fd;
+    return fd < 0 ? note(error_from_errno("cannot open %s", path)) : fd;
 }
 
 char *procfs_read(pid_t tid, const char *name, size_t *size) {
     AUTO_FREE char *path = alloc_printf("/proc/%d/%s", tid, name);
     char *text;
-    return file_read_all(path, &text, size) < 0 ? NULL : text;
+    return note(file_read_all(path, &text, size)) < 0 ? NULL : text;
 }
 
 char *procfs_link(pid_t tid, int fd) {
@@ -44,27 +64,28 @@ char *procfs_link(pid_t tid, int fd) {
     else
         snprintf(path, sizeof path, "/proc/%d/fd/%d", tid, fd);
     ssize_t length = readlink(path, target, sizeof target);
-    return alloc_checked(strndup(target, length > 0 ? length : 0));
+    return alloc_checked(strndup(target, succeeded(length) ? length : 0));
 }
 
 bool procfs_stat_descriptor(pid_t tid, int fd, struct stat *status) {
     char path[PATH_SIZE];
     snprintf(path, sizeof path, "/proc/%d/fd/%d", tid, fd);
-    return fstatat(AT_FDCWD, path, status, AT_STATX_DONT_SYNC) == 0;
+    return succeeded(fstatat(AT_FDCWD, path, status, AT_STATX_DONT_SYNC));
 }
 
 int procfs_take_descriptor(pid_t process, int fd) {
     AUTO_CLOSE int handle = (int)syscall(SYS_pidfd_open, process, 0);
     int taken = handle < 0 ? -1 : (int)syscall(SYS_pidfd_getfd, handle, fd, 0);
-    return taken < 0 ? error_from_errno("cannot take descriptor %d of process %d", fd, process)
-                     : taken;
+    return taken < 0
+               ? note(error_from_errno("cannot take descriptor %d of process %d", fd, process))
+               : taken;
 }
 
 bool procfs_holds(pid_t tid, int fd) {
     char path[PATH_SIZE];
     struct statfs system;
     snprintf(path, sizeof path, "/proc/%d/fd/%d", tid, fd);
-    return statfs(path, &system) == 0 && system.f_type == PROC_SUPER_MAGIC;
+    return succeeded(statfs(path, &system)) && system.f_type == PROC_SUPER_MAGIC;
 }
 
 int procfs_open_path(pid_t tid, int folder, const char *path, int flags) {

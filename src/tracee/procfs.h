@@ -8,6 +8,10 @@
 #include <sys/stat.h>
 #include <sys/types.h>
 
+/* Fails once any look-up here has failed for want of descriptors or memory. Its answer, such as "no
+ * such task", was then a false one, and nothing that follows from it may be kept. */
+int procfs_check(void);
+
 /* Opens /proc/TID/NAME. Returns the descriptor, or a negative errno with a message. */
 int procfs_open(pid_t tid, int flags, const char *name_format, ...)
     __attribute__((format(printf, 3, 4)));

@@ -1,0 +1,18 @@
+/* shelf.h: keeps any number of files open, whatever the limit on descriptors.
+ * The limit is for each table, so when ours fills up, files go to idle threads that have their own.
+ * Only one thread may use the shelf. Failures follow error.h. */
+#pragma once
+
+#include <sys/stat.h>
+
+/* Takes over `fd`, which is open for `access`, and returns a handle that is not negative. */
+int shelf_put(int fd, int access);
+
+/* Returns a new descriptor, whose file offset may or may not be that of the first. */
+int shelf_open(int handle, int access);
+
+/* As fstat. */
+int shelf_stat(int handle, struct stat *status);
+
+/* Closes the file, unless the handle is -1, as it is afterwards. */
+void shelf_drop(int *handle);
