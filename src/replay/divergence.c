@@ -152,7 +152,7 @@ static bool was_refused_memory(struct replayer *replayer, struct replayed_thread
     struct tracefmt_error error;
     const struct tracefmt_event *event;
     if (!replayer->missed_event || replayer->wrong_output_event ||
-        tracefmt_reader_open(replayer->options->path, &reader, &error) < 0)
+        tracefmt_reader_open_abridged(replayer->options->path, &reader, &error) < 0)
         return false;
     bool was_refused = tracefmt_reader_seek(reader, replayer->missed_event, &error) == 0 &&
                        tracefmt_reader_next(reader, &event, &error) > 0 &&

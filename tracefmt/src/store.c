@@ -76,8 +76,8 @@ static int claim(int store, const struct tf_folder *trace) {
     mkdirat(store, CLAIMS_FOLDER, 0700);
     if (linkat(trace->fd, TF_HEADER_FILE, store, name, 0) < 0)
         return -1;
-    return (int)TEMP_FAILURE_RETRY(
-        openat(store, list, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600));
+    mknodat(store, list, S_IFREG | 0600, 0);
+    return (int)TEMP_FAILURE_RETRY(openat(store, list, O_WRONLY | O_APPEND | O_CLOEXEC));
 }
 
 /* A file that is missing from the list waits for the next pruning. */
