@@ -12,38 +12,63 @@
 #include "record/draft.h"
 #include "tracee/procfs.h"
 
-static bool can_store_to(pid_t process, const struct procfs_mapping *ours) {
+/* A survey reads the maps of every process. After the first few, they get a tenth of the time. */
+enum { FREE_SURVEYS = 16, PAUSE_FACTOR = 9 };
+
+struct outside_view {
+    dev_t device;
+    uint64_t inode;
+    pid_t process;
+};
+
+static struct {
+    VEC(struct outside_view) views; /* Those that can store, as of the last survey. */
+    uint64_t count, next_ns;
+} surveys;
+
+static void note_views(pid_t process) {
     AUTO_FREE char *text = procfs_read(process, "maps", NULL);
     struct procfs_mapping theirs;
     for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
         if (procfs_parse_mapping(line, &theirs) && theirs.shared &&
-            (theirs.protection & PROT_WRITE) && theirs.inode == ours->inode &&
-            theirs.device == ours->device)
-            return true;
-    return false;
+            (theirs.protection & PROT_WRITE))
+            vec_push(&surveys.views, (struct outside_view){theirs.device, theirs.inode, process});
 }
 
-static pid_t find_outsider(struct recorder *recorder, const struct procfs_mapping *ours) {
+static void survey(struct recorder *recorder) {
+    uint64_t start = clock_now_ns();
     DIR *folder = opendir("/proc");
     if (!folder) {
         draft_fail(recorder, error_from_errno("cannot list /proc"));
-        return 0;
+        return;
     }
-    pid_t found = 0;
-    for (const struct dirent *entry; !found && (entry = readdir(folder));) {
+    surveys.views.count = 0;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
         pid_t process = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (process && !map_get(&recorder->tracer.tasks, process) && can_store_to(process, ours))
-            found = process;
+        if (process && !map_get(&recorder->tracer.tasks, process))
+            note_views(process);
     }
     closedir(folder);
-    return found;
+    uint64_t end = clock_now_ns();
+    surveys.next_ns = ++surveys.count < FREE_SURVEYS ? 0 : end + PAUSE_FACTOR * (end - start);
+}
+
+static bool is_worth_checking(uint64_t inode) {
+    vec_each (view, &surveys.views)
+        if (view->inode == inode)
+            return true;
+    return clock_now_ns() >= surveys.next_ns;
 }
 
 void outsiders_check(struct thread *thread, uint64_t address, const char *name) {
     struct procfs_mapping ours;
-    pid_t outsider = procfs_find_mapping(thread->task->tid, address, &ours)
-                         ? find_outsider(thread->recorder, &ours)
-                         : 0;
+    if (!procfs_find_mapping(thread->task->tid, address, &ours))
+        return;
+    survey(thread->recorder);
+    pid_t outsider = 0;
+    vec_each (view, &surveys.views)
+        if (!outsider && view->inode == ours.inode && view->device == ours.device)
+            outsider = view->process;
     if (outsider)
         draft_warn(thread->recorder,
                    "the program shares %s with process %d, which is not being recorded; replay "
@@ -65,7 +90,8 @@ void outsiders_check_file(struct thread *thread, int fd, uint64_t address, bool 
                   age_ns(file.stx_btime) < (int64_t)(clock_now_ns() - recorder->start_ns);
     bool is_at_rest = !can_store && age_ns(file.stx_mtime) > (int64_t)clock_read_ns(CLOCK_BOOTTIME);
     uint64_t key = file.stx_ino ^ (uint64_t)(file.stx_dev_major << 20 | file.stx_dev_minor) << 32;
-    if (is_new || is_at_rest || map_get(&recorder->warnings_given, key))
+    if (is_new || is_at_rest || map_get(&recorder->warnings_given, key) ||
+        !is_worth_checking(file.stx_ino))
         return;
     map_put(&recorder->warnings_given, key, true);
     AUTO_FREE char *name = procfs_link(getpid(), fd);

@@ -9,5 +9,6 @@
 void outsiders_check(struct thread *thread, uint64_t address, const char *name);
 
 /* The same for the file open as our own `fd`, unless that is unlikely to be shared or has been
- * checked before: a check reads the maps of every process. */
+ * checked before: a check reads the maps of every process. When files come thick and fast, a recent
+ * reading stands in for a new one. */
 void outsiders_check_file(struct thread *thread, int fd, uint64_t address, bool can_store);
