@@ -29,15 +29,12 @@ static void start_again(struct tf_inflow *inflow) {
 
 bool tf_inflow_open(struct tf_inflow *inflow, int fd, uint64_t offset, uint64_t size,
                     uint64_t checksum) {
-    tf_inflow_free(inflow);
-    *inflow = (struct tf_inflow){
-        .fd = fd,
-        .start = offset,
-        .next = offset,
-        .end = offset + size,
-        .decompressor = ZSTD_createDCtx(),
-        .memory = malloc(2 * PIECE_SIZE),
-    };
+    inflow->status = 0;
+    inflow->fd = fd;
+    inflow->start = inflow->next = offset;
+    inflow->end = offset + size;
+    inflow->decompressor = inflow->decompressor ?: ZSTD_createDCtx();
+    inflow->memory = inflow->memory ?: malloc(2 * PIECE_SIZE);
     XXH3_state_t *hash = XXH3_createState();
     if (!hash || !inflow->decompressor || !inflow->memory) {
         XXH3_freeState(hash);

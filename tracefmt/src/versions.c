@@ -4,7 +4,7 @@
 
 enum { SMALLEST_PATCHED = 4 * TF_BLOCK_SIZE, MOST_FILES = 4096 };
 
-struct file {
+struct tf_version {
     dev_t device;
     ino_t inode;
     uint64_t last_use;
@@ -13,12 +13,13 @@ struct file {
 
 struct tf_base *tf_versions_find(struct tf_versions *versions, int fd, uint64_t size) {
     struct stat status;
-    if (size < SMALLEST_PATCHED || fstat(fd, &status) < 0 ||
-        !tf_buffer_reserve(&versions->files, sizeof(struct file)))
+    if (size < SMALLEST_PATCHED || fstat(fd, &status) < 0)
         return NULL;
-    struct file *files = (void *)versions->files.bytes, *place = files;
-    size_t count = versions->files.size / sizeof *files;
-    for (struct file *file = files; file < files + count; file++) {
+    if (!versions->files && !(versions->files = calloc(MOST_FILES, sizeof *versions->files)))
+        return NULL;
+    struct tf_version *files = versions->files, *place = files;
+    size_t count = versions->count;
+    for (struct tf_version *file = files; file < files + count; file++) {
         if (file->inode == status.st_ino && file->device == status.st_dev) {
             file->last_use = ++versions->uses;
             return &file->base;
@@ -26,20 +27,16 @@ struct tf_base *tf_versions_find(struct tf_versions *versions, int fd, uint64_t 
         if (file->last_use < place->last_use)
             place = file;
     }
-    if (count < MOST_FILES) {
-        place = files + count;
-        versions->files.size += sizeof *place;
-    } else {
-        tf_buffer_free(&place->base.blocks);
-    }
-    *place = (struct file){
+    if (count < MOST_FILES)
+        place = files + versions->count++;
+    tf_buffer_free(&place->base.blocks);
+    *place = (struct tf_version){
         .device = status.st_dev, .inode = status.st_ino, .last_use = ++versions->uses};
     return &place->base;
 }
 
 void tf_versions_free(struct tf_versions *versions) {
-    struct file *files = (void *)versions->files.bytes;
-    for (size_t i = 0; i < versions->files.size / sizeof *files; i++)
-        tf_buffer_free(&files[i].base.blocks);
-    tf_buffer_free(&versions->files);
+    for (size_t i = 0; i < versions->count; i++)
+        tf_buffer_free(&versions->files[i].base.blocks);
+    free(versions->files);
 }

@@ -6,7 +6,8 @@
 
 /* Starts as zeros. */
 struct tf_versions {
-    struct tf_buffer files;
+    struct tf_version *files;
+    size_t count;
     uint64_t uses;
 };
 
