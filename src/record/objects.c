@@ -304,10 +304,10 @@ static int follow_change(struct recorder *recorder, struct file_object *file, ui
 
 bool objects_follow_stores(struct recorder *recorder, const struct object *object, uint64_t offset,
                            uint64_t length) {
-    const struct file_object *file = (const struct file_object *)object;
-    if (file->fd >= 0)
-        copy_changes(recorder, file, offset, MIN(offset + length, object->size));
-    return file->fd >= 0;
+    struct file_object *file = (struct file_object *)object;
+    if (file->shelved >= 0)
+        draft_fail(recorder, copy_changes(recorder, file, offset, length));
+    return file->shelved >= 0;
 }
 
 /* `path` leads to the file, which has just been changed. */
