@@ -80,7 +80,8 @@ static void begin_event(struct thread *victim) {
 }
 
 static int commit_if_full(struct recorder *recorder) {
-    bool is_full = recorder->draft.thread && recorder->draft.data.count >= EVENT_BYTES;
+    bool is_full = recorder->draft.thread &&
+                   recorder->draft.data.count + recorder->draft.staged >= EVENT_BYTES;
     return is_full ? draft_commit(recorder) : 0;
 }
 
