@@ -128,7 +128,13 @@ static uint8_t *expected_at(struct audit *audit, uint64_t address) {
     return NULL;
 }
 
+static void excuse(struct audit *audit, uint64_t start, uint64_t length) {
+    vec_push(&audit->excused, (struct range){start, start + length});
+}
+
 static void apply_write(struct audit *audit, const struct tracefmt_effect *effect) {
+    if (effect->rest.size) /* The trace claims these bytes, but they are on disk. */
+        excuse(audit, effect->write.address + effect->size, effect->rest.size);
     for (size_t done = 0, size; done < effect->size; done += size) {
         uint64_t address = effect->write.address + done;
         size = MIN(effect->size - done, PAGE_BYTES - address % PAGE_BYTES);
@@ -136,10 +142,6 @@ static void apply_write(struct audit *audit, const struct tracefmt_effect *effec
         if (expected)
             memcpy(expected, (const uint8_t *)effect->data + done, size);
     }
-}
-
-static void excuse(struct audit *audit, uint64_t start, uint64_t length) {
-    vec_push(&audit->excused, (struct range){start, start + length});
 }
 
 /* Another process, or a write to a file, can change these. */
