@@ -42,7 +42,10 @@ static int find_named_file(const struct thread *thread) {
     AUTO_CLOSE int start =
         procfs_open_path(thread->task->tid, folder, *path == '/' ? "/" : "", O_PATH);
     struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_CACHED};
-    return (int)syscall(SYS_openat2, start, path + strspn(path, "/"), &how, sizeof how);
+    int fd = (int)syscall(SYS_openat2, start, path + strspn(path, "/"), &how, sizeof how);
+    if (fd < 0 && (errno == EMFILE || errno == ENFILE))
+        draft_fail(thread->recorder, error_from_errno("cannot look up %s", path));
+    return fd;
 }
 
 static bool names_mapped_file(const struct thread *thread) {

@@ -147,8 +147,10 @@ static int copy_pipe(struct thread *thread, struct shape shape) {
     struct call *call = &thread->call;
     int fd = (int)call->made.arguments[shape.in], ends[2];
     AUTO_CLOSE int source = procfs_open(thread->task->tid, O_RDONLY | O_NONBLOCK, "fd/%d", fd);
-    if (source < 0 || fcntl(source, F_GETPIPE_SZ) < 0 || pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0)
+    if (source < 0 || fcntl(source, F_GETPIPE_SZ) < 0)
         return call_skip(thread, -EINVAL); /* Programs fall back on read and write. */
+    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0)
+        return error_from_errno("cannot make a pipe to copy the program's output");
     AUTO_CLOSE int sink = ends[1];
     call->held_fd = ends[0];
     ssize_t copied = tee(source, sink, call->made.arguments[shape.length], SPLICE_F_NONBLOCK);

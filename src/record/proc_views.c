@@ -24,10 +24,11 @@
 #include "tracee/procfs.h"
 
 /* Writes the maps or smaps file at `path` without the mappings in reserved ranges. */
-static void write_program_maps(const char *path, int fd) {
+static int write_program_maps(const char *path, int fd) {
     AUTO_FREE char *text = NULL;
-    if (file_read_all(path, &text, NULL) < 0)
-        return;
+    int status = file_read_all(path, &text, NULL);
+    if (status < 0) /* That of a process which has gone stays empty. */
+        return status == -EMFILE || status == -ENFILE || status == -ENOMEM ? status : 0;
     bool hidden = false;
     struct procfs_mapping mapping;
     FILE *out = fdopen(dup(fd), "w");
@@ -37,8 +38,7 @@ static void write_program_maps(const char *path, int fd) {
         if (!hidden)
             fprintf(out, "%s\n", line);
     }
-    if (out)
-        fclose(out);
+    return out && fclose(out) == 0 ? 0 : error_from_errno("cannot copy %s", path);
 }
 
 /* Replaces the descriptor by one for a filtered copy, as of now. */
@@ -52,7 +52,7 @@ static int hide_reserved_ranges(struct thread *thread, int fd) {
     AUTO_CLOSE int copy = memfd_create("maps", MFD_CLOEXEC);
     if (copy < 0)
         return error_from_errno("cannot copy %s", target);
-    write_program_maps(path, copy);
+    TRY(write_program_maps(path, copy));
     lseek(copy, 0, SEEK_SET);
     int flags = procfs_descriptor_flags(task->tid, fd);
     int remote = inject_descriptor(task, copy, O_RDONLY);

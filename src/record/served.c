@@ -31,6 +31,7 @@ struct view {
 struct fetch {
     atomic_int users;
     int memory;
+    int failure; /* An errno, or 0. */
     VEC(struct view) views;
 };
 
@@ -70,27 +71,33 @@ static void let_go(struct fetch *fetch) {
 }
 
 /* A debugger needs all of a program or library. Of other files, the part in view will do. */
-static void fetch_view(int memory, const struct view *view) {
+static bool fetch_view(int memory, const struct view *view) {
     uint8_t bytes[1 << 16];
     AUTO_CLOSE int file = open(view->path, O_RDONLY | O_CLOEXEC);
     bool is_whole = pread(file, bytes, 4, 0) == 4 && memcmp(bytes, "\177ELF", 4) == 0;
-    while (is_whole && view->is_first && sendfile(view->copy, file, NULL, INT32_MAX) > 0)
-        continue;
+    ssize_t got = is_whole && view->is_first;
+    while (got > 0)
+        got = sendfile(view->copy, file, NULL, INT32_MAX);
+    if (got < 0)
+        return false;
     const struct procfs_mapping *mapping = &view->mapping;
-    ssize_t got;
     for (uint64_t at = mapping->start; at < mapping->end; at += got) {
         got = pread(memory, bytes, MIN(mapping->end - at, sizeof bytes), (off_t)at);
+        if (got <= 0) /* The file has ended. */
+            break;
+        pwrite(memory, bytes, got, (off_t)at); /* It fails only if the process has gone. */
         off_t offset = (off_t)(mapping->offset + at - mapping->start);
-        if (got <= 0 || pwrite(memory, bytes, got, (off_t)at) != got ||
-            (!is_whole && pwrite(view->copy, bytes, got, offset) != got))
-            return;
+        if (!is_whole && pwrite(view->copy, bytes, got, offset) != got)
+            return false;
     }
+    return true;
 }
 
 static void *fetch_views(void *argument) {
     struct fetch *fetch = argument;
     vec_each (view, &fetch->views)
-        fetch_view(fetch->memory, view);
+        if (!fetch_view(fetch->memory, view))
+            fetch->failure = errno ? errno : ENOSPC;
     let_go(fetch);
     return NULL;
 }
@@ -139,6 +146,9 @@ static int start_copying(struct fetch *fetch) {
 int served_fetch(struct thread *thread) {
     const struct call *call = &thread->call;
     struct range range = {0, UINT64_MAX};
+    if (call->fetch && call->fetch->failure)
+        return error_set(call->fetch->failure, "cannot copy a mapped file from a FUSE mount: %s",
+                         strerror(call->fetch->failure));
     if (!thread->recorder->serves_files || call->fetch || call_failed(thread))
         return 0;
     if (call->plan.row->hook == HOOK_MMAP && !(call->made.arguments[3] & MAP_ANONYMOUS))
@@ -167,8 +177,13 @@ bool served_is_fetching(const struct thread *thread) {
 int served_open_copy(const struct thread *thread, uint64_t address) {
     if (thread->call.fetch)
         vec_each (view, &thread->call.fetch->views)
-            if (view->mapping.start == address)
-                return fcntl(view->copy, F_DUPFD_CLOEXEC, 0);
+            if (view->mapping.start == address) {
+                int copy = fcntl(view->copy, F_DUPFD_CLOEXEC, 0);
+                if (copy < 0)
+                    draft_fail(thread->recorder,
+                               error_from_errno("cannot keep a mapped file open"));
+                return copy;
+            }
     return -1;
 }
 

@@ -59,8 +59,9 @@ int tf_folder_open_nested(const struct tf_folder *folder, int parent, const char
     /* Look before opening: to open a device or a FIFO is already to act on it. */
     struct stat status;
     if (TEMP_FAILURE_RETRY(fstatat(parent, basename(name), &status, AT_SYMLINK_NOFOLLOW)) < 0)
-        return errno == ENOENT ? tf_fail_damaged(error, folder->path, name, 0, TF_MISSING)
-                               : tf_fail_errno(error, "cannot open %s/%s", folder->path, name);
+        return errno == ENOENT
+                   ? tf_fail_damaged(error, folder->path, name, 0, "the file is missing")
+                   : tf_fail_errno(error, "cannot open %s/%s", folder->path, name);
     if (!S_ISREG(status.st_mode))
         return tf_fail_damaged(error, folder->path, name, 0, "it is not a regular file");
     int fd = open_at(parent, basename(name), O_RDONLY | O_NOFOLLOW, 0);

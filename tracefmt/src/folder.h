@@ -12,8 +12,6 @@
 #define TF_SUMMARY_FILE "summary"
 #define TF_PARTIAL_FILE "partial" /* A file on its way to one of the other names. */
 
-#define TF_MISSING "the file is missing"
-
 struct tf_folder {
     int fd;
     char *path;

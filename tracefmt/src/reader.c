@@ -180,13 +180,13 @@ static int check_content(struct tracefmt_reader *reader, int fd, uint64_t size,
 }
 
 /* A file that is missing is no damage if someone is removing the trace. */
-static int explain(const struct tracefmt_reader *reader, int status, struct tracefmt_error *error) {
+static int explain(const struct tracefmt_reader *reader, int status, bool is_missing,
+                   struct tracefmt_error *error) {
     struct stat now;
     if ((status != -EBADMSG && status != -ENOENT) || fstat(reader->folder.fd, &now) < 0)
         return status;
     bool has_changed = memcmp(&now.st_mtim, &reader->opened.st_mtim, sizeof now.st_mtim) != 0;
-    if (tf_folder_has(&reader->folder, TF_HEADER_FILE) &&
-        !(has_changed && strstr(error->message, TF_MISSING)))
+    if (tf_folder_has(&reader->folder, TF_HEADER_FILE) && !(has_changed && is_missing))
         return status;
     return tf_fail(error, ENOENT,
                    "%s was removed while in use; remove a trace only when nothing reads it",
@@ -220,7 +220,7 @@ int tracefmt_reader_open_file(struct tracefmt_reader *reader, struct tracefmt_co
     int fd = is_patched(reader, content)
                  ? tf_patch_open(&reader->folder, content, open_whole, reader, error)
                  : open_whole(reader, content, error);
-    return explain(reader, fd, error);
+    return explain(reader, fd, fd < 0 && !tf_patch_or_file_exists(&reader->folder, content), error);
 }
 
 /* A patch is checked as an entry of the folder. */
@@ -288,9 +288,9 @@ int tracefmt_reader_verify(struct tracefmt_reader *reader, struct tracefmt_summa
     if (status == 0)
         status = tracefmt_reader_verify_packed(reader, error);
     *summary = reader->summary;
-    return status < 0 ? explain(reader, status, error) : 0;
+    return status < 0 ? explain(reader, status, false, error) : 0;
 }
 
 int tracefmt_reader_verify_packed(struct tracefmt_reader *reader, struct tracefmt_error *error) {
-    return explain(reader, tf_packed_check(&reader->folder, error), error);
+    return explain(reader, tf_packed_check(&reader->folder, error), false, error);
 }
