@@ -181,7 +181,7 @@ int code_map_resolve(struct unit_pool *pool, struct task *task, uint64_t pc, str
         source->end = (*shared)->key.end;
         source->points = (*shared)->key.points;
         *unit = (*shared)->unit;
-        if (!map->probe && source_holds(source, pc))
+        if (!map->probe && source_contains(source, pc))
             return 0;
     }
     const struct mapping *mapping = space_find(task->space, pc);
@@ -257,20 +257,20 @@ int code_map_publish(struct task *task) {
     return 0;
 }
 
-static bool unit_holds(const struct unit *unit, uint64_t address) {
+static bool unit_contains(const struct unit *unit, uint64_t address) {
     return unit && address - unit->base < unit->size;
 }
 
 struct unit *code_map_unit_at(const struct task *task, uint64_t address) {
     const struct code_map *map = map_of(task);
     vec_each (shared, &map->shared)
-        if (unit_holds((*shared)->unit, address))
+        if (unit_contains((*shared)->unit, address))
             return (*shared)->unit;
-    if (unit_holds(map->probing, address))
+    if (unit_contains(map->probing, address))
         return map->probing;
-    if (unit_holds(map->sealed.unit, address))
+    if (unit_contains(map->sealed.unit, address))
         return map->sealed.unit;
-    return unit_holds(map->own.unit, address) ? map->own.unit : NULL;
+    return unit_contains(map->own.unit, address) ? map->own.unit : NULL;
 }
 
 void code_map_note_stale(struct task *task) {

@@ -36,7 +36,7 @@ int code_map_publish(struct task *task);
  * unit comes, goes or is cleared. */
 uint64_t code_map_edition(const struct task *task);
 
-/* The unit that holds the cache address, or NULL. */
+/* The unit that contains the cache address, or NULL. */
 struct unit *code_map_unit_at(const struct task *task, uint64_t address);
 
 /* Counts a block that was found changed. Many of them drop the space's own unit, since each leaves
@@ -46,7 +46,7 @@ void code_map_note_stale(struct task *task);
 /* `probe` must live until it is replaced by NULL. */
 void code_map_set_probe(struct task *task, const struct probe *probe);
 
-/* Makes precise each unit that may hold a breakpoint. Call it before translating. */
+/* Makes precise each unit that may have a breakpoint. Call it before translating. */
 void code_map_make_precise(struct task *task, const struct traps *traps);
 
 /* Puts the breakpoints into those units, and takes them out again after the task's run. */

@@ -13,7 +13,7 @@ enum { CPU_DESCRIPTION_ROOM = 80 };
 struct tracefmt_cpuid cpu_as_shown(const struct engine_setup *setup, uint32_t leaf,
                                    uint32_t subleaf);
 
-/* If not, the answer is the same whatever ecx holds. */
+/* If not, the answer is the same whatever is in ecx. */
 bool cpu_leaf_has_subleaves(uint32_t leaf);
 
 uint64_t cpu_xcr0(void);

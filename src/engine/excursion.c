@@ -116,7 +116,7 @@ static void take_ticks(struct task *task, const struct runtime_data *data,
     }
 }
 
-/* Turns what the kernel and the runtime hold into the program's state. `stop` has what stopped the
+/* Turns what the kernel and the runtime have into the program's state. `stop` has what stopped the
  * task, if that came `from_outside`. */
 static int come_back(struct engine *engine, struct task *task, struct excursion *excursion,
                      bool from_outside, struct stop *stop) {

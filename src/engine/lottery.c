@@ -167,7 +167,7 @@ static int leave_point(const struct lottery *lottery, struct engine *engine, str
     return 0;
 }
 
-/* How far `soft` overshoots a limit depends on what its cache holds, which no seed fixes. */
+/* How far `soft` overshoots a limit depends on what its cache has, which no seed fixes. */
 static int run_to_limit(struct engine *engine, struct task *task, uint64_t tick_limit,
                         struct stop *stop) {
     return engine->setup.counter == COUNTER_SOFT && tick_limit != NO_TICK_LIMIT

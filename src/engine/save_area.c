@@ -61,7 +61,7 @@ size_t save_compacted_bytes(uint32_t states) {
     return end;
 }
 
-bool save_compacted_holds(uint32_t states, uint64_t offset) {
+bool save_compacted_covers(uint32_t states, uint64_t offset) {
     if (offset >= RESERVED)
         return offset >= SAVE_HEADER_END && offset < save_compacted_bytes(states);
     bool is_sse = offset >= XMM0 || (offset >= MXCSR && offset < FIRST_X87_REGISTER);

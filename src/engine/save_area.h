@@ -25,7 +25,7 @@ struct save_layout {
 /* The same on every CPU, for a component below FIXED_SIZE_STATES. */
 size_t save_state_bytes(unsigned state);
 
-/* The size of an area that holds those components. */
+/* The size of an area with those components. */
 size_t save_layout_bytes(const struct save_layout *layout, uint64_t states);
 
 /* Whether the components are in order, apart, and within SAVE_AREA_ROOM. */
@@ -43,7 +43,7 @@ void save_area_settle(uint8_t *area, uint64_t states);
 size_t save_compacted_bytes(uint32_t states);
 
 /* Whether the byte at `offset` in a compacted area belongs to one of those components. */
-bool save_compacted_holds(uint32_t states, uint64_t offset);
+bool save_compacted_covers(uint32_t states, uint64_t offset);
 
 /* After xsavec of those components: stores the initial state of each that it has skipped, and
  * zeroes the padding of the others. runtime_fill_compacted has the same result. */

@@ -90,7 +90,7 @@ static int fill_compacted(struct task *task, uint64_t address, uint32_t states, 
         return 0;
     }
     for (const struct watchpoint *slot = task->watched; slot < task->watched + DEBUG_SLOTS; slot++)
-        if (slot->length && save_compacted_holds(states, slot->address - address))
+        if (slot->length && save_compacted_covers(states, slot->address - address))
             stop->watched = *slot;
     TRY(memory_read_all(task, address, area, size));
     save_area_fill_compacted(area, states);

@@ -208,7 +208,7 @@ int trail_run(struct trail *trail, struct task *task, const struct tracefmt_regi
     return 0;
 }
 
-/* The last stretch of the run whose code holds `offset`, which has all of its instructions. */
+/* The last stretch of the run whose code contains `offset`, which has all of its instructions. */
 static const struct unit_stretch *find_run(const struct unit *unit, uint32_t offset) {
     size_t low = vec_count_leading(item, &unit->stretches, item->start <= offset);
     return low > 0 && offset <= unit->stretches.items[low - 1].end ? &unit->stretches.items[low - 1]

@@ -30,7 +30,7 @@ const struct watchpoint *traps_find_watchpoint(const struct traps *traps, uint64
 /* Returns the watchpoint that a debug register's slot is part of, or NULL for an empty slot. */
 const struct watchpoint *traps_find_slot(const struct traps *traps, struct watchpoint slot);
 
-/* Splits the watchpoints into what debug registers can hold, and says if they all fit. */
+/* Splits the watchpoints into what debug registers can watch, and says if they all fit. */
 bool traps_fill_slots(const struct traps *traps, struct watchpoint slots[DEBUG_SLOTS]);
 
 void traps_free(struct traps *traps);

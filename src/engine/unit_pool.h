@@ -9,7 +9,7 @@ struct shared_unit {
     struct unit_key key;
     struct unit *unit;
     uint32_t loaded_bytes; /* Of hot code. */
-    unsigned users;        /* Whoever holds one counts itself here. */
+    unsigned users;        /* Whoever uses one counts itself here. */
 };
 
 struct unit_pool;

@@ -38,7 +38,7 @@ static inline size_t piece_room(size_t size) {
     return sizeof(struct buffer_piece) + ((size + 7) & ~(size_t)7);
 }
 
-/* What must hold for a call not to sleep, and not to need the supervisor. */
+/* What must be true for a call not to sleep, and not to need the supervisor. */
 enum call_policy {
     POLICY_PLAIN,
     POLICY_READ,  /* It reads `length_argument` bytes from the descriptor in argument 0. */

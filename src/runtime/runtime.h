@@ -63,7 +63,7 @@
 #define EXIT_BUDGET 1   /* No budget for the next tick. From here, the offset is a spot's. */
 #define EXIT_IN_PLACE 2 /* The instruction is not one to run from the cache. */
 #define EXIT_STALE 3    /* The block's source has changed. */
-#define EXIT_PROBE 4    /* The probe's conditions hold, or a switch point's countdown is at 1. */
+#define EXIT_PROBE 4    /* The probe's conditions are met, or a switch point's countdown is at 1. */
 #define EXIT_LOOKUP 5   /* An indirect branch to `pc` found no pad. From here, there is no unit. */
 #define EXIT_CALL 6     /* The runtime left `instruction` to the supervisor. */
 #define EXIT_SERVED 7   /* The buffer is used up, and the task is just past `pc`. */
@@ -78,7 +78,7 @@
 #include <stddef.h>
 #include <tracefmt.h>
 
-/* The first is for code that leaves r10 free to hold it. Other code takes turns over the rest,
+/* The first is for code that leaves r10 free to carry it. Other code takes turns over the rest,
  * since one word would chain every branch to the last through memory: Python ran twice as long. */
 enum { RUNTIME_BUDGETS = 8 };
 enum { RUNTIME_SYSCALL = 0xff };
@@ -125,7 +125,7 @@ struct runtime_unit {
     uint64_t base;
 };
 
-/* Addresses in the image. From `saved` to its end, the data holds the program's state as it was at
+/* Addresses in the image. From `saved` to its end, the data has the program's state as it was at
  * the instruction, and `result` tells whether a call has been made; at `returned`, rax does. */
 struct runtime_entries {
     uint64_t call, saved, returned;

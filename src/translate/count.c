@@ -28,10 +28,10 @@ static void charge_before(struct emitter *emitter, const struct instruction *ins
     emit_spot(emitter, instruction->pc)->flags_spoilt = true;
 }
 
-/* It needs rcx. If that is in use, a parked r11 can hold it without a trip through memory. */
+/* It needs rcx. If that is in use, a parked r11 can keep it without a trip through memory. */
 static void charge_keeping_flags(struct emitter *emitter, uint64_t pc) {
     struct code hot = emitter->hot, cold = emitter->cold;
-    bool by_r11 = (emitter->parking.parked & SCRATCH_REGISTERS) == 1 << R11;
+    bool by_r11 = (emitter->parking.parked & DISPATCH_REGISTERS) == 1 << R11;
     emit_spot_at(emitter, pc);
     uint32_t place = *hot.end, budget = next_budget(emitter);
     if (by_r11)

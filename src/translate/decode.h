@@ -102,7 +102,7 @@ static inline bool instruction_takes_mask(const struct instruction *instruction)
 /* The components that a save stores, and marks as in use, whenever its mask has them. */
 uint32_t instruction_marked_states(const struct instruction *instruction);
 
-/* The bytes of a save area that hold the addresses of the last x87 instruction and its operand. */
+/* The bytes of a save area that have the addresses of the last x87 instruction and its operand. */
 struct save_pointers {
     uint8_t offset, size;
 };

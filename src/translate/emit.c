@@ -30,7 +30,7 @@ void emit_branch(struct emitter *emitter, int condition, uint64_t target,
                  const struct block *block) {
     struct parking *parking = &emitter->parking;
     /* As from generated code to its runtime. What is there differs from process to process. */
-    if (condition == CONDITION_ALWAYS && !source_holds(emitter->source, target)) {
+    if (condition == CONDITION_ALWAYS && !source_contains(emitter->source, target)) {
         parking_park(parking, emitter->hot, PARKABLE);
         put_dispatch_to(emitter->hot, target);
         return;
@@ -42,7 +42,7 @@ void emit_branch(struct emitter *emitter, int condition, uint64_t target,
         const struct block *onward =
             condition == CONDITION_ALWAYS ? NULL : emitter->block->ways[WAY_ONWARD];
         if (onward && (onward->parked ^ parked) & BUDGET_REGISTER)
-            parked = (parked & SCRATCH_REGISTERS) | (parking->parked & BUDGET_REGISTER);
+            parked = (parked & DISPATCH_REGISTERS) | (parking->parked & BUDGET_REGISTER);
         parking_prepare(parking, emitter->hot, parked);
     }
     struct unit_link link = {target, put_jump(emitter->hot, condition), *parking};
@@ -186,7 +186,7 @@ static void push_return_address(struct emitter *emitter, const struct instructio
 }
 
 static void emit_indirect(struct emitter *emitter, const struct instruction *instruction) {
-    emit_borrow(emitter, instruction->pc, SCRATCH_REGISTERS);
+    emit_borrow(emitter, instruction->pc, DISPATCH_REGISTERS);
     put_operand_to_r11(emitter->hot, instruction, OPCODE_LOAD);
     if (instruction->kind == INSTRUCTION_INDIRECT_CALL)
         push_return_address(emitter, instruction);
@@ -197,8 +197,8 @@ static void emit_indirect(struct emitter *emitter, const struct instruction *ins
 /* Finds the jump of a PLT entry at `pc`. */
 static bool find_linkage_jump(const struct source *source, uint64_t pc, struct instruction *jump) {
     uint8_t bytes[2 * INSTRUCTION_MAX_LENGTH];
-    if (source->can_change || source->probe || source->leaves_trail || !source_holds(source, pc) ||
-        !source_holds(source, pc + sizeof bytes))
+    if (source->can_change || source->probe || source->leaves_trail ||
+        !source_contains(source, pc) || !source_contains(source, pc + sizeof bytes))
         return false;
     size_t size = source->read(source->context, pc, bytes, sizeof bytes);
     instruction_decode(jump, pc, bytes, size);
@@ -234,13 +234,13 @@ static void emit_runtime_call(struct emitter *emitter, const struct instruction 
     struct code hot = emitter->hot;
     unsigned name =
         instruction->kind == INSTRUCTION_SYSCALL ? RUNTIME_SYSCALL : instruction->intercepted;
-    emit_borrow(emitter, instruction->pc, SCRATCH_REGISTERS);
+    emit_borrow(emitter, instruction->pc, DISPATCH_REGISTERS);
     put_immediate_store(hot, RUNTIME_INSTRUCTION, name | instruction->length << 8);
     put_constant(hot, R11, instruction->pc);
     PUT(hot, 0x48, OPCODE_LEA, 0x0d, 7, 0, 0, 0); /* lea 7(%rip), %rcx */
     PUT(hot, 0xff, 0x24, 0x25);                   /* jmp *RUNTIME_CALL_POINTER */
     put_32(hot, RUNTIME_CALL_POINTER);
-    note_writes(emitter, SCRATCH_REGISTERS);
+    note_writes(emitter, DISPATCH_REGISTERS);
 }
 
 static void emit_in_place(struct emitter *emitter, const struct instruction *instruction) {

@@ -61,7 +61,7 @@ void emit_point(struct emitter *emitter, const struct instruction *instruction);
 
 /* guard.c */
 
-/* Leaves the cache unless the program's memory still holds the block. */
+/* Leaves the cache unless the program's memory still has the block. */
 void emit_source_check(struct emitter *emitter, const struct block *block);
 void emit_probe(struct emitter *emitter, const struct probe *probe);
 

@@ -50,7 +50,7 @@ void operands_describe_use(struct instruction *instruction, const ZydisDecoderCo
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
     if (instruction->kind == INSTRUCTION_NOP)
         return;
-    /* With no memory operand, that opcode holds the calls of hypervisors and enclaves, which may
+    /* With no memory operand, that opcode has the calls of hypervisors and enclaves, which may
      * use any register. */
     if ((decoded->opcode_map == ZYDIS_OPCODE_MAP_0F && decoded->opcode == 1 &&
          decoded->raw.modrm.mod == 3) ||

@@ -84,7 +84,7 @@ void parking_plan(struct region *region) {
 
     for (size_t i = 0; i < region->blocks.count; i++)
         blocks[i].parked = BUDGET_REGISTER & ~summaries[i].wanted;
-    /* A scratch register is parked as late as can be: where some way in has it so. */
+    /* Each of rcx and r11 is parked as late as can be: where some way in has it so. */
     blocks->parked = PARKABLE & ~summaries->wanted;
     for (bool changed = true; changed;) {
         changed = false;

@@ -2,7 +2,7 @@
  *
  * A register is `saved` if its spill word has the program's value, and `parked` if only that word
  * has it. Every dispatch needs rcx and r11. Putting them back each time would chain all dispatches
- * through memory, and compiled code seldom reads either after one. While r10 is parked it holds
+ * through memory, and compiled code seldom reads either after one. While r10 is parked it carries
  * the first budget, so code must agree on whether it is. */
 #pragma once
 
@@ -10,9 +10,9 @@
 #include "translate/region.h"
 
 enum {
-    SCRATCH_REGISTERS = 1 << RCX | 1 << R11,
+    DISPATCH_REGISTERS = 1 << RCX | 1 << R11,
     BUDGET_REGISTER = 1 << R10,
-    PARKABLE = SCRATCH_REGISTERS | BUDGET_REGISTER,
+    PARKABLE = DISPATCH_REGISTERS | BUDGET_REGISTER,
 };
 
 /* Chooses `parked` for each block. The other registers are expected in place, and not saved. */
@@ -24,7 +24,7 @@ void parking_save(struct parking *parking, struct code code, unsigned registers)
 void parking_park(struct parking *parking, struct code code, unsigned registers);
 void parking_fetch(struct parking *parking, struct code code, unsigned registers);
 
-/* Gets ready for a block that expects `parked`. Scratch registers that are in place stay there. */
+/* Gets ready for a block that expects `parked`. If rcx or r11 is in place, it stays there. */
 void parking_prepare(struct parking *parking, struct code code, unsigned parked);
 
 static inline bool parking_suits(struct parking parking, unsigned parked) {

@@ -34,14 +34,15 @@ static void decode_at(struct search *search, uint64_t pc, struct instruction *in
 }
 
 static void add_leader(struct search *search, uint64_t pc) {
-    if (source_holds(search->source, pc) && pc - search->entry + NEARBY_BYTES < 2UL * NEARBY_BYTES)
+    if (source_contains(search->source, pc) &&
+        pc - search->entry + NEARBY_BYTES < 2UL * NEARBY_BYTES)
         vec_push(&search->pending, pc);
     map_put(&search->leaders, pc, true);
 }
 
 /* Padding after a call means that it does not return, and that another function follows. */
 static bool call_returns(struct search *search, const struct instruction *call) {
-    if (!source_holds(search->source, instruction_end(call)))
+    if (!source_contains(search->source, instruction_end(call)))
         return false;
     struct instruction next;
     decode_at(search, instruction_end(call), &next);
@@ -62,7 +63,7 @@ static void follow(struct search *search, const struct instruction *last) {
 
 static bool needs_decoding(struct search *search, uint64_t pc) {
     return search->region->instructions.count < REGION_MAX_INSTRUCTIONS &&
-           source_holds(search->source, pc) && !map_get(&search->decoded, pc) &&
+           source_contains(search->source, pc) && !map_get(&search->decoded, pc) &&
            (pc == search->entry || !unit_find_block(search->unit, pc));
 }
 

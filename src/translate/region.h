@@ -7,13 +7,13 @@
 #include "translate/points.h"
 #include "translate/unit.h"
 
-/* The `size` bytes at `address` hold `value`. */
+/* The `size` bytes at `address` equal `value`. */
 struct probe_condition {
     uint64_t address, value;
     unsigned size;
 };
 
-/* Makes code leave the cache at `pc` when all the conditions hold, or when it has counted
+/* Makes code leave the cache at `pc` when all the conditions are met, or when it has counted
  * RUNTIME_ARRIVALS_LEFT down to 0. They can test a register at its RUNTIME_SPILL address. */
 struct probe {
     uint64_t pc;
@@ -36,7 +36,7 @@ struct source {
     void *context;
 };
 
-static inline bool source_holds(const struct source *source, uint64_t pc) {
+static inline bool source_contains(const struct source *source, uint64_t pc) {
     return pc >= source->start && pc < source->end;
 }
 

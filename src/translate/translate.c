@@ -59,7 +59,7 @@ static void emit_ending(struct emitter *emitter, const struct block *block,
         emit_way(emitter, last->pc, last->target, block->ways[WAY_TAKEN], next);
     } else if (instruction_falls_through(last)) {
         emit_way(emitter, end, end, block->ways[WAY_ONWARD], next);
-    } else if (instruction_is_call(last) && source_holds(emitter->source, end) &&
+    } else if (instruction_is_call(last) && source_contains(emitter->source, end) &&
                !has_pad(emitter->unit, end)) {
         emit_pad(emitter, end);
         emit_way(emitter, end, end, block->ways[WAY_ONWARD], next);
@@ -99,7 +99,7 @@ static void link_outward(struct emitter *emitter, struct unit_link link) {
     struct unit *unit = emitter->unit;
     const struct unit_spot *known = unit_find_block(unit, link.target);
     uint32_t start = *emitter->cold.end;
-    if (!source_holds(emitter->source, link.target)) {
+    if (!source_contains(emitter->source, link.target)) {
         /* What is there differs from process to process, so it is looked up each time. */
         struct parking parking = link.parking;
         parking_park(&parking, emitter->cold, PARKABLE);

@@ -1,6 +1,6 @@
 /* unit.h: a body of translated code, with the maps between it and the program's code.
  *
- * A unit is a memory file that tracees map at `base`. It holds a header, the hot code, the cold
+ * A unit is a memory file that tracees map at `base`. It has a header, the hot code, the cold
  * code (exit stubs and literals) and the table of entries that tracees search. Nothing in it is
  * particular to one process. Change it only while no task runs it; no stopped task refers to it. */
 #pragma once
@@ -95,7 +95,7 @@ struct unit {
     uint8_t *block_bits;
     VEC(struct unit_stretch) stretches; /* In order of `start`. */
     VEC(void *) described;              /* What the trail's reader made of each. */
-    unsigned generation;                /* Changes when all that it held is dropped. */
+    unsigned generation;                /* Changes when all its code is dropped. */
     bool changed;                       /* Since it was made or loaded. */
     /* For a debugger: each instruction has its own spot and code, and runs exactly once. */
     bool is_precise;

@@ -62,7 +62,7 @@ static void check_region(struct unit *unit, const struct source *source, uint64_
         const struct instruction *last = block->instructions + block->count - 1;
         for (const struct instruction *at = block->instructions; at < last; at++)
             REQUIRE(!instruction_ends_block(at) && instruction_end(at) == at[1].pc);
-        REQUIRE(source_holds(source, last->pc) && instruction_end(last) <= source->end);
+        REQUIRE(source_contains(source, last->pc) && instruction_end(last) <= source->end);
         total += block->count;
     }
     REQUIRE(total == region.instructions.count);

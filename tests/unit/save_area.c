@@ -25,7 +25,8 @@ static void filling_stores_only_what_was_skipped(void **state) {
     for (size_t at = 0; at < sizeof area; at++) {
         bool was_saved = at - OPMASK_AT < 64 || at - PKRU_AT < 4;
         if (at - XSTATE_BV_OFFSET >= sizeof(uint64_t) && at - MXCSR >= sizeof(uint64_t))
-            assert_int_equal(area[at], save_compacted_holds(STATES, at) && !was_saved ? 0 : FILLER);
+            assert_int_equal(area[at],
+                             save_compacted_covers(STATES, at) && !was_saved ? 0 : FILLER);
     }
     assert_true(area[0] == FILLER && area[XMM0] == 0 && area[PKRU_AT + 7] == 0);
     assert_int_equal(area[PKRU_AT + 8], FILLER);
