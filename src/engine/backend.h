@@ -1,21 +1,20 @@
 /* backend.h: what each way of counting supplies to engine.c, and what they share. */
 #pragma once
 
-#include "engine/engine.h"
+#include "engine/client.h"
 #include "tracee/tracer.h"
 
 struct engine {
     const struct backend *backend;
     struct engine_setup setup;
     const struct traps *traps; /* Or NULL. */
-    struct trail *trail;       /* Or NULL. */
+    struct client *client;
     /* For the translated engine. */
     struct unit_pool *units;
     struct buffer *buffer;
 };
 
-/* Those that run the task add to `stop->moved`. Those marked optional may be NULL.
- */
+/* Those that run the task add to `stop->moved`. Those marked optional may be NULL. */
 struct backend {
     int (*add_task)(struct engine *, struct task *, const struct task *parent); /* Optional. */
     void (*remove_task)(struct task *);                                         /* Optional. */
@@ -31,6 +30,10 @@ struct backend {
 };
 
 extern const struct backend pmu_backend, uncounted_backend, step_backend, translated_backend;
+
+static inline bool client_needs(const struct engine *engine, enum instrument_need need) {
+    return engine->client->instrument && (engine->client->instrument->needs & need);
+}
 
 /* A recorded call runs once the caller resumes the task. A replayed one never does. */
 static inline enum task_run_mode run_mode(const struct task *task) {

@@ -1,10 +1,12 @@
 #include "engine/code_map.h"
 
+#include <string.h>
 #include <sys/mman.h>
 
 #include "base/alloc.h"
 #include "base/error.h"
 #include "engine/own_code.h"
+#include "engine/unit_pool.h"
 #include "runtime/runtime.h"
 #include "tracee/inject.h"
 #include "tracee/memory.h"
@@ -19,7 +21,7 @@ struct code_map {
     struct own_code own, sealed; /* The second stands in for the first while seals are used. */
     struct seals seals;
     struct unit *probing;
-    const struct probe *probe;
+    const struct instrument *probe;
     uint64_t edition;
     unsigned published_generations;
     bool published_sealed;
@@ -138,24 +140,28 @@ static uint64_t shared_base(const struct code_map *map, const struct mapping *ma
     return base;
 }
 
-static enum point_set points_in(const struct unit_pool *pool, const struct mapping *mapping) {
-    if (!unit_pool_has_points(pool))
-        return POINTS_NONE;
-    return points_of_file(mapping->object ? mapping->object->name : NULL);
+static const struct instrument *instrument_for(const struct engine *engine,
+                                               const struct mapping *mapping) {
+    const struct instrument *instrument = engine->client->instrument;
+    if (!instrument || !instrument->for_file)
+        return instrument;
+    return instrument->for_file(mapping->object ? mapping->object->name : NULL);
 }
 
-static int share(struct unit_pool *pool, struct task *task, const struct mapping *mapping,
-                 uint64_t base) {
+static int share(struct engine *engine, struct task *task, const struct mapping *mapping,
+                 uint64_t base, const struct instrument *instrument) {
     struct unit_key key = {mapping->object->content,
                            mapping->offset,
                            mapping->start,
                            mapping->end,
                            base,
-                           unit_pool_variances(pool),
-                           unit_pool_leaves_trail(pool),
-                           points_in(pool, mapping)};
+                           engine->setup.variances,
+                           ""};
+    if (instrument)
+        memcpy(key.instrument, instrument->name, sizeof key.instrument);
     struct shared_unit *shared;
-    TRY(unit_pool_get(pool, &key, &shared));
+    TRY(unit_pool_get(engine->units, &key, &shared));
+    shared->instrument = instrument;
     shared->users++;
     vec_push(&map_of(task)->shared, shared);
     return map_into_task(task, shared->unit);
@@ -169,20 +175,20 @@ static bool seal_own_code(void *task, uint64_t page) {
     return seals_trust(&map_of(task)->seals, task, page);
 }
 
-int code_map_resolve(struct unit_pool *pool, struct task *task, uint64_t pc, struct unit **unit,
+int code_map_resolve(struct engine *engine, struct task *task, uint64_t pc, struct unit **unit,
                      struct source *source) {
     struct code_map *map = map_of(task);
     follow_changes(task);
-    *source = (struct source){.read = memory_read_callback, .context = task, .probe = map->probe};
-    source->variances = unit_pool_variances(pool);
-    source->leaves_trail = unit_pool_leaves_trail(pool);
+    *source = (struct source){.read = memory_read_callback, .context = task};
+    source->variances = engine->setup.variances;
     vec_each (shared, &map->shared) {
         source->start = (*shared)->key.start;
         source->end = (*shared)->key.end;
-        source->points = (*shared)->key.points;
         *unit = (*shared)->unit;
-        if (!map->probe && source_contains(source, pc))
+        if (!map->probe && source_contains(source, pc)) {
+            instruments_add(&source->instruments, (*shared)->instrument);
             return 0;
+        }
     }
     const struct mapping *mapping = space_find(task->space, pc);
     *unit = NULL;
@@ -191,14 +197,16 @@ int code_map_resolve(struct unit_pool *pool, struct task *task, uint64_t pc, str
     source->start = mapping->start;
     source->end = mapping->end;
     source->can_change = own_code_can_change(mapping);
-    source->points = points_in(pool, mapping);
+    const struct instrument *instrument = instrument_for(engine, mapping);
+    instruments_add(&source->instruments, instrument);
+    instruments_add(&source->instruments, map->probe);
     source->is_stack = space_find(task->space, task->registers.general[RSP]) == mapping;
     uint64_t base = shared_base(map, mapping);
     if (map->probe) {
         TRY(need_unit(task, &map->probing, PROBE_SLOT));
         *unit = map->probing;
     } else if (base) {
-        TRY(share(pool, task, mapping, base));
+        TRY(share(engine, task, mapping, base, instrument));
         *unit = map->shared.items[map->shared.count - 1]->unit;
     } else {
         bool can_be_sealed = seals_suit(task, mapping) && !source->is_stack;
@@ -277,7 +285,7 @@ void code_map_note_stale(struct task *task) {
     own_code_note_stale(own_in_use(map_of(task)));
 }
 
-void code_map_set_probe(struct task *task, const struct probe *probe) {
+void code_map_set_probe(struct task *task, const struct instrument *probe) {
     struct code_map *map = map_of(task);
     map->probe = probe;
     map->list_is_stale = map->targets_are_stale = true;
@@ -318,8 +326,7 @@ void code_map_make_precise(struct task *task, const struct traps *traps) {
 void code_map_plant(struct task *task, const struct traps *traps) {
     struct unit *unit;
     for (size_t i = 0; (unit = unit_number(map_of(task), i)); i++)
-        if (unit->is_precise && traps->breakpoints.count > 0)
-            breakpoints_plant(unit, traps->breakpoints.items, traps->breakpoints.count);
+        breakpoints_plant(unit, traps->breakpoints.items, traps->breakpoints.count);
 }
 
 void code_map_lift(struct task *task) {

@@ -6,10 +6,8 @@
  * them all. */
 #pragma once
 
+#include "engine/backend.h"
 #include "engine/seals.h"
-#include "engine/traps.h"
-#include "engine/unit_pool.h"
-#include "tracee/task.h"
 #include "translate/region.h"
 
 /* Gives a new image its map. */
@@ -26,7 +24,7 @@ int code_map_check_seals(struct task *task, bool allowed);
 
 /* Finds the unit for `pc`, mapping it into the task if need be, and describes the code around `pc`.
  * `*unit` is NULL if the program cannot execute there. */
-int code_map_resolve(struct unit_pool *pool, struct task *task, uint64_t pc, struct unit **unit,
+int code_map_resolve(struct engine *engine, struct task *task, uint64_t pc, struct unit **unit,
                      struct source *source);
 
 /* Brings the runtime's tables up to date. Call it last before the task runs. */
@@ -44,7 +42,7 @@ struct unit *code_map_unit_at(const struct task *task, uint64_t address);
 void code_map_note_stale(struct task *task);
 
 /* `probe` must live until it is replaced by NULL. */
-void code_map_set_probe(struct task *task, const struct probe *probe);
+void code_map_set_probe(struct task *task, const struct instrument *probe);
 
 /* Makes precise each unit that may have a breakpoint. Call it before translating. */
 void code_map_make_precise(struct task *task, const struct traps *traps);

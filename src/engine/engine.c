@@ -9,29 +9,31 @@
 #include "engine/backend.h"
 #include "engine/buffer.h"
 #include "engine/cpu.h"
-#include "engine/trail.h"
 #include "engine/unit_pool.h"
 #include "tracee/memory.h"
 #include "tracee/shield.h"
 
-static const struct backend *const backends[COUNTER_KINDS] = {
-    [COUNTER_PMU] = &pmu_backend,
-    [COUNTER_SOFT] = &translated_backend,
-    [COUNTER_STEP] = &step_backend,
-    [COUNTER_NONE] = &uncounted_backend,
+static const struct {
+    const struct backend *backend;
+    unsigned offers;
+} kinds[COUNTER_KINDS] = {
+    [COUNTER_PMU] = {&pmu_backend, 0},
+    [COUNTER_SOFT] = {&translated_backend, OFFERS_INSTRUMENTS | OFFERS_CHEAP_PAUSES},
+    [COUNTER_STEP] = {&step_backend, OFFERS_CHEAP_PAUSES},
+    [COUNTER_NONE] = {&uncounted_backend, 0},
 };
 
 struct engine *engine_create(const struct engine_setup *setup, struct tracer *tracer) {
+    static struct client no_client;
     struct engine *engine = alloc_zeroed(sizeof *engine);
-    engine->backend = backends[setup->counter];
+    engine->backend = kinds[setup->counter].backend;
+    engine->client = &no_client;
     engine->setup = *setup;
     if (setup->intercepts & TRACEFMT_INTERCEPT_COMPONENTS)
         engine->setup.variances |= VARIANCE_COMPONENTS;
     else if (setup->intercepts & TRACEFMT_INTERCEPT_UNTRAPPED)
         engine->setup.variances |= VARIANCE_ALL_IN_USE;
-    engine->units = unit_pool_create(setup->cache_folder, engine->setup.variances);
-    if (setup->has_points)
-        unit_pool_start_points(engine->units);
+    engine->units = unit_pool_create(setup->cache_folder);
     /* A lost counter sends no overflow, so a spinning task must be stopped to read it. */
     if (setup->counter == COUNTER_PMU)
         tracer->watchdog_periods = 1000 / TRACER_PERIOD_MS;
@@ -43,8 +45,17 @@ void engine_destroy(struct engine *engine) {
         return;
     unit_pool_destroy(engine->units);
     buffer_destroy(engine->buffer);
-    trail_destroy(engine->trail);
+    if (engine->client->destroy)
+        engine->client->destroy(engine->client);
     free(engine);
+}
+
+bool engine_offers(const struct engine *engine, enum engine_offer offer) {
+    return kinds[engine->setup.counter].offers & offer;
+}
+
+void engine_set_client(struct engine *engine, struct client *client) {
+    engine->client = client;
 }
 
 int engine_add_task(struct engine *engine, struct task *task, const struct task *parent) {

@@ -24,7 +24,7 @@ enum stop_kind {
 struct stop {
     enum stop_kind kind;
     bool moved;       /* The task may have run an instruction. */
-    bool at_point;    /* It has paused ahead of a switch point. See lottery.h. */
+    bool at_point;    /* An instrument has paused it, as at a switch point. */
     bool legacy_call; /* The system call came by int 0x80. */
     /* The engine has made the call, with `result`. `signal`, unless its number is 0, came after. */
     bool was_made;
@@ -57,6 +57,13 @@ struct engine;
 
 struct engine *engine_create(const struct engine_setup *setup, struct tracer *tracer);
 void engine_destroy(struct engine *engine);
+
+enum engine_offer {
+    OFFERS_INSTRUMENTS = 1,  /* It runs the code of a client's instrument. */
+    OFFERS_CHEAP_PAUSES = 2, /* engine_run_to_tick costs little more than engine_run. */
+};
+
+bool engine_offers(const struct engine *engine, enum engine_offer offer);
 
 /* Call it before the task's first instruction. `parent` is NULL for the first task. */
 int engine_add_task(struct engine *engine, struct task *task, const struct task *parent);

@@ -6,7 +6,6 @@
 #include "base/error.h"
 #include "engine/buffer.h"
 #include "engine/code_map.h"
-#include "engine/trail.h"
 #include "syscall/table.h"
 #include "tracee/shield.h"
 #include "translate/parking.h"
@@ -30,6 +29,13 @@ static struct unit_place locate(const struct task *task, uint64_t address) {
     return unit ? unit_locate(unit, address - unit->base) : (struct unit_place){0};
 }
 
+static int run_task(struct client *client, struct task *task,
+                    const struct tracefmt_registers *registers, enum task_run_mode mode,
+                    bool interruptible) {
+    TRY(task_run(task, registers, mode, interruptible));
+    return client->run_on ? client->run_on(client, task, mode, interruptible) : 0;
+}
+
 /* After an interrupt or a signal, steps the task out of any sequence that stands for one of its
  * instructions. If that meets a fault, the task is left before the faulting instruction. */
 static int step_to_known_state(struct engine *engine, struct task *task, struct stop *stop) {
@@ -38,7 +44,7 @@ static int step_to_known_state(struct engine *engine, struct task *task, struct 
     while (!locate(task, task->kernel.rip).clean && !is_in_runtime(task->kernel.rip)) {
         struct tracefmt_registers registers;
         registers_from_kernel(&registers, &task->kernel);
-        TRY(trail_run(engine->trail, task, &registers, RUN_ONE_INSTRUCTION, false));
+        TRY(run_task(engine->client, task, &registers, RUN_ONE_INSTRUCTION, false));
         stop_note_watchpoint(stop, task);
         if (has_left(task) || task->signal.si_signo != SIGTRAP)
             break;
@@ -126,8 +132,8 @@ static int come_back(struct engine *engine, struct task *task, struct excursion 
     struct unit_place place = locate(task, address);
     if (place.spilled & BUDGET_REGISTER)
         data.budgets[0] = (int64_t)task->kernel.r10;
-    if (engine->trail) {
-        trail_set_cursor(engine->trail, data.budgets[0]);
+    if (client_needs(engine, NEEDS_CURSOR)) {
+        excursion->cursor = data.budgets[0];
         data.budgets[0] = excursion->budgets[0];
     }
     take_ticks(task, &data, excursion);
@@ -169,10 +175,10 @@ static int set_out(struct engine *engine, struct task *task, const struct excurs
     };
     for (int i = 0; i < RUNTIME_BUDGETS; i++)
         data.tick_base += data.budgets[i] = excursion->budgets[i];
-    if (engine->trail) {
-        data.leaves_trail = true;
+    if (client_needs(engine, NEEDS_CURSOR)) {
+        data.has_cursor = true;
         data.tick_base -= data.budgets[0];
-        data.budgets[0] = (int64_t)trail_set_out(engine->trail, task, excursion);
+        data.budgets[0] = (int64_t)excursion->cursor;
     }
     buffer_prepare(engine->buffer, task, &data);
     memcpy(engine->buffer->data, &data, offsetof(struct runtime_data, exit));
@@ -184,8 +190,8 @@ static int set_out(struct engine *engine, struct task *task, const struct excurs
     if (engine->traps)
         code_map_plant(task, engine->traps);
     /* In replay the runtime maps memory, so it too needs calls that do not stop. */
-    int status = trail_run(engine->trail, task, &registers,
-                           task->tracer->batches ? RUN_FREELY : run_mode(task), true);
+    int status = run_task(engine->client, task, &registers,
+                          task->tracer->batches ? RUN_FREELY : run_mode(task), true);
     if (engine->traps)
         code_map_lift(task);
     return status;
@@ -221,6 +227,9 @@ static int salvage(struct engine *engine, struct task *task, struct excursion *e
 
 int excursion_run(struct engine *engine, struct task *task, struct excursion *excursion,
                   struct stop *stop) {
+    struct client *client = engine->client;
+    if (client->set_out)
+        client->set_out(client, task, excursion);
     bool can_salvage = task->tracer->is_live;
     int status = set_out(engine, task, excursion);
     if (status < 0)
@@ -241,6 +250,7 @@ int excursion_run(struct engine *engine, struct task *task, struct excursion *ex
         return status == -ESRCH && can_salvage ? salvage(engine, task, excursion, stop) : status;
     int stopped = come_back(engine, task, excursion, from_outside, stop);
     TRY(stopped);
-    TRY(trail_come_back(engine->trail, task, excursion));
+    if (client->come_back)
+        TRY(client->come_back(client, task, excursion));
     return stopped;
 }

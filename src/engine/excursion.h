@@ -11,6 +11,7 @@ enum { EXIT_NONE = 1 << EXIT_REASON_BITS };
 struct excursion {
     uint64_t address;                 /* Where to enter. */
     int64_t budgets[RUNTIME_BUDGETS]; /* What it may count; afterwards, what it did. */
+    uint64_t cursor; /* For NEEDS_CURSOR: what it starts with, and then ends with. */
 
     int reason;
     struct unit *unit; /* For the reasons that have one. */

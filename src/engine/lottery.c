@@ -8,7 +8,7 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
-#include "engine/backend.h"
+#include "engine/client.h"
 #include "tracee/memory.h"
 #include "tracee/space.h"
 
@@ -28,6 +28,11 @@ struct point_slots {
     unsigned rounds[POINT_KINDS]; /* In which each kind was entered. */
     struct slot of[POINT_SLOTS];
 };
+
+void lottery_add_points(struct engine *engine) {
+    static struct client client = {.instrument = &switch_points};
+    engine_set_client(engine, &client);
+}
 
 void lottery_free(struct lottery *lottery) {
     for (int kind = 0; kind < POINT_KINDS; kind++) {
@@ -170,7 +175,7 @@ static int leave_point(const struct lottery *lottery, struct engine *engine, str
 /* How far `soft` overshoots a limit depends on what its cache has, which no seed fixes. */
 static int run_to_limit(struct engine *engine, struct task *task, uint64_t tick_limit,
                         struct stop *stop) {
-    return engine->setup.counter == COUNTER_SOFT && tick_limit != NO_TICK_LIMIT
+    return engine_offers(engine, OFFERS_CHEAP_PAUSES) && tick_limit != NO_TICK_LIMIT
                ? engine_run_to_tick(engine, task, tick_limit, stop)
                : engine_run(engine, task, tick_limit, stop);
 }

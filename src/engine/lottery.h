@@ -1,5 +1,5 @@
 /* lottery.h: pauses tasks at randomly chosen arrivals at switch points, and favours rare ones.
- * Only the translated engine has such points, and only if its setup asks for them.
+ * An engine has such points only after lottery_add_points.
  *
  * A task is paused only at its first arrival at that pc since its last tick or event, so replay can
  * find the place as it is. The caller must log an event whenever it changes tasks. */
@@ -31,6 +31,9 @@ struct lottery_visit {
     double horizon; /* That of the point. */
     bool chosen;
 };
+
+/* For a new engine that offers instruments. */
+void lottery_add_points(struct engine *engine);
 
 /* Starts a round, in which all points count their arrivals anew. */
 void lottery_start(struct lottery *lottery, const struct lottery_odds *odds, uint64_t seed);

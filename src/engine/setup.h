@@ -20,7 +20,6 @@ struct engine_setup {
     unsigned cpu;             /* Where the program and the supervisor run. */
     bool checks_ticks;        /* In replay: the trace has some. */
     const char *cache_folder; /* For the caller to set, or NULL. */
-    bool has_points;          /* Translated code has switch points, for lottery.h. */
     /* With a level, the program runs the same on every CPU that has it. */
     enum cpu_level level;
     struct save_layout layout; /* As the program knows it. */

@@ -5,7 +5,6 @@
 #include "base/error.h"
 #include "engine/backend.h"
 #include "engine/portable.h"
-#include "engine/trail.h"
 #include "engine/vsyscall.h"
 #include "tracee/memory.h"
 #include "tracee/shield.h"
@@ -173,9 +172,10 @@ int stepper_step_uncounted(struct engine *engine, struct task *task, struct stop
 }
 
 int stepper_step(struct engine *engine, struct task *task, struct stop *stop) {
-    uint64_t stack = task->registers.general[RSP];
+    struct tracefmt_registers before = task->registers;
     TRY(stepper_step_uncounted(engine, task, stop));
-    trail_note_step(engine->trail, task, stack, stop);
+    if (engine->client->stepped)
+        engine->client->stepped(engine->client, task, &before, stop);
     task->ticks += stop->kind == STOP_PAUSED && instruction_ticks(&stop->instruction);
     return 0;
 }

@@ -23,6 +23,7 @@ enum {
 };
 
 struct trail {
+    struct client client;
     const struct trail_reader *reader;
     uint8_t *memory;       /* All tasks share it, since one runs at a time. */
     uint64_t half, cursor; /* Addresses in the task: of the half being filled, and in it. */
@@ -36,18 +37,17 @@ struct trail {
     VEC(uint32_t) tags_in_use;
 };
 
-static void hand_over_full(void *context);
+/* What the reader has made of each of a unit's stretches. */
+struct descriptions {
+    VEC(void *) of;
+};
 
-void engine_leave_trail(struct engine *engine, const struct trail_reader *reader) {
-    struct trail *trail = engine->trail = alloc_zeroed(sizeof *trail);
-    trail->reader = reader;
-    trail->worker = worker_create(hand_over_full, trail);
-    unit_pool_start_trail(engine->units);
+static void release_descriptions(void *state) {
+    vec_free(&((struct descriptions *)state)->of);
 }
 
-void trail_destroy(struct trail *trail) {
-    if (!trail)
-        return;
+static void destroy(struct client *client) {
+    struct trail *trail = (struct trail *)client;
     worker_destroy(trail->worker);
     if (trail->memory)
         munmap(trail->memory, TRAIL_BYTES);
@@ -55,9 +55,9 @@ void trail_destroy(struct trail *trail) {
     free(trail);
 }
 
-int trail_start_image(struct trail *trail, struct task *task) {
-    if (!trail)
-        return 0;
+/* Maps the trail into the task, for it and its descendants. */
+static int start_image(struct client *client, struct task *task) {
+    struct trail *trail = (struct trail *)client;
     AUTO_CLOSE int fd = memfd_create("reprise-trail", MFD_CLOEXEC);
     void *memory = fd < 0 || ftruncate(fd, TRAIL_BYTES)
                        ? MAP_FAILED
@@ -88,11 +88,11 @@ static struct unit *find_stretch(struct trail *trail, const struct task *task, u
                                  struct stretch *stretch) {
     uint32_t tag = id >> TRAIL_INDEX_BITS, index = id % (1 << TRAIL_INDEX_BITS);
     struct unit *unit = tag < TRAIL_UNIT_TAGS ? code_map_unit_at(task, trail_unit_base(tag)) : NULL;
-    if (!unit || index >= unit->stretches.count) {
+    if (!unit || index >= trail_stretches(unit).count) {
         trail->is_damaged = true;
         return NULL;
     }
-    *stretch = stretch_of(unit, &unit->stretches.items[index]);
+    *stretch = stretch_of(unit, &trail_stretches(unit).items[index]);
     return unit;
 }
 
@@ -102,13 +102,15 @@ bool trail_describe(const struct trail_notes *notes, uint32_t id) {
     struct unit *unit = find_stretch(notes->trail, notes->task, id, &stretch);
     if (!unit)
         return false;
-    size_t added = unit->stretches.count - unit->described.count;
-    memset(vec_extend(&unit->described, added), 0, added * sizeof(void *));
+    static const struct attachment_kind kind = {sizeof(struct descriptions), release_descriptions};
+    struct descriptions *described = unit_attachment(unit, &kind);
+    size_t added = trail_stretches(unit).count - described->of.count;
+    memset(vec_extend(&described->of, added), 0, added * sizeof(void *));
     struct trail_table *table = &notes->trail->tables[id >> TRAIL_INDEX_BITS];
     if (table->count == 0)
         vec_push(&notes->trail->tags_in_use, id >> TRAIL_INDEX_BITS);
-    *table = (struct trail_table){unit->described.items, unit->described.count};
-    void **known = &unit->described.items[id % (1 << TRAIL_INDEX_BITS)];
+    *table = (struct trail_table){described->of.items, described->of.count};
+    void **known = &described->of.items[id % (1 << TRAIL_INDEX_BITS)];
     if (!*known)
         *known = reader->describe(reader->context, notes->task, &stretch);
     return true;
@@ -189,10 +191,10 @@ static bool has_filled_half(const struct trail *trail, const struct task *task) 
            task->kernel.r10 == end;
 }
 
-int trail_run(struct trail *trail, struct task *task, const struct tracefmt_registers *registers,
-              enum task_run_mode mode, bool interruptible) {
-    TRY(task_run(task, registers, mode, interruptible));
-    while (trail && has_filled_half(trail, task)) {
+static int run_on(struct client *client, struct task *task, enum task_run_mode mode,
+                  bool interruptible) {
+    struct trail *trail = (struct trail *)client;
+    while (has_filled_half(trail, task)) {
         trail->cursor = task->kernel.r10;
         trail->full = notes_so_far(trail, task);
         trail->half = trail->half == TRAIL_IDS ? TRAIL_IDS + TRAIL_HALF_BYTES : TRAIL_IDS;
@@ -210,22 +212,19 @@ int trail_run(struct trail *trail, struct task *task, const struct tracefmt_regi
 
 /* The last stretch of the run whose code contains `offset`, which has all of its instructions. */
 static const struct unit_stretch *find_run(const struct unit *unit, uint32_t offset) {
-    size_t low = vec_count_leading(item, &unit->stretches, item->start <= offset);
-    return low > 0 && offset <= unit->stretches.items[low - 1].end ? &unit->stretches.items[low - 1]
-                                                                   : NULL;
+    struct unit_stretches all = trail_stretches(unit);
+    size_t low = vec_count_leading(item, &all, item->start <= offset);
+    return low > 0 && offset <= all.items[low - 1].end ? &all.items[low - 1] : NULL;
 }
 
-uint64_t trail_set_out(struct trail *trail, struct task *task, const struct excursion *excursion) {
+static void set_out(struct client *client, struct task *task, struct excursion *excursion) {
+    struct trail *trail = (struct trail *)client;
     const struct unit *unit = code_map_unit_at(task, excursion->address);
     uint32_t offset = excursion->address - unit->base;
     const struct unit_stretch *run = find_run(unit, offset);
     bool in_middle = run && offset < run->noted && task->registers.pc != run->pc;
     trail->entered_at = in_middle ? task->registers.pc : 0;
-    return trail->half;
-}
-
-void trail_set_cursor(struct trail *trail, uint64_t cursor) {
-    trail->cursor = cursor;
+    excursion->cursor = trail->half;
 }
 
 /* Takes the latest note back if the task has stopped at the instruction that it was ahead of. */
@@ -257,9 +256,9 @@ static bool find_unfinished(struct trail *trail, struct task *task,
     return address - unit->base < run->noted || take_back(trail, task, stretch);
 }
 
-int trail_come_back(struct trail *trail, struct task *task, const struct excursion *excursion) {
-    if (!trail)
-        return 0;
+static int come_back(struct client *client, struct task *task, const struct excursion *excursion) {
+    struct trail *trail = (struct trail *)client;
+    trail->cursor = excursion->cursor;
     struct stretch last;
     bool is_unfinished = find_unfinished(trail, task, excursion, &last);
     hand_over_notes(trail, notes_so_far(trail, task));
@@ -274,18 +273,27 @@ int trail_come_back(struct trail *trail, struct task *task, const struct excursi
     return 0;
 }
 
-void trail_note_step(struct trail *trail, struct task *task, uint64_t stack,
-                     const struct stop *stop) {
+static void note_step(struct client *client, struct task *task,
+                      const struct tracefmt_registers *before, const struct stop *stop) {
     const struct instruction *instruction = &stop->instruction;
     /* An instruction that faults has not run, but one that traps has. The caller completes those
      * that stop for it. */
     bool failed = stop->kind == STOP_FAULT || stop->kind == STOP_SIGNAL;
-    if (!trail || instruction->length == 0 || (failed && task->registers.pc == instruction->pc))
+    if (instruction->length == 0 || (failed && task->registers.pc == instruction->pc))
         return;
     uint8_t shape = shape_of(instruction);
     struct stretch piece = {instruction->pc, &shape, 1, stretch_exit_of(instruction),
                             instruction->target};
     if (piece.exit == STRETCH_TAKES_BRANCH && task->registers.pc != instruction->target)
         piece.exit = STRETCH_FALLS_THROUGH;
-    hand_over_piece(trail, task, &piece, stack);
+    hand_over_piece((struct trail *)client, task, &piece, before->general[RSP]);
+}
+
+void engine_leave_trail(struct engine *engine, const struct trail_reader *reader) {
+    struct trail *trail = alloc_zeroed(sizeof *trail);
+    trail->client = (struct client){&trail_instrument, start_image, set_out, come_back, run_on,
+                                    note_step,         destroy};
+    trail->reader = reader;
+    trail->worker = worker_create(hand_over_full, trail);
+    engine_set_client(engine, &trail->client);
 }

@@ -51,27 +51,3 @@ static inline void *trail_look_up(const struct trail_table *tables, uint32_t id)
 
 /* Returns false if the program has damaged the trail. */
 bool trail_describe(const struct trail_notes *notes, uint32_t id);
-
-/* ---- For the engines. All but the two for the cursor take NULL for no trail. ---- */
-
-struct excursion;
-
-void trail_destroy(struct trail *trail);
-
-/* Maps the trail into the task, for it and its descendants. */
-int trail_start_image(struct trail *trail, struct task *task);
-
-/* Call these in turn for an excursion. The first returns the cursor that it starts with, and the
- * second takes the one that it ends with. For the first and the last, the task has the program's
- * registers. */
-uint64_t trail_set_out(struct trail *trail, struct task *task, const struct excursion *excursion);
-void trail_set_cursor(struct trail *trail, uint64_t cursor);
-int trail_come_back(struct trail *trail, struct task *task, const struct excursion *excursion);
-
-/* task_run for translated code, which goes on when the trail has filled up. */
-int trail_run(struct trail *trail, struct task *task, const struct tracefmt_registers *registers,
-              enum task_run_mode mode, bool interruptible);
-
-/* Call it after a step that began with `stack` in rsp. */
-void trail_note_step(struct trail *trail, struct task *task, uint64_t stack,
-                     const struct stop *stop);

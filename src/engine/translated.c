@@ -6,9 +6,9 @@
 #include "engine/buffer.h"
 #include "engine/code_map.h"
 #include "engine/excursion.h"
-#include "engine/trail.h"
 #include "tracee/memory.h"
 #include "tracee/shield.h"
+#include "translate/breakpoints.h"
 #include "translate/translate.h"
 
 #define ENDLESS_BUDGET (INT64_MAX / 2)
@@ -22,7 +22,8 @@ static int start_image(struct engine *engine, struct task *task) {
         task->tracer->batches = inject_leave_filter(task) == 0;
     code_map_start(task);
     TRY(buffer_start_image(engine->buffer, task));
-    TRY(trail_start_image(engine->trail, task));
+    if (engine->client->start_image)
+        TRY(engine->client->start_image(engine->client, task));
     return code_map_publish(task);
 }
 
@@ -33,9 +34,8 @@ static int add_task(struct engine *engine, struct task *task, const struct task 
     return 0;
 }
 
-/* A profile follows one translation of each page. */
 static bool can_seal(const struct engine *engine) {
-    return !engine->trail;
+    return !client_needs(engine, NEEDS_ONE_TRANSLATION);
 }
 
 /* Finds where in the cache the task's pc is, translating it if need be. 0 if it cannot execute. */
@@ -47,7 +47,7 @@ static int find_way_in(struct engine *engine, struct task *task, struct excursio
     if (excursion->reason == EXIT_STALE)
         code_map_note_stale(task);
     TRY(code_map_check_seals(task, can_seal(engine)));
-    TRY(code_map_resolve(engine->units, task, pc, &unit, &source));
+    TRY(code_map_resolve(engine, task, pc, &unit, &source));
     if (!unit)
         return 0;
     if (engine->traps)
@@ -143,8 +143,8 @@ static int run_in_cache(struct engine *engine, struct task *task, uint64_t tick_
             TRY(step_past_charge(engine, task));
             return 1;
         }
-        stop->at_point = engine->setup.has_points && !stopped && reason == EXIT_PROBE;
-        if (stopped || reason == EXIT_PROBE || reason == EXIT_SERVED)
+        stop->at_point = !stopped && reason == EXIT_INSTRUMENT;
+        if (stopped || reason == EXIT_INSTRUMENT || reason == EXIT_SERVED)
             return 1;
     }
     return 0;
@@ -185,10 +185,10 @@ static int run_to_state(struct engine *engine, struct task *task, const struct p
     for (int i = 0; i < GENERAL_REGISTERS; i++)
         conditions[count++] = (struct probe_condition){
             RUNTIME_SPILL(i), position->registers->general[i], sizeof(uint64_t)};
-    struct probe probe = {position->pc, conditions, count};
+    struct probe probe = probe_at(position->pc, conditions, count);
     uint64_t allowed = position->last_arrival - stop->passes, left;
     TRY(memory_write(task, RUNTIME_ARRIVALS_LEFT, &allowed, sizeof allowed));
-    code_map_set_probe(task, &probe);
+    code_map_set_probe(task, &probe.instrument);
     int status = run(engine, task, position->ticks + 1, stop);
     code_map_set_probe(task, NULL);
     TRY(status);

@@ -11,37 +11,14 @@ enum { MOST_KEPT = 128, SMALLEST_UNIT = 4 << 20, EXPANSION = 16 };
 
 struct unit_pool {
     const char *cache_folder;
-    unsigned variances;
-    bool leaves_trail, has_points;
     VEC(struct shared_unit *) units; /* The most recently used last. */
     bool saved_any;
 };
 
-struct unit_pool *unit_pool_create(const char *cache_folder, unsigned variances) {
+struct unit_pool *unit_pool_create(const char *cache_folder) {
     struct unit_pool *pool = alloc_zeroed(sizeof *pool);
     pool->cache_folder = cache_folder;
-    pool->variances = variances;
     return pool;
-}
-
-unsigned unit_pool_variances(const struct unit_pool *pool) {
-    return pool->variances;
-}
-
-bool unit_pool_leaves_trail(const struct unit_pool *pool) {
-    return pool->leaves_trail;
-}
-
-bool unit_pool_has_points(const struct unit_pool *pool) {
-    return pool->has_points;
-}
-
-void unit_pool_start_points(struct unit_pool *pool) {
-    pool->has_points = true;
-}
-
-void unit_pool_start_trail(struct unit_pool *pool) {
-    pool->leaves_trail = true;
 }
 
 /* A program such as node meets a little new code in every run. Translating that again costs less
@@ -55,7 +32,7 @@ static bool is_worth_saving(const struct shared_unit *shared) {
 
 static void retire(struct unit_pool *pool, size_t index) {
     struct shared_unit *shared = pool->units.items[index];
-    if (pool->cache_folder && is_worth_saving(shared) && !shared->unit->is_precise) {
+    if (pool->cache_folder && is_worth_saving(shared) && !shared->unit->instrument) {
         cache_save(pool->cache_folder, &shared->key, shared->unit);
         pool->saved_any = true;
     }

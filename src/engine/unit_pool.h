@@ -8,23 +8,15 @@
 struct shared_unit {
     struct unit_key key;
     struct unit *unit;
-    uint32_t loaded_bytes; /* Of hot code. */
-    unsigned users;        /* Whoever uses one counts itself here. */
+    const struct instrument *instrument; /* The one that the key names, for its user to set. */
+    uint32_t loaded_bytes;               /* Of hot code. */
+    unsigned users;                      /* Whoever uses one counts itself here. */
 };
 
 struct unit_pool;
 
 /* `cache_folder` may be NULL, and must outlive the pool. */
-struct unit_pool *unit_pool_create(const char *cache_folder, unsigned variances);
+struct unit_pool *unit_pool_create(const char *cache_folder);
 void unit_pool_destroy(struct unit_pool *pool);
-
-/* What all its units are translated for, as in a source. */
-unsigned unit_pool_variances(const struct unit_pool *pool);
-bool unit_pool_leaves_trail(const struct unit_pool *pool);
-bool unit_pool_has_points(const struct unit_pool *pool);
-
-/* Call these while the pool is empty. */
-void unit_pool_start_trail(struct unit_pool *pool);
-void unit_pool_start_points(struct unit_pool *pool);
 
 int unit_pool_get(struct unit_pool *pool, const struct unit_key *key, struct shared_unit **shared);

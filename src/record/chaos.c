@@ -53,7 +53,9 @@ struct chaos *chaos_create(struct recorder *recorder) {
     chaos->holds.temper = &chaos->temper;
     chaos->random_state = memcpy(recorder->random_state, &mixed, sizeof recorder->random_state);
     /* Points slow the program's own code, which can hide a race with the clock. */
-    chaos->has_points = recorder->options->setup.counter == COUNTER_SOFT && chance(chaos, 0.95);
+    chaos->has_points = engine_offers(recorder->engine, OFFERS_INSTRUMENTS) && chance(chaos, 0.95);
+    if (chaos->has_points)
+        lottery_add_points(recorder->engine);
     change_temper(chaos);
     chaos->holds.allowance_ns =
         MIN(MAX(8 * chaos->temper.longest_hold_ns, LEAST_ALLOWANCE_NS), LONGEST_HOLD_NS);
@@ -70,10 +72,6 @@ void chaos_destroy(struct chaos *chaos) {
     lottery_free(&chaos->lottery);
     map_free(&chaos->calls_made);
     free(chaos);
-}
-
-bool chaos_wants_points(const struct chaos *chaos) {
-    return chaos->has_points;
 }
 
 static bool is_vfork(const struct syscall_call *call) {

@@ -7,11 +7,9 @@
 
 #include "record/recorder.h"
 
+/* The recorder's engine must be new, since some seeds give it switch points. */
 struct chaos *chaos_create(struct recorder *recorder);
 void chaos_destroy(struct chaos *chaos);
-
-/* Whether the run of this seed wants an engine with switch points. */
-bool chaos_wants_points(const struct chaos *chaos);
 
 /* `parent` is NULL for the first thread. */
 void chaos_add_thread(struct chaos *chaos, struct thread *thread, const struct thread *parent);

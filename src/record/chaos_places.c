@@ -73,8 +73,7 @@ static struct access next_access(struct task *task) {
     engine_decode(task, &next);
     if (next.kind != INSTRUCTION_PLAIN)
         return (struct access){0};
-    return (struct access){operands_accessed(&next, &task->registers),
-                           operands_store(&next, false)};
+    return (struct access){operands_address(&next, &task->registers), operands_store(&next, false)};
 }
 
 void chaos_note_point(struct chaos *chaos, struct thread *thread) {

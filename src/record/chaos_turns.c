@@ -185,7 +185,7 @@ int chaos_run_watching(struct chaos *chaos, struct thread *thread, uint64_t tick
                        struct stop *stop) {
     struct task *task = thread->task;
     bool watches =
-        tick_limit != NO_TICK_LIMIT && chaos->recorder->options->setup.counter != COUNTER_PMU;
+        tick_limit != NO_TICK_LIMIT && engine_offers(chaos->recorder->engine, OFFERS_CHEAP_PAUSES);
     bool moved = false, looks;
     do {
         if (task->ticks >= chaos->watch.next_look)

@@ -12,6 +12,8 @@
 #define RUNTIME_SPILL(number) (LOW_ENGINE_DATA + 64 + 8 * (number))
 #define RUNTIME_PC RUNTIME_SPILL(16)
 #define RUNTIME_FLAGS RUNTIME_SPILL(17)
+#define RUNTIME_FS_BASE RUNTIME_SPILL(18)
+#define RUNTIME_GS_BASE RUNTIME_SPILL(19)
 #define RUNTIME_CURSOR (LOW_ENGINE_DATA + 224)
 #define RUNTIME_XCR0 (LOW_ENGINE_DATA + 232)
 #define RUNTIME_EXIT (LOW_ENGINE_DATA + 264)
@@ -59,14 +61,14 @@
 
 /* Why code left the cache: the low bits of `exit`. The rest are an offset in unit `exit_unit`. */
 #define EXIT_REASON_BITS 3
-#define EXIT_LINK 0     /* A branch to code not yet translated. The offset is a unit_link's. */
-#define EXIT_BUDGET 1   /* No budget for the next tick. From here, the offset is a spot's. */
-#define EXIT_IN_PLACE 2 /* The instruction is not one to run from the cache. */
-#define EXIT_STALE 3    /* The block's source has changed. */
-#define EXIT_PROBE 4    /* The probe's conditions are met, or a switch point's countdown is at 1. */
-#define EXIT_LOOKUP 5   /* An indirect branch to `pc` found no pad. From here, there is no unit. */
-#define EXIT_CALL 6     /* The runtime left `instruction` to the supervisor. */
-#define EXIT_SERVED 7   /* The buffer is used up, and the task is just past `pc`. */
+#define EXIT_LINK 0       /* A branch to code not yet translated. The offset is a unit_link's. */
+#define EXIT_BUDGET 1     /* No budget for the next tick. From here, the offset is a spot's. */
+#define EXIT_IN_PLACE 2   /* The instruction is not one to run from the cache. */
+#define EXIT_STALE 3      /* The block's source has changed. */
+#define EXIT_INSTRUMENT 4 /* An instrument's code pauses the task. */
+#define EXIT_LOOKUP 5 /* An indirect branch to `pc` found no pad. From here, there is no unit. */
+#define EXIT_CALL 6   /* The runtime left `instruction` to the supervisor. */
+#define EXIT_SERVED 7 /* The buffer is used up, and the task is just past `pc`. */
 
 /* No buffered call returns this: it is neither a count nor an errno. */
 #define RUNTIME_NOT_RUN (-0x10000)
@@ -99,7 +101,7 @@ struct runtime_data {
     uint64_t buffer_end; /* In replay. */
     uint64_t tick_base;  /* The task's ticks, plus all the budgets. */
     uint32_t mode;
-    uint32_t leaves_trail; /* The first budget is then the cursor of translate/trail.h. */
+    uint32_t has_cursor; /* An instrument's, in place of the first budget. */
 
     /* The supervisor only reads the rest, but for a mark in `cursor_at_entry`. */
     uint32_t exit, exit_unit;

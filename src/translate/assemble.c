@@ -109,6 +109,27 @@ void put_operand_to_r11(struct code code, const struct instruction *instruction,
         put_bytes(code, modrm + 1, instruction->length - instruction->modrm - 1);
 }
 
+void put_address_to_r11(struct code code, const struct memory_access *access) {
+    enum { NO_INDEX = RSP, NO_BASE = RBP };
+    int base = access->base < 0 ? NO_BASE : access->base;
+    int index = access->index < 0 ? NO_INDEX : access->index;
+    if (access->base < 0 && access->index < 0) {
+        put_constant(code, R11,
+                     access->is_short ? (uint32_t)access->displacement : access->displacement);
+    } else { /* lea displacement(base,index,scale), %r11 */
+        if (access->is_short)
+            PUT(code, 0x67);
+        PUT(code, REX_W | REX_R | (index >= R8) * REX_X | (base >= R8) * REX_B, OPCODE_LEA,
+            access->base < 0 ? 0x1c : 0x9c,
+            __builtin_ctz(access->scale | 8) << 6 | (index & 7) << 3 | (base & 7));
+        put_32(code, access->displacement);
+    }
+    if (access->segment != SEGMENT_NONE) {
+        put_load(code, RCX, access->segment == SEGMENT_FS ? RUNTIME_FS_BASE : RUNTIME_GS_BASE);
+        PUT(code, REX_W | REX_R | REX_B, OPCODE_LEA, 0x1c, 0x0b); /* lea (%r11,%rcx), %r11 */
+    }
+}
+
 void put_instruction(struct code code, const struct instruction *instruction) {
     uint8_t *copy = code.unit->memory + *code.end;
     put_bytes(code, instruction->bytes, instruction->length);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "tracee/registers.h"
-#include "translate/decode.h"
+#include "translate/operands.h"
 #include "translate/unit.h"
 
 /* The hot or the cold part of a unit. */
@@ -41,6 +41,9 @@ uint32_t put_jump_if_rcx_zero(struct code code);
 
 /* Loads r11 with the instruction's ModRM operand (OPCODE_LOAD) or its address (OPCODE_LEA). */
 void put_operand_to_r11(struct code code, const struct instruction *instruction, uint8_t opcode);
+
+/* Loads r11 with the address of any access. It may overwrite rcx. */
+void put_address_to_r11(struct code code, const struct memory_access *access);
 
 /* Copies an instruction whose rip-relative operand, if it has one, is in reach. */
 void put_instruction(struct code code, const struct instruction *instruction);

@@ -1,11 +1,30 @@
-/* breakpoints.h: puts trap instructions into a unit's code, for as long as one task runs it. */
+/* breakpoints.h: the instruments that stop a replay: at a pc, or at a pc in some state. */
 #pragma once
 
+#include "translate/instrument.h"
 #include "translate/unit.h"
 
-/* Drops the unit's code, unless it is precise already. */
+/* Drops the unit's code, unless it is precise already. From then on each instruction has its own
+ * spot and code, and runs exactly once. */
 void breakpoints_make_precise(struct unit *unit);
 
-/* Puts an int3 wherever the translation of one of the `pcs` starts, in a precise unit. */
+/* In a precise unit, puts an int3 wherever the translation of one of the `pcs` starts. They stay
+ * for as long as one task runs it. */
 void breakpoints_plant(struct unit *unit, const uint64_t *pcs, size_t count);
 void breakpoints_lift(struct unit *unit);
+
+/* The `size` bytes at `address` equal `value`. */
+struct probe_condition {
+    uint64_t address, value;
+    unsigned size;
+};
+
+struct probe {
+    struct instrument instrument;
+    const struct probe_condition *conditions;
+    size_t condition_count;
+};
+
+/* Makes code leave the cache at `pc` when all the conditions are met, or when it has counted
+ * RUNTIME_ARRIVALS_LEFT down to 0. They can test a register at its RUNTIME_SPILL address. */
+struct probe probe_at(uint64_t pc, const struct probe_condition *conditions, size_t count);

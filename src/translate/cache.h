@@ -5,6 +5,7 @@
 
 #include <tracefmt.h>
 
+#include "translate/instrument.h"
 #include "translate/unit.h"
 
 /* All that a unit's bytes depend on, beside this build of reprise and the CPU's vendor. */
@@ -13,7 +14,7 @@ struct unit_key {
     uint64_t offset, start, end; /* The mapping. */
     uint64_t base;
     uint32_t variances;
-    uint16_t leaves_trail, points;
+    char instrument[sizeof((struct instrument){0}.name)];
 };
 
 /* Fills an empty unit, if the folder has it. */

@@ -6,7 +6,7 @@
 
 /* The budget for the next charge, or 0 for the one in r10. */
 static uint32_t next_budget(struct emitter *emitter) {
-    if (emitter->parking.parked & BUDGET_REGISTER && !emitter->source->leaves_trail)
+    if (emitter->parking.parked & BUDGET_REGISTER && !(emitter->instruments.needs & NEEDS_CURSOR))
         return 0;
     return RUNTIME_BUDGET(1 + emitter->unit->header->charge_count++ % (RUNTIME_BUDGETS - 1));
 }
@@ -59,34 +59,38 @@ static void charge_keeping_flags(struct emitter *emitter, uint64_t pc) {
     emitter->charged = true;
 }
 
-static const struct instruction *find_charge_point(const struct block *block, bool is_precise) {
+static const struct instruction *find_charge_point(const struct block *block, unsigned needs) {
     const struct instruction *branch = block_last(block), *compare = NULL;
     if (!instruction_ticks(branch))
         return NULL;
     for (size_t i = block->count - 1; i-- > 0;) {
         if (block->instructions[i].replaces_flags)
             return &block->instructions[i];
-        if (block->instructions[i].only_compares && !compare && !is_precise)
+        if (block->instructions[i].only_compares && !compare && !(needs & NEEDS_SINGLE_RUNS))
             compare = &block->instructions[i];
     }
     return compare ? compare : branch;
 }
 
-/* Gives a breakpoint on the instruction a byte to replace, which no other path comes through. */
-static void mark_start(struct emitter *emitter, const struct instruction *instruction) {
-    emit_spot(emitter, instruction->pc)->starts_instruction = true;
-    if (instruction->kind == INSTRUCTION_NOP || instruction->kind == INSTRUCTION_JUMP)
-        PUT(emitter->hot, 0x90);
+static void emit_hooks(struct emitter *emitter, const struct instruction *instruction) {
+    EMIT_HOOKS(emitter, instruction, instruction);
+    vec_each (instrument, &emitter->instruments) {
+        struct memory_accesses accesses;
+        if (!(*instrument)->access)
+            continue;
+        operands_find_accesses(instruction, &accesses);
+        if (accesses.count > 0)
+            (*instrument)->access(emitter, instruction, &accesses);
+    }
+    if (instruction_transfers(instruction))
+        EMIT_HOOKS(emitter, transfer, instruction);
 }
 
 void emit_counted(struct emitter *emitter, const struct block *block) {
-    const struct instruction *point = find_charge_point(block, emitter->unit->is_precise);
+    const struct instruction *point = find_charge_point(block, emitter->instruments.needs);
     for (size_t i = 0; i < block->count; i++) {
         const struct instruction *instruction = &block->instructions[i];
-        if (emitter->unit->is_precise)
-            mark_start(emitter, instruction);
-        if (emitter->source->points)
-            emit_point(emitter, instruction);
+        emit_hooks(emitter, instruction);
         if (instruction == point && instruction_ticks(instruction)) {
             charge_keeping_flags(emitter, instruction->pc);
         } else if (instruction == point) {

@@ -88,6 +88,10 @@ static inline bool instruction_ends_block(const struct instruction *instruction)
     return instruction->kind >= INSTRUCTION_BRANCH;
 }
 
+static inline bool instruction_transfers(const struct instruction *instruction) {
+    return instruction_ends_block(instruction) && !instruction_ticks(instruction);
+}
+
 /* A form that is too unusual to translate counts too, if its variances say so. */
 static inline bool instruction_is_save(const struct instruction *instruction) {
     return instruction->kind == INSTRUCTION_SAVE_STATE ||

@@ -64,6 +64,13 @@ void emit_fetch(struct emitter *emitter, const struct instruction *instruction) 
     parking_fetch(&emitter->parking, emitter->hot, needed);
 }
 
+void emit_address(struct emitter *emitter, const struct instruction *instruction,
+                  const struct memory_access *access) {
+    emit_fetch(emitter, instruction);
+    emit_borrow(emitter, instruction->pc, DISPATCH_REGISTERS);
+    put_address_to_r11(emitter->hot, access);
+}
+
 static void note_writes(struct emitter *emitter, unsigned registers) {
     emitter->parking.saved &= ~registers;
     emitter->parking.parked &= ~registers;
@@ -91,12 +98,6 @@ static void emit_plain(struct emitter *emitter, const struct instruction *instru
         put_instruction(emitter->hot, instruction);
     }
     note_writes(emitter, instruction->writes);
-}
-
-/* Padding aligns nothing once the code has moved. */
-static void emit_nothing(struct emitter *emitter, const struct instruction *instruction) {
-    (void)emitter;
-    (void)instruction;
 }
 
 #define PUT_ROUTINE(code, name) put_bytes(code, name, RUNTIME_SIZE(name))
@@ -146,11 +147,27 @@ static void emit_save_state(struct emitter *emitter, const struct instruction *i
     put_reloads(hot, MASK);
 }
 
+/* The instruments' code is in line, and a branch that is not taken jumps over it. */
 static void emit_taken(struct emitter *emitter, int condition, const struct instruction *branch) {
-    if (emitter->source->leaves_trail)
-        trail_branch(emitter, condition, branch);
-    else
-        emit_branch(emitter, condition, branch->target, emitter->block->ways[WAY_TAKEN]);
+    const struct block *target = emitter->block->ways[WAY_TAKEN];
+    bool has_hooks = false;
+    vec_each (instrument, &emitter->instruments)
+        has_hooks |= (*instrument)->taken != NULL;
+    if (!has_hooks) {
+        emit_branch(emitter, condition, branch->target, target);
+        return;
+    }
+    struct code hot = emitter->hot;
+    uint32_t site = condition == CONDITION_ALWAYS ? 0 : put_jump(hot, condition ^ 1);
+    struct parking onward = emitter->parking;
+    EMIT_HOOKS(emitter, taken, branch);
+    if (target)
+        parking_prepare(&emitter->parking, hot, target->parked);
+    struct unit_link link = {branch->target, put_jump(hot, CONDITION_ALWAYS), emitter->parking};
+    vec_push(&emitter->branches, (struct branch){link, target});
+    emitter->parking = onward;
+    if (site)
+        unit_patch(emitter->unit, site, *hot.end);
 }
 
 static void emit_conditional(struct emitter *emitter, const struct instruction *instruction) {
@@ -197,8 +214,8 @@ static void emit_indirect(struct emitter *emitter, const struct instruction *ins
 /* Finds the jump of a PLT entry at `pc`. */
 static bool find_linkage_jump(const struct source *source, uint64_t pc, struct instruction *jump) {
     uint8_t bytes[2 * INSTRUCTION_MAX_LENGTH];
-    if (source->can_change || source->probe || source->leaves_trail ||
-        !source_contains(source, pc) || !source_contains(source, pc + sizeof bytes))
+    if (source->can_change || !source_contains(source, pc) ||
+        !source_contains(source, pc + sizeof bytes))
         return false;
     size_t size = source->read(source->context, pc, bytes, sizeof bytes);
     instruction_decode(jump, pc, bytes, size);
@@ -212,7 +229,7 @@ static void emit_call(struct emitter *emitter, const struct instruction *instruc
     struct instruction jump;
     emit_spot_at(emitter, instruction->pc);
     push_return_address(emitter, instruction);
-    if (!emitter->unit->is_precise &&
+    if (!(emitter->instruments.needs & NEEDS_EVERY_JUMP) &&
         find_linkage_jump(emitter->source, instruction->target, &jump))
         emit_indirect(emitter, &jump);
     else
@@ -248,13 +265,13 @@ static void emit_in_place(struct emitter *emitter, const struct instruction *ins
     put_exit(emitter->hot, emitter->parking, EXIT_IN_PLACE, *emitter->hot.end);
 }
 
-static void (*const emitters[INSTRUCTION_KINDS])(struct emitter *, const struct instruction *) = {
+static instruction_hook *const emitters[INSTRUCTION_KINDS] = {
     [INSTRUCTION_PLAIN] = emit_plain,
-    [INSTRUCTION_NOP] = emit_nothing,
+    [INSTRUCTION_NOP] = NULL, /* Padding aligns nothing once the code has moved. */
     [INSTRUCTION_SAVE_STATE] = emit_save_state,
     [INSTRUCTION_BRANCH] = emit_conditional,
     [INSTRUCTION_COUNT_BRANCH] = emit_count_branch,
-    [INSTRUCTION_JUMP] = emit_nothing, /* The block's end leads to the target. */
+    [INSTRUCTION_JUMP] = NULL, /* The block's end leads to the target. */
     [INSTRUCTION_CALL] = emit_call,
     [INSTRUCTION_INDIRECT_JUMP] = emit_indirect,
     [INSTRUCTION_INDIRECT_CALL] = emit_indirect,
@@ -266,8 +283,7 @@ static void (*const emitters[INSTRUCTION_KINDS])(struct emitter *, const struct 
 };
 
 void emit_instruction(struct emitter *emitter, const struct instruction *instruction) {
-    if (emitter->source->leaves_trail)
-        trail_before_instruction(emitter, instruction);
     emit_fetch(emitter, instruction);
-    emitters[instruction->kind](emitter, instruction);
+    if (emitters[instruction->kind])
+        emitters[instruction->kind](emitter, instruction);
 }

@@ -1,4 +1,4 @@
-/* emitter.h: the state of one region's translation, and the stages that share it. */
+/* emitter.h: the state of one region's translation, and what its stages and instruments call. */
 #pragma once
 
 #include "translate/parking.h"
@@ -9,25 +9,23 @@ struct branch {
     const struct block *block; /* Its target, if that is in the region. */
 };
 
-/* Under a trail: the blocks that have fallen into each other so far. */
-struct open_run {
-    uint64_t pc;
-    uint32_t offset, first_stretch;
-    VEC(uint8_t) shapes;
-};
-
 struct emitter {
     struct unit *unit;
     const struct source *source;
+    struct instruments instruments; /* The source's and the unit's. */
     struct code hot, cold;
     const struct block *block; /* The one being emitted. */
     /* These two are for the spots to come. */
     bool charged;
     struct parking parking;
     VEC(struct branch) branches;
-    struct open_run run;
-    struct map joins; /* Under a trail: the set of pcs that the region branches to. */
 };
+
+/* Calls a hook of each instrument that has it. */
+#define EMIT_HOOKS(emitter, hook, ...)                                                             \
+    vec_each (instrument, &(emitter)->instruments)                                                 \
+        if ((*instrument)->hook)                                                                   \
+    (*instrument)->hook(emitter, __VA_ARGS__)
 
 /* emit.c */
 
@@ -44,6 +42,10 @@ void emit_borrow(struct emitter *emitter, uint64_t pc, unsigned registers);
 /* Brings in the parked registers that the instruction reads. */
 void emit_fetch(struct emitter *emitter, const struct instruction *instruction);
 
+/* Puts the address of one of the instruction's accesses in r11. It borrows that and rcx. */
+void emit_address(struct emitter *emitter, const struct instruction *instruction,
+                  const struct memory_access *access);
+
 /* `block` is the target's if that is in the region, or else NULL. */
 void emit_branch(struct emitter *emitter, int condition, uint64_t target,
                  const struct block *block);
@@ -54,27 +56,19 @@ void emit_instruction(struct emitter *emitter, const struct instruction *instruc
 /* Emits a block's instructions, and the charge for its tick if it has one. */
 void emit_counted(struct emitter *emitter, const struct block *block);
 
-/* points.c */
-
-/* Emits the countdown ahead of the instruction, if that is a switch point. */
-void emit_point(struct emitter *emitter, const struct instruction *instruction);
-
 /* guard.c */
+
+/* Compares memory with constants. Between guard_begin and guard_restore, rax has the flags. */
+struct guard {
+    struct code code;
+    VEC(uint32_t) mismatches; /* The sites of the jumps that a difference takes. */
+};
+
+/* It also saves the registers in `saved`, so that their spill words can be compared. */
+struct guard guard_begin(struct emitter *emitter, unsigned saved);
+void guard_compare(struct guard *guard, uint64_t address, const uint8_t *bytes, size_t size);
+void guard_restore(struct code code);
+void guard_land_mismatches(struct guard *guard, struct code code); /* And restores. */
 
 /* Leaves the cache unless the program's memory still has the block. */
 void emit_source_check(struct emitter *emitter, const struct block *block);
-void emit_probe(struct emitter *emitter, const struct probe *probe);
-
-/* trail.c, for a source that leaves a trail */
-
-void trail_begin_region(struct emitter *emitter, const struct region *region);
-
-/* Returns whether the block starts a run. No other may be branched to. */
-bool trail_begin_block(struct emitter *emitter, const struct block *block);
-void trail_before_instruction(struct emitter *emitter, const struct instruction *instruction);
-
-/* In place of emit_branch, for a tick. */
-void trail_branch(struct emitter *emitter, int condition, const struct instruction *branch);
-
-/* `next` is the pc of the block that will follow. Call it before any jump there. */
-void trail_end_block(struct emitter *emitter, const struct block *block, uint64_t next);

@@ -6,12 +6,14 @@
 
 enum { BORROWED = 1 << RAX | 1 << R11 };
 
-struct guard {
-    struct code code;
-    VEC(uint32_t) mismatches; /* The sites of the jumps that a difference takes. */
-};
+struct guard guard_begin(struct emitter *emitter, unsigned saved) {
+    emit_borrow(emitter, emitter->block->instructions->pc, BORROWED);
+    parking_save(&emitter->parking, emitter->hot, saved & ~BORROWED);
+    put_flags_to_ax(emitter->hot);
+    return (struct guard){.code = emitter->hot};
+}
 
-static void compare(struct guard *guard, uint64_t address, const uint8_t *bytes, size_t size) {
+void guard_compare(struct guard *guard, uint64_t address, const uint8_t *bytes, size_t size) {
     put_constant(guard->code, R11, address);
     /* Every access is aligned, because the program may have set the alignment-check flag. */
     for (size_t at = 0, width; at < size; at += width) {
@@ -24,24 +26,21 @@ static void compare(struct guard *guard, uint64_t address, const uint8_t *bytes,
     }
 }
 
-static void restore(struct code code) {
+void guard_restore(struct code code) {
     put_flags_from_ax(code);
     put_reloads(code, BORROWED & ~PARKABLE);
 }
 
-static void land_mismatches(struct guard *guard, struct code code) {
+void guard_land_mismatches(struct guard *guard, struct code code) {
     vec_each (site, &guard->mismatches)
         unit_patch(code.unit, *site, *code.end);
     vec_free(&guard->mismatches);
-    restore(code);
+    guard_restore(code);
 }
 
 void emit_source_check(struct emitter *emitter, const struct block *block) {
-    struct guard guard = {.code = emitter->hot};
-    uint64_t pc = block->instructions->pc;
     uint32_t place = *emitter->hot.end;
-    emit_borrow(emitter, pc, BORROWED);
-    put_flags_to_ax(emitter->hot);
+    struct guard guard = guard_begin(emitter, 0);
     uint8_t bytes[INT8_MAX];
     size_t size = 0;
     for (size_t i = 0; i < block->count; i++) {
@@ -49,30 +48,11 @@ void emit_source_check(struct emitter *emitter, const struct block *block) {
         memcpy(bytes + size, instruction->bytes, instruction->length);
         size += instruction->length;
         if (i + 1 == block->count || size + INSTRUCTION_MAX_LENGTH > sizeof bytes) {
-            compare(&guard, instruction_end(instruction) - size, bytes, size);
+            guard_compare(&guard, instruction_end(instruction) - size, bytes, size);
             size = 0;
         }
     }
-    restore(emitter->hot);
-    land_mismatches(&guard, emitter->cold);
+    guard_restore(emitter->hot);
+    guard_land_mismatches(&guard, emitter->cold);
     put_exit(emitter->cold, emitter->parking, EXIT_STALE, place);
-}
-
-void emit_probe(struct emitter *emitter, const struct probe *probe) {
-    struct guard guard = {.code = emitter->hot};
-    uint32_t place = *emitter->hot.end;
-    emit_borrow(emitter, probe->pc, BORROWED);
-    parking_save(&emitter->parking, emitter->hot, ((1 << GENERAL_REGISTERS) - 1) & ~BORROWED);
-    put_flags_to_ax(emitter->hot);
-    PUT(emitter->hot, 0x48, 0xff, 0x0c, 0x25); /* decq */
-    put_32(emitter->hot, RUNTIME_ARRIVALS_LEFT);
-    uint32_t counted_out = put_jump(emitter->hot, CONDITION_NOT_EQUAL ^ 1);
-    for (size_t i = 0; i < probe->condition_count; i++) {
-        const struct probe_condition *condition = &probe->conditions[i];
-        compare(&guard, condition->address, (const uint8_t *)&condition->value, condition->size);
-    }
-    unit_patch(emitter->unit, counted_out, *emitter->hot.end);
-    restore(emitter->hot);
-    put_exit(emitter->hot, emitter->parking, EXIT_PROBE, place);
-    land_mismatches(&guard, emitter->hot);
 }

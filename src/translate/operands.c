@@ -1,17 +1,21 @@
 #include "translate/operands.h"
 
+#include "base/alloc.h"
+#include "base/vec.h"
+#include "tracee/registers.h"
 #include "translate/zydis.h"
 
 struct operands {
+    ZydisDecodedInstruction decoded;
     ZydisDecodedOperand items[ZYDIS_MAX_OPERAND_COUNT];
     int count;
 };
 
 static void decode(const struct instruction *instruction, struct operands *operands) {
-    ZydisDecodedInstruction decoded;
-    ZyanStatus status = ZydisDecoderDecodeFull(zydis_decoder(), instruction->bytes,
-                                               instruction->length, &decoded, operands->items);
-    operands->count = ZYAN_SUCCESS(status) ? decoded.operand_count : 0;
+    ZyanStatus status =
+        ZydisDecoderDecodeFull(zydis_decoder(), instruction->bytes, instruction->length,
+                               &operands->decoded, operands->items);
+    operands->count = ZYAN_SUCCESS(status) ? operands->decoded.operand_count : 0;
 }
 
 /* The number of the general register that `name` is part of, or -1. */
@@ -76,71 +80,79 @@ void operands_describe_use(struct instruction *instruction, const ZydisDecoderCo
     }
 }
 
-static const ZydisDecodedOperand *find_store(const struct operands *operands) {
-    for (int i = 0; i < operands->count; i++)
-        if (operands->items[i].type == ZYDIS_OPERAND_TYPE_MEMORY &&
-            (operands->items[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
-            return &operands->items[i];
-    return NULL;
+static struct memory_access describe_access(const struct instruction *instruction,
+                                            const ZydisDecodedInstruction *decoded,
+                                            const ZydisDecodedOperand *operand) {
+    const ZydisDecodedOperandMem *memory = &operand->mem;
+    struct memory_access access = {
+        .displacement =
+            memory->base == ZYDIS_REGISTER_RIP ? (int64_t)instruction->target : memory->disp.value,
+        .base = (int8_t)general_number(memory->base),
+        .index = (int8_t)general_number(memory->index),
+        .scale = memory->scale,
+        .segment = memory->segment == ZYDIS_REGISTER_FS   ? SEGMENT_FS
+                   : memory->segment == ZYDIS_REGISTER_GS ? SEGMENT_GS
+                                                          : SEGMENT_NONE,
+        .size = operand->size / 8,
+        .reads = operand->actions & ZYDIS_OPERAND_ACTION_MASK_READ,
+        .writes = operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE,
+        .is_exchange = decoded->mnemonic == ZYDIS_MNEMONIC_XCHG,
+        .is_scattered = memory->type == ZYDIS_MEMOP_TYPE_VSIB,
+    };
+    bool is_stack = access.base == RSP && operand->visibility == ZYDIS_OPERAND_VISIBILITY_HIDDEN;
+    access.displacement -= is_stack && access.writes ? access.size : 0;
+    access.is_short = instruction->short_address && !is_stack;
+    access.is_locked = access.is_exchange || (decoded->attributes & ZYDIS_ATTRIB_HAS_LOCK);
+    return access;
+}
+
+void operands_find_accesses(const struct instruction *instruction,
+                            struct memory_accesses *accesses) {
+    struct operands operands;
+    decode(instruction, &operands);
+    accesses->count = 0;
+    vec_each (operand, &operands)
+        if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY &&
+            operand->mem.type != ZYDIS_MEMOP_TYPE_AGEN && instruction->kind != INSTRUCTION_NOP &&
+            accesses->count < ARRAY_LENGTH(accesses->items))
+            accesses->items[accesses->count++] =
+                describe_access(instruction, &operands.decoded, operand);
+}
+
+/* If there is none, it returns one of no size, at 0. */
+static struct memory_access find_first(const struct instruction *instruction, bool must_write) {
+    struct memory_accesses accesses;
+    operands_find_accesses(instruction, &accesses);
+    vec_each (access, &accesses)
+        if (access->writes || !must_write)
+            return *access;
+    return (struct memory_access){.base = -1, .index = -1};
+}
+
+static uint64_t address_of(struct memory_access access,
+                           const struct tracefmt_registers *registers) {
+    const uint64_t *general = registers->general;
+    uint64_t bases[] = {[SEGMENT_FS] = registers->fs_base, [SEGMENT_GS] = registers->gs_base};
+    uint64_t offset = access.displacement + (access.base < 0 ? 0 : general[access.base]) +
+                      (access.index < 0 ? 0 : general[access.index] * access.scale);
+    return bases[access.segment] + (access.is_short ? (uint32_t)offset : offset);
 }
 
 bool operands_store(const struct instruction *instruction, bool ignore_stack) {
-    struct operands operands;
-    decode(instruction, &operands);
-    const ZydisDecodedOperand *store = find_store(&operands);
-    return store && !(ignore_stack && store->mem.base == ZYDIS_REGISTER_RSP);
-}
-
-static uint64_t value_of(ZydisRegister name, const struct tracefmt_registers *registers) {
-    int number = general_number(name);
-    return number < 0 ? 0 : registers->general[number];
-}
-
-static uint64_t address_of(const ZydisDecodedOperand *operand,
-                           const struct instruction *instruction,
-                           const struct tracefmt_registers *registers) {
-    uint64_t address = value_of(operand->mem.base, registers) + operand->mem.disp.value +
-                       value_of(operand->mem.index, registers) * operand->mem.scale;
-    if (operand->mem.base == ZYDIS_REGISTER_RIP)
-        address = instruction->target;
-    if (operand->mem.base == ZYDIS_REGISTER_RSP &&
-        operand->visibility == ZYDIS_OPERAND_VISIBILITY_HIDDEN)
-        address -= operand->size / 8; /* A push. */
-    else if (instruction->short_address)
-        address = (uint32_t)address;
-    if (operand->mem.segment == ZYDIS_REGISTER_FS)
-        address += registers->fs_base;
-    if (operand->mem.segment == ZYDIS_REGISTER_GS)
-        address += registers->gs_base;
-    return address;
+    struct memory_access store = find_first(instruction, true);
+    return store.writes && !(ignore_stack && store.base == RSP);
 }
 
 size_t operands_written(const struct instruction *instruction,
                         const struct tracefmt_registers *registers, uint64_t *address) {
-    struct operands operands;
-    decode(instruction, &operands);
-    const ZydisDecodedOperand *store = find_store(&operands);
-    if (!store)
-        return 0;
-    *address = address_of(store, instruction, registers);
-    return store->size / 8;
-}
-
-uint64_t operands_accessed(const struct instruction *instruction,
-                           const struct tracefmt_registers *registers) {
-    struct operands operands;
-    decode(instruction, &operands);
-    for (int i = 0; i < operands.count; i++)
-        if (operands.items[i].type == ZYDIS_OPERAND_TYPE_MEMORY && operands.items[i].actions)
-            return address_of(&operands.items[i], instruction, registers);
-    return 0;
+    struct memory_access store = find_first(instruction, true);
+    *address = address_of(store, registers);
+    return store.size;
 }
 
 uint64_t operands_address(const struct instruction *instruction,
                           const struct tracefmt_registers *registers) {
-    struct operands operands;
-    decode(instruction, &operands);
-    return address_of(&operands.items[0], instruction, registers);
+    return address_of(find_first(instruction, false), registers);
 }
 
 int operands_destination(const struct instruction *instruction, unsigned *bits) {

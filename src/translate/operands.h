@@ -3,6 +3,28 @@
 
 #include "translate/decode.h"
 
+/* One operand in memory. For a string instruction it is the first element, and for a masked one all
+ * that the mask could select. The offsets that xlat and bt take from a register are left out. */
+struct memory_access {
+    int64_t displacement; /* With rip added in, and for a push what that takes from rsp. */
+    int8_t base, index;   /* General registers, or -1. */
+    uint8_t scale;
+    enum { SEGMENT_NONE, SEGMENT_FS, SEGMENT_GS } segment;
+    uint16_t size;
+    bool reads, writes;
+    bool is_locked, is_exchange; /* xchg is locked without saying so. */
+    bool is_short;               /* The address has 32 bits. */
+    bool is_scattered;           /* A vector has its indexes, and `index` is -1. */
+};
+
+struct memory_accesses {
+    struct memory_access items[4];
+    size_t count;
+};
+
+void operands_find_accesses(const struct instruction *instruction,
+                            struct memory_accesses *accesses);
+
 /* Whether it can write memory. With `ignore_stack`, writes relative to rsp do not count. */
 bool operands_store(const struct instruction *instruction, bool ignore_stack);
 
@@ -10,11 +32,7 @@ bool operands_store(const struct instruction *instruction, bool ignore_stack);
 size_t operands_written(const struct instruction *instruction,
                         const struct tracefmt_registers *registers, uint64_t *address);
 
-/* The address of the first operand that it reads or writes in memory, or 0. */
-uint64_t operands_accessed(const struct instruction *instruction,
-                           const struct tracefmt_registers *registers);
-
-/* The address of its first operand, which must be in memory. */
+/* The address of the first operand that it has in memory, or 0. */
 uint64_t operands_address(const struct instruction *instruction,
                           const struct tracefmt_registers *registers);
 

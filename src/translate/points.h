@@ -5,6 +5,7 @@
 #pragma once
 
 #include "runtime/runtime.h"
+#include "translate/instrument.h"
 
 enum point_kind {
     POINT_SYSCALL,
@@ -16,9 +17,6 @@ enum point_kind {
     POINT_KINDS
 };
 
-/* Which points some code has. A runtime library has only the first two kinds. */
-enum point_set { POINTS_NONE, POINTS_OF_LIBRARY, POINTS_OF_PROGRAM };
-
 enum { POINT_SLOTS_PER_KIND = 1 << 14, POINT_SLOTS = POINT_KINDS * POINT_SLOTS_PER_KIND };
 
 #define POINT_COUNTDOWN(slot) (RUNTIME_POINTS + sizeof(uint32_t) * (slot))
@@ -26,5 +24,5 @@ enum { POINT_SLOTS_PER_KIND = 1 << 14, POINT_SLOTS = POINT_KINDS * POINT_SLOTS_P
 
 _Static_assert(POINT_LAST_SLOT < LOW_CALL_SCRATCH, "the countdowns are engine data");
 
-/* For the code of the file `name`, which is NULL for anonymous memory. */
-enum point_set points_of_file(const char *name);
+/* A language's runtime library gets only the first two kinds. */
+extern const struct instrument switch_points;

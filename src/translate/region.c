@@ -1,7 +1,6 @@
 #include "translate/region.h"
 
 #include "tracee/layout.h"
-#include "translate/operands.h"
 
 enum {
     WINDOW_BYTES = 4096,
@@ -111,7 +110,12 @@ static void connect_blocks(struct region *region) {
             block->ways[WAY_TAKEN] = map_get_pointer(&starts, last->target);
         if (instruction_falls_through(last) || instruction_is_call(last))
             block->ways[WAY_ONWARD] = map_get_pointer(&starts, instruction_end(last));
+        /* Where instructions overlap, the way onward is a jump too. */
+        for (int way = 0; way < BLOCK_WAYS; way++)
+            if (block->ways[way] && (way != WAY_ONWARD || block->ways[way] != block + 1))
+                block->ways[way]->is_join = true;
     }
+    region->blocks.items->is_join = true;
     map_free(&starts);
 }
 
@@ -120,8 +124,9 @@ void region_find(struct region *region, struct unit *unit, const struct source *
     struct search search = {.region = region, .unit = unit, .source = source, .entry = pc};
     *region = (struct region){0};
     add_leader(&search, pc);
-    if (source->probe)
-        map_put(&search.leaders, source->probe->pc, true);
+    vec_each (instrument, &source->instruments)
+        if ((*instrument)->leader)
+            map_put(&search.leaders, (*instrument)->leader, true);
     while (search.pending.count > 0)
         decode_run(&search, search.pending.items[--search.pending.count]);
 

@@ -3,33 +3,16 @@
 #pragma once
 
 #include "base/vec.h"
-#include "translate/decode.h"
-#include "translate/points.h"
+#include "translate/instrument.h"
 #include "translate/unit.h"
-
-/* The `size` bytes at `address` equal `value`. */
-struct probe_condition {
-    uint64_t address, value;
-    unsigned size;
-};
-
-/* Makes code leave the cache at `pc` when all the conditions are met, or when it has counted
- * RUNTIME_ARRIVALS_LEFT down to 0. They can test a register at its RUNTIME_SPILL address. */
-struct probe {
-    uint64_t pc;
-    const struct probe_condition *conditions;
-    size_t condition_count;
-};
 
 /* A range of the program's code, all of one nature. */
 struct source {
     uint64_t start, end;
     bool can_change; /* With no system call, so that each block must check its bytes. */
     bool is_stack;
-    enum point_set points;
-    bool leaves_trail;         /* See trail.h. No call, return or jump may then be inlined. */
-    unsigned variances;        /* Those to deal with. */
-    const struct probe *probe; /* Or NULL. */
+    unsigned variances; /* Those to deal with. */
+    struct instruments instruments;
     size_t (*read)(void *context, uint64_t address, void *bytes, size_t size);
     /* Or NULL. If it returns true, the page cannot change after all. */
     bool (*seal)(void *context, uint64_t page);
@@ -47,6 +30,7 @@ struct block {
     size_t count;
     /* The blocks that follow, if they are in the region. A call goes onward when it returns. */
     struct block *ways[BLOCK_WAYS];
+    bool is_join;    /* Something leads here other than the block that lies before it. */
     unsigned parked; /* At its start. */
     uint32_t offset; /* Once it is emitted. */
 };

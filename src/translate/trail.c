@@ -38,85 +38,78 @@ static void put_note(struct code code, uint32_t id, bool with_stack, bool may_lo
     PUT(code, 0x4d, OPCODE_LEA, 0x52, sizeof id); /* lea 4(%r10), %r10 */
 }
 
+/* A block that can change may be replaced on its own, so it is a run of its own. */
+static bool continues_run(const struct emitter *emitter, const struct block *block) {
+    return !block->is_join && !emitter->source->can_change &&
+           !instruction_transfers(block_last(block - 1)) &&
+           instruction_end(block_last(block - 1)) == block->instructions->pc;
+}
+
+static const struct block *start_of_run(const struct emitter *emitter) {
+    const struct block *block = emitter->block;
+    while (continues_run(emitter, block))
+        block--;
+    return block;
+}
+
 /* Notes the stretch from the start of the run to the end of the current block. */
 static void emit_note(struct emitter *emitter, enum stretch_exit exit, uint64_t target) {
     struct unit *unit = emitter->unit;
-    uint32_t id = trail_tag_of(unit->base) << TRAIL_INDEX_BITS | unit->stretches.count;
+    const struct block *first = start_of_run(emitter);
+    uint64_t pc = first->instructions->pc;
+    uint32_t id = trail_tag_of(unit->base) << TRAIL_INDEX_BITS | trail_stretches(unit).count;
     parking_park(&emitter->parking, emitter->hot, BUDGET_REGISTER);
-    put_note(emitter->hot, id, stretch_exit_has_stack(exit), target && target <= emitter->run.pc);
-    struct unit_stretch *stretch = vec_extend(&unit->stretches, 1);
+    put_note(emitter->hot, id, stretch_exit_has_stack(exit), target && target <= pc);
+    struct unit_stretch *stretch = (void *)vec_extend(&unit->annex, sizeof *stretch);
     memset(stretch, 0, sizeof *stretch);
-    stretch->pc = emitter->run.pc;
+    stretch->pc = pc;
     stretch->target = target;
-    stretch->start = emitter->run.offset;
+    stretch->start = first->offset;
     stretch->noted = *emitter->hot.end;
-    stretch->count = emitter->run.shapes.count;
     stretch->exit = exit;
+    for (const struct block *block = first; block <= emitter->block; block++)
+        stretch->count += block->count;
 }
 
-/* Where instructions overlap, the way onward is a jump too. */
-void trail_begin_region(struct emitter *emitter, const struct region *region) {
-    vec_each (block, &region->blocks)
-        for (int way = 0; way < BLOCK_WAYS; way++)
-            if (block->ways[way] && (way != WAY_ONWARD || block->ways[way] != block + 1))
-                map_put(&emitter->joins, block->ways[way]->instructions->pc, true);
+static bool starts_run(const struct instrument *self, struct emitter *emitter) {
+    (void)self;
+    return !continues_run(emitter, emitter->block);
 }
 
-bool trail_begin_block(struct emitter *emitter, const struct block *block) {
-    struct open_run *run = &emitter->run;
-    bool is_first = run->shapes.count == 0;
-    if (is_first)
-        *run = (struct open_run){.pc = block->instructions->pc,
-                                 .offset = *emitter->hot.end,
-                                 .first_stretch = emitter->unit->stretches.count};
-    for (size_t i = 0; i < block->count; i++)
-        vec_push(&run->shapes, shape_of(&block->instructions[i]));
-    return is_first;
-}
-
-static bool is_noted_ahead(const struct instruction *instruction) {
-    return instruction_ends_block(instruction) && !instruction_ticks(instruction);
-}
-
-void trail_before_instruction(struct emitter *emitter, const struct instruction *instruction) {
-    if (!is_noted_ahead(instruction))
-        return;
+static void note_transfer(struct emitter *emitter, const struct instruction *instruction) {
     emit_spot_at(emitter, instruction->pc);
     emit_note(emitter, stretch_exit_of(instruction), instruction->target);
     emit_spot(emitter, instruction->pc);
 }
 
-/* The note is in line, and a branch that is not taken jumps over it. */
-void trail_branch(struct emitter *emitter, int condition, const struct instruction *branch) {
-    struct code code = emitter->hot;
-    uint32_t site = condition == CONDITION_ALWAYS ? 0 : put_jump(code, condition ^ 1);
-    struct parking onward = emitter->parking;
+static void note_taken(struct emitter *emitter, const struct instruction *branch) {
     emit_note(emitter, STRETCH_TAKES_BRANCH, branch->target);
-    const struct block *target = emitter->block->ways[WAY_TAKEN];
-    if (target)
-        parking_prepare(&emitter->parking, code, target->parked);
-    struct unit_link link = {branch->target, put_jump(code, CONDITION_ALWAYS), emitter->parking};
-    vec_push(&emitter->branches, (struct branch){link, target});
-    emitter->parking = onward;
-    if (site)
-        unit_patch(emitter->unit, site, *code.end);
 }
 
-void trail_end_block(struct emitter *emitter, const struct block *block, uint64_t next) {
-    const struct instruction *last = &block->instructions[block->count - 1];
-    uint64_t end = instruction_end(last);
-    if (!is_noted_ahead(last)) {
-        /* A block that can change may be replaced on its own, so it is a run of its own. */
-        if (end == next && !map_get(&emitter->joins, end) && !emitter->source->can_change)
-            return;
-        emit_spot_at(emitter, end);
+static void close_run(struct emitter *emitter, const struct block *next) {
+    if (next && continues_run(emitter, next))
+        return;
+    const struct instruction *last = block_last(emitter->block);
+    if (!instruction_transfers(last)) {
+        emit_spot_at(emitter, instruction_end(last));
         emit_note(emitter, STRETCH_FALLS_THROUGH, 0);
     }
-    struct unit *unit = emitter->unit;
-    for (size_t i = emitter->run.first_stretch; i < unit->stretches.count; i++) {
-        unit->stretches.items[i].shapes = *emitter->cold.end;
-        unit->stretches.items[i].end = *emitter->hot.end;
+    const struct block *first = start_of_run(emitter);
+    struct unit_stretches stretches = trail_stretches(emitter->unit);
+    for (size_t i = stretches.count; i-- > 0 && stretches.items[i].start == first->offset;) {
+        stretches.items[i].shapes = *emitter->cold.end;
+        stretches.items[i].end = *emitter->hot.end;
     }
-    put_bytes(emitter->cold, emitter->run.shapes.items, emitter->run.shapes.count);
-    vec_free(&emitter->run.shapes);
+    for (const struct block *block = first; block <= emitter->block; block++)
+        for (size_t i = 0; i < block->count; i++)
+            PUT(emitter->cold, shape_of(&block->instructions[i]));
 }
+
+const struct instrument trail_instrument = {
+    .name = "trail",
+    .needs = NEEDS_EVERY_JUMP | NEEDS_CURSOR | NEEDS_ONE_TRANSLATION,
+    .begin_block = starts_run,
+    .transfer = note_transfer,
+    .taken = note_taken,
+    .end_block = close_run,
+};

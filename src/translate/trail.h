@@ -6,7 +6,8 @@
 #pragma once
 
 #include "tracee/layout.h"
-#include "translate/decode.h"
+#include "translate/instrument.h"
+#include "translate/unit.h"
 
 /* The trail lies high in the calls' scratch memory, where only a recording reaches. Ids go into one
  * of two halves, each of which ends in a page that faults. For each id there is a word in
@@ -28,6 +29,29 @@ static inline unsigned trail_tag_of(uint64_t unit_base) {
 
 static inline uint64_t trail_unit_base(unsigned tag) {
     return tag == TRAIL_LOW_TAG ? LOW_UNIT : zone_slot_start(tag);
+}
+
+extern const struct instrument trail_instrument;
+
+/* One way out of a run. All but the pcs are offsets in its unit. */
+struct unit_stretch {
+    uint64_t pc, target;
+    uint32_t start, end; /* Of the run's code. */
+    uint32_t noted;      /* Just past its note. */
+    uint32_t shapes;
+    uint16_t count;
+    uint8_t exit;
+};
+
+/* A view of a unit's annex. They are in order of `start`. */
+struct unit_stretches {
+    struct unit_stretch *items;
+    size_t count;
+};
+
+static inline struct unit_stretches trail_stretches(const struct unit *unit) {
+    return (struct unit_stretches){(void *)unit->annex.items,
+                                   unit->annex.count / sizeof(struct unit_stretch)};
 }
 
 /* What a stretch's last instruction does. */

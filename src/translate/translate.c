@@ -6,23 +6,24 @@
 #include "runtime/runtime.h"
 #include "translate/emitter.h"
 
-/* Generous bounds on what an instruction and a probe's condition can become. */
-enum { INSTRUCTION_ROOM = 448, CONDITION_ROOM = 128, PROBE_ROOM = 256 };
+enum { INSTRUCTION_ROOM = 448 }; /* A generous bound on what an instruction can become. */
 
+/* Clears the unit if a region might not fit. */
 static struct emitter emitter_for(struct unit *unit, const struct source *source) {
-    return (struct emitter){
+    struct emitter emitter = {
         .unit = unit,
         .source = source,
+        .instruments = source->instruments,
         .hot = {unit, &unit->header->hot_end},
         .cold = {unit, &unit->header->cold_end},
     };
-}
-
-static void make_room(struct unit *unit, const struct source *source) {
-    size_t probe = source->probe ? PROBE_ROOM + source->probe->condition_count * CONDITION_ROOM : 0;
-    if (!unit_has_room(unit, (size_t)REGION_MAX_INSTRUCTIONS * INSTRUCTION_ROOM + probe,
-                       REGION_MAX_INSTRUCTIONS + 1))
+    instruments_add(&emitter.instruments, unit->instrument);
+    size_t room = (size_t)REGION_MAX_INSTRUCTIONS * INSTRUCTION_ROOM;
+    vec_each (instrument, &emitter.instruments)
+        room += (*instrument)->room;
+    if (!unit_has_room(unit, room, REGION_MAX_INSTRUCTIONS + 1))
         unit_clear(unit);
+    return emitter;
 }
 
 /* The body of the entry is whatever comes next. */
@@ -67,19 +68,18 @@ static void emit_ending(struct emitter *emitter, const struct block *block,
 }
 
 static void emit_block(struct emitter *emitter, struct block *block, const struct block *next) {
-    const struct source *source = emitter->source;
     emitter->block = block;
     emitter->parking = parking_only(block->parked);
     block->offset = *emitter->hot.end;
-    bool can_be_entered = !source->leaves_trail || trail_begin_block(emitter, block);
-    emit_spot(emitter, block->instructions->pc)->starts_block = can_be_entered;
+    size_t first_spot = emitter->unit->spots.count;
+    emit_spot(emitter, block->instructions->pc)->starts_block = true;
     if (block->instructions->can_change)
         emit_source_check(emitter, block);
-    if (source->probe && source->probe->pc == block->instructions->pc)
-        emit_probe(emitter, source->probe);
+    vec_each (instrument, &emitter->instruments)
+        if ((*instrument)->begin_block && !(*instrument)->begin_block(*instrument, emitter))
+            emitter->unit->spots.items[first_spot].starts_block = false;
     emit_counted(emitter, block);
-    if (source->leaves_trail)
-        trail_end_block(emitter, block, next ? next->instructions->pc : 0);
+    EMIT_HOOKS(emitter, end_block, next);
     emit_ending(emitter, block, next);
 }
 
@@ -129,8 +129,6 @@ static uint32_t emit_region(struct emitter *emitter, uint64_t pc, bool after_pad
     region_find(&region, emitter->unit, emitter->source, pc);
     struct block *first = region.blocks.items, *end = first + region.blocks.count;
     parking_plan(&region);
-    if (emitter->source->leaves_trail)
-        trail_begin_region(emitter, &region);
     if (after_pad) {
         emit_spot(emitter, pc); /* In an empty unit there is none to continue. */
         emit_way(emitter, pc, pc, first, first);
@@ -141,7 +139,6 @@ static uint32_t emit_region(struct emitter *emitter, uint64_t pc, bool after_pad
     link_branches(emitter);
     uint32_t start = first->offset;
     region_free(&region);
-    map_free(&emitter->joins);
     return start;
 }
 
@@ -150,7 +147,6 @@ uint32_t translate_entry(struct unit *unit, const struct source *source, uint64_
     const struct unit_entry *entry = unit_find_entry(unit, pc);
     if (entry && (entry->pad || !indirect))
         return entry->body;
-    make_room(unit, source);
     struct emitter emitter = emitter_for(unit, source);
     const struct unit_spot *known = unit_find_block(unit, pc);
     uint32_t body = known ? known->offset : 0;
@@ -171,7 +167,6 @@ uint32_t translate_entry(struct unit *unit, const struct source *source, uint64_
 
 uint32_t translate_link(struct unit *unit, const struct source *source, struct unit_link link) {
     unsigned generation = unit->generation;
-    make_room(unit, source);
     struct emitter emitter = emitter_for(unit, source);
     if (!unit_find_block(unit, link.target))
         emit_region(&emitter, link.target, false);
@@ -184,7 +179,6 @@ uint32_t translate_again(struct unit *unit, const struct source *source, uint64_
                          uint32_t offset) {
     unsigned generation = unit->generation;
     struct parking parking = parking_only(unit_locate(unit, offset).spilled);
-    make_room(unit, source);
     struct emitter emitter = emitter_for(unit, source);
     uint32_t body = emit_region(&emitter, pc, false);
     if (unit->generation == generation) {

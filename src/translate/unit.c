@@ -49,7 +49,21 @@ int unit_create(uint64_t base, uint32_t size, struct unit **unit) {
     return 0;
 }
 
-static void forget_blocks(struct unit *unit) {
+void *unit_attachment(struct unit *unit, const struct attachment_kind *kind) {
+    vec_each (attachment, &unit->attachments)
+        if (attachment->kind == kind)
+            return attachment->state;
+    void *state = alloc_zeroed(kind->size);
+    vec_push(&unit->attachments, (struct unit_attachment){kind, state});
+    return state;
+}
+
+static void forget_code(struct unit *unit) {
+    vec_each (attachment, &unit->attachments) {
+        attachment->kind->release(attachment->state);
+        free(attachment->state);
+    }
+    vec_free(&unit->attachments);
     map_free(&unit->blocks);
     free(unit->block_bits);
     unit->block_bits = NULL;
@@ -61,11 +75,8 @@ void unit_destroy(struct unit *unit) {
     munmap(unit->memory, unit->size);
     close(unit->fd);
     vec_free(&unit->spots);
-    vec_free(&unit->stretches);
-    vec_free(&unit->described);
-    vec_free(&unit->breakpoints.pcs);
-    vec_free(&unit->breakpoints.sites);
-    forget_blocks(unit);
+    vec_free(&unit->annex);
+    forget_code(unit);
     free(unit);
 }
 
@@ -80,8 +91,8 @@ static size_t table_bytes(const struct unit *unit) {
 void unit_clear(struct unit *unit) {
     memset(table_of(unit), 0, table_bytes(unit));
     write_empty(unit);
-    unit->spots.count = unit->indexed = unit->stretches.count = unit->described.count = 0;
-    forget_blocks(unit);
+    unit->spots.count = unit->indexed = unit->annex.count = 0;
+    forget_code(unit);
     unit->generation++;
 }
 

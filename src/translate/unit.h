@@ -38,20 +38,10 @@ struct unit_spot {
     uint16_t spilled; /* The registers that this work has spilled by the time it can fault. */
     uint8_t length;
     bool starts_block : 1;
-    bool starts_instruction : 1; /* In a precise unit. */
+    bool starts_instruction : 1; /* For an instrument to set. */
     bool flags_spoilt : 1;       /* By the charge, until the first instruction has set them anew. */
     bool charged : 1; /* The tick at the block's end has been taken from the budget already. */
     bool rcx_parked : 1, r10_parked : 1, r11_parked : 1;
-};
-
-/* One way out of a run, under a trail. All but the pcs are offsets. See trail.h. */
-struct unit_stretch {
-    uint64_t pc, target;
-    uint32_t start, end; /* Of the run's code. */
-    uint32_t noted;      /* Just past its note. */
-    uint32_t shapes;
-    uint16_t count;
-    uint8_t exit;
 };
 
 static inline unsigned spot_parked(const struct unit_spot *spot) {
@@ -66,18 +56,15 @@ struct unit_header {
 /* Offsets of shared thunks. There is one to leave by for each state of parking. */
 enum { UNIT_LOOKUP = 48, UNIT_LEAVE = 64, UNIT_LEAVE_BYTES = 64, UNIT_FIRST_CODE = 576 };
 
-struct unit_site {
-    uint32_t offset;
-    uint8_t hidden; /* The byte that an int3 has replaced. */
+/* State that a client keeps about a unit's code. It starts as zeros, and goes with that code. */
+struct attachment_kind {
+    size_t size;
+    void (*release)(void *state); /* Frees what it points to. */
 };
 
-/* Where the `pcs` were last found, so that breakpoints.c need search only new spots. */
-struct unit_breakpoints {
-    VEC(uint64_t) pcs;
-    VEC(struct unit_site) sites;
-    size_t spots_searched;
-    unsigned generation;
-    bool are_planted;
+struct unit_attachment {
+    const struct attachment_kind *kind;
+    void *state;
 };
 
 struct unit {
@@ -93,18 +80,18 @@ struct unit {
     size_t indexed;
     /* For those blocks, a bit at pc % size. Most lookups miss, and neighbours share a word. */
     uint8_t *block_bits;
-    VEC(struct unit_stretch) stretches; /* In order of `start`. */
-    VEC(void *) described;              /* What the trail's reader made of each. */
-    unsigned generation;                /* Changes when all its code is dropped. */
-    bool changed;                       /* Since it was made or loaded. */
-    /* For a debugger: each instruction has its own spot and code, and runs exactly once. */
-    bool is_precise;
-    struct unit_breakpoints breakpoints;
+    VEC(uint8_t) annex; /* For one instrument's account of its code. It is saved with the unit. */
+    VEC(struct unit_attachment) attachments;
+    unsigned generation; /* Changes when all its code is dropped. */
+    bool changed;        /* Since it was made or loaded. */
+    /* Or NULL. It adds to those of every source, and such a unit is never saved. */
+    const struct instrument *instrument;
 };
 
 int unit_create(uint64_t base, uint32_t size, struct unit **unit);
 void unit_destroy(struct unit *unit);
 void unit_clear(struct unit *unit);
+void *unit_attachment(struct unit *unit, const struct attachment_kind *kind);
 
 /* Frees its descriptor. Nobody else can map it then. */
 static inline void unit_close_file(struct unit *unit) {

@@ -7,6 +7,8 @@
 #include "fuzz.h"
 #include "tracee/layout.h"
 #include "translate/operands.h"
+#include "translate/points.h"
+#include "translate/trail.h"
 #include "translate/translate.h"
 
 enum { UNIT_BYTES = 4 << 20, MOST_CODE_BYTES = 2048 };
@@ -95,12 +97,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
          .end = start + size,
          .can_change = choices.can_change,
          .is_stack = choices.is_stack,
-         .points = choices.points % (POINTS_OF_PROGRAM + 1),
-         .leaves_trail = choices.leaves_trail,
          .variances = choices.variances,
          .read = read_code,
          .context = &program},
     };
+    const struct instrument *points[] = {NULL, switch_points.for_file("libc.so.6"), &switch_points};
+    instruments_add(&program.source.instruments, points[choices.points % ARRAY_LENGTH(points)]);
+    instruments_add(&program.source.instruments, choices.leaves_trail ? &trail_instrument : NULL);
     REQUIRE(unit || unit_create(ZONE_START, UNIT_BYTES, &unit) == 0);
     unit_clear(unit);
     for (size_t i = 0; i < ARRAY_LENGTH(choices.entries); i++) {

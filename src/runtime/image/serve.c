@@ -31,7 +31,7 @@ void describe_position(struct buffer_record *record) {
     record->register_hash = tracefmt_register_hash(&registers);
     record->instruction = data->instruction;
     record->pc = data->instruction == RUNTIME_SYSCALL ? data->answer[RCX] : data->registers.pc;
-    uint64_t ticks = data->tick_base + (data->leaves_trail ? data->budgets[0] : 0);
+    uint64_t ticks = data->tick_base + (data->has_cursor ? data->budgets[0] : 0);
 #pragma GCC unroll 8
     for (int i = 0; i < RUNTIME_BUDGETS; i++)
         ticks -= data->budgets[i];
