@@ -189,12 +189,9 @@ int record_program(const struct record_options *options, struct record_outcome *
     arc4random_buf(recorder.random_state, sizeof recorder.random_state);
     if (options->trace_path)
         TRY(create_trace(&recorder));
-    struct engine_setup setup = options->setup;
-    if (options->chaos) {
+    recorder.engine = engine_create(&options->setup, &recorder.tracer);
+    if (options->chaos)
         recorder.chaos = chaos_create(&recorder);
-        setup.has_points = chaos_wants_points(recorder.chaos);
-    }
-    recorder.engine = engine_create(&setup, &recorder.tracer);
 
     int status = launch(&recorder);
     outcome->started = status == 0;

@@ -19,11 +19,11 @@
 
 struct file_header {
     uint64_t checksum; /* Of the parts, seeded with the hash of the key. */
-    uint64_t spot_count, stretch_count;
+    uint64_t spot_count, annex_bytes;
     struct unit_header unit;
 };
 
-enum { PARTS = 5 };
+enum { PARTS = 5, MOST_ANNEX_FOR_A_BYTE = 8 };
 
 /* The linker's build id is among the executable's notes, and changes with any of its code. */
 static int hash_notes(struct dl_phdr_info *executable, size_t size, void *hash) {
@@ -73,8 +73,7 @@ static size_t list_parts(const struct unit *unit, const struct file_header *head
     parts[2] = (struct iovec){unit->memory + header->unit.table_offset,
                               header->unit.table_mask + sizeof(struct unit_entry)};
     parts[3] = (struct iovec){unit->spots.items, header->spot_count * sizeof(struct unit_spot)};
-    parts[4] =
-        (struct iovec){unit->stretches.items, header->stretch_count * sizeof(struct unit_stretch)};
+    parts[4] = (struct iovec){unit->annex.items, header->annex_bytes};
     size_t size = 0;
     for (int i = 0; i < PARTS; i++)
         size += parts[i].iov_len;
@@ -94,7 +93,8 @@ static bool fits(const struct unit *unit, const struct file_header *header) {
            saved->hot_end <= unit_cold_start(unit) && saved->cold_end >= unit_cold_start(unit) &&
            saved->cold_end <= saved->table_offset &&
            saved->table_mask + sizeof(struct unit_entry) <= unit->size - saved->table_offset &&
-           header->spot_count <= unit->size && header->stretch_count <= unit->size;
+           header->spot_count <= unit->size &&
+           header->annex_bytes <= (uint64_t)unit->size * MOST_ANNEX_FOR_A_BYTE;
 }
 
 void cache_load(const char *folder, const struct unit_key *key, struct unit *unit) {
@@ -105,8 +105,8 @@ void cache_load(const char *folder, const struct unit_key *key, struct unit *uni
         return;
     struct iovec parts[PARTS];
     vec_extend(&unit->spots, header.spot_count);
-    if (header.stretch_count > 0)
-        vec_extend(&unit->stretches, header.stretch_count);
+    if (header.annex_bytes > 0)
+        vec_extend(&unit->annex, header.annex_bytes);
     ssize_t size = (ssize_t)list_parts(unit, &header, parts);
     if (readv(fd, parts, PARTS) == size && checksum(key, parts) == header.checksum) {
         tallies[TALLY_UNITS_LOADED]++;
@@ -125,9 +125,8 @@ void cache_save(const char *folder, const struct unit_key *key, const struct uni
     AUTO_CLOSE int fd = is_usable ? mkostemp(draft, O_CLOEXEC) : -1;
     if (fd < 0)
         return;
-    struct file_header header = {.spot_count = unit->spots.count,
-                                 .stretch_count = unit->stretches.count,
-                                 .unit = *unit->header};
+    struct file_header header = {
+        .spot_count = unit->spots.count, .annex_bytes = unit->annex.count, .unit = *unit->header};
     struct iovec parts[1 + PARTS] = {{&header, sizeof header}};
     ssize_t size = (ssize_t)(sizeof header + list_parts(unit, &header, parts + 1));
     header.checksum = checksum(key, parts + 1);
