@@ -64,15 +64,6 @@ int traps_add_watchpoint(struct traps *traps, struct watchpoint watchpoint) {
     return error_set(ENOSPC, "the CPU can watch only %d aligned words; watch less", DEBUG_SLOTS);
 }
 
-void traps_remove_watchpoint(struct traps *traps, struct watchpoint watchpoint) {
-    for (size_t i = 0; i < traps->watchpoints.count; i++) {
-        if (watchpoints_equal(traps->watchpoints.items[i], watchpoint)) {
-            vec_remove(&traps->watchpoints, i, 1);
-            return;
-        }
-    }
-}
-
 const struct watchpoint *traps_find_watchpoint(const struct traps *traps, uint64_t address,
                                                uint64_t length) {
     vec_each (watchpoint, &traps->watchpoints)

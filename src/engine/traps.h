@@ -21,7 +21,6 @@ bool traps_has_breakpoint(const struct traps *traps, uint64_t pc);
 
 /* Fails with ENOSPC if the CPU's debug registers cannot cover it as well. */
 int traps_add_watchpoint(struct traps *traps, struct watchpoint watchpoint);
-void traps_remove_watchpoint(struct traps *traps, struct watchpoint watchpoint);
 
 /* Returns the first watchpoint that overlaps the range, or NULL. */
 const struct watchpoint *traps_find_watchpoint(const struct traps *traps, uint64_t address,
