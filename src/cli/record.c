@@ -12,9 +12,9 @@
 #include "base/tally.h"
 #include "cli/command.h"
 #include "cli/ending.h"
-#include "cli/hunt.h"
-#include "cli/post_mortem.h"
 #include "cli/traces.h"
+#include "hunt/hunt.h"
+#include "hunt/post_mortem.h"
 
 enum {
     OPTION_OUTPUT,
@@ -125,10 +125,19 @@ static int read_hunt_options(const struct arguments *arguments, struct hunt_opti
 static int record_until_failure(const struct arguments *arguments, struct record_options record) {
     struct hunt_options hunt = {.record = record, .runs = UINT64_MAX, .jobs = 1};
     int status = read_hunt_options(arguments, &hunt);
+    AUTO_FREE char *claimed = NULL;
+    if (status == 0 && !record.trace_path) {
+        status = traces_claim(record.command[0], &claimed);
+        hunt.record.trace_path = claimed;
+        hunt.made_folder = true;
+    }
+    bool kept_trace = false;
     if (status == 0)
-        status = hunt_run(&hunt);
+        status = hunt_run(&hunt, &kept_trace);
+    if (kept_trace)
+        traces_set_latest(hunt.record.trace_path);
     fail_on_free(&hunt.fail_on);
-    return status;
+    return status < 0 ? status : end_like_program(status);
 }
 
 static int record_once(const struct arguments *arguments, struct record_options record) {

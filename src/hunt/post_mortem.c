@@ -1,4 +1,4 @@
-#include "cli/post_mortem.h"
+#include "hunt/post_mortem.h"
 
 #include <inttypes.h>
 #include <sys/wait.h>

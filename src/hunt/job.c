@@ -1,4 +1,4 @@
-#include "cli/hunt_job.h"
+#include "hunt/job.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,19 +1,19 @@
-/* hunt_folder.h: the folder that becomes a hunt's failing trace. Until then its runs are in it. */
+/* folder.h: the folder that becomes a hunt's failing trace. Until then its runs are in it. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
 struct hunt_folder {
-    char *path;
+    const char *path;
     const char *store; /* Or NULL. */
     bool was_made;
     char *last_passed; /* It keeps the store's files for the next run. */
     uint64_t pruned_ns;
 };
 
-/* `chosen` is a new or empty folder, or NULL for one in the traces folder. */
-int hunt_folder_open(struct hunt_folder *folder, const char *chosen, const char *program,
+/* `path` is a new or empty folder. One that `was_made` for the hunt goes if no trace is kept. */
+int hunt_folder_open(struct hunt_folder *folder, const char *path, bool was_made,
                      const char *store);
 
 /* Where that run's trace goes. The caller frees it. */

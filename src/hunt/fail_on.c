@@ -1,4 +1,4 @@
-#include "cli/fail_on.h"
+#include "hunt/fail_on.h"
 
 #include <ctype.h>
 #include <errno.h>

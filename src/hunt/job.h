@@ -1,11 +1,11 @@
-/* hunt_job.h: makes a hunt's recordings one after another, each in a process of its own.
+/* job.h: makes a hunt's recordings one after another, each in a process of its own.
  * A run has its own session, so it cannot signal the hunt by its group. What it prints is kept
  * until the next run starts. */
 #pragma once
 
 #include <signal.h>
 
-#include "cli/hunt_input.h"
+#include "hunt/input.h"
 #include "record/record.h"
 
 enum { JOB_STREAMS = 2, JOB_WAITS = JOB_STREAMS + 1 };

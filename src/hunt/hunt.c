@@ -1,4 +1,4 @@
-#include "cli/hunt.h"
+#include "hunt/hunt.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,11 +14,9 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/progress.h"
-#include "cli/ending.h"
-#include "cli/hunt_folder.h"
-#include "cli/hunt_job.h"
-#include "cli/post_mortem.h"
-#include "cli/traces.h"
+#include "hunt/folder.h"
+#include "hunt/job.h"
+#include "hunt/post_mortem.h"
 
 enum { LOG_SECONDS = 10, REDRAW_MS = 100, EXIT_PASSED_BUT_FAILED = 1 };
 
@@ -190,7 +188,6 @@ static int report_failure(const struct hunt *hunt) {
     job_show_output(job);
     if (!outcome->started)
         return W_EXITCODE(outcome->failure_status, 0);
-    traces_set_latest(path);
     uint64_t number = ((job->options.seed - hunt->options->record.seed) & HIGHEST_SEED) + 1;
     AUTO_FREE char *passes = describe_passes(hunt);
     AUTO_FREE char *seed = alloc_printf(" (chaos seed %" PRIu64 ")", job->options.seed);
@@ -211,28 +208,29 @@ static int report_failure(const struct hunt *hunt) {
 }
 
 /* Returns a wait status, or a negative errno. */
-static int conclude(struct hunt *hunt, int status) {
+static int conclude(struct hunt *hunt, int status, bool *kept_trace) {
     progress_clear();
     vec_each (job, &hunt->jobs)
         job_stop(job);
     bool keeps = hunt->failed && hunt->failed->result->outcome.started;
     TRY(hunt_folder_close(&hunt->folder, keeps ? hunt->failed->options.trace_path : NULL));
     TRY(status);
+    *kept_trace = keeps;
     if (hunt->failed)
         return report_failure(hunt);
     report_no_failure(hunt);
     return W_EXITCODE(0, hunt->interruption);
 }
 
-int hunt_run(const struct hunt_options *options) {
+int hunt_run(const struct hunt_options *options, bool *kept_trace) {
     const struct record_options *record = &options->record;
     struct hunt hunt = {.options = options};
     fill_standard_descriptors();
     TRY(catch_signals(&hunt));
-    int status = hunt_folder_open(&hunt.folder, record->trace_path, record->command[0],
+    int status = hunt_folder_open(&hunt.folder, record->trace_path, options->made_folder,
                                   record->store_folder);
     if (status == 0)
-        status = conclude(&hunt, search(&hunt));
+        status = conclude(&hunt, search(&hunt), kept_trace);
     vec_each (job, &hunt.jobs) {
         free((char *)job->options.trace_path);
         job_close(job);
@@ -241,7 +239,6 @@ int hunt_run(const struct hunt_options *options) {
     vec_free(&hunt.cpus);
     hunt_input_close(&hunt.input);
     close(hunt.signal_fd);
-    free(hunt.folder.path);
     free(hunt.reason);
-    return status < 0 ? status : end_like_program(status);
+    return status;
 }

@@ -1,4 +1,4 @@
-#include "cli/hunt_input.h"
+#include "hunt/input.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "cli/hunt_folder.h"
+#include "hunt/folder.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -9,12 +9,12 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <tracefmt.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/error.h"
-#include "cli/traces.h"
 
 #define RUNS_NAME ".runs"
 
@@ -43,12 +43,11 @@ static int take_chosen(struct hunt_folder *folder) {
     return status;
 }
 
-int hunt_folder_open(struct hunt_folder *folder, const char *chosen, const char *program,
+int hunt_folder_open(struct hunt_folder *folder, const char *path, bool was_made,
                      const char *store) {
-    *folder = (struct hunt_folder){.store = store, .was_made = true};
-    if (chosen)
-        folder->path = alloc_printf("%s", chosen);
-    TRY(chosen ? take_chosen(folder) : traces_claim(program, &folder->path));
+    *folder = (struct hunt_folder){.path = path, .store = store, .was_made = was_made};
+    if (!was_made)
+        TRY(take_chosen(folder));
     AUTO_FREE char *runs = alloc_printf("%s/" RUNS_NAME, folder->path);
     return mkdir(runs, PRIVATE_MODE) < 0 ? error_from_errno("cannot write in %s", folder->path) : 0;
 }

@@ -1,4 +1,4 @@
-/* hunt_input.h: gives every run of a hunt the same standard input.
+/* input.h: gives every run of a hunt the same standard input.
  *
  * A file is opened anew for each, and a terminal gives nothing. Anything else is read only as fast
  * as runs take it, since it may be endless or silent, and is kept for the runs that follow. */
