@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/json.h"
-#include "measure/doctor.h"
+#include "measure/doctor/doctor.h"
 
 enum { OPTION_COUNTER, OPTION_JSON, OPTION_COUNT };
 static const struct command_option options[OPTION_COUNT] = {

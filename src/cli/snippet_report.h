@@ -1,9 +1,9 @@
-/* snippet_report.h: the result of `reprise snippet`, as a table or as JSON. */
+/* report.h: the result of `reprise snippet`, as a table or as JSON. */
 #pragma once
 
 #include <stdio.h>
 
-#include "measure/snippet.h"
+#include "measure/snippet/snippet.h"
 
 /* Only for a snippet that finished. */
 void snippet_print_table(FILE *out, const struct snippet_request *request,

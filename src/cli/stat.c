@@ -73,13 +73,13 @@ static int measure_and_report(const struct arguments *arguments, struct report_f
     TRY(report_file_open(report));
     TRY(report_file_open(log));
     if (log->file)
-        result->tally = (struct tally){.observe = stat_log_change, .observer = log->file};
+        result->ledger = (struct ledger){.observe = stat_log_change, .observer = log->file};
     TRY(stat_measure(&request, result));
     if (arguments_value(arguments, OPTION_JSON))
         stat_print_json(report->file ? report->file : stdout, &request, result);
     else
         stat_print_table(report->file ? report->file : stderr, &request, result);
-    size_t misses = result->tally.misses;
+    size_t misses = result->ledger.misses;
     if (misses)
         return error_set(EIO, "the totals are incomplete: %zu thread%s went uncounted", misses,
                          misses == 1 ? "" : "s");

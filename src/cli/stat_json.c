@@ -13,29 +13,29 @@ static void set_column(json_t *object, const struct column *column, json_t *valu
     json_decref(key);
 }
 
-static json_t *thread_counts(const struct tally *tally, const struct tally_thread *thread) {
+static json_t *thread_counts(const struct ledger *ledger, const struct ledger_thread *thread) {
     json_t *counts = json_object();
-    vec_each (column, &tally->events->columns)
-        set_column(counts, column, json_integer((json_int_t)tally_value(tally, thread, column)));
+    vec_each (column, &ledger->events->columns)
+        set_column(counts, column, json_integer((json_int_t)ledger_value(ledger, thread, column)));
     return counts;
 }
 
-static void identify(json_t *object, const struct tally_thread *thread) {
+static void identify(json_t *object, const struct ledger_thread *thread) {
     set_count(object, "pid", thread->pid);
     set_count(object, "tid", thread->tid);
     json_object_set_new(object, "name", json_from_text(thread->name));
 }
 
-static json_t *threads_to_json(const struct tally *tally) {
+static json_t *threads_to_json(const struct ledger *ledger) {
     json_t *list = json_array();
-    vec_each (entry, &tally->threads) {
-        const struct tally_thread *thread = *entry;
+    vec_each (entry, &ledger->threads) {
+        const struct ledger_thread *thread = *entry;
         if (thread->coverage == COVERAGE_PENDING)
             continue;
         json_t *object = json_object();
         identify(object, thread);
         json_object_set_new(object, "complete", json_boolean(thread->coverage == COVERAGE_WHOLE));
-        json_object_set_new(object, "counts", thread_counts(tally, thread));
+        json_object_set_new(object, "counts", thread_counts(ledger, thread));
         json_array_append_new(list, object);
     }
     return list;
@@ -68,14 +68,14 @@ void stat_print_json(FILE *out, const struct stat_request *request,
         set_count(document, "pid", request->pid);
     json_object_set_new(document, "counter",
                         result->counter ? json_string(result->counter) : json_null());
-    json_object_set_new(document, "complete", json_boolean(!result->tally.misses));
+    json_object_set_new(document, "complete", json_boolean(!result->ledger.misses));
     set_count(document, "runs", result->runs);
     set_count(document, "elapsed_ns", stat_spread(result, columns).mean);
     json_object_set_new(document, "totals", totals);
     if (request->runs > 1)
         json_object_set(document, "spread", spreads);
     json_decref(spreads);
-    json_object_set_new(document, "threads", threads_to_json(&result->tally));
+    json_object_set_new(document, "threads", threads_to_json(&result->ledger));
     json_print(out, document);
 }
 
@@ -86,20 +86,20 @@ static json_t *group_to_json(const struct event_list *events) {
     return names;
 }
 
-void stat_log_change(const struct tally *tally, enum tally_change change,
-                     const struct tally_thread *thread) {
-    static const char *const names[] = {[TALLY_FORK] = "fork",
-                                        [TALLY_ATTACH] = "attach",
-                                        [TALLY_DETACH] = "detach",
-                                        [TALLY_MISS] = "miss"};
+void stat_log_change(const struct ledger *ledger, enum ledger_change change,
+                     const struct ledger_thread *thread) {
+    static const char *const names[] = {[LEDGER_FORK] = "fork",
+                                        [LEDGER_ATTACH] = "attach",
+                                        [LEDGER_DETACH] = "detach",
+                                        [LEDGER_MISS] = "miss"};
     json_t *line = json_pack("{ss}", "event", names[change]);
     identify(line, thread);
-    if (change == TALLY_FORK)
+    if (change == LEDGER_FORK)
         set_count(line, "parent", thread->parent);
     else
-        json_object_set_new(line, "group", group_to_json(tally->events));
-    if (change == TALLY_MISS)
+        json_object_set_new(line, "group", group_to_json(ledger->events));
+    if (change == LEDGER_MISS)
         json_object_set_new(line, "reason", json_from_text(error_message()));
-    json_print_line(tally->observer, line);
-    fflush(tally->observer);
+    json_print_line(ledger->observer, line);
+    fflush(ledger->observer);
 }

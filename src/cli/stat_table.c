@@ -49,14 +49,14 @@ static void print_threads(FILE *out, const struct stat_result *result) {
         fprintf(out, " %*s", column_width(column), name);
     }
     fputs(result->runs > 1 ? "  NAME (last run)\n" : "  NAME\n", out);
-    vec_each (entry, &result->tally.threads) {
-        const struct tally_thread *thread = *entry;
+    vec_each (entry, &result->ledger.threads) {
+        const struct ledger_thread *thread = *entry;
         if (thread->coverage == COVERAGE_PENDING)
             continue;
         fprintf(out, "%8d %8d", thread->pid, thread->tid);
         vec_each (column, &result->events.columns) {
             AUTO_FREE char *value =
-                format_value(tally_value(&result->tally, thread, column), column->is_time);
+                format_value(ledger_value(&result->ledger, thread, column), column->is_time);
             fprintf(out, " %*s", column_width(column),
                     thread->coverage == COVERAGE_MISSED ? "<not counted>" : value);
         }
@@ -89,7 +89,7 @@ void stat_print_table(FILE *out, const struct stat_request *request,
         fprintf(out, " Mean of %zu runs", result->runs);
     else
         fputs(" Total", out);
-    fputs(result->tally.misses ? ", INCOMPLETE:\n" : ":\n", out);
+    fputs(result->ledger.misses ? ", INCOMPLETE:\n" : ":\n", out);
     size_t count = result->events.columns.count;
     for (size_t i = 0; i < count; i++) {
         const struct column *column = &result->events.columns.items[i];

@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 #include "fuzz.h"
-#include "measure/snippet_source.h"
+#include "measure/snippet/source.h"
 #include "tracee/layout.h"
 
 #define NAME "input.s"

@@ -7,26 +7,26 @@
 
 #include "base/kernel_file.h"
 #include "lab.h"
-#include "measure/watch.h"
+#include "measure/stat/watch.h"
 
 static struct event_list events;
 static const struct column instructions = {.members = {0, 1}};
 static struct run_outcome outcome;
 
-static struct tally new_tally(void) {
+static struct ledger new_ledger(void) {
     counter_event_init(&events.group[0], "task-clock", PERF_TYPE_SOFTWARE,
                        PERF_COUNT_SW_TASK_CLOCK);
     events.group[1] = instructions_event();
     events.group_size = 2;
-    return (struct tally){.events = &events};
+    return (struct ledger){.events = &events};
 }
 
 static uint64_t count_family(const char *role) {
-    struct tally tally = new_tally();
-    CHECK(watch_program(LAB_COMMAND(role), true, &tally, &outcome) == 0);
-    CHECK(tally.threads.count == 4 && tally.misses == 0);
-    uint64_t total = tally_total(&tally, &instructions);
-    tally_clear(&tally);
+    struct ledger ledger = new_ledger();
+    CHECK(watch_program(LAB_COMMAND(role), true, &ledger, &outcome) == 0);
+    CHECK(ledger.threads.count == 4 && ledger.misses == 0);
+    uint64_t total = ledger_total(&ledger, &instructions);
+    ledger_clear(&ledger);
     return total;
 }
 
@@ -36,8 +36,8 @@ static void family_is_exact(void) {
 }
 
 static void program_finishes_after_a_loss(void) {
-    struct tally tally = new_tally();
-    CHECK(watch_program(LAB_COMMAND("evict"), true, &tally, &outcome) == -EIO);
+    struct ledger ledger = new_ledger();
+    CHECK(watch_program(LAB_COMMAND("evict"), true, &ledger, &outcome) == -EIO);
     CHECK(outcome.wait_status == 0 && access("/finished", F_OK) == 0);
 }
 
@@ -64,8 +64,8 @@ static void check_runs_on(pid_t tree) {
 
 static void attach_on_a_full_pmu(void) {
     pid_t tree = start_tree(true), rival = rival_start(PMU_COUNTERS, PINNED);
-    struct tally tally = new_tally();
-    CHECK(watch_process(tree, true, &tally, &outcome) == -EIO);
+    struct ledger ledger = new_ledger();
+    CHECK(watch_process(tree, true, &ledger, &outcome) == -EIO);
     CHECK(message_has("read returned 0 bytes") && message_has("pid %d, 6 events", rival));
     check_runs_on(tree);
 }
@@ -82,8 +82,8 @@ static void release_while_evicted(void) {
         kill(getppid(), SIGINT);
         pause();
     }
-    struct tally tally = new_tally();
-    CHECK(watch_process(tree, true, &tally, &outcome) == -EIO && outcome.interrupted);
+    struct ledger ledger = new_ledger();
+    CHECK(watch_process(tree, true, &ledger, &outcome) == -EIO && outcome.interrupted);
     CHECK(message_has("on thread %d", tree) && message_has("read returned 0 bytes"));
     CHECK(message_has("6 events: rival hold"));
     check_runs_on(tree);

@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "measure/snippet_source.h"
+#include "measure/snippet/source.h"
 
 #define A "# LLVM-EXEGESIS-"
 

@@ -23,7 +23,7 @@
 #include "base/failpoint.h"
 #include "base/kernel_file.h"
 #include "counter/x86/known_code.h"
-#include "measure/watch.h"
+#include "measure/stat/watch.h"
 
 enum { POLL_US = 200 };
 
@@ -37,7 +37,7 @@ static struct {
 
 static pid_t tree;
 static struct event_list events;
-static struct tally tally = {.events = &events};
+static struct ledger ledger = {.events = &events};
 
 /* Counts the blocks that reprise's code and the C library have allocated. */
 static atomic_long live_blocks;
@@ -158,12 +158,12 @@ static int attach(void) {
     int descriptors = count_entries("/proc/self/fd"), tasks = count_entries("/proc/self/task");
     long blocks = live_blocks;
     struct run_outcome outcome;
-    int status = watch_process(tree, true, &tally, &outcome);
-    vec_each (thread, &tally.threads)
+    int status = watch_process(tree, true, &ledger, &outcome);
+    vec_each (thread, &ledger.threads)
         assert_true(kernel_status_number((*thread)->tid, "TracerPid") <= 0);
-    int total = (int)tally_total(&tally, &events.columns.items[0]);
-    assert_int_equal(tally.misses, 0);
-    tally_clear(&tally);
+    int total = (int)ledger_total(&ledger, &events.columns.items[0]);
+    assert_int_equal(ledger.misses, 0);
+    ledger_clear(&ledger);
     assert_int_equal(live_blocks, blocks);
     assert_int_equal(count_entries("/proc/self/fd"), descriptors);
     assert_int_equal(count_entries("/proc/self/task"), tasks);

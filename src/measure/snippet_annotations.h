@@ -1,7 +1,0 @@
-/* snippet_annotations.h: the pure parser of one comment, for snippet_source.c. */
-#pragma once
-
-#include "measure/snippet_source.h"
-
-/* Adds to `source` what the comment declares, if it is an annotation. Cuts `comment` into words. */
-int snippet_annotation_parse(struct snippet_source *source, unsigned line, char *comment);
