@@ -9,7 +9,7 @@
 #include "cli/command.h"
 #include "cli/dump_json.h"
 #include "cli/traces.h"
-#include "report/roster.h"
+#include "outline/outline.h"
 #include "syscall/describe.h"
 #include "syscall/effects.h"
 
@@ -31,10 +31,11 @@ struct dump {
     uint64_t read, matched, shown;
 };
 
-static bool is_wanted(const struct dump *dump, uint32_t tid, const struct roster_thread *thread) {
+static bool is_wanted(const struct dump *dump, uint32_t tid,
+                      const struct outline_process *process) {
     if (dump->id)
-        return dump->id == tid || dump->id == thread->pid;
-    return !dump->process || strcmp(thread->program, dump->process) == 0;
+        return dump->id == tid || dump->id == process->id;
+    return !dump->process || strcmp(basename(process->image->path), dump->process) == 0;
 }
 
 static void print_internals(const struct tracefmt_event *event) {
@@ -68,22 +69,21 @@ static int print_event(struct dump *dump, const struct tracefmt_event *event, ui
 
 /* Returns 1 if it stopped before the end of the trace. */
 static int print_events(struct dump *dump, struct tracefmt_reader *reader) {
-    struct roster threads = {0};
+    struct outline outline = {0};
     struct tracefmt_error error;
-    const struct tracefmt_event *next;
+    const struct tracefmt_event *event;
     int status = 1, printed = 0;
     while (printed == 0 && dump->read < dump->last && !ferror(stdout) &&
-           (status = tracefmt_reader_next(reader, &next, &error)) > 0) {
-        struct tracefmt_event event = *next;
-        const struct roster_thread *thread = roster_follow(&threads, &event);
-        dump->read = event.number;
-        if (!is_wanted(dump, event.task, thread))
+           (status = tracefmt_reader_next(reader, &event, &error)) > 0) {
+        const struct outline_process *process = outline_add(&outline, event)->process;
+        dump->read = event->number;
+        if (!is_wanted(dump, event->task, process))
             continue;
         dump->matched++;
-        if (event.number >= dump->first)
-            printed = print_event(dump, &event, thread->pid);
+        if (event->number >= dump->first)
+            printed = print_event(dump, outline.latest, process->id);
     }
-    roster_free(&threads);
+    outline_free(&outline);
     TRY(printed);
     return status < 0 ? error_set(-status, "%s", error.message) : status;
 }

@@ -4,7 +4,6 @@
 
 #include "base/alloc.h"
 #include "cli/json.h"
-#include "cli/processes.h"
 #include "syscall/describe.h"
 #include "syscall/effects.h"
 #include "syscall/format.h"
@@ -95,7 +94,7 @@ static void add_details(json_t *object, const struct tracefmt_event *event) {
                             json_string(event_disposition_name(event->result)));
         break;
     case TRACEFMT_EVENT_EXIT:
-        process_ending_to_json(object, event->result);
+        json_set_ending(object, event->result);
         break;
     default:
         break;

@@ -8,7 +8,6 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/json.h"
-#include "cli/processes.h"
 #include "cli/traces.h"
 #include "engine/cpu_features.h"
 #include "syscall/effects.h"
@@ -83,7 +82,7 @@ static void print_json(const char *path, const struct tracefmt_header *header,
     json_object_set_new(info, "ticks", has_ticks ? json_count(summary->ticks) : json_null());
     json_object_set_new(info, "threads", json_count(summary->threads));
     json_object_set_new(info, "processes", json_count(summary->processes));
-    process_ending_to_json(info, summary->status);
+    json_set_ending(info, summary->status);
     json_print(stdout, info);
 }
 

@@ -1,6 +1,8 @@
 #include "cli/json.h"
 
+#include <stdbool.h>
 #include <string.h>
+#include <sys/wait.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
@@ -59,4 +61,11 @@ void json_print_unclosed(FILE *out, json_t *object) {
 
 void json_print_unquoted(FILE *out, const void *bytes, size_t size) {
     print_part(out, json_from_bytes(bytes, size), 1);
+}
+
+void json_set_ending(json_t *object, int64_t status) {
+    bool exited = status >= 0 && WIFEXITED(status), killed = status >= 0 && WIFSIGNALED(status);
+    json_object_set_new(object, "exit_status",
+                        exited ? json_integer(WEXITSTATUS(status)) : json_null());
+    json_object_set_new(object, "signal", killed ? json_integer(WTERMSIG(status)) : json_null());
 }

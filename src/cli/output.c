@@ -32,7 +32,7 @@ static const struct command_option options[OPTION_COUNT] = {
 
 /* What a pass without a replay can tell. */
 struct survey {
-    struct roster roster;
+    struct outline outline;
     struct write_filter filter;
     uint64_t last_event;
     uint64_t low_descriptors; /* A bit for each below 64 that the process wrote to. */
@@ -41,8 +41,8 @@ struct survey {
 static bool survey_event(void *context, const struct tracefmt_event *event) {
     struct survey *survey = context;
     struct program_write write;
-    if (!writes_recognise(&survey->roster, (struct write_filter){survey->filter.process, -1}, event,
-                          &write))
+    if (!writes_recognise(&survey->outline, (struct write_filter){survey->filter.process, -1},
+                          event, &write))
         return true;
     if (survey->filter.fd < 0 || survey->filter.fd == write.fd)
         survey->last_event = event->number;
@@ -52,8 +52,8 @@ static bool survey_event(void *context, const struct tracefmt_event *event) {
 }
 
 static void explain_silence(const struct survey *survey) {
-    AUTO_FREE char *who = survey->filter.process
-                              ? alloc_printf("process %" PRIu32, survey->filter.process)
+    AUTO_FREE char *who = survey->filter.process.id
+                              ? alloc_printf("process %" PRIu32, survey->filter.process.id)
                               : alloc_printf("the program");
     char others[256] = "", *end = others;
     for (int fd = 0; fd < 64; fd++)
@@ -74,7 +74,7 @@ struct printer {
 static void begin_json(const struct printer *printer, const struct program_write *write) {
     const struct tracefmt_event *event = write->event;
     json_t *object = json_pack("{sI sI sI ss si so? sI}", "event", (json_int_t)event->number, "pid",
-                               (json_int_t)write->thread->pid, "tid", (json_int_t)event->task,
+                               (json_int_t)write->process->id, "tid", (json_int_t)event->task,
                                "call", syscall_row(event->code)->name, "fd", write->fd, "file",
                                write->destination ? json_from_text(write->destination) : NULL,
                                "size", (json_int_t)write->size);
@@ -136,7 +136,7 @@ static int show(const struct arguments *arguments, struct tracefmt_reader *reade
                               .json = arguments_value(arguments, OPTION_JSON)};
     int damage = scan_trace(reader, survey_event, &survey), status = 0;
     AUTO_FREE char *cause = alloc_printf("%s", error_message());
-    roster_free(&survey.roster);
+    outline_free(&survey.outline);
     if (printer.json)
         fputs("[", stdout);
     if (survey.last_event)

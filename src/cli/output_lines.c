@@ -45,9 +45,9 @@ static void break_line(struct output_lines *lines) {
 static void announce(struct output_lines *lines, struct output_place place,
                      const struct program_write *write) {
     AUTO_FREE char *remark =
-        alloc_printf("%s writes to %s", write->thread->program,
+        alloc_printf("%s writes to %s", basename(write->process->image->path),
                      write->destination ? write->destination : "a descriptor of unknown origin");
-    uint64_t key = (uint64_t)place.process << 32 | (uint32_t)place.fd;
+    uint64_t key = write->process->index << 32 | (uint32_t)place.fd;
     uint64_t hash = XXH3_64bits(remark, strlen(remark)) | 1;
     if (map_get(&lines->announced, key) == hash)
         return;
@@ -83,7 +83,7 @@ static void summarise(struct output_place place, const struct program_write *wri
 }
 
 void output_lines_add(struct output_lines *lines, const struct program_write *write) {
-    struct output_place place = {write->event->number, write->thread->pid, write->fd};
+    struct output_place place = {write->event->number, write->process->id, write->fd};
     bool is_binary = !write->bytes || write->is_binary;
     bool stands_alone = is_binary || !write->is_stream;
     if (write->offset == 0) {

@@ -8,19 +8,20 @@
 #include "base/error.h"
 #include "base/suggest.h"
 #include "base/text.h"
+#include "cli/scan.h"
 
 enum { MOST_LISTED = 20, LONGEST_COMMAND = 100, NAMES = 3 };
 
-typedef VEC(const struct process_entry *) process_list;
-typedef bool process_test(const struct process_entry *process, const char *wanted);
+typedef VEC(const struct outline_process *) process_list;
+typedef bool process_test(const struct outline_process *process, const char *wanted);
 
 /* Some may be empty. After `#!`, the script is the interpreter's first operand. */
-static void get_names(const struct process_entry *process, const char *names[NAMES]) {
-    const struct process_image *image = process->image;
+static void get_names(const struct outline_process *process, const char *names[NAMES]) {
+    const struct outline_image *image = process->image;
     size_t operand = 1;
     while (operand < image->command.count && image->command.items[operand][0] == '-')
         operand++;
-    names[0] = image->executable;
+    names[0] = image->path;
     names[1] = image->command.count > 0 ? image->command.items[0] : "";
     names[2] = operand < image->command.count ? image->command.items[operand] : "";
 }
@@ -34,41 +35,41 @@ static bool is_id(uint32_t id, const char *wanted) {
     return strtoull(wanted, &end, 10) == id && !*end;
 }
 
-static bool has_pid(const struct process_entry *process, const char *wanted) {
-    return is_id(process->pid, wanted);
+static bool has_pid(const struct outline_process *process, const char *wanted) {
+    return is_id(process->id, wanted);
 }
 
-static bool has_thread(const struct process_entry *process, const char *wanted) {
+static bool has_thread(const struct outline_process *process, const char *wanted) {
     vec_each (thread, &process->threads)
-        if (is_id(*thread, wanted))
+        if (is_id((*thread)->id, wanted))
             return true;
     return false;
 }
 
-static bool runs_program(const struct process_entry *process, const char *wanted) {
+static bool runs_program(const struct outline_process *process, const char *wanted) {
     const char *names[NAMES];
     get_names(process, names);
     return is_named(names[0], wanted) || is_named(names[1], wanted);
 }
 
-static bool started_program(const struct process_entry *process, const char *wanted) {
-    return process->has_own_image && runs_program(process, wanted);
+static bool started_program(const struct outline_process *process, const char *wanted) {
+    return outline_has_exec(process) && runs_program(process, wanted);
 }
 
-static bool started_script(const struct process_entry *process, const char *wanted) {
+static bool started_script(const struct outline_process *process, const char *wanted) {
     const char *names[NAMES];
     get_names(process, names);
-    return process->has_own_image && is_named(names[2], wanted);
+    return outline_has_exec(process) && is_named(names[2], wanted);
 }
 
-static bool is_any(const struct process_entry *process, const char *wanted) {
+static bool is_any(const struct outline_process *process, const char *wanted) {
     return process && wanted;
 }
 
-static process_list select_processes(const struct processes *processes, process_test *test,
+static process_list select_processes(const struct outline *outline, process_test *test,
                                      const char *wanted) {
     process_list matches = {0};
-    vec_each (entry, &processes->entries)
+    vec_each (entry, &outline->processes)
         if (test(*entry, wanted))
             vec_push(&matches, *entry);
     return matches;
@@ -77,13 +78,13 @@ static process_list select_processes(const struct processes *processes, process_
 /* Adds a line for each to the error's message. */
 static int refuse_with_list(const process_list *list) {
     for (size_t i = 0; i < list->count && i < MOST_LISTED; i++) {
-        const struct process_entry *process = list->items[i];
+        const struct outline_process *process = list->items[i];
         AUTO_FREE char *command =
             text_quote_command(process->image->command.items, process->image->command.count);
         AUTO_FREE char *ending =
             process->status > 0 ? text_wait_status((int)process->status) : NULL;
-        error_set(EINVAL, "%s\n  %-7" PRIu32 " %s%.*s%s%s%s%s", error_message(), process->pid,
-                  process->has_own_image ? "" : "(fork) ", LONGEST_COMMAND, command,
+        error_set(EINVAL, "%s\n  %-7" PRIu32 " %s%.*s%s%s%s%s", error_message(), process->id,
+                  outline_has_exec(process) ? "" : "(fork) ", LONGEST_COMMAND, command,
                   strlen(command) > LONGEST_COMMAND ? "..." : "", ending ? "  (" : "",
                   ending ? ending : "", ending ? ")" : "");
     }
@@ -93,9 +94,9 @@ static int refuse_with_list(const process_list *list) {
     return -EINVAL;
 }
 
-static int refuse_unknown(const struct processes *processes, const char *wanted) {
+static int refuse_unknown(const struct outline *outline, const char *wanted) {
     struct suggestion suggestion = {.typed = wanted};
-    process_list all = select_processes(processes, is_any, wanted);
+    process_list all = select_processes(outline, is_any, wanted);
     vec_each (process, &all) {
         const char *names[NAMES];
         get_names(*process, names);
@@ -112,21 +113,22 @@ static int refuse_unknown(const struct processes *processes, const char *wanted)
     return status;
 }
 
-int process_choose(const struct processes *processes, const char *wanted,
-                   const struct process_entry **chosen) {
+int process_choose(const struct outline *outline, const char *wanted,
+                   struct process_choice *choice) {
     static process_test *const best_first[] = {has_pid, has_thread, started_program, started_script,
                                                runs_program};
     process_list matches = {0};
     size_t test = 0;
     while (matches.count == 0 && test < ARRAY_LENGTH(best_first))
-        matches = select_processes(processes, best_first[test++], wanted);
+        matches = select_processes(outline, best_first[test++], wanted);
     if (matches.count == 0)
-        return refuse_unknown(processes, wanted);
+        return refuse_unknown(outline, wanted);
 
-    /* An id that the kernel gave out twice can be told apart no further, so the first has it. */
+    /* Threads that had the same id can be told apart no further, so the first has it. */
     bool by_id = best_first[test - 1] == has_pid || best_first[test - 1] == has_thread;
     int status = 0;
-    *chosen = matches.items[0];
+    *choice = (struct process_choice){
+        matches.items[0]->id, best_first[test - 1] == has_pid ? 0 : matches.items[0]->first_event};
     if (matches.count > 1 && !by_id) {
         error_set(EINVAL, "%zu processes are named '%s'; choose one with -p PID:", matches.count,
                   wanted);
@@ -136,22 +138,19 @@ int process_choose(const struct processes *processes, const char *wanted,
     return status;
 }
 
-int process_choose_in_trace(const char *path, const char *wanted, uint32_t *pid) {
-    *pid = 0;
+int process_choose_in_trace(const char *path, const char *wanted, struct process_choice *choice) {
+    *choice = (struct process_choice){0};
     if (!wanted)
         return 0;
     struct tracefmt_reader *reader;
     struct tracefmt_error error;
     if (tracefmt_reader_open_abridged(path, &reader, &error) < 0)
         return error_set(error.code, "%s", error.message);
-    struct processes processes;
-    const struct process_entry *chosen;
-    int status = processes_read(reader, &processes);
+    struct outline outline;
+    int status = scan_outline(reader, &outline);
     if (status == 0)
-        status = process_choose(&processes, wanted, &chosen);
-    if (status == 0)
-        *pid = chosen->pid;
-    processes_free(&processes);
+        status = process_choose(&outline, wanted, choice);
+    outline_free(&outline);
     tracefmt_reader_close(reader);
     return status;
 }

@@ -2,18 +2,19 @@
  * A number is a process id, or the id of one of its threads. Anything else names the last program
  * that the process ran: the path or file name of its executable, of its first argument, or of the
  * script that it interprets. A fork that never called exec counts only if nothing else matches.
+ * A process id means every process that had it, and anything else means one.
  * No match, and more than one, fail with a list of the candidates. */
 #pragma once
 
-#include "cli/processes.h"
+#include "outline/outline.h"
 
 /* The row for a command's table of options. */
 #define PROCESS_OPTION(phrase)                                                                     \
     { .short_name = 'p', .long_name = "process", .value_name = "PID|NAME", .help = (phrase) }
 
-int process_choose(const struct processes *processes, const char *wanted,
-                   const struct process_entry **chosen);
+int process_choose(const struct outline *outline, const char *wanted,
+                   struct process_choice *choice);
 
 /* The same for the trace in the folder `path`, which it reads through with a reader of its own.
- * A `wanted` of NULL gives pid 0. */
-int process_choose_in_trace(const char *path, const char *wanted, uint32_t *pid);
+ * A `wanted` of NULL chooses all. */
+int process_choose_in_trace(const char *path, const char *wanted, struct process_choice *choice);

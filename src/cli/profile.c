@@ -13,6 +13,7 @@
 #include "cli/command.h"
 #include "cli/process_choice.h"
 #include "cli/report_file.h"
+#include "cli/scan.h"
 #include "cli/trace_progress.h"
 #include "cli/traces.h"
 
@@ -121,16 +122,16 @@ static int write_report(struct profile *profile, const char *path) {
 }
 
 static int profile_process(const struct arguments *arguments, struct profile_options *settings,
-                           const struct processes *processes) {
+                           const struct outline *outline) {
     const char *wanted = arguments_value(arguments, OPTION_PROCESS);
-    if (processes->entries.count == 0)
+    if (outline->processes.count == 0)
         return error_set(ENODATA, "the trace ends before its program starts; record it again");
-    const struct process_entry *process = processes->entries.items[0];
+    const struct outline_process *process = outline->processes.items[0];
     if (wanted) {
-        TRY(process_choose(processes, wanted, &process));
-        settings->process = process->pid;
+        TRY(process_choose(outline, wanted, &settings->process));
+        process = outline_process_at(outline, settings->process.id, settings->process.first_event);
     }
-    settings->program = process->image ? process->image->executable : "";
+    settings->program = process->image->path;
     if (settings->format->takes_one_binary && !settings->binary) {
         settings->binary = settings->program;
         log_message("the profile is of %s; --binary chooses another", settings->binary);
@@ -146,7 +147,8 @@ static int profile_process(const struct arguments *arguments, struct profile_opt
     return verdict == REPLAY_DIVERGED ? EXIT_DIVERGED : verdict;
 }
 
-static int profile_trace(const struct arguments *arguments, struct profile_options *settings) {
+static int profile_trace(const struct arguments *arguments, struct profile_options *settings,
+                         struct outline *outline) {
     struct tracefmt_summary summary;
     struct tracefmt_error error;
     if (tracefmt_reader_summary(settings->replay.reader, &summary, &error) < 0)
@@ -155,11 +157,8 @@ static int profile_trace(const struct arguments *arguments, struct profile_optio
     TRY(choose_engine(arguments, &settings->replay));
     AUTO_FREE char *cache = traces_cache_folder();
     settings->replay.setup.cache_folder = cache;
-    struct processes processes;
-    int status = processes_read(settings->replay.reader, &processes);
-    if (status == 0)
-        status = profile_process(arguments, settings, &processes);
-    processes_free(&processes);
+    TRY(scan_outline(settings->replay.reader, outline));
+    int status = profile_process(arguments, settings, outline);
     if (status == 0 && !summary.complete && !settings->to_event)
         log_message("the trace is incomplete, so the profile ends at event %lu", summary.events);
     return status;
@@ -167,7 +166,9 @@ static int profile_trace(const struct arguments *arguments, struct profile_optio
 
 static int run(const struct arguments *arguments) {
     const char *output = arguments_value(arguments, OPTION_OUTPUT);
+    struct outline outline = {0};
     struct profile_options settings = {
+        .outline = &outline,
         .replay = {.quiet = true},
         .binary = arguments_value(arguments, OPTION_BINARY),
         .row_limit = !output && isatty(STDOUT_FILENO) ? TERMINAL_ROWS : 0,
@@ -178,7 +179,8 @@ static int run(const struct arguments *arguments) {
     AUTO_FREE char *path = NULL;
     TRY(traces_open(arguments->operands[0], &settings.replay.reader, &path));
     settings.replay.path = path;
-    int status = profile_trace(arguments, &settings);
+    int status = profile_trace(arguments, &settings, &outline);
+    outline_free(&outline);
     if (arguments_value(arguments, OPTION_STATS))
         tally_log();
     tracefmt_reader_close(settings.replay.reader);

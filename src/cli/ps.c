@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/json.h"
-#include "cli/processes.h"
+#include "cli/scan.h"
 #include "cli/traces.h"
 
 enum { OPTION_JSON, OPTION_COUNT };
@@ -15,27 +15,27 @@ static const struct command_option options[OPTION_COUNT] = {
     [OPTION_JSON] = {.long_name = "json", .help = "print a JSON array, with an object per process"},
 };
 
-static json_t *process_to_json(const struct process_entry *process) {
-    const struct process_image *image = process->image;
+static json_t *process_to_json(const struct outline_process *process) {
+    const struct outline_image *image = process->image;
     json_t *object = json_object(), *threads = json_array();
-    vec_each (task, &process->threads)
-        json_array_append_new(threads, json_integer(*task));
-    json_object_set_new(object, "pid", json_integer(process->pid));
+    vec_each (thread, &process->threads)
+        json_array_append_new(threads, json_integer((*thread)->id));
+    json_object_set_new(object, "pid", json_integer(process->id));
     json_object_set_new(object, "parent",
-                        process->parent ? json_integer(process->parent) : json_null());
-    process_ending_to_json(object, process->status);
-    json_object_set_new(object, "exec", json_boolean(process->has_own_image));
+                        process->parent ? json_integer(process->parent->id) : json_null());
+    json_set_ending(object, process->status);
+    json_object_set_new(object, "exec", json_boolean(outline_has_exec(process)));
     json_object_set_new(object, "recorded", json_boolean(!image->is_unrecorded));
-    json_object_set_new(object, "executable", json_from_text(image->executable));
+    json_object_set_new(object, "executable", json_from_text(image->path));
     json_object_set_new(object, "command",
                         json_from_texts(image->command.items, image->command.count));
     json_object_set_new(object, "threads", threads);
     return object;
 }
 
-static void print_json(const struct processes *processes) {
+static void print_json(const struct outline *outline) {
     json_t *list = json_array();
-    vec_each (entry, &processes->entries)
+    vec_each (entry, &outline->processes)
         json_array_append_new(list, process_to_json(*entry));
     json_print(stdout, list);
 }
@@ -47,31 +47,31 @@ static char *describe_ending(int64_t status) {
                                : alloc_printf("%d", (int)WEXITSTATUS(status));
 }
 
-static void print_text(const struct processes *processes) {
+static void print_text(const struct outline *outline) {
     printf("%-7s %-7s %-7s %-7s %s\n", "PID", "PPID", "EXIT", "THREADS", "COMMAND");
-    vec_each (entry, &processes->entries) {
-        const struct process_entry *process = *entry;
-        const struct process_image *image = process->image;
+    vec_each (entry, &outline->processes) {
+        const struct outline_process *process = *entry;
+        const struct outline_image *image = process->image;
         AUTO_FREE char *parent =
-            process->parent ? alloc_printf("%" PRIu32, process->parent) : alloc_printf("-");
+            process->parent ? alloc_printf("%" PRIu32, process->parent->id) : alloc_printf("-");
         AUTO_FREE char *ending = describe_ending(process->status);
         AUTO_FREE char *command = text_quote_command(image->command.items, image->command.count);
         const char *mark = image->is_unrecorded ? "(not recorded) " : "";
-        printf("%-7" PRIu32 " %-7s %-7s %-7zu %s%s\n", process->pid, parent, ending,
-               process->threads.count, process->has_own_image ? mark : "(fork) ", command);
+        printf("%-7" PRIu32 " %-7s %-7s %-7zu %s%s\n", process->id, parent, ending,
+               process->threads.count, outline_has_exec(process) ? mark : "(fork) ", command);
     }
 }
 
 static int run(const struct arguments *arguments) {
     struct tracefmt_reader *reader;
     TRY(traces_open(arguments->operands[0], &reader, NULL));
-    struct processes processes;
-    int status = processes_read(reader, &processes);
+    struct outline outline;
+    int status = scan_outline(reader, &outline);
     if (status == 0 && arguments_value(arguments, OPTION_JSON))
-        print_json(&processes);
+        print_json(&outline);
     else if (status == 0)
-        print_text(&processes);
-    processes_free(&processes);
+        print_text(&outline);
+    outline_free(&outline);
     tracefmt_reader_close(reader);
     return status;
 }

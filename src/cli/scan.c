@@ -24,3 +24,12 @@ int scan_trace(struct tracefmt_reader *reader, scan_visit *visit, void *context)
         log_message("the trace is incomplete: its recording did not finish");
     return status < 0 ? error_set(-status, "%s", error.message) : 0;
 }
+
+int scan_outline(struct tracefmt_reader *reader, struct outline *outline) {
+    *outline = (struct outline){0};
+    struct trace_progress progress;
+    trace_progress_start(&progress, reader, "finding the processes");
+    int status = outline_read(outline, reader, UINT64_MAX);
+    trace_progress_end(&progress);
+    return status;
+}

@@ -30,7 +30,7 @@ static bool add_event(void *context, const struct tracefmt_event *event) {
 }
 
 /* Even after damage, the events before it make a file that can be opened. */
-static int draw(struct tracefmt_reader *reader, uint32_t process, FILE *out) {
+static int draw(struct tracefmt_reader *reader, struct process_choice process, FILE *out) {
     struct drawing drawing = {out, timeline_begin(out, process)};
     int status = scan_trace(reader, add_event, &drawing);
     timeline_end(drawing.timeline);
@@ -39,7 +39,7 @@ static int draw(struct tracefmt_reader *reader, uint32_t process, FILE *out) {
 
 static int write_timeline(const struct arguments *arguments, struct tracefmt_reader *reader,
                           const char *path) {
-    uint32_t process;
+    struct process_choice process;
     TRY(process_choose_in_trace(path, arguments_value(arguments, OPTION_PROCESS), &process));
     struct report_file report = {.path = arguments_value(arguments, OPTION_OUTPUT)};
     if (strcmp(report.path, "-") == 0)

@@ -47,7 +47,7 @@ static int when_tid(const struct request *request) {
 static int elapsed_time(const struct request *request) {
     const struct target *target = request->server->target;
     put_format(request->answer, "Elapsed Time (s): %.6f\n",
-               (double)outline_wall_ns(&target->outline, target_event(target)) / NS_PER_SECOND);
+               (double)target_wall_ns(target, target_event(target)) / NS_PER_SECOND);
     return 0;
 }
 

@@ -2,6 +2,7 @@
  * It takes over the process's timer, signals and CPU affinity, so call it once. */
 #pragma once
 
+#include "outline/outline.h"
 #include "replay/replay.h"
 
 enum debug_start {
@@ -16,8 +17,8 @@ struct debug_options {
     struct replay_options replay;
     uint64_t checkpoint_bytes;
     enum debug_start start;
-    uint64_t event;   /* For DEBUG_AT_EVENT. */
-    uint32_t process; /* Or 0 to go by `start`. */
+    uint64_t event;                /* For DEBUG_AT_EVENT. */
+    struct process_choice process; /* All zeros to go by `start`. */
 };
 
 /* Runs `debugger` with the arguments, which end with NULL, and returns its exit status. */

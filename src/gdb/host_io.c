@@ -47,9 +47,8 @@ static void put_maps(const struct server *server, byte_buffer *text) {
 
 static void put_command(const struct server *server, byte_buffer *text) {
     const struct outline_image *image = target_image(server->target);
-    size_t skipped = image->strings.count ? strlen(image->strings.items) + 1 : 0;
-    if (image->strings.count > skipped)
-        put_raw(text, image->strings.items + skipped, image->strings.count - skipped);
+    vec_each (word, &image->command)
+        put_raw(text, *word, strlen(*word) + 1);
 }
 
 static int open_made_up(const struct server *server,
@@ -145,9 +144,9 @@ static int read_link(struct server *server, struct scanner *packet) {
     AUTO_FREE char *path = scan_hex_text(packet);
     TRY(packet_check(packet));
     const struct outline_image *image = target_image(server->target);
-    if (strcmp(proc_entry(path), "exe") != 0 || !image->strings.count)
+    if (strcmp(proc_entry(path), "exe") != 0 || image == &no_image)
         return -ENOENT;
-    return reply_data(server, image->strings.items, strlen(image->strings.items));
+    return reply_data(server, image->path, strlen(image->path));
 }
 
 /* The protocol shares Linux's numbers for the oldest errors, and a failure has its own reply. */

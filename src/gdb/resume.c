@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "gdb/server.h"
 #include "gdb/signals.h"
+#include "syscall/effects.h"
 
 enum { FIRST_REPORT_SECONDS = 2 };
 
@@ -52,7 +53,7 @@ unsigned resume_catches(void *context, const struct tracefmt_event *event) {
         return event->task == running->stepping || !server->passes[signal_to_gdb((int)event->code)]
                    ? SESSION_CATCH_BEFORE
                    : 0;
-    if (resume_reports_fork(server, event_find_effect(event, TRACEFMT_EFFECT_SPAWN)))
+    if (resume_reports_fork(server, effect_find(event, TRACEFMT_EFFECT_SPAWN)))
         return SESSION_CATCH_AFTER;
     static const unsigned call_edges[TRACEFMT_EVENT_KINDS] = {
         [TRACEFMT_EVENT_SYSCALL] = SESSION_CATCH_BEFORE | SESSION_CATCH_AFTER,

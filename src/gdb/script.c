@@ -48,10 +48,10 @@ static void check_sources(const struct target *target) {
     /* A recorded build may have written a source before it ran the program. */
     const struct outline_process *process = target_process(target);
     struct source_check check = {.header = target->header,
-                                 .age_ns = outline_wall_ns(&target->outline, process->image_event)};
+                                 .age_ns = target_wall_ns(target, outline_image_event(process))};
     struct debug_search search = {
         .take_debug_file = skip_debug_file, .take_source = check_source, .context = &check};
-    for (; process; process = process->forked_from)
+    for (; process; process = outline_has_exec(process) ? NULL : process->parent)
         for (size_t i = 0; i < process->code.capacity; i++) {
             const struct outline_file *file = (void *)process->code.slots[i].value;
             struct tracefmt_error error;

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "gdb/server.h"
 #include "gdb/signals.h"
+#include "syscall/effects.h"
 
 void stops_reply(struct server *server, int signal, uint32_t thread, const char *fields) {
     static const unsigned wanted_at_once[] = {GDB_RBP, GDB_RSP, GDB_RIP};
@@ -63,7 +64,7 @@ bool stops_report_new_image(struct server *server) {
 static int report_event(struct server *server, const struct session_stop *stop) {
     const struct tracefmt_event *event;
     TRY(session_read_event(server->session, stop->event, &event));
-    const struct tracefmt_effect *spawn = event_find_effect(event, TRACEFMT_EFFECT_SPAWN);
+    const struct tracefmt_effect *spawn = effect_find(event, TRACEFMT_EFFECT_SPAWN);
     bool is_after = stop->reason == SESSION_AFTER_EVENT;
     byte_buffer fields = {0};
     if (is_after && resume_reports_fork(server, spawn)) {
@@ -158,7 +159,7 @@ siginfo_t stops_signal_info(struct server *server) {
     if (!number || session_read_event(server->session, number, &event) < 0 ||
         event->task != server->thread)
         return info;
-    const struct tracefmt_effect *effect = event_find_effect(event, TRACEFMT_EFFECT_SIGINFO);
+    const struct tracefmt_effect *effect = effect_find(event, TRACEFMT_EFFECT_SIGINFO);
     if (effect && effect->size == sizeof info)
         memcpy(&info, effect->data, sizeof info);
     return info;

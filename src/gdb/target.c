@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "gdb/culprit.h"
+#include "outline/culprit.h"
 
 uint64_t target_event(const struct target *target) {
     return session_event(target->session) - 1;
@@ -20,10 +20,43 @@ const struct outline_process *target_process(const struct target *target) {
 }
 
 const struct outline_image *target_image(const struct target *target) {
-    static const struct outline_image none = {0};
-    const struct outline_image *image =
-        outline_image_of(&target->outline, session_image_event(target->session));
-    return image ? image : &none;
+    return images_find(&target->outline.images, session_image_event(target->session));
+}
+
+static const struct outline_name *find_name(const struct outline *outline, uint32_t id,
+                                            uint64_t event) {
+    const struct outline_thread *thread = outline_thread_at(outline, id, event);
+    return thread && event <= outline->events ? outline_name_at(thread, event) : NULL;
+}
+
+char *target_thread_name(struct target *target, uint32_t id) {
+    uint64_t event = target_event(target);
+    struct outline *past = &target->past;
+    const struct outline_name *name =
+        find_name(&target->outline, id, event) ?: find_name(past, id, event);
+    if (!name && past->events > event)
+        outline_free(past);
+    if (!name &&
+        tracefmt_reader_seek(target->reader, past->events + 1, &(struct tracefmt_error){0}) == 0 &&
+        outline_read(past, target->reader, event) == 0)
+        name = find_name(past, id, event);
+    return text_escape(name ? name->text : "");
+}
+
+/* Events can only be read forwards, so it tries ever longer stretches. */
+uint64_t target_wall_ns(const struct target *target, uint64_t event) {
+    const struct tracefmt_event *read;
+    struct tracefmt_error error;
+    uint64_t wall_ns = 0;
+    for (uint64_t length = 1; event > 0 && !wall_ns; length *= 2) {
+        uint64_t count = MIN(length, event);
+        event -= count;
+        if (tracefmt_reader_seek(target->reader, event + 1, &error) < 0)
+            break;
+        while (count-- > 0 && tracefmt_reader_next(target->reader, &read, &error) > 0)
+            wall_ns = MAX(wall_ns, read->wall_ns);
+    }
+    return wall_ns;
 }
 
 struct task *target_any_task(const struct target *target) {
@@ -50,7 +83,7 @@ char *target_executable_name(struct target *target) {
 bool target_loaders_are_on_disk(struct target *target) {
     struct map seen = {0};
     bool all = true;
-    vec_each (image, &target->outline.images) {
+    vec_each (image, &target->outline.images.all) {
         if (!(*image)->loader || map_get(&seen, (*image)->loader->content.low))
             continue;
         map_put(&seen, (*image)->loader->content.low, true);
@@ -112,7 +145,8 @@ static int check_event(const struct outline *outline, const struct outline_proce
 
 static int go_to_end(struct target *target, const struct outline_process *process) {
     if (target_event(target) < process->first_event || !target_any_task(target))
-        TRY(session_go_to_event(target->session, process->image_event + 1, false, &target->stop));
+        TRY(session_go_to_event(target->session, outline_image_event(process) + 1, false,
+                                &target->stop));
     TRY(session_go_to_end(target->session, &target->stop));
     const struct tracefmt_event *event;
     if (target->stop.reason != SESSION_END || !process->fatal_event)
@@ -155,8 +189,8 @@ int target_go_to_ticks(struct target *target, uint32_t thread, uint64_t ticks) {
 static uint64_t start_event(const struct target *target, const struct outline_process *process) {
     const struct debug_options *options = target->options;
     bool wants_first = options->start == DEBUG_AT_FORK ||
-                       (!options->process && process == target->outline.processes.items[0]);
-    return wants_first ? process->first_event : process->image_event;
+                       (!options->process.id && process == target->outline.processes.items[0]);
+    return wants_first ? process->first_event : outline_image_event(process);
 }
 
 int target_go_to_start(struct target *target) {
@@ -206,18 +240,19 @@ int target_remove_checkpoint(struct target *target, uint64_t number) {
 
 /* ---- The first place ---- */
 
-static int find_crash(const struct outline *outline, uint32_t id,
+static int find_crash(const struct outline *outline, struct process_choice choice,
                       const struct outline_process **crashed) {
+    uint32_t id = choice.id;
     *crashed = id ? NULL : culprit_find(outline);
     vec_each (process, &outline->processes)
-        if (!*crashed && (*process)->id == id && culprit_was_struck(*process))
+        if (!*crashed && id && outline_is_chosen(*process, choice) && culprit_was_struck(*process))
             *crashed = *process;
     if (!*crashed && id)
         return error_set(ESRCH, "process %u did not die of a signal; -e goes to its end", id);
     if (!*crashed)
         return error_set(ESRCH, "no process of the trace died of a signal; 'reprise ps' shows how "
                                 "each ended, and -e -p PID goes to the end of one");
-    culprit_log(outline, *crashed);
+    culprit_log(*crashed);
     if (!id)
         culprit_log_others(outline, *crashed);
     return 0;
@@ -228,17 +263,18 @@ static int choose_process(struct target *target, const struct outline_process **
     const struct outline *outline = &target->outline;
     if (options->start == DEBUG_AT_CRASH)
         return find_crash(outline, options->process, process);
-    *process = options->process ? outline_process_at(outline, options->process, options->event)
-                                : outline->processes.items[0];
+    uint32_t id = options->process.id;
+    *process = id ? outline_process_at(outline, id, options->process.first_event ?: options->event)
+                  : outline->processes.items[0];
     if (!*process)
-        return error_set(ESRCH, "the trace has no process %u", options->process);
+        return error_set(ESRCH, "the trace has no process %u", id);
     if (options->start != DEBUG_AT_EVENT)
         return 0;
-    TRY(check_event(outline, options->process ? *process : NULL, options->event));
+    TRY(check_event(outline, id ? *process : NULL, options->event));
     const struct tracefmt_event *event;
     TRY(session_read_event(target->session, options->event, &event));
     const struct outline_thread *thread = outline_thread_at(outline, event->task, options->event);
-    if (thread && !options->process)
+    if (thread && !id)
         *process = thread->process;
     return 0;
 }
@@ -280,7 +316,13 @@ int target_open(struct target *target, const struct debug_options *options) {
                             .accepts = accepts},
     };
     const struct outline_process *process;
-    TRY(outline_read(options->replay.path, &target->outline));
+    const char *path = options->replay.path;
+    struct tracefmt_error error;
+    if (tracefmt_reader_open_abridged(path, &target->reader, &error) < 0)
+        return error_set(error.code, "%s", error.message);
+    TRY(outline_read(&target->outline, target->reader, UINT64_MAX));
+    if (target->outline.processes.count == 0)
+        return error_set(ENODATA, "%s ends before its program started; record it again", path);
     TRY(session_open(&target->session_options, &target->session));
     TRY(choose_process(target, &process));
     session_choose_process(target->session, process->id);
@@ -297,5 +339,8 @@ void target_close(struct target *target) {
         session_close(target->session);
     files_free(&target->files);
     outline_free(&target->outline);
+    outline_free(&target->past);
+    if (target->reader)
+        tracefmt_reader_close(target->reader);
     error_set(0, "%s", cause);
 }

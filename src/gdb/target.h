@@ -5,7 +5,7 @@
 #include "base/progress.h"
 #include "gdb/debug.h"
 #include "gdb/files.h"
-#include "gdb/outline.h"
+#include "outline/outline.h"
 #include "replay/session.h"
 
 struct checkpoint {
@@ -28,7 +28,9 @@ struct target_watcher {
 struct target {
     const struct debug_options *options;
     const struct tracefmt_header *header;
+    struct tracefmt_reader *reader; /* For what the outline does not keep. */
     struct outline outline;
+    struct outline past; /* Of the trace's start, for names that the whole one has lost. */
     struct files files;
     struct session_options session_options;
     struct session *session;
@@ -47,6 +49,12 @@ void target_close(struct target *target);
 uint64_t target_event(const struct target *target);
 const struct outline_process *target_process(const struct target *target);
 const struct outline_image *target_image(const struct target *target);
+
+/* The thread's name at present, safe to show. The caller frees it. */
+char *target_thread_name(struct target *target, uint32_t id);
+
+/* Since the recording began. Only some events have a time, so it may be that of an earlier one. */
+uint64_t target_wall_ns(const struct target *target, uint64_t event);
 
 /* A thread of the chosen process, for its memory. NULL if it has none. */
 struct task *target_any_task(const struct target *target);

@@ -4,7 +4,6 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
-#include "base/text.h"
 #include "gdb/server.h"
 
 void threads_put_id(struct server *server, byte_buffer *text, uint32_t thread) {
@@ -113,9 +112,7 @@ int threads_list_rest(struct server *server, struct scanner *packet) {
 }
 
 static void put_element(struct server *server, byte_buffer *xml, uint32_t thread) {
-    const struct outline_thread *known =
-        outline_thread_at(&server->target->outline, thread, target_event(server->target));
-    AUTO_FREE char *name = text_escape(known ? known->name : "");
+    AUTO_FREE char *name = target_thread_name(server->target, thread);
     put_format(xml, "<thread id=\"");
     threads_put_id(server, xml, thread);
     put_format(xml, "\" name=\"");

@@ -7,7 +7,6 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/text.h"
 #include "gdb/server.h"
 #include "unwind/crash.h"
 
@@ -54,10 +53,8 @@ static void put_write(struct server *server, uint32_t thread) {
     struct target *target = server->target;
     struct watchpoint watchpoint = server->search->watchpoint;
     struct task *task = session_task(server->session, thread);
-    const struct outline_thread *known =
-        outline_thread_at(&target->outline, thread, target_event(target));
     uint64_t value[DEBUG_SLOTS];
-    AUTO_FREE char *name = text_escape(known ? known->name : "");
+    AUTO_FREE char *name = target_thread_name(target, thread);
     AUTO_FREE char *backtrace =
         crash_describe_stack(task, target->files.reader, server->search->modules, true);
     put_format(&server->reply, "write;%lx;%x;", target_event(target), thread);

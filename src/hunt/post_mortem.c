@@ -6,7 +6,7 @@
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "gdb/culprit.h"
+#include "outline/culprit.h"
 
 enum { EXIT_TIMED_OUT = 124 };
 
@@ -37,16 +37,21 @@ void post_mortem_log_culprit(const struct record_outcome *outcome, const char *t
     is_wanted |= outcome->crashed_process || outcome->hung;
     if (!is_wanted && (outcome->interrupted || outcome->wait_status == 0))
         return;
-    struct outline outline;
-    const struct outline_process *culprit =
-        outline_read(trace_path, &outline) == 0 ? culprit_find(&outline) : NULL;
+    struct outline outline = {0};
+    const struct outline_process *culprit = NULL;
+    struct tracefmt_reader *reader;
+    if (tracefmt_reader_open_abridged(trace_path, &reader, &(struct tracefmt_error){0}) == 0) {
+        if (outline_read(&outline, reader, UINT64_MAX) == 0)
+            culprit = culprit_find(&outline);
+        tracefmt_reader_close(reader);
+    }
     bool was_struck = culprit && culprit_was_struck(culprit);
     bool is_first = culprit && culprit->index == 0;
     /* A signal that merely ended the program is no news to whoever sent it. */
     is_wanted |= was_struck &&
                  (culprit->report_event || (!is_first && WTERMSIG(culprit->status) != SIGPIPE));
     if (is_wanted && culprit) {
-        culprit_log(&outline, culprit);
+        culprit_log(culprit);
         culprit_log_others(&outline, culprit);
     }
     if (is_wanted)

@@ -13,6 +13,7 @@
 #include "base/log.h"
 #include "base/map.h"
 #include "base/text.h"
+#include "outline/outline.h"
 #include "unwind/debug_files.h"
 
 #define SYSTEM_DEBUG_FOLDER "/usr/lib/debug"
@@ -194,33 +195,31 @@ static int take_source(void *context, const char *path) {
 }
 
 static int pack_object(struct pack *pack, const struct debug_search *search,
-                       const struct tracefmt_effect *effect) {
-    struct tracefmt_content content = effect->object.content;
+                       const struct outline_file *file) {
+    struct tracefmt_content content = file->content;
     if ((!content.low && !content.high) || !is_new(&pack->seen_contents, content.low))
         return 0;
     struct tracefmt_error error;
     AUTO_CLOSE int fd = tracefmt_reader_open_file(pack->options->reader, content, &error);
     if (fd < 0)
         return error_set(error.code, "%s", error.message);
-    AUTO_FREE char *path = alloc_checked(strndup(effect->size ? effect->data : "", effect->size));
-    pack->program = path;
-    int status = debug_files_search(search, fd, path);
+    pack->program = file->name;
+    int status = debug_files_search(search, fd, file->name);
     pack->found_debug_info |= status > 0;
     log_program_problems(pack);
     return status < 0 ? status : 0;
 }
 
 static int pack_objects(struct pack *pack, const struct debug_search *search) {
-    const struct tracefmt_event *event;
-    struct tracefmt_error error;
-    int more;
-    while ((more = tracefmt_reader_next(pack->options->reader, &event, &error)) > 0)
-        for (size_t i = 0; i < event->effect_count; i++)
-            if (event->effects[i].kind == TRACEFMT_EFFECT_OBJECT)
-                TRY(pack_object(pack, search, &event->effects[i]));
-    if (more == 0 && !pack->found_debug_info)
+    struct outline outline = {0};
+    int status = outline_read(&outline, pack->options->reader, UINT64_MAX);
+    vec_each (file, &outline.images.files)
+        if (status == 0)
+            status = pack_object(pack, search, *file);
+    if (status == 0 && !pack->found_debug_info)
         log_message("nothing in the trace has debug information; build with -g, and record again");
-    return more < 0 ? error_set(error.code, "%s", error.message) : 0;
+    outline_free(&outline);
+    return status;
 }
 
 static int search_and_add(struct pack *pack) {

@@ -2,13 +2,13 @@
  * second. Buffered events have no time of their own, and are taken to be at the last one known. */
 #include "report/timeline.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "report/chrome_trace.h"
-#include "report/roster.h"
 #include "syscall/call_event.h"
 #include "syscall/describe.h"
 #include "syscall/effects.h"
@@ -21,8 +21,8 @@ struct wait {
 
 struct timeline {
     struct chrome_trace trace;
-    uint32_t process;
-    struct roster roster;
+    struct process_choice process;
+    struct outline outline;
     struct map living, waits; /* By thread: true, and a struct wait. */
     bool has_timing;
     uint64_t now_ns;
@@ -32,12 +32,16 @@ struct timeline {
     } stretch;
 };
 
-static struct chrome_track track_of(struct timeline *timeline, uint32_t tid) {
-    return (struct chrome_track){roster_find(&timeline->roster, tid)->pid, tid};
+static const struct outline_thread *thread_of(const struct timeline *timeline, uint32_t tid) {
+    return outline_thread_at(&timeline->outline, tid, UINT64_MAX);
 }
 
-static bool is_shown(struct timeline *timeline, uint32_t tid) {
-    return !timeline->process || track_of(timeline, tid).pid == timeline->process;
+static struct chrome_track track_of(const struct timeline *timeline, uint32_t tid) {
+    return (struct chrome_track){thread_of(timeline, tid)->process->id, tid};
+}
+
+static bool is_shown(const struct timeline *timeline, uint32_t tid) {
+    return outline_is_chosen(thread_of(timeline, tid)->process, timeline->process);
 }
 
 static json_t *details_of(uint64_t event, const char *description) {
@@ -110,10 +114,16 @@ static void end_thread(struct timeline *timeline, uint32_t tid) {
     map_remove(&timeline->living, tid);
     if (!is_shown(timeline, tid))
         return;
-    const struct roster_thread *thread = roster_find(&timeline->roster, tid);
-    chrome_trace_name_thread(&timeline->trace, track_of(timeline, tid), thread->name);
-    if (tid == thread->pid)
-        chrome_trace_name_process(&timeline->trace, tid, thread->command);
+    const struct outline_thread *thread = thread_of(timeline, tid);
+    const struct outline_name *name = outline_name_at(thread, UINT64_MAX);
+    const struct outline_image *image = thread->process->image;
+    const char *first = image->command.count > 0 ? image->command.items[0] : "";
+    chrome_trace_name_thread(&timeline->trace, track_of(timeline, tid),
+                             name->was_given ? name->text : basename(*first ? first : image->path));
+    if (tid != thread->process->id)
+        return;
+    AUTO_FREE char *command = text_quote_command(image->command.items, image->command.count);
+    chrome_trace_name_process(&timeline->trace, tid, command);
 }
 
 static void mark(struct timeline *timeline, const struct tracefmt_event *event,
@@ -170,30 +180,30 @@ static void start(struct timeline *timeline, const struct tracefmt_event *event)
                     "includes the running before it; record again to tell them apart");
 }
 
-void timeline_add(struct timeline *timeline, const struct tracefmt_event *next) {
-    if (timeline->stretch.tid != next->task)
+void timeline_add(struct timeline *timeline, const struct tracefmt_event *event) {
+    if (timeline->stretch.tid != event->task)
         end_stretch(timeline);
-    struct tracefmt_event event = *next;
-    roster_follow(&timeline->roster, &event);
-    map_put(&timeline->living, event.task, true);
-    if (event.kind == TRACEFMT_EVENT_START)
-        start(timeline, &event);
+    outline_add(&timeline->outline, event);
+    event = timeline->outline.latest;
+    map_put(&timeline->living, event->task, true);
+    if (event->kind == TRACEFMT_EVENT_START)
+        start(timeline, event);
 
-    struct tracefmt_effect times = find_timing(timeline, &event);
-    if (event.reach != TRACEFMT_REACH_NOWHERE)
-        run_to(timeline, &event, times.timing.turn);
-    if (times.timing.entered || event.kind == TRACEFMT_EVENT_SYSCALL_ENTRY) {
-        advance(timeline, &event, times.timing.entered);
-        begin_wait(timeline, &event);
+    struct tracefmt_effect times = find_timing(timeline, event);
+    if (event->reach != TRACEFMT_REACH_NOWHERE)
+        run_to(timeline, event, times.timing.turn);
+    if (times.timing.entered || event->kind == TRACEFMT_EVENT_SYSCALL_ENTRY) {
+        advance(timeline, event, times.timing.entered);
+        begin_wait(timeline, event);
     }
-    if (event_ends_call(&event))
-        end_wait(timeline, event.task, &event,
-                 event.wall_ns - MIN(times.timing.returned, event.wall_ns));
-    advance(timeline, &event, 0);
-    add_marks(timeline, &event);
+    if (event_ends_call(event))
+        end_wait(timeline, event->task, event,
+                 event->wall_ns - MIN(times.timing.returned, event->wall_ns));
+    advance(timeline, event, 0);
+    add_marks(timeline, event);
 }
 
-struct timeline *timeline_begin(FILE *out, uint32_t process) {
+struct timeline *timeline_begin(FILE *out, struct process_choice process) {
     struct timeline *timeline = alloc_zeroed(sizeof *timeline);
     timeline->process = process;
     chrome_trace_begin(&timeline->trace, out);
@@ -211,6 +221,6 @@ void timeline_end(struct timeline *timeline) {
     chrome_trace_end(&timeline->trace);
     map_free(&timeline->living);
     map_free(&timeline->waits);
-    roster_free(&timeline->roster);
+    outline_free(&timeline->outline);
     free(timeline);
 }

@@ -4,15 +4,15 @@
 #pragma once
 
 #include <stdio.h>
-#include <tracefmt.h>
+
+#include "outline/outline.h"
 
 struct timeline;
 
-/* Shows only that process, or all for 0. */
-struct timeline *timeline_begin(FILE *out, uint32_t process);
+struct timeline *timeline_begin(FILE *out, struct process_choice process);
 
 /* Call it for every event, in order. */
-void timeline_add(struct timeline *timeline, const struct tracefmt_event *next);
+void timeline_add(struct timeline *timeline, const struct tracefmt_event *event);
 
 /* Ends what is still going on, completes the JSON, and frees the timeline. */
 void timeline_end(struct timeline *timeline);

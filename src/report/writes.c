@@ -42,22 +42,21 @@ static const struct writing_call *find_writing_call(uint64_t number) {
     return NULL;
 }
 
-bool writes_recognise(struct roster *roster, struct write_filter filter,
+bool writes_recognise(struct outline *outline, struct write_filter filter,
                       const struct tracefmt_event *event, struct program_write *write) {
-    struct tracefmt_event joined = *event;
-    const struct roster_thread *thread = roster_follow(roster, &joined);
+    const struct outline_thread *thread = outline_add(outline, event);
     const struct writing_call *call =
         event_ends_call(event) && event->result > 0 ? find_writing_call(event->code) : NULL;
-    if (!call || (filter.process && filter.process != thread->pid))
+    if (!call || !outline_is_chosen(thread->process, filter.process))
         return false;
+    const struct open_files *files = thread->activity.files;
     int fd = (int)event->arguments[call->to];
-    const struct open_file *to = open_files_find(thread->files, fd);
+    const struct open_file *to = open_files_find(files, fd);
     const struct open_file *from =
-        call->from == IN_MEMORY ? NULL
-                                : open_files_find(thread->files, event->arguments[call->from]);
+        call->from == IN_MEMORY ? NULL : open_files_find(files, event->arguments[call->from]);
     *write = (struct program_write){
         .event = event,
-        .thread = thread,
+        .process = thread->process,
         .fd = fd,
         .destination = to ? to->name : NULL,
         .source = from ? from->name : NULL,
@@ -69,7 +68,7 @@ bool writes_recognise(struct roster *roster, struct write_filter filter,
 }
 
 struct collector {
-    struct roster roster;
+    struct outline outline;
     struct write_filter filter;
     struct program_write write;
     struct task *task;
@@ -85,7 +84,7 @@ struct collector {
 static bool wants(void *context, uint32_t process, const struct tracefmt_event *event) {
     (void)process;
     struct collector *collector = context;
-    return writes_recognise(&collector->roster, collector->filter, event, &collector->write);
+    return writes_recognise(&collector->outline, collector->filter, event, &collector->write);
 }
 
 static void give(struct collector *collector, size_t length) {
@@ -187,7 +186,7 @@ int writes_replay(struct replay_options options, struct write_filter filter, uin
         &(struct replay_observer){.context = &collector, .wants = wants, .left = left};
     options.quiet = true;
     int verdict = replay_trace(&options);
-    roster_free(&collector.roster);
+    outline_free(&collector.outline);
     vec_free(&collector.bytes);
     return collector.is_done ? REPLAY_MATCHED : verdict;
 }

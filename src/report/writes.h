@@ -2,17 +2,17 @@
  * A trace does not hold those bytes, so they are read from a replay as each call returns. */
 #pragma once
 
+#include "outline/outline.h"
 #include "replay/replay.h"
-#include "report/roster.h"
 
 struct write_filter {
-    uint32_t process; /* 0 for all. */
-    int fd;           /* -1 for all. */
+    struct process_choice process;
+    int fd; /* -1 for all. */
 };
 
 struct program_write {
     const struct tracefmt_event *event;
-    const struct roster_thread *thread;
+    const struct outline_process *process;
     int fd;
     const char *destination; /* NULL if it is unknown, and so for `source`. */
     const char *source;      /* Where the kernel copied the bytes from, if it did. */
@@ -24,9 +24,9 @@ struct program_write {
     bool is_binary;        /* Some piece holds a zero byte. */
 };
 
-/* Follows the event on the roster, and returns whether it is a write that passes the filter. If so
+/* Adds the event to the outline, and returns whether it is a write that passes the filter. If so
  * it fills in `write` up to its bytes, for as long as the event lasts. */
-bool writes_recognise(struct roster *roster, struct write_filter filter,
+bool writes_recognise(struct outline *outline, struct write_filter filter,
                       const struct tracefmt_event *event, struct program_write *write);
 
 typedef int write_sink(void *context, const struct program_write *write);

@@ -10,26 +10,48 @@
 #include "base/error.h"
 #include "cli/process_choice.h"
 
-#define WORDS(...)                                                                                 \
-    { (const char *[]){__VA_ARGS__}, sizeof((const char *[]){__VA_ARGS__}) / sizeof(char *) }
+#define STRINGS(text) text, sizeof text
 
-static const struct process_image shell = {NULL, "/usr/bin/dash", WORDS("sh", "-e", "./run.sh")};
-static const struct process_image test = {NULL, "/src/flaky", WORDS("./flaky", "a\nb")};
-static const struct process_image wrapper = {NULL, "/bin/nice", WORDS("nice", "./flaky")};
+static struct outline outline;
 
-static struct process_entry *entries[] = {
-    &(struct process_entry){10, 0, 0, true, &shell, {(uint32_t[]){10}, 1}},
-    &(struct process_entry){11, 10, 0, false, &shell, {(uint32_t[]){11}, 1}},
-    &(struct process_entry){12, 10, 0, true, &test, {(uint32_t[]){12, 13}, 2}},
-    &(struct process_entry){14, 10, SIGSEGV, true, &test, {(uint32_t[]){14}, 1}},
-    &(struct process_entry){15, 10, -1, true, &wrapper, {(uint32_t[]){15}, 1}},
-};
-static const struct processes processes = {{entries, ARRAY_LENGTH(entries)}};
+static void add(uint32_t task, enum tracefmt_event_kind kind, int64_t result,
+                const struct tracefmt_effect *effect) {
+    outline_add(&outline, &(struct tracefmt_event){.number = outline.events + 1,
+                                                   .kind = kind,
+                                                   .task = task,
+                                                   .result = result,
+                                                   .effects = effect,
+                                                   .effect_count = effect != NULL});
+}
+
+static void spawn(uint32_t parent, uint32_t task, uint32_t process) {
+    add(parent, TRACEFMT_EVENT_SYSCALL, task,
+        &(struct tracefmt_effect){TRACEFMT_EFFECT_SPAWN, .spawn = {task, process}});
+}
+
+static void run(uint32_t task, const char *strings, size_t size) {
+    add(task, TRACEFMT_EVENT_SYSCALL, 0,
+        &(struct tracefmt_effect){TRACEFMT_EFFECT_IMAGE, .image = {task}, strings, size});
+}
+
+static int make_outline(void **state) {
+    run(10, STRINGS("/usr/bin/dash\0sh\0-e\0./run.sh"));
+    spawn(10, 11, 11);
+    for (uint32_t id = 12; id <= 14; id += 2) {
+        spawn(10, id, id);
+        run(id, STRINGS("/src/flaky\0./flaky\0a\nb"));
+    }
+    spawn(12, 13, 12);
+    add(14, TRACEFMT_EVENT_EXIT, SIGSEGV, NULL);
+    spawn(10, 15, 15);
+    run(15, STRINGS("/bin/nice\0nice\0./flaky"));
+    return 0;
+}
 
 static int choose(const char *wanted) {
-    const struct process_entry *chosen;
-    TRY(process_choose(&processes, wanted, &chosen));
-    return (int)chosen->pid;
+    struct process_choice choice;
+    TRY(process_choose(&outline, wanted, &choice));
+    return (int)choice.id;
 }
 
 static void a_number_is_a_process_or_a_thread(void **state) {
@@ -60,12 +82,28 @@ static void an_unknown_name_lists_all(void **state) {
     assert_non_null(strstr(error_message(), "\n  15      nice ./flaky"));
 }
 
+static void a_reused_pid_is_another_process(void **state) {
+    spawn(10, 14, 14);
+    run(14, STRINGS("/bin/late\0late"));
+    const struct outline_process *first = outline_process_at(&outline, 14, 0);
+    const struct outline_process *second = outline_process_at(&outline, 14, outline.events);
+    assert_int_equal(first->status, SIGSEGV);
+    assert_int_equal(second->status, -1);
+
+    struct process_choice choice;
+    assert_int_equal(process_choose(&outline, "late", &choice), 0);
+    assert_true(!outline_is_chosen(first, choice) && outline_is_chosen(second, choice));
+    assert_int_equal(process_choose(&outline, "14", &choice), 0);
+    assert_true(outline_is_chosen(first, choice) && outline_is_chosen(second, choice));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_number_is_a_process_or_a_thread),
         cmocka_unit_test(a_name_prefers_a_program_to_its_forks),
         cmocka_unit_test(several_matches_are_listed),
         cmocka_unit_test(an_unknown_name_lists_all),
+        cmocka_unit_test(a_reused_pid_is_another_process),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, make_outline, NULL);
 }

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "report/profile/phrase.h"
 #include "report/profile/profile.h"
+#include "syscall/effects.h"
 #include "tracee/memory.h"
 
 struct follower {
@@ -79,11 +80,7 @@ static bool interrupts(const struct tracefmt_event *event) {
 }
 
 static bool makes_task(const struct tracefmt_event *event) {
-    for (size_t i = 0; i < event->effect_count; i++)
-        if (event->effects[i].kind == TRACEFMT_EFFECT_SPAWN ||
-            event->effects[i].kind == TRACEFMT_EFFECT_IMAGE)
-            return true;
-    return false;
+    return effect_find(event, TRACEFMT_EFFECT_SPAWN) || effect_find(event, TRACEFMT_EFFECT_IMAGE);
 }
 
 static bool wants(void *context, uint32_t process, const struct tracefmt_event *event) {
@@ -93,8 +90,10 @@ static bool wants(void *context, uint32_t process, const struct tracefmt_event *
         follower->stack = stack_of(follower, event->task);
     follower->thread = event->task;
     follower->process = process;
-    follower->stack->weight =
-        event->number > options->from_event && (!options->process || process == options->process);
+    const struct outline_thread *thread =
+        outline_thread_at(options->outline, event->task, event->number);
+    follower->stack->weight = event->number > options->from_event && thread &&
+                              outline_is_chosen(thread->process, options->process);
     follower->ticks += event->ticks * follower->stack->weight;
     return perf_maps_watch(follower->profile->perf_maps, process, event) || interrupts(event) ||
            is_sigreturn(event) || makes_task(event) || event->kind == TRACEFMT_EVENT_EXIT ||

@@ -7,20 +7,15 @@
 #include "base/text.h"
 #include "report/profile/choice.h"
 
-static int rewind_trace(const struct profile_options *options) {
-    struct tracefmt_error error;
-    if (tracefmt_reader_seek(options->replay.reader, 1, &error) < 0)
-        return error_set(error.code, "%s", error.message);
-    return 0;
-}
-
 static int replay_once(const struct profile_options *options, struct perf_maps *maps,
                        struct profile *profile, uint64_t *ticks) {
     profile_free(profile);
     profile->options = options;
     profile->tree.exact_depth = options->format->exact_depth;
     profile->perf_maps = maps;
-    TRY(rewind_trace(options));
+    struct tracefmt_error error;
+    if (tracefmt_reader_seek(options->replay.reader, 1, &error) < 0)
+        return error_set(error.code, "%s", error.message);
     return profile_follow_replay(profile, ticks);
 }
 
@@ -91,9 +86,10 @@ int profile_collect(const struct profile_options *options, struct profile *profi
     *profile = (struct profile){0};
     struct binary_choice choice = {0};
     uint64_t ticks = 0;
-    int status = rewind_trace(options);
-    if (status == 0 && options->binary)
-        status = binary_choose(options->replay.reader, options->binary, &choice);
+    int status = 0;
+    if (options->binary)
+        status = binary_choose(&options->outline->images, options->replay.reader, options->binary,
+                               &choice);
     if (status == 0)
         status = replay(options, profile, &ticks);
     if (status == REPLAY_MATCHED)

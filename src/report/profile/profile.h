@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "outline/outline.h"
 #include "replay/replay.h"
 #include "report/profile/passage.h"
 #include "report/profile/perf_map.h"
@@ -22,7 +23,8 @@ extern const struct profile_format text_format, folded_format, lcov_format, bolt
 struct profile_options {
     struct replay_options replay; /* Without an observer. */
     const struct profile_format *format;
-    uint32_t process;              /* Or 0 for all. */
+    const struct outline *outline; /* Of the whole trace. */
+    struct process_choice process;
     uint64_t from_event, to_event; /* What ran after the one, up to the other, counts. */
     const char *binary;            /* As the user named it, or NULL for all. */
     const char *program;           /* The path of the last that the process, or the first, ran. */

@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "gdb/outline.h"
+#include "outline/outline.h"
 
 /* NULL if the run ended with status 0, and no process died of a signal or of a sanitizer's report.
  */
@@ -16,7 +16,7 @@ bool culprit_was_struck(const struct outline_process *process);
 uint64_t culprit_event(const struct outline_process *process);
 
 /* Says how the process ended. */
-void culprit_log(const struct outline *outline, const struct outline_process *culprit);
+void culprit_log(const struct outline_process *culprit);
 
 /* Lists the worst of the other processes that were struck. */
 void culprit_log_others(const struct outline *outline, const struct outline_process *culprit);

@@ -1,4 +1,4 @@
-#include "report/open_files.h"
+#include "outline/open_files.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "gdb/culprit.h"
+#include "outline/culprit.h"
 
 #include <sys/wait.h>
 
@@ -70,7 +70,7 @@ static bool passes_status_on(const struct outline_process *child) {
 }
 
 static bool runs_parents_program(const struct outline_process *child) {
-    return child->executable == child->parent->executable;
+    return child->image->executable == child->parent->image->executable;
 }
 
 /* `cause` is the process to blame for the child's own ending. */
@@ -155,6 +155,8 @@ static bool is_worse(const struct outline_process *one, const struct outline_pro
 }
 
 const struct outline_process *culprit_find(const struct outline *outline) {
+    if (outline->processes.count == 0)
+        return NULL;
     const struct outline_process *failed =
         outline->processes.items[0]->status > 0 ? follow_statuses(outline) : NULL;
     if (failed && harm_of(failed) != FAILED)
@@ -173,11 +175,9 @@ const struct outline_process *culprit_find(const struct outline *outline) {
     return worst ? worst : failed;
 }
 
-static void log_process(const struct outline *outline, const char *lead,
-                        const struct outline_process *process) {
-    const struct outline_thread *leader =
-        outline_thread_at(outline, process->id, process->last_event);
-    AUTO_FREE char *name = text_escape(leader ? leader->name : "");
+static void log_process(const char *lead, const struct outline_process *process) {
+    AUTO_FREE char *name =
+        text_escape(outline_name_at(process->threads.items[0], UINT64_MAX)->text);
     AUTO_FREE char *ending = process->status < 0 ? alloc_printf("was still running")
                                                  : text_wait_status((int)process->status);
     bool is_report = culprit_event(process) && !fatal_signal(process);
@@ -185,8 +185,8 @@ static void log_process(const struct outline *outline, const char *lead,
                 is_report ? " after a sanitizer's report" : "", moment_of(process), name);
 }
 
-void culprit_log(const struct outline *outline, const struct outline_process *culprit) {
-    log_process(outline, "", culprit);
+void culprit_log(const struct outline_process *culprit) {
+    log_process("", culprit);
 }
 
 void culprit_log_others(const struct outline *outline, const struct outline_process *culprit) {
@@ -198,7 +198,7 @@ void culprit_log_others(const struct outline *outline, const struct outline_proc
             if (count++ == 0)
                 log_message("others that '--crash -p PID' can go to:");
             if (count <= MOST_LISTED)
-                log_process(outline, "  ", *process);
+                log_process("  ", *process);
         }
     if (count > MOST_LISTED)
         log_message("  and %zu more; 'reprise ps' lists them", count - MOST_LISTED);
