@@ -51,31 +51,30 @@ static int elapsed_time(const struct request *request) {
     return 0;
 }
 
-static int add_checkpoint(const struct request *request) {
+static int add_bookmark(const struct request *request) {
     struct target *target = request->server->target;
-    int number = target_add_checkpoint(target, request->thread, request->argument);
+    int number = target_add_bookmark(target, request->thread, request->argument);
     TRY(number);
     put_format(request->answer, "Checkpoint %d at %s\n", number,
-               target->checkpoints.items[target->checkpoints.count - 1].where);
+               target->bookmarks.items[target->bookmarks.count - 1].where);
     return 0;
 }
 
-static int delete_checkpoint(const struct request *request) {
+static int delete_bookmark(const struct request *request) {
     uint64_t number;
     if (!commands_parse_number(request->argument, &number))
         return error_set(EINVAL, "'delete checkpoint' takes the number of one");
-    TRY(target_remove_checkpoint(request->server->target, number));
+    TRY(target_remove_bookmark(request->server->target, number));
     put_format(request->answer, "Deleted checkpoint %lu.\n", number);
     return 0;
 }
 
-static int list_checkpoints(const struct request *request) {
+static int list_bookmarks(const struct request *request) {
     const struct target *target = request->server->target;
     put_format(request->answer, "%s\n",
-               target->checkpoints.count ? "ID\tWhen\tWhere" : "No checkpoints.");
-    vec_each (checkpoint, &target->checkpoints)
-        put_format(request->answer, "%u\t%lu\t%s\n", checkpoint->number, checkpoint->event,
-                   checkpoint->where);
+               target->bookmarks.count ? "ID\tWhen\tWhere" : "No checkpoints.");
+    vec_each (listed, &target->bookmarks)
+        put_format(request->answer, "%u\t%lu\t%s\n", listed->number, listed->event, listed->where);
     return 0;
 }
 
@@ -93,9 +92,9 @@ static const struct command_row {
     {"when-tid", when_tid},
     {"when", when},
     {"elapsed-time", elapsed_time},
-    {"checkpoint", add_checkpoint},
-    {"delete checkpoint", delete_checkpoint},
-    {"info checkpoints", list_checkpoints},
+    {"checkpoint", add_bookmark},
+    {"delete checkpoint", delete_bookmark},
+    {"info checkpoints", list_bookmarks},
     {"reprise-end-command", do_nothing}, /* All of these end what went before. */
     {"rr-history-push", do_nothing},     /* rr's script sends it at every stop. */
 };

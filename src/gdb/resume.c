@@ -156,7 +156,7 @@ static int go_to_place(struct server *server, char *place) {
     if (!commands_parse_number(place + (*place == 'c' || *place == 't'), &number))
         return error_set(EINVAL, "'run' takes the number of an event, not '%s'", place);
     if (*place == 'c')
-        return target_go_to_checkpoint(server->target, number);
+        return target_go_to_bookmark(server->target, number);
     if (*place == 't')
         return target_go_to_ticks(server->target, thread, number);
     return target_go_to_event(server->target, number);

@@ -197,44 +197,44 @@ int target_go_to_start(struct target *target) {
     return target_go_to_event(target, start_event(target, target_process(target)));
 }
 
-/* ---- Checkpoints ---- */
+/* ---- Bookmarks ---- */
 
-int target_add_checkpoint(struct target *target, uint32_t thread, const char *where) {
-    struct checkpoint checkpoint = {.event = target_event(target), .stop = target->stop};
-    TRY(session_add_bookmark(target->session, &checkpoint.bookmark));
-    checkpoint.number = ++target->checkpoints_made;
-    checkpoint.where = text_escape(where);
-    checkpoint.stop.thread = thread;
-    vec_push(&target->checkpoints, checkpoint);
-    return (int)checkpoint.number;
+int target_add_bookmark(struct target *target, uint32_t thread, const char *where) {
+    struct listed_bookmark listed = {.event = target_event(target), .stop = target->stop};
+    TRY(session_add_bookmark(target->session, &listed.bookmark));
+    listed.number = ++target->bookmarks_made;
+    listed.where = text_escape(where);
+    listed.stop.thread = thread;
+    vec_push(&target->bookmarks, listed);
+    return (int)listed.number;
 }
 
 /* Returns its index. */
-static int find_checkpoint(const struct target *target, uint64_t number) {
-    for (size_t i = 0; i < target->checkpoints.count; i++)
-        if (target->checkpoints.items[i].number == number)
+static int find_bookmark(const struct target *target, uint64_t number) {
+    for (size_t i = 0; i < target->bookmarks.count; i++)
+        if (target->bookmarks.items[i].number == number)
             return (int)i;
     return error_set(ERANGE, "there is no checkpoint %lu; 'info checkpoints' lists them", number);
 }
 
-int target_go_to_checkpoint(struct target *target, uint64_t number) {
-    int index = find_checkpoint(target, number);
+int target_go_to_bookmark(struct target *target, uint64_t number) {
+    int index = find_bookmark(target, number);
     TRY(index);
-    const struct checkpoint *checkpoint = &target->checkpoints.items[index];
+    const struct listed_bookmark *listed = &target->bookmarks.items[index];
     begin_jump(target);
-    int status = session_go_to_bookmark(target->session, checkpoint->bookmark, &target->stop);
+    int status = session_go_to_bookmark(target->session, listed->bookmark, &target->stop);
     if (status == 0 && target->stop.reason != SESSION_INTERRUPTED)
-        target->stop = checkpoint->stop;
+        target->stop = listed->stop;
     return end_jump(target, target_process(target), status);
 }
 
-int target_remove_checkpoint(struct target *target, uint64_t number) {
-    int index = find_checkpoint(target, number);
+int target_remove_bookmark(struct target *target, uint64_t number) {
+    int index = find_bookmark(target, number);
     TRY(index);
-    const struct checkpoint *checkpoint = &target->checkpoints.items[index];
-    session_remove_bookmark(target->session, checkpoint->bookmark);
-    free(checkpoint->where);
-    vec_remove(&target->checkpoints, index, 1);
+    const struct listed_bookmark *listed = &target->bookmarks.items[index];
+    session_remove_bookmark(target->session, listed->bookmark);
+    free(listed->where);
+    vec_remove(&target->bookmarks, index, 1);
     return 0;
 }
 
@@ -332,9 +332,9 @@ int target_open(struct target *target, const struct debug_options *options) {
 
 void target_close(struct target *target) {
     AUTO_FREE char *cause = alloc_printf("%s", error_message());
-    vec_each (checkpoint, &target->checkpoints)
-        free(checkpoint->where);
-    vec_free(&target->checkpoints);
+    vec_each (listed, &target->bookmarks)
+        free(listed->where);
+    vec_free(&target->bookmarks);
     if (target->session)
         session_close(target->session);
     files_free(&target->files);

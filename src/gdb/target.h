@@ -8,7 +8,8 @@
 #include "outline/outline.h"
 #include "replay/session.h"
 
-struct checkpoint {
+/* What the user makes with the command `checkpoint`. */
+struct listed_bookmark {
     unsigned number;
     uint64_t event;
     char *where;
@@ -37,8 +38,8 @@ struct target {
     struct session_stop stop; /* The latest. */
     struct target_watcher watcher;
     struct progress progress;
-    VEC(struct checkpoint) checkpoints;
-    unsigned checkpoints_made;
+    VEC(struct listed_bookmark) bookmarks;
+    unsigned bookmarks_made;
 };
 
 /* Goes to the place that the options ask for. Call target_close afterwards, even on failure. */
@@ -72,6 +73,6 @@ int target_go_to_ticks(struct target *target, uint32_t thread, uint64_t ticks);
 int target_go_to_start(struct target *target);
 
 /* Returns its number. `thread` is the one to select on coming back. */
-int target_add_checkpoint(struct target *target, uint32_t thread, const char *where);
-int target_go_to_checkpoint(struct target *target, uint64_t number);
-int target_remove_checkpoint(struct target *target, uint64_t number);
+int target_add_bookmark(struct target *target, uint32_t thread, const char *where);
+int target_go_to_bookmark(struct target *target, uint64_t number);
+int target_remove_bookmark(struct target *target, uint64_t number);

@@ -47,8 +47,9 @@ static int parse_status(struct fail_condition *condition, const char *value) {
 
 static char *judge_status(const struct fail_condition *condition, struct run run) {
     int status = run.outcome->wait_status, wanted = condition->number;
-    bool holds = WIFEXITED(status) && (wanted == ANY ? status != 0 : WEXITSTATUS(status) == wanted);
-    return holds ? text_wait_status(status) : NULL;
+    bool applies =
+        WIFEXITED(status) && (wanted == ANY ? status != 0 : WEXITSTATUS(status) == wanted);
+    return applies ? text_wait_status(status) : NULL;
 }
 
 static int signal_named(const char *text) {
@@ -67,8 +68,8 @@ static int parse_signal(struct fail_condition *condition, const char *value) {
 
 static char *judge_signal(const struct fail_condition *condition, struct run run) {
     int status = run.outcome->wait_status, wanted = condition->number;
-    bool holds = WIFSIGNALED(status) && (wanted == ANY || WTERMSIG(status) == wanted);
-    return holds ? text_wait_status(status) : NULL;
+    bool applies = WIFSIGNALED(status) && (wanted == ANY || WTERMSIG(status) == wanted);
+    return applies ? text_wait_status(status) : NULL;
 }
 
 static int parse_output(struct fail_condition *condition, const char *value) {

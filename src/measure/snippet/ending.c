@@ -31,7 +31,7 @@ static const struct {
 void snippet_ending_blame(struct snippet_ending *ending, const struct snippet_image *image,
                           uint64_t culprit) {
     ending->culprit = culprit;
-    if (!snippet_image_holds(image, culprit))
+    if (!snippet_image_contains(image, culprit))
         return;
     uint64_t offset = culprit - image->text.start;
     ending->line = snippet_code_line(image->code, offset % image->code->size);

@@ -221,7 +221,7 @@ bool snippet_image_uses_reserved(const struct snippet_image *image) {
     return layout_is_reserved(image->text.start, image->text.end);
 }
 
-bool snippet_image_holds(const struct snippet_image *image, uint64_t pc) {
+bool snippet_image_contains(const struct snippet_image *image, uint64_t pc) {
     return pc - image->text.start < image->code->size * copy_count(image);
 }
 

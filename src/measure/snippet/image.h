@@ -44,7 +44,7 @@ void snippet_image_free(struct snippet_image *image);
 bool snippet_image_uses_reserved(const struct snippet_image *image);
 
 /* Whether `pc` is in a copy of the snippet, as opposed to the harness or anywhere else. */
-bool snippet_image_holds(const struct snippet_image *image, uint64_t pc);
+bool snippet_image_contains(const struct snippet_image *image, uint64_t pc);
 
 /* The ticks of the harness in one run. */
 uint64_t snippet_image_own_ticks(const struct snippet_image *image);

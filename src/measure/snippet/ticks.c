@@ -34,7 +34,7 @@ static int make_call(struct task *child, const struct stop *stop) {
 static int advance(struct engine *engine, bool translates, struct task *child,
                    const struct snippet_image *image, struct walk *walk) {
     struct stop stop = {0};
-    if (snippet_image_holds(image, child->registers.pc))
+    if (snippet_image_contains(image, child->registers.pc))
         walk->last_pc = child->registers.pc;
     TRY(translates ? engine_run(engine, child, NO_TICK_LIMIT, &stop)
                    : engine_step(engine, child, &stop));

@@ -6,20 +6,20 @@
 
 enum { WORD = sizeof(uint64_t) };
 
-struct parked {
+struct dormant {
     size_t count;
     struct frame frames[];
 };
 
 void call_stack_free(struct call_stack *stack) {
     vec_free(&stack->frames);
-    struct parked_frames *parked = stack->parked;
-    if (!parked || --parked->users > 0)
+    struct dormant_frames *dormant = stack->dormant;
+    if (!dormant || --dormant->users > 0)
         return;
-    for (size_t i = 0; i < parked->by_slot.capacity; i++)
-        free((void *)parked->by_slot.slots[i].value);
-    map_free(&parked->by_slot);
-    free(parked);
+    for (size_t i = 0; i < dormant->by_slot.capacity; i++)
+        free((void *)dormant->by_slot.slots[i].value);
+    map_free(&dormant->by_slot);
+    free(dormant);
 }
 
 void call_stack_start(struct call_stack *stack, struct call_node *root,
@@ -28,8 +28,8 @@ void call_stack_start(struct call_stack *stack, struct call_node *root,
     stack->node = root;
     stack->pending = NULL;
     stack->handler_floor = 0;
-    stack->parked = sibling ? sibling->parked : alloc_zeroed(sizeof *stack->parked);
-    stack->parked->users++;
+    stack->dormant = sibling ? sibling->dormant : alloc_zeroed(sizeof *stack->dormant);
+    stack->dormant->users++;
     vec_push(&stack->frames, (struct frame){UINT64_MAX, NULL, root});
 }
 
@@ -55,8 +55,8 @@ static void truncate_to(struct call_stack *stack, size_t depth) {
         stack->handler_floor = 0;
 }
 
-/* Parks the frames whose return addresses lie below `slot`. */
-static void park_below(struct call_stack *stack, uint64_t slot) {
+/* Suspends the frames whose return addresses lie below `slot`. */
+static void suspend_below(struct call_stack *stack, uint64_t slot) {
     if (slot + WORD < stack->handler_floor)
         truncate_to(stack, stack->handler_depth);
     size_t depth = stack->frames.count;
@@ -65,12 +65,13 @@ static void park_below(struct call_stack *stack, uint64_t slot) {
     size_t count = stack->frames.count - depth;
     if (count == 0)
         return;
-    struct map *by_slot = &stack->parked->by_slot;
-    struct parked *parked = alloc_checked(realloc(map_get_pointer(by_slot, top(stack)->slot),
-                                                  sizeof *parked + count * sizeof(struct frame)));
-    parked->count = count;
-    memcpy(parked->frames, stack->frames.items + depth, count * sizeof(struct frame));
-    map_put_pointer(by_slot, top(stack)->slot, parked);
+    struct map *by_slot = &stack->dormant->by_slot;
+    struct dormant *dormant =
+        alloc_checked(realloc(map_get_pointer(by_slot, top(stack)->slot),
+                              sizeof *dormant + count * sizeof(struct frame)));
+    dormant->count = count;
+    memcpy(dormant->frames, stack->frames.items + depth, count * sizeof(struct frame));
+    map_put_pointer(by_slot, top(stack)->slot, dormant);
     truncate_to(stack, depth);
 }
 
@@ -78,15 +79,15 @@ static bool returns_to(const struct frame *frame, uint64_t pc) {
     return frame->call && frame->call->end_pc == pc;
 }
 
-/* Takes up the frames that were parked in a call that returns through `slot` to `pc`. */
-static void resume_parked(struct call_stack *stack, uint64_t slot, uint64_t pc) {
-    struct parked *parked = map_get_pointer(&stack->parked->by_slot, slot);
-    if (!parked || !returns_to(&parked->frames[parked->count - 1], pc))
+/* Takes up the frames that were suspended in a call that returns through `slot` to `pc`. */
+static void resume_dormant(struct call_stack *stack, uint64_t slot, uint64_t pc) {
+    struct dormant *dormant = map_get_pointer(&stack->dormant->by_slot, slot);
+    if (!dormant || !returns_to(&dormant->frames[dormant->count - 1], pc))
         return;
-    map_remove(&stack->parked->by_slot, slot);
-    park_below(stack, parked->frames[0].slot + 1);
-    append(stack, parked->frames, parked->count);
-    free(parked);
+    map_remove(&stack->dormant->by_slot, slot);
+    suspend_below(stack, dormant->frames[0].slot + 1);
+    append(stack, dormant->frames, dormant->count);
+    free(dormant);
 }
 
 static bool has_frame(const struct call_stack *stack, uint64_t slot) {
@@ -99,8 +100,8 @@ static bool has_frame(const struct call_stack *stack, uint64_t slot) {
 /* The thread goes on at `pc` as if it had returned through `slot`. */
 static void unwind(struct call_stack *stack, uint64_t slot, uint64_t pc) {
     if (!has_frame(stack, slot))
-        resume_parked(stack, slot, pc);
-    park_below(stack, slot);
+        resume_dormant(stack, slot, pc);
+    suspend_below(stack, slot);
     if (top(stack)->slot != slot || stack->frames.count == 1)
         return;
     if (returns_to(top(stack), pc))
@@ -134,7 +135,7 @@ static void count_transfer(const struct call_stack *stack, struct passage *from,
 static void follow_call(struct call_stack *stack, struct passage *from, uint64_t rsp,
                         struct passage *to) {
     if (top(stack)->slot < rsp) { /* The program has dropped a return address. */
-        park_below(stack, rsp);
+        suspend_below(stack, rsp);
         replace_top(stack, from);
     }
     vec_push(&stack->frames, (struct frame){rsp - WORD, from, stack->node});

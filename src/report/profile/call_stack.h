@@ -14,7 +14,7 @@ struct frame {
 
 /* Frames that were left with no return, for the threads of one process. A coroutine comes back to
  * them. Start with all zeros. */
-struct parked_frames {
+struct dormant_frames {
     unsigned users;
     struct map by_slot; /* Of the innermost. */
 };
@@ -26,7 +26,7 @@ struct call_stack {
 
     struct call_node *node;
     VEC(struct frame) frames; /* The first is never left. */
-    struct parked_frames *parked;
+    struct dormant_frames *dormant;
     /* The last passage, whose exit is still to be followed, and rsp before that. */
     struct passage *pending;
     uint64_t pending_stack;
@@ -36,7 +36,7 @@ struct call_stack {
     size_t handler_depth;
 };
 
-/* Empties the stack, for a thread that starts in the program `root`. It shares parked frames with
+/* Empties the stack, for a thread that starts in the program `root`. It shares dormant frames with
  * `sibling`, if that is not NULL. */
 void call_stack_start(struct call_stack *stack, struct call_node *root,
                       const struct call_stack *sibling);
@@ -50,8 +50,8 @@ bool call_stack_follow(struct call_stack *stack, const struct trail_notes *notes
 /* Follows one note, which is slower. */
 void call_stack_take(struct call_stack *stack, struct passage *passage, uint64_t rsp);
 
-/* Whether taking `to` would involve no frame but the top one, and no parked ones. It is for a stack
- * with no `handler_floor`. */
+/* Whether taking `to` would involve no frame but the top one, and no dormant ones. It is for a
+ * stack with no `handler_floor`. */
 bool call_stack_is_ordinary(const struct call_stack *stack, const struct passage *to);
 
 /* Says where the thread is when no passage has: `place` is one of no instructions. */

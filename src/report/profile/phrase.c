@@ -71,7 +71,7 @@ struct slot {
 };
 
 struct phrase_book {
-    struct call_stack scratch;
+    struct call_stack spare;
     int credit;
     size_t rest; /* In notes. */
     size_t used;
@@ -81,7 +81,7 @@ struct phrase_book {
 
 struct phrase_book *phrase_book_create(struct call_tree *tree, bool counts_transfers) {
     struct phrase_book *book = alloc_zeroed(sizeof *book);
-    book->scratch = (struct call_stack){.tree = tree, .counts_transfers = counts_transfers};
+    book->spare = (struct call_stack){.tree = tree, .counts_transfers = counts_transfers};
     book->credit = FIRST_CREDIT;
     return book;
 }
@@ -105,14 +105,14 @@ static void settle_all(struct phrase_book *book) {
     for (const struct phrase *phrase = (void *)book->room; (char *)phrase < book->room + book->used;
          phrase = end_of(phrase))
         if (phrase->uses > 0)
-            settle(&book->scratch, phrase);
+            settle(&book->spare, phrase);
     book->used = 0;
     memset(book->slots, 0, sizeof book->slots);
 }
 
 void phrase_book_close(struct phrase_book *book) {
     settle_all(book);
-    call_stack_free(&book->scratch);
+    call_stack_free(&book->spare);
     free(book);
 }
 
