@@ -1,6 +1,8 @@
 /* tracefmt.h: reads and writes reprise traces. docs/trace-format.md specifies the bytes.
  * The library never prints or exits. A call that can fail returns a negative errno and fills the
- * error that it was given. A handle is used by one thread at a time. */
+ * error that it was given. A handle is used by one thread at a time.
+ * An enum's values never change. A new one takes the next number, so order means nothing, and only
+ * the count that ends some enums grows. */
 #pragma once
 
 #include <stdbool.h>
@@ -19,9 +21,9 @@ struct tracefmt_error {
 /* ---- The header ---- */
 
 enum tracefmt_tick_kind {
-    TRACEFMT_TICKS_NONE,
-    TRACEFMT_TICKS_BRANCHES, /* Retired Jcc, loop and jrcxz instructions, exactly. */
-    TRACEFMT_TICKS_EVENT,    /* Whatever the perf event `event` counts. */
+    TRACEFMT_TICKS_NONE = 0,
+    TRACEFMT_TICKS_BRANCHES = 1, /* Retired Jcc, loop and jrcxz instructions, exactly. */
+    TRACEFMT_TICKS_EVENT = 2,    /* Whatever the perf event `event` counts. */
 };
 
 /* Instructions whose results are in the trace. Those not named ran on the CPU itself. */
@@ -78,73 +80,76 @@ struct tracefmt_content {
 };
 
 enum tracefmt_event_kind {
-    TRACEFMT_EVENT_START,         /* The first program image. */
-    TRACEFMT_EVENT_SYSCALL,       /* A whole call. `code` is its number. */
-    TRACEFMT_EVENT_SYSCALL_ENTRY, /* A call during which other tasks ran, or that never returned. */
-    TRACEFMT_EVENT_SYSCALL_EXIT,  /* Its return. */
-    TRACEFMT_EVENT_INSTRUCTION,   /* `code` is a tracefmt_instruction. */
-    TRACEFMT_EVENT_SIGNAL,        /* `code` is its number, `result` a tracefmt_disposition. */
-    TRACEFMT_EVENT_PREEMPTION,    /* The task stopped here to let others run. */
-    TRACEFMT_EVENT_EXIT,          /* `result` is the wait status. */
-    TRACEFMT_EVENT_RESTART,       /* An interrupted call, numbered `code`, is to be made again. */
+    TRACEFMT_EVENT_START = 0,         /* The first program image. */
+    TRACEFMT_EVENT_SYSCALL = 1,       /* A whole call. `code` is its number. */
+    TRACEFMT_EVENT_SYSCALL_ENTRY = 2, /* Other tasks ran during the call, or it never returned. */
+    TRACEFMT_EVENT_SYSCALL_EXIT = 3,  /* Its return. */
+    TRACEFMT_EVENT_INSTRUCTION = 4,   /* `code` is a tracefmt_instruction. */
+    TRACEFMT_EVENT_SIGNAL = 5,        /* `code` is its number, `result` a tracefmt_disposition. */
+    TRACEFMT_EVENT_PREEMPTION = 6,    /* The task stopped here to let others run. */
+    TRACEFMT_EVENT_EXIT = 7,          /* `result` is the wait status. */
+    TRACEFMT_EVENT_RESTART = 8, /* An interrupted call, numbered `code`, is to be made again. */
     TRACEFMT_EVENT_KINDS
 };
 
 enum tracefmt_instruction {
-    TRACEFMT_RDTSC,
-    TRACEFMT_RDTSCP,
-    TRACEFMT_CPUID,
-    TRACEFMT_RDRAND,
-    TRACEFMT_RDSEED,
-    TRACEFMT_RDPID,
-    TRACEFMT_LSL,
-    TRACEFMT_XGETBV,
-    TRACEFMT_APPROXIMATION, /* Such as rcpps or fsin, whose result is up to the CPU. */
+    TRACEFMT_RDTSC = 0,
+    TRACEFMT_RDTSCP = 1,
+    TRACEFMT_CPUID = 2,
+    TRACEFMT_RDRAND = 3,
+    TRACEFMT_RDSEED = 4,
+    TRACEFMT_RDPID = 5,
+    TRACEFMT_LSL = 6,
+    TRACEFMT_XGETBV = 7,
+    TRACEFMT_APPROXIMATION = 8, /* Such as rcpps or fsin, whose result is up to the CPU. */
     TRACEFMT_INSTRUCTIONS
 };
 
-enum tracefmt_disposition { TRACEFMT_SIGNAL_HANDLED, TRACEFMT_SIGNAL_FATAL, TRACEFMT_SIGNAL_STOPS };
+enum tracefmt_disposition {
+    TRACEFMT_SIGNAL_HANDLED = 0,
+    TRACEFMT_SIGNAL_FATAL = 1,
+    TRACEFMT_SIGNAL_STOPS = 2,
+};
 
 /* How replay gets the task from its previous event to this one. */
 enum tracefmt_reach {
-    TRACEFMT_REACH_NOWHERE, /* It does not run. */
-    TRACEFMT_REACH_STOP,    /* It runs to its next system call, intercepted instruction or fault. */
-    TRACEFMT_REACH_ARRIVAL, /* It runs to arrival number `arrivals` at `pc` since the last tick. */
-    TRACEFMT_REACH_STATE,   /* It runs until it is at `pc` with `registers` and the WATCH words. */
+    TRACEFMT_REACH_NOWHERE = 0, /* It does not run. */
+    TRACEFMT_REACH_STOP = 1,    /* To its next system call, intercepted instruction or fault. */
+    TRACEFMT_REACH_ARRIVAL = 2, /* To arrival number `arrivals` at `pc` since the last tick. */
+    TRACEFMT_REACH_STATE = 3,   /* Until it is at `pc` with `registers` and the WATCH words. */
     TRACEFMT_REACHES
 };
 
 /* What replay does once the task is there, in order. Each names its member of tracefmt_effect. */
 enum tracefmt_effect_kind {
-    TRACEFMT_EFFECT_WRITE,         /* write: `data` goes to memory, whatever its protection. */
-    TRACEFMT_EFFECT_REGISTERS,     /* `data` is a tracefmt_registers, perhaps unaligned. */
-    TRACEFMT_EFFECT_VECTOR_STATE,  /* `data` is an XSAVE area in standard form. */
-    TRACEFMT_EFFECT_MAP,           /* map */
-    TRACEFMT_EFFECT_UNMAP,         /* range */
-    TRACEFMT_EFFECT_PROTECT,       /* range: `value` is mprotect's PROT_ bits. */
-    TRACEFMT_EFFECT_ADVISE,        /* range: `value` is madvise's advice. */
-    TRACEFMT_EFFECT_REMAP,         /* remap */
-    TRACEFMT_EFFECT_OBJECT,        /* object: declares a mappable file. `data` is its path. */
-    TRACEFMT_EFFECT_OBJECT_WRITE,  /* change: `data` goes to `offset` of a mutable object. */
-    TRACEFMT_EFFECT_OBJECT_RESIZE, /* change: `offset` is the new size. */
-    TRACEFMT_EFFECT_OBJECT_DROP,   /* change: no later effect names the object. */
-    TRACEFMT_EFFECT_OUTPUT,      /* output: memory that went to the recording's stdout or stderr. */
-    TRACEFMT_EFFECT_OUTPUT_DATA, /* output: the kernel itself copied `data` to `stream`. */
-    TRACEFMT_EFFECT_SPAWN,       /* spawn: `data` is the new task's tracefmt_registers. */
-    TRACEFMT_EFFECT_IMAGE,       /* image: an empty address space. `data` is the executable's
+    TRACEFMT_EFFECT_WRITE = 0,          /* write: `data` goes to memory, whatever its protection. */
+    TRACEFMT_EFFECT_REGISTERS = 1,      /* `data` is a tracefmt_registers, perhaps unaligned. */
+    TRACEFMT_EFFECT_VECTOR_STATE = 2,   /* `data` is an XSAVE area in standard form. */
+    TRACEFMT_EFFECT_MAP = 3,            /* map */
+    TRACEFMT_EFFECT_UNMAP = 4,          /* range */
+    TRACEFMT_EFFECT_PROTECT = 5,        /* range: `value` is mprotect's PROT_ bits. */
+    TRACEFMT_EFFECT_ADVISE = 6,         /* range: `value` is madvise's advice. */
+    TRACEFMT_EFFECT_REMAP = 7,          /* remap */
+    TRACEFMT_EFFECT_OBJECT = 8,         /* object: declares a mappable file. `data` is its path. */
+    TRACEFMT_EFFECT_OBJECT_WRITE = 9,   /* change: `data` goes to `offset` of a mutable object. */
+    TRACEFMT_EFFECT_OBJECT_RESIZE = 10, /* change: `offset` is the new size. */
+    TRACEFMT_EFFECT_OBJECT_DROP = 11,   /* change: no later effect names the object. */
+    TRACEFMT_EFFECT_OUTPUT = 12, /* output: memory that went to the recording's stdout or stderr. */
+    TRACEFMT_EFFECT_OUTPUT_DATA = 13, /* output: the kernel itself copied `data` to `stream`. */
+    TRACEFMT_EFFECT_SPAWN = 14,       /* spawn: `data` is the new task's tracefmt_registers. */
+    TRACEFMT_EFFECT_IMAGE = 15,       /* image: an empty address space. `data` is the executable's
                                     path, then each argument, each ended by a zero byte. */
-    TRACEFMT_EFFECT_STACK_LIMIT, /* range: `length` is how far a growing mapping may reach. */
-    TRACEFMT_EFFECT_WATCH,       /* range: the `length` bytes at `address` hold `value` here. */
-    TRACEFMT_EFFECT_VECTOR_CHECK, /* range: `value` is the hash of xmm0 to xmm15 here. */
-    TRACEFMT_EFFECT_REBIND,       /* rebind: a mapping shows `object` from now on. */
-    TRACEFMT_EFFECT_OBJECT_CLEAR, /* change: `length` bytes from `offset` become zeros. */
-    /* Replay can ignore the rest. */
-    TRACEFMT_EFFECT_ARGUMENT, /* argument: `data` is the start of what it pointed to, for display.
-                               */
-    TRACEFMT_EFFECT_SIGINFO,  /* `data` is the kernel's siginfo_t. */
-    TRACEFMT_EFFECT_NOTE,     /* `data` is a warning that the recorder gave. */
-    TRACEFMT_EFFECT_TIMING,   /* timing: what happened shortly before the event was logged. */
-    TRACEFMT_EFFECT_CHAOS,    /* chaos: in the first event, if threads were scheduled at random. */
+    TRACEFMT_EFFECT_STACK_LIMIT = 16, /* range: `length` is how far a growing mapping may reach. */
+    TRACEFMT_EFFECT_WATCH = 17, /* range: the `length` bytes at `address` hold `value` here. */
+    TRACEFMT_EFFECT_VECTOR_CHECK = 18, /* range: `value` is the hash of xmm0 to xmm15 here. */
+    TRACEFMT_EFFECT_REBIND = 19,       /* rebind: a mapping shows `object` from now on. */
+    TRACEFMT_EFFECT_OBJECT_CLEAR = 20, /* change: `length` bytes from `offset` become zeros. */
+    /* Replay can ignore these five. */
+    TRACEFMT_EFFECT_ARGUMENT = 21, /* argument: `data` is the start of what it pointed to. */
+    TRACEFMT_EFFECT_SIGINFO = 22,  /* `data` is the kernel's siginfo_t. */
+    TRACEFMT_EFFECT_NOTE = 23,     /* `data` is a warning that the recorder gave. */
+    TRACEFMT_EFFECT_TIMING = 24,   /* timing: what happened shortly before the event was logged. */
+    TRACEFMT_EFFECT_CHAOS = 25,    /* chaos: in the first event of a random schedule. */
     TRACEFMT_EFFECT_KINDS
 };
 
