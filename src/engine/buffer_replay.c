@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/tally.h"
 #include "engine/backend.h"
+#include "syscall/effects.h"
 #include "tracee/memory.h"
 #include "tracee/space.h"
 
@@ -36,7 +37,7 @@ static bool add_output(struct buffer *buffer, struct buffer_record *record, stru
 
 static bool add_effect(struct buffer *buffer, struct buffer_record *record, struct task *task,
                        const struct tracefmt_effect *effect) {
-    if (effect->kind >= TRACEFMT_EFFECT_ARGUMENT)
+    if (effect_layout(effect->kind)->role == EFFECT_ONLY_INFORMS)
         return true;
     if (effect->kind == TRACEFMT_EFFECT_OUTPUT)
         return add_output(buffer, record, task, effect);

@@ -88,7 +88,7 @@ static int plan_remap(const struct tracefmt_effect *effect, struct injected_call
 }
 
 bool effect_changes_mappings(const struct tracefmt_effect *effect) {
-    return effect->kind >= TRACEFMT_EFFECT_MAP && effect->kind <= TRACEFMT_EFFECT_REMAP;
+    return effect_layout(effect->kind)->role == EFFECT_CHANGES_MAPPINGS;
 }
 
 /* Finds the system call for an effect that changes mappings, and the object that it maps. */

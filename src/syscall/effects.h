@@ -6,6 +6,7 @@
 
 enum effect_notation { EFFECT_DECIMAL, EFFECT_HEX };
 enum effect_data { EFFECT_BINARY, EFFECT_BYTES, EFFECT_TEXT, EFFECT_REGISTERS };
+enum effect_role { EFFECT_OTHER, EFFECT_CHANGES_MAPPINGS, EFFECT_ONLY_INFORMS };
 
 struct effect_layout {
     const char *name;
@@ -14,6 +15,7 @@ struct effect_layout {
         enum effect_notation notation;
     } words[TRACEFMT_EFFECT_WORDS];
     enum effect_data data; /* EFFECT_BYTES are the program's, and may well be text. */
+    enum effect_role role;
 };
 
 const struct effect_layout *effect_layout(enum tracefmt_effect_kind kind);
