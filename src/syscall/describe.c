@@ -32,20 +32,15 @@ static char *line_finish(struct line *line) {
 }
 
 /* The image's data is the executable's path and then its arguments. */
-char *event_describe_command(const struct tracefmt_effect *image) {
+static void print_command(FILE *out, const struct tracefmt_effect *image) {
     AUTO_FREE char *strings = alloc_zeroed(image->size + 1);
     if (image->size > 0)
         memcpy(strings, image->data, image->size);
     VEC(const char *) words = {0};
     for (size_t i = strlen(strings) + 1; i < image->size; i += strlen(strings + i) + 1)
         vec_push(&words, strings + i);
-    char *command = text_quote_command(words.items, words.count);
+    AUTO_FREE char *command = text_quote_command(words.items, words.count);
     vec_free(&words);
-    return command;
-}
-
-static void print_command(FILE *out, const struct tracefmt_effect *image) {
-    AUTO_FREE char *command = event_describe_command(image);
     fputs(command, out);
 }
 

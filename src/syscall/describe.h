@@ -13,9 +13,6 @@ char *event_describe(const struct tracefmt_event *event);
 /* Only what happened, such as: write(1, "hi\n", 3) = 3 */
 char *event_describe_action(const struct tracefmt_event *event);
 
-/* The command line of an IMAGE effect. */
-char *event_describe_command(const struct tracefmt_effect *image);
-
 /* Shows only the start of long data. */
 char *event_describe_effect(const struct tracefmt_effect *effect);
 
