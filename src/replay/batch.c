@@ -1,64 +1,107 @@
 /* A trap can stop the thread before any of the events that the engine has accepted. So those are
- * only events that change nothing in the supervisor, and what is left of them is read again. */
+ * only events that change nothing in the supervisor, and what is left of them is read again.
+ * A one-way cursor has no traps, so its batches take mappings and output too, and are never cut. */
+#include <errno.h>
+#include <limits.h>
 #include <sys/param.h>
 
+#include "base/allowance.h"
 #include "base/error.h"
 #include "replay/cursor.h"
 
-/* Batches start small after a trap, since another may well follow soon. */
-enum { SMALLEST_BATCH = 8, LARGEST_BATCH = 1 << 13 };
-
-/* The work that there will be once the thread has come to the next event. */
-static uint64_t work_on_arrival(const struct cursor *cursor, const struct replayed_thread *thread,
-                                unsigned offered) {
-    return cursor->moment.work + (uint64_t)offered * EVENT_WORK + thread->ticks +
-           cursor->event->ticks - thread->task->ticks;
-}
+enum {
+    /* Batches start small after a trap, since another may well follow soon. */
+    SMALLEST_BATCH = 8,
+    LARGEST_BATCH = 1 << 13,
+    MOST_OUTPUT_STOPS = 64,     /* A stop gives a better report if the output differs. */
+    MOST_TICKS_AHEAD = 1 << 25, /* Accepted output shows only at the next stop. */
+};
 
 /* Whether the thread can run on to the next event, and stay short of the goal. */
-static bool can_run_on(const struct cursor *cursor, const struct replayed_thread *thread,
-                       unsigned offered, struct goal goal) {
-    return cursor->thread == thread && cursor->event->reach == TRACEFMT_REACH_STOP &&
-           cursor->event->number < goal.event &&
-           work_on_arrival(cursor, thread, offered) < goal.work;
+static bool can_run_on(const struct cursor *cursor, unsigned offered, struct goal goal) {
+    const struct replayed_thread *thread = cursor->thread;
+    const struct tracefmt_event *event = cursor->event;
+    if (!event || event->task != thread->id || event->kind == TRACEFMT_EVENT_START ||
+        event->reach != TRACEFMT_REACH_STOP || event->number >= goal.event)
+        return false;
+    uint64_t ticks =
+        cursor->replayer.has_ticks ? thread->ticks + event->ticks - thread->task->ticks : 0;
+    if (cursor->replayer.is_one_way)
+        return offered == 0 || ticks <= MOST_TICKS_AHEAD;
+    return cursor->moment.work + (uint64_t)offered * EVENT_WORK + ticks < goal.work;
 }
 
-/* Returns how many were accepted. The cursor is then at the one after them. */
-static int offer(struct cursor *cursor, struct goal goal) {
+/* Returns how many were accepted. The cursor has then read the one after them. */
+static unsigned offer(struct cursor *cursor, struct goal goal) {
     struct replayer *replayer = &cursor->replayer;
-    struct replayed_thread *thread = cursor->thread;
-    if (!replayer->has_ticks || replayer->options->unbuffered)
+    if (replayer->options->unbuffered || !(replayer->has_ticks || replayer->is_one_way))
         return 0;
-    unsigned count = 0;
-    while (count < cursor->batch + SMALLEST_BATCH && can_run_on(cursor, thread, count, goal) &&
+    if (replayer->is_one_way && replayer->output_stops >= MOST_OUTPUT_STOPS)
+        shortcut_accept_output(replayer->engine, effects_show_accepted, replayer);
+    unsigned count = 0, most = replayer->is_one_way ? UINT_MAX : cursor->batch + SMALLEST_BATCH;
+    while (count < most && can_run_on(cursor, count, goal) && !cursor_is_observed(cursor) &&
            !cursor_catches(cursor) && !watcher_find_write(cursor) &&
-           shortcut_offer(replayer->engine, thread->task, cursor->event,
-                          thread->ticks + cursor->event->ticks, NULL)) {
+           effects_offer(replayer, cursor->thread, cursor->event)) {
         count++;
-        thread->ticks += cursor->event->ticks;
+        cursor->thread->ticks += cursor->event->ticks;
         cursor->moment.event++;
-        TRY(cursor_load_event(cursor));
+        cursor_read_event(cursor);
     }
-    return (int)count;
+    return count;
+}
+
+/* Returns 1 if the thread has stopped short of an accepted event, which is then the moment's next,
+ * at `*ticks` in all. */
+static int run_accepted(struct cursor *cursor, uint64_t limit, struct stop *stop, uint64_t *ticks) {
+    struct replayer *replayer = &cursor->replayer;
+    struct task *task = cursor->thread->task;
+    uint64_t missed;
+    bool is_short;
+    replayer->ahead = cursor->thread;
+    do {
+        TRY(engine_run(replayer->engine, task, limit, stop));
+        is_short = shortcut_pending(replayer->engine, &missed, ticks);
+    } while (is_short && replayer->is_one_way &&
+             (stop->kind == STOP_SIGNAL || (stop->kind == STOP_PAUSED && task->ticks < limit)));
+    shortcut_withdraw(replayer->engine);
+    if (replayer->wrong_output_event) {
+        cursor->moment.event = replayer->wrong_output_event;
+        return error_set(EDIVERGED, "its output is not what was recorded");
+    }
+    if (is_short)
+        cursor->moment.event = missed;
+    return is_short;
+}
+
+/* The model of the space is ahead of a one-way thread that has missed an event, so it cannot go on.
+ * If it came there as recorded, it was refused the event's change to its mappings. */
+static int explain_miss(struct cursor *cursor, const struct stop *stop) {
+    const struct tracefmt_event *event = cursor->event;
+    cursor->thread->ticks += event->ticks;
+    TRY(divergence_check_arrival(&cursor->replayer, cursor->thread, event, stop));
+    if (event->effect_count == 1 && effect_changes_mappings(event->effects))
+        return error_set(ENOMEM, "cannot map the program's memory: %s",
+                         allowance_explain_refused_mapping(cursor->thread->task->tid));
+    return error_set(EDIVERGED, "it did not come to the event as recorded");
 }
 
 int batch_run(struct cursor *cursor, struct goal goal, struct stop *stop) {
-    struct engine *engine = cursor->replayer.engine;
+    struct replayer *replayer = &cursor->replayer;
     struct replayed_thread *thread = cursor->thread;
-    int count = offer(cursor, goal);
-    if (count <= 0)
-        return count < 0 ? count : BATCH_EMPTY;
-    bool runs_on = can_run_on(cursor, thread, count, goal);
+    unsigned count = offer(cursor, goal);
+    if (count == 0)
+        return BATCH_EMPTY;
+    bool runs_on = can_run_on(cursor, count, goal);
     if (!runs_on)
-        shortcut_pause_at_end(engine);
-    TRY(engine_run(engine, thread->task, thread->ticks + (runs_on ? cursor->event->ticks : 0) + 1,
-                   stop));
-    uint64_t ticks;
-    bool is_cut_short = shortcut_pending(engine, &cursor->moment.event, &ticks);
-    shortcut_withdraw(engine);
+        shortcut_pause_at_end(replayer->engine);
+    /* A thread that has diverged might never stop, so it gets only one tick too many. */
+    uint64_t ticks, limit = thread->ticks + (runs_on ? cursor->event->ticks : 0) + 1;
+    int is_short = run_accepted(cursor, replayer->has_ticks ? limit : NO_TICK_LIMIT, stop, &ticks);
+    TRY(is_short);
     TRY(cursor_load_event(cursor));
-    if (is_cut_short)
-        thread->ticks = ticks - cursor->event->ticks;
-    cursor->batch = is_cut_short ? 0 : MIN(2 * cursor->batch + SMALLEST_BATCH, LARGEST_BATCH);
-    return is_cut_short || runs_on ? BATCH_STOPPED : BATCH_FINISHED;
+    cursor->batch = is_short ? 0 : MIN(2 * cursor->batch + SMALLEST_BATCH, LARGEST_BATCH);
+    if (!is_short)
+        return runs_on ? BATCH_STOPPED : BATCH_FINISHED;
+    thread->ticks = ticks - cursor->event->ticks;
+    return replayer->is_one_way ? explain_miss(cursor, stop) : BATCH_STOPPED;
 }

@@ -5,29 +5,71 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
+#include "engine/trail.h"
 
 /* A loop with no tick cannot be interrupted, so it runs in pieces of some milliseconds. */
 enum { MOST_PASSES_AT_ONCE = 1 << 22 };
 
-int cursor_load_event(struct cursor *cursor) {
+int cursor_start(struct cursor *cursor, const struct replay_options *options) {
+    struct replayer *replayer = &cursor->replayer;
+    cursor->traps = &cursor->no_traps;
+    cursor->moment.event = 1;
+    replayer->options = options;
+    replayer->has_ticks = options->setup.checks_ticks;
+    replayer->engine = engine_create(&options->setup, &replayer->tracer);
+    if (options->observer && options->observer->trail)
+        engine_leave_trail(replayer->engine, options->observer->trail);
+    TRY(tracer_start(&replayer->tracer, options->setup.cpu));
+    TRY(threads_make_blank(replayer));
+    return cursor_load_event(cursor);
+}
+
+void cursor_finish(struct cursor *cursor) {
+    vec_each (leg, &cursor->legs)
+        free(*leg);
+    vec_free(&cursor->legs);
+    traps_free(&cursor->no_traps);
+    threads_free(&cursor->replayer);
+    tracer_finish(&cursor->replayer.tracer);
+    engine_destroy(cursor->replayer.engine);
+    objects_release(&cursor->replayer);
+}
+
+void cursor_read_event(struct cursor *cursor) {
     struct tracefmt_reader *reader = cursor->replayer.options->reader;
-    struct tracefmt_error error;
-    int more = 1;
-    if (!cursor->event || cursor->event->number != cursor->moment.event) {
-        bool is_next = cursor->event && cursor->event->number + 1 == cursor->moment.event;
-        more = is_next ? 0 : tracefmt_reader_seek(reader, cursor->moment.event, &error);
-        if (more == 0)
-            more = tracefmt_reader_next(reader, &cursor->event, &error);
-    }
-    cursor->thread = NULL;
-    if (more <= 0 || !cursor->event) {
+    uint64_t number = cursor->moment.event;
+    if (cursor->number_read == number)
+        return;
+    bool is_next = cursor->event && cursor->number_read + 1 == number;
+    int more = is_next ? 0 : tracefmt_reader_seek(reader, number, &cursor->damage);
+    if (more == 0)
+        more = tracefmt_reader_next(reader, &cursor->event, &cursor->damage);
+    if (more <= 0)
         cursor->event = NULL;
-        return more < 0 ? error_set(error.code, "%s", error.message) : 0;
-    }
-    if (cursor->event->kind == TRACEFMT_EVENT_START)
+    cursor->is_damaged = more < 0;
+    cursor->number_read = number;
+}
+
+int cursor_load_event(struct cursor *cursor) {
+    cursor_read_event(cursor);
+    cursor->thread = NULL;
+    if (cursor->is_damaged)
+        return error_set(cursor->damage.code, "%s", cursor->damage.message);
+    if (!cursor->event || cursor->event->kind == TRACEFMT_EVENT_START)
         return 0;
     TRY(threads_find(&cursor->replayer, cursor->event->task, &cursor->thread));
     return threads_check_image(cursor->thread);
+}
+
+bool cursor_is_observed(struct cursor *cursor) {
+    const struct replay_observer *observer = cursor->replayer.options->observer;
+    const struct tracefmt_event *event = cursor->event;
+    if (observer && cursor->number_shown != event->number) {
+        cursor->number_shown = event->number;
+        cursor->is_observed = observer->wants(
+            observer->context, cursor->thread ? cursor->thread->process : event->task, event);
+    }
+    return cursor->is_observed;
 }
 
 bool cursor_is_chosen(const struct cursor *cursor, const struct replayed_thread *thread) {
@@ -45,6 +87,31 @@ static uint64_t ticks_at_event(const struct cursor *cursor) {
     return cursor->thread->ticks + cursor->event->ticks;
 }
 
+/* For an event that is reached at a position. The caller frees `*words`. */
+static int find_position(const struct cursor *cursor, struct position *position,
+                         struct watched_word **words) {
+    const struct tracefmt_event *event = cursor->event;
+    *words = alloc_zeroed((event->effect_count + 1) * sizeof **words);
+    *position = (struct position){
+        .ticks = ticks_at_event(cursor),
+        .pc = event->pc,
+        .arrivals = event->reach == TRACEFMT_REACH_ARRIVAL ? event->arrivals : 0,
+        .registers = event->registers,
+        .words = *words,
+    };
+    if (!position->arrivals && !position->registers)
+        return error_set(EBADMSG, "the event has no position");
+    for (size_t i = 0; i < event->effect_count; i++) {
+        const struct tracefmt_effect *effect = &event->effects[i];
+        if (effect->kind == TRACEFMT_EFFECT_WATCH && effect->range.length <= sizeof(uint64_t))
+            (*words)[position->word_count++] = (struct watched_word){
+                effect->range.address, effect->range.value, effect->range.length};
+        if (effect->kind == TRACEFMT_EFFECT_VECTOR_CHECK)
+            position->vector_hash = effect->range.value;
+    }
+    return 0;
+}
+
 /* Whether the event lies at a position, with no tick left before it. */
 static bool counts_passes(const struct cursor *cursor) {
     return cursor->event->reach != TRACEFMT_REACH_STOP &&
@@ -60,7 +127,7 @@ static int is_due(struct cursor *cursor) {
         return 0;
     struct position position;
     AUTO_FREE struct watched_word *words = NULL;
-    TRY(replayer_find_position(event, ticks_at_event(cursor), &position, &words));
+    TRY(find_position(cursor, &position, &words));
     return position.arrivals ? cursor->passes + 1 == position.arrivals
                              : engine_may_be_at(cursor->thread->task, &position);
 }
@@ -111,6 +178,12 @@ static void forget_how_it_stopped(struct task *task) {
     task->registers.flags &= ~(uint64_t)FLAG_RESUME;
 }
 
+static int visit(const struct cursor *cursor, replay_visit *look) {
+    const struct replayed_thread *thread = cursor->thread;
+    void *context = cursor->replayer.options->observer->context;
+    return look && thread->task ? look(context, thread->task, thread->process, cursor->event) : 0;
+}
+
 static int apply(struct cursor *cursor, struct move *move) {
     enum { BEGINS = 1, ENDS = 2 };
     static const uint8_t part_in_step[TRACEFMT_EVENT_KINDS] = {
@@ -121,7 +194,6 @@ static int apply(struct cursor *cursor, struct move *move) {
         [TRACEFMT_EVENT_RESTART] = BEGINS | ENDS,
     };
     const struct tracefmt_event *event = cursor->event;
-    struct replayed_thread *thread = cursor->thread;
     if (event->kind != TRACEFMT_EVENT_SIGNAL || event->result == TRACEFMT_SIGNAL_HANDLED) {
         move->began_step = part_in_step[event->kind] & BEGINS;
         move->ended_step = part_in_step[event->kind] & ENDS;
@@ -130,9 +202,15 @@ static int apply(struct cursor *cursor, struct move *move) {
     const struct watchpoint *written = watcher_find_write(cursor);
     if (written)
         move->watched = *written;
-    if (!thread)
-        TRY(threads_add_first(&cursor->replayer, event->task, &thread));
+    if (!cursor->thread)
+        TRY(threads_add_first(&cursor->replayer, event->task, &cursor->thread));
+    struct replayed_thread *thread = cursor->thread;
+    const struct replay_observer *observer = cursor->replayer.options->observer;
+    if (cursor->is_observed)
+        TRY(visit(cursor, observer->arrived));
     TRY(effects_apply(&cursor->replayer, thread, event));
+    if (cursor->is_observed)
+        TRY(visit(cursor, observer->left));
     if (thread->task)
         forget_how_it_stopped(thread->task);
     move->execed = move->thread && thread->image_event == event->number;
@@ -210,7 +288,7 @@ static int run_passes(struct cursor *cursor, uint64_t work, struct move *move) {
     struct position position;
     struct stop stop;
     AUTO_FREE struct watched_word *words = NULL;
-    TRY(replayer_find_position(cursor->event, task->ticks, &position, &words));
+    TRY(find_position(cursor, &position, &words));
     position.last_arrival = work < MOST_PASSES_AT_ONCE ? work : MOST_PASSES_AT_ONCE;
     if (position.arrivals)
         position.arrivals = MIN(position.arrivals - cursor->passes, position.last_arrival);
@@ -224,6 +302,19 @@ static int run_passes(struct cursor *cursor, uint64_t work, struct move *move) {
     if (!is_trap(&stop))
         add_leg(cursor);
     return conclude_run(cursor, &stop, move);
+}
+
+/* Nothing stops a one-way cursor short of a position, so the engine may choose its own way. */
+static int run_to_position(struct cursor *cursor, struct move *move) {
+    struct task *task = cursor->thread->task;
+    uint64_t ticks = task->ticks;
+    struct position position;
+    struct stop stop;
+    AUTO_FREE struct watched_word *words = NULL;
+    TRY(find_position(cursor, &position, &words));
+    TRY(engine_run_to(cursor->replayer.engine, task, &position, &stop));
+    drop_anchor(cursor, task->ticks - ticks + stop.passes);
+    return arrive(cursor, &stop, move);
 }
 
 /* Runs towards the next event, until there are `room` more ticks at most. Returns 1 if there are
@@ -250,8 +341,9 @@ static int run_ticks(struct cursor *cursor, struct goal goal, struct move *move)
         is_anchor = run_unbatched(cursor, goal.work - cursor->moment.work, &stop);
     TRY(is_anchor);
     /* The timer leaves the task at a point that has no name. The next tick has one. */
+    bool needs_name = !is_anchor && !cursor->replayer.is_one_way;
     for (uint64_t next = task->ticks + 1;
-         !is_anchor && task->ticks < next && is_on_the_way(cursor, &stop);)
+         needs_name && task->ticks < next && is_on_the_way(cursor, &stop);)
         TRY(engine_run_to_tick(cursor->replayer.engine, task, next, &stop));
     uint64_t work = task->ticks - ticks + (cursor->moment.event - event) * EVENT_WORK;
     if (work)
@@ -263,6 +355,7 @@ static int run_ticks(struct cursor *cursor, struct goal goal, struct move *move)
 static int make_move(struct cursor *cursor, const struct goal *goal, struct move *move) {
     if (cursor->moment.arrived)
         return apply(cursor, move);
+    cursor_is_observed(cursor); /* It must know the thread before that runs. */
     int due = is_due(cursor);
     TRY(due);
     if (due)
@@ -271,8 +364,10 @@ static int make_move(struct cursor *cursor, const struct goal *goal, struct move
     bool is_looping = counts_passes(cursor);
     int status;
     engine_set_traps(cursor->replayer.engine, move->thread ? cursor->traps : NULL);
-    if (!goal || cursor_is_at_breakpoint(cursor) ||
-        (is_looping && task->registers.pc == cursor->event->pc))
+    if (cursor->replayer.is_one_way && cursor->event->reach != TRACEFMT_REACH_STOP)
+        status = run_to_position(cursor, move);
+    else if (!goal || cursor_is_at_breakpoint(cursor) ||
+             (is_looping && task->registers.pc == cursor->event->pc))
         status = step_instruction(cursor, move);
     else if (is_looping)
         status = run_passes(cursor, goal->work - cursor->moment.work, move);
@@ -283,16 +378,17 @@ static int make_move(struct cursor *cursor, const struct goal *goal, struct move
 }
 
 static int make_watched_move(struct cursor *cursor, const struct goal *goal, struct move *move) {
-    struct replayed_thread *thread = cursor->thread;
     uint32_t id = cursor->event->task;
-    *move = (struct move){.thread = cursor_is_chosen(cursor, thread) ? id : 0};
+    *move = (struct move){.thread = cursor_is_chosen(cursor, cursor->thread) ? id : 0};
     struct watcher watcher;
     watcher_begin(&watcher, cursor);
     int status = make_move(cursor, goal, move);
     if (status == -EDIVERGED) {
-        TRY(divergence_report(&cursor->replayer, thread, cursor->moment.event));
+        divergence_report(&cursor->replayer, cursor->thread, cursor->moment.event);
         return error_set(EDIVERGED, "the replay has diverged");
     }
+    if (status < 0 && !cursor->event) /* The reader has said where. */
+        return status;
     if (status < 0)
         return error_set(-status, "cannot replay event %lu: %s", cursor->moment.event,
                          error_message());

@@ -1,4 +1,21 @@
-/* cursor.h: a replay that goes forwards in moves, and knows its moment after each. */
+/* cursor.h: the replay loop. It goes forwards in moves, and knows its moment after each.
+ *
+ * An event is read, reached, checked and applied, in that order and only here. replay.c moves a
+ * one-way cursor to the end, and history.c moves one for a debugger. Between moves:
+ *
+ * 1. Every event before `moment.event` has been checked and applied, and no later one has.
+ * 2. `event` is number `moment.event`, and `thread` is its thread: the only one that may have run
+ *    since its last event. All tasks are stopped.
+ * 3. A thread's `ticks` are those of its last event, or of `event` if the moment has `arrived`.
+ * 4. The engine has no accepted event left, and the model of each space is true of its tasks.
+ * 5. `moment.work` is the sum of all ticks and passes so far, and EVENT_WORK for each event before
+ *    `moment.event`. It does not depend on the moves that led here.
+ *
+ * A cursor that is not one-way can stop anywhere, and its moment names that point. One that is
+ * has no traps and no goal, and is never interrupted. It reads each event once, and its moment
+ * names a point only on arrival at an event and just after it.
+ *
+ * After a move has failed, only cursor_finish and checkpoint_restore may be called. */
 #pragma once
 
 #include "replay/moment.h"
@@ -7,10 +24,11 @@
 
 struct cursor {
     struct replayer replayer;
-    const struct session_options *options;
-    uint32_t process;    /* The chosen one. */
-    struct traps *traps; /* For its threads. */
-    bool is_catching;    /* Whether the options' `catches` counts. */
+    const struct session_options *options; /* NULL if it is one-way. */
+    uint32_t process;                      /* The chosen one, or 0. */
+    struct traps *traps;                   /* For its threads. */
+    struct traps no_traps;
+    bool is_catching; /* Whether the options' `catches` counts. */
 
     struct moment moment;
     const struct tracefmt_event *event; /* The next, or NULL at the end of the trace. */
@@ -19,6 +37,11 @@ struct cursor {
     bool is_counting_passes;
     unsigned batch;         /* How many events to offer the engine next. */
     VEC(struct leg *) legs; /* All that a moment may point to. */
+
+    uint64_t number_read, number_shown; /* The latest: from the reader, and to the observer. */
+    bool is_observed;                   /* Its answer. */
+    bool is_damaged;                    /* `event` is NULL because of `damage`. */
+    struct tracefmt_error damage;
 };
 
 /* What one move did. A step is an instruction, a system call or the entry into a handler. */
@@ -30,8 +53,19 @@ struct move {
     bool watched_by_cpu;       /* In the move's last instruction, rather than somewhere in it. */
 };
 
-/* Finds the event, and the thread, that the moment has as its next. */
+/* Call cursor_finish afterwards, even if this fails. */
+int cursor_start(struct cursor *cursor, const struct replay_options *options);
+void cursor_finish(struct cursor *cursor);
+
+/* The source of every event: sets `event` to the one that the moment has as its next. A batch reads
+ * ahead of the program, so damage is only noted, to be reported when the program gets there. */
+void cursor_read_event(struct cursor *cursor);
+
+/* The same, but it fails on damage, and finds the thread too. */
 int cursor_load_event(struct cursor *cursor);
+
+/* Whether the observer wants the next event. It is asked once. */
+bool cursor_is_observed(struct cursor *cursor);
 
 bool cursor_is_chosen(const struct cursor *cursor, const struct replayed_thread *thread);
 

@@ -4,7 +4,6 @@
 #include <sys/resource.h>
 
 #include "base/alloc.h"
-#include "base/allowance.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -21,7 +20,8 @@ static bool has_less_stack_than_recorded(const struct task *task) {
     return getrlimit(RLIMIT_STACK, &limit) == 0 && limit.rlim_max < task->space->stack_limit;
 }
 
-int divergence_check_stack(const struct task *task, const struct stop *stop) {
+/* Fails, though not with EDIVERGED, if the task has stopped because of our own stack limit. */
+static int check_stack(const struct task *task, const struct stop *stop) {
     if (stop->kind != STOP_FAULT || stop->signal.si_signo != SIGSEGV ||
         !has_less_stack_than_recorded(task))
         return 0;
@@ -34,7 +34,7 @@ int divergence_check_stack(const struct task *task, const struct stop *stop) {
 }
 
 static int fail_at_stop(const struct task *task, const struct stop *stop) {
-    TRY(divergence_check_stack(task, stop));
+    TRY(check_stack(task, stop));
     if (stop->kind == STOP_SYSCALL) {
         const struct syscall_row *row = syscall_row(task->registers.general[RAX]);
         return error_set(EDIVERGED, "it made the system call %s instead", row ? row->name : "?");
@@ -112,8 +112,6 @@ static void log_difference(struct replayer *replayer, struct replayed_thread *th
                     event->number, thread->id, error_message());
         return;
     }
-    if (replayer->missed_event) /* For a better message than the engine had. */
-        divergence_check_arrival(replayer, thread, event, &replayer->stop);
     log_message("replay diverged at event %lu in thread %u: %s", event->number, thread->id,
                 error_message());
     /* By the time that output is checked, rax holds the call's result. */
@@ -145,27 +143,7 @@ static void log_events(struct replayer *replayer, struct replayed_thread *thread
     tracefmt_reader_close(reader);
 }
 
-/* A thread that came to an accepted event as recorded, and did not get past it, was refused the
- * change to its mappings. */
-static bool was_refused_memory(struct replayer *replayer, struct replayed_thread *thread) {
-    struct tracefmt_reader *reader;
-    struct tracefmt_error error;
-    const struct tracefmt_event *event;
-    if (!replayer->missed_event || replayer->wrong_output_event ||
-        tracefmt_reader_open_abridged(replayer->options->path, &reader, &error) < 0)
-        return false;
-    bool was_refused = tracefmt_reader_seek(reader, replayer->missed_event, &error) == 0 &&
-                       tracefmt_reader_next(reader, &event, &error) > 0 &&
-                       event->effect_count == 1 && effect_changes_mappings(event->effects) &&
-                       divergence_check_arrival(replayer, thread, event, &replayer->stop) == 0;
-    tracefmt_reader_close(reader);
-    return was_refused;
-}
-
-int divergence_report(struct replayer *replayer, struct replayed_thread *thread, uint64_t number) {
-    if (was_refused_memory(replayer, thread))
-        return error_set(ENOMEM, "cannot replay event %lu: cannot map the program's memory: %s",
-                         number, allowance_explain_refused_mapping(thread->task->tid));
+void divergence_report(struct replayer *replayer, struct replayed_thread *thread, uint64_t number) {
     log_events(replayer, thread, number);
     log_message("the thread is at:");
     crash_log_backtrace(thread->task, replayer->options->reader);
@@ -177,5 +155,4 @@ int divergence_report(struct replayer *replayer, struct replayed_thread *thread,
           TRACEFMT_INTERCEPT_UNTRAPPED))
         log_message("this trace leaves out rdrand and its like; if the program uses them, record "
                     "it with '--counter soft'");
-    return 0;
 }

@@ -167,8 +167,7 @@ static int map_memory(struct replayer *replayer, struct replayed_thread *thread,
     if ((effect->map.flags & TRACEFMT_MAP_GROWS_DOWN) &&
         thread->image_event == replayer->event_number)
         deepen_stack(thread->task->space, &mapping);
-    if (replayer->has_checkpoints && (effect->map.flags & TRACEFMT_MAP_SHARED) &&
-        !effect->map.object)
+    if (!replayer->is_one_way && (effect->map.flags & TRACEFMT_MAP_SHARED) && !effect->map.object)
         TRY(objects_add_anonymous(replayer, effect->map.length, &mapping.map.object));
     return change_mappings(replayer, thread, &mapping);
 }
@@ -312,7 +311,7 @@ bool effects_offer(struct replayer *replayer, struct replayed_thread *thread,
     struct task *task = thread->task;
     uint64_t ticks = thread->ticks + event->ticks;
     const struct tracefmt_effect *effect = event->effects;
-    if (event->effect_count != 1 || !effect_changes_mappings(effect))
+    if (!replayer->is_one_way || event->effect_count != 1 || !effect_changes_mappings(effect))
         return shortcut_offer(replayer->engine, task, event, ticks, NULL);
     struct injected_call call;
     struct object *object;

@@ -129,7 +129,7 @@ int history_move(struct history *history, const struct goal *goal, struct move *
 }
 
 void history_heed(struct history *history, struct traps *traps) {
-    history->cursor.traps = traps ? traps : &history->no_traps;
+    history->cursor.traps = traps ? traps : &history->cursor.no_traps;
     history->cursor.is_catching = traps;
 }
 
@@ -220,13 +220,9 @@ int history_start(struct history *history, const struct session_options *options
     struct checkpoint *first;
     history->replay = options->replay;
     cursor->options = options;
-    cursor->moment.event = 1;
-    history_heed(history, NULL);
-    TRY(replayer_start(&cursor->replayer, &history->replay));
-    cursor->replayer.has_checkpoints = true;
+    TRY(cursor_start(cursor, &history->replay));
     cursor->replayer.tracer.should_interrupt = wants_pause;
     cursor->replayer.tracer.context = history;
-    TRY(cursor_load_event(cursor));
     TRY(checkpoint_take(cursor, &first));
     vec_push(&history->checkpoints, first);
     struct tracefmt_reader *reader = options->replay.reader;
@@ -242,9 +238,5 @@ void history_finish(struct history *history) {
     vec_each (checkpoint, &history->checkpoints)
         checkpoint_free(&history->cursor, *checkpoint);
     vec_free(&history->checkpoints);
-    vec_each (leg, &history->cursor.legs)
-        free(*leg);
-    vec_free(&history->cursor.legs);
-    traps_free(&history->no_traps);
-    replayer_finish(&history->cursor.replayer);
+    cursor_finish(&history->cursor);
 }

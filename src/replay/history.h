@@ -7,7 +7,6 @@
 struct history {
     struct cursor cursor;
     struct replay_options replay;
-    struct traps no_traps;
     VEC(struct checkpoint *) checkpoints; /* At anchors, in order. The first is before all. */
     uint64_t furthest_work;
     struct pace pace;

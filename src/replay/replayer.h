@@ -6,6 +6,8 @@
  * descriptors, so a file of the trace is opened once. */
 #pragma once
 
+#include <errno.h>
+
 #include "engine/shortcut.h"
 #include "replay/replay.h"
 #include "tracee/space.h"
@@ -40,30 +42,17 @@ struct replayer {
     struct map threads, objects; /* By id. */
     uint32_t first_process;
     bool has_ticks;
-    bool has_checkpoints;       /* They need all shared memory to be objects. */
-    uint64_t anonymous_objects; /* How many there have been. */
-    uint64_t event_number;      /* The latest whose effects have been applied. */
-    bool mid_line[3];           /* For each output stream. */
-    /* The thread that the engine has accepted events for, and has yet to take through them. */
-    struct replayed_thread *ahead;
-    uint64_t missed_event;       /* The first of those that it did not come to, or 0. */
-    uint64_t output_stops;       /* How many times output has been read at a stop. */
-    uint64_t wrong_output_event; /* The first accepted event whose output differed, or 0. */
-    struct stop stop;            /* The latest. */
+    bool is_one_way; /* It never goes back. Checkpoints need all shared memory to be objects. */
+    uint64_t anonymous_objects;    /* How many there have been. */
+    uint64_t event_number;         /* The latest whose effects have been applied. */
+    bool mid_line[3];              /* For each output stream. */
+    struct replayed_thread *ahead; /* That the engine last accepted events for. */
+    uint64_t output_stops;         /* How many times output has been read at a stop. */
+    uint64_t wrong_output_event;   /* The first accepted event whose output differed, or 0. */
     struct injected_call
         calls[MOST_INJECTED_CALLS]; /* For the event's effects, still to be made. */
     size_t call_count;
 };
-
-/* replayer.c */
-
-/* Call replayer_finish afterwards, even if this fails. */
-int replayer_start(struct replayer *replayer, const struct replay_options *options);
-void replayer_finish(struct replayer *replayer);
-
-/* For an event that is reached at a position, with `ticks` in all. The caller frees `*words`. */
-int replayer_find_position(const struct tracefmt_event *event, uint64_t ticks,
-                           struct position *position, struct watched_word **words);
 
 /* threads.c */
 
@@ -130,9 +119,5 @@ int effects_apply(struct replayer *replayer, struct replayed_thread *thread,
 int divergence_check_arrival(struct replayer *replayer, struct replayed_thread *thread,
                              const struct tracefmt_event *event, const struct stop *stop);
 
-/* Fails, though not with EDIVERGED, if the task has stopped because of our own stack limit. */
-int divergence_check_stack(const struct task *task, const struct stop *stop);
-
-/* Prints the message of the failure at event `number`, and all that may help to find its cause.
- * Fails instead if it was no divergence, but a lack of memory. */
-int divergence_report(struct replayer *replayer, struct replayed_thread *thread, uint64_t number);
+/* Prints the message of the failure at event `number`, and all that may help to find its cause. */
+void divergence_report(struct replayer *replayer, struct replayed_thread *thread, uint64_t number);
