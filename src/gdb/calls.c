@@ -32,8 +32,8 @@ int calls_allow_write(struct server *server, struct task **task) {
             log_message("%s", error_message());
         return -EPERM;
     }
-    if (!session_is_scratch(server->session))
-        TRY(session_begin_scratch(server->session));
+    if (!session_is_on_detour(server->session))
+        TRY(session_begin_detour(server->session));
     TRY(threads_task(server, task));
     if (call->thread)
         return 0;
@@ -44,7 +44,7 @@ int calls_allow_write(struct server *server, struct task **task) {
 int calls_end(struct server *server) {
     server->call.depth = server->call.thread = 0;
     server->call.return_address = 0;
-    return session_is_scratch(server->session) ? session_end_scratch(server->session) : 0;
+    return session_is_on_detour(server->session) ? session_end_detour(server->session) : 0;
 }
 
 /* gdb has pushed a return address, and put a breakpoint there. Returns it, or 0. */
@@ -64,7 +64,7 @@ static int run_copy(struct server *server, const struct resumption *resumption) 
     traps_add_breakpoint(traps, call->return_address);
     uint32_t thread = resumption->stepping ? resumption->stepping : call->thread;
     struct session_stop stop;
-    TRY(session_run_scratch(server->session, thread, resumption->stepping, &stop));
+    TRY(session_run_detour(server->session, thread, resumption->stepping, &stop));
     const struct task *copy = session_task(server->session, thread);
     if (copy && copy->registers.pc == call->return_address) {
         stops_reply(server, SIGTRAP, thread, server->client.swbreak ? "swbreak:;" : "");

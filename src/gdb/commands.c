@@ -116,8 +116,8 @@ static int run_command(struct server *server, const struct command_row *row, uin
                        const char *argument) {
     byte_buffer answer = {0};
     server->trusts_conditions = false;
-    if (server->held.place) /* The user has seen a place beyond it. */
-        running_drop_held(server);
+    if (server->deferred.place) /* The user has seen a place beyond it. */
+        running_drop_deferred(server);
     /* A copy's ticks and place are not the recording's. */
     int status = row ? calls_end(server)
                      : error_set(EINVAL, "no such command; there are when, when-ticks, when-tid, "

@@ -173,7 +173,7 @@ static void execute(struct machine *machine, enum opcode opcode,
     push(machine, value);
 }
 
-bool condition_may_hold(const void *code, size_t size, const struct condition_subject *subject) {
+bool condition_may_be_true(const void *code, size_t size, const struct condition_subject *subject) {
     struct machine machine = {.code = code, .size = size};
     for (int steps = 0; steps < MOST_STEPS && !machine.failed; steps++) {
         enum opcode opcode = fetch(&machine, 1);

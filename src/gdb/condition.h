@@ -15,4 +15,4 @@ struct condition_subject {
 };
 
 /* Also true of code that fails or does not end: gdb tests the condition again, and says why. */
-bool condition_may_hold(const void *code, size_t size, const struct condition_subject *subject);
+bool condition_may_be_true(const void *code, size_t size, const struct condition_subject *subject);

@@ -183,7 +183,7 @@ bool points_stop_task(const struct server *server, struct task *task) {
         if (breakpoint->conditions.count == 0 || !server->trusts_conditions)
             return true;
         vec_each (code, &breakpoint->conditions)
-            if (condition_may_hold(code->items, code->count, &subject))
+            if (condition_may_be_true(code->items, code->count, &subject))
                 return true;
     }
     return false;

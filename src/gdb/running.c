@@ -2,7 +2,7 @@
  *
  * To get a thread past a breakpoint, gdb lifts the breakpoint and steps that thread alone, and
  * fails an assertion if another one stops. But the recording decides who runs. So the breakpoint
- * stays for the others, and the first stop of theirs is held for gdb's next resumption. */
+ * stays for the others, and the first stop of theirs is deferred for gdb's next resumption. */
 #include "base/error.h"
 #include "gdb/server.h"
 
@@ -22,27 +22,27 @@ bool running_accepts(void *context, uint32_t thread, struct task *task) {
     return task->registers.pc == server->lifted || points_stop_task(server, task);
 }
 
-void running_drop_held(struct server *server) {
-    if (server->held.place)
-        session_remove_bookmark(server->session, server->held.place);
-    server->held = (struct held_stop){0};
+void running_drop_deferred(struct server *server) {
+    if (server->deferred.place)
+        session_remove_bookmark(server->session, server->deferred.place);
+    server->deferred = (struct deferred_stop){0};
 }
 
 void running_forget(struct server *server) {
-    running_drop_held(server);
+    running_drop_deferred(server);
     server->owes_vfork_done = server->owes_call_end = false;
 }
 
 /* Returns 1 if the lone thread's step is still to be done. */
-static int hold(struct server *server, struct session_stop *stop) {
+static int defer(struct server *server, struct session_stop *stop) {
     const struct resumption *running = server->running;
     /* Entering a system call will do as a step, and leaves no need to come back. */
     bool has_stepped = pc_of(server, running->stepping) != server->lifted;
-    if (!server->held.stop.thread) {
-        server->held = (struct held_stop){
+    if (!server->deferred.stop.thread) {
+        server->deferred = (struct deferred_stop){
             .stop = *stop, .pc = pc_of(server, stop->thread), .direction = running->direction};
         if (!has_stepped)
-            TRY(session_add_bookmark(server->session, &server->held.place));
+            TRY(session_add_bookmark(server->session, &server->deferred.place));
     }
     *stop = (struct session_stop){.reason = SESSION_ARRIVED, .thread = running->only};
     traps_free(session_traps(server->session)); /* Later stops will be found again. */
@@ -55,7 +55,7 @@ static int passes_over(struct server *server, struct session_stop *stop) {
     uint64_t pc = pc_of(server, running->stepping);
     if (stop->reason == SESSION_ARRIVED)
         return pc >= running->range_start && pc < running->range_end &&
-               !is_at_breakpoint(server, running->stepping) && !server->held.stop.thread;
+               !is_at_breakpoint(server, running->stepping) && !server->deferred.stop.thread;
     if (!running->only || stop->thread == running->only || stop->reason == SESSION_EXEC ||
         !session_task(server->session, running->only))
         return 0;
@@ -64,7 +64,7 @@ static int passes_over(struct server *server, struct session_stop *stop) {
         stop->thread = running->only;
         return 0;
     }
-    return running->stepping ? hold(server, stop) : 1;
+    return running->stepping ? defer(server, stop) : 1;
 }
 
 static int run(struct server *server) {
@@ -94,23 +94,23 @@ static int run(struct server *server) {
 
 /* These return 1 if they have answered. */
 
-static int give_held_stop(struct server *server) {
+static int give_deferred_stop(struct server *server) {
     const struct resumption *running = server->running;
-    const struct held_stop *held = &server->held;
-    bool is_breakpoint = held->stop.reason == SESSION_BREAKPOINT;
+    const struct deferred_stop *deferred = &server->deferred;
+    bool is_breakpoint = deferred->stop.reason == SESSION_BREAKPOINT;
     struct session_stop arrival;
-    if (!held->stop.thread || held->direction != running->direction || running->only ||
-        (is_breakpoint && !points_find(server, held->pc)))
+    if (!deferred->stop.thread || deferred->direction != running->direction || running->only ||
+        (is_breakpoint && !points_find(server, deferred->pc)))
         return 0;
-    if (held->place) {
+    if (deferred->place) {
         server->must_finish = true;
-        int status = session_go_to_bookmark(server->session, held->place, &arrival);
+        int status = session_go_to_bookmark(server->session, deferred->place, &arrival);
         server->must_finish = false;
         TRY(status);
     }
-    if (is_breakpoint && !is_at_breakpoint(server, held->stop.thread))
+    if (is_breakpoint && !is_at_breakpoint(server, deferred->stop.thread))
         return 0;
-    TRY(stops_report(server, &held->stop));
+    TRY(stops_report(server, &deferred->stop));
     return 1;
 }
 
@@ -152,7 +152,7 @@ int running_move(struct server *server) {
         running_forget(server);
     answered = give_owed_stop(server);
     if (!answered)
-        answered = give_held_stop(server);
-    running_drop_held(server);
+        answered = give_deferred_stop(server);
+    running_drop_deferred(server);
     return answered ? answered : run(server);
 }

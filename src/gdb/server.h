@@ -42,7 +42,7 @@ struct resumption {
 };
 
 /* See running.c. */
-struct held_stop {
+struct deferred_stop {
     struct session_stop stop; /* Its thread is 0 if there is none. */
     uint64_t pc;
     enum session_direction direction;
@@ -85,7 +85,7 @@ struct server {
     /* Stops that take no move, for the next resumptions to give. */
     bool owes_vfork_done, owes_arrival, owes_call_end;
     char *refusal; /* Why `run` has not moved, or NULL. */
-    struct held_stop held;
+    struct deferred_stop deferred;
 
     struct function_call call;
     VEC(int) open_files;
@@ -157,9 +157,9 @@ bool resume_reports_fork(const struct server *server, const struct tracefmt_effe
 /* Carries out `running`, and writes the stop reply. */
 int running_move(struct server *server);
 bool running_accepts(void *context, uint32_t thread, struct task *task);
-void running_drop_held(struct server *server);
+void running_drop_deferred(struct server *server);
 
-/* Drops the stops that were owed or held as well. */
+/* Drops the stops that were owed or deferred as well. */
 void running_forget(struct server *server);
 
 /* stops.c */

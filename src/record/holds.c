@@ -94,7 +94,7 @@ static void report(struct holds *holds, const struct hold *hold, uint64_t now) {
     last->thread = hold->thread->id;
     last->event = hold->event;
     last->length_ns = now - hold->real_start_ns;
-    snapshot_take(&last->place, hold->thread->task);
+    stack_copy_take(&last->place, hold->thread->task);
 }
 
 void holds_release(struct holds *holds, struct thread *thread) {

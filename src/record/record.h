@@ -5,7 +5,7 @@
 #include <sys/types.h>
 
 #include "engine/setup.h"
-#include "unwind/snapshot.h"
+#include "unwind/stack_copy.h"
 
 /* Follows the threads of a run, by the ids that reprise sees. All four functions are needed. */
 struct record_observer {
@@ -23,7 +23,7 @@ struct record_observer {
 struct hold_report {
     pid_t thread; /* Left alone if there was none. */
     uint64_t event, length_ns;
-    struct snapshot place;
+    struct stack_copy place;
 };
 
 struct record_options {

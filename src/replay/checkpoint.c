@@ -16,7 +16,7 @@ enum { PROCESS_BYTES = 128 << 10 };
 enum { KERNEL_TIME_FIELD = 15 };
 
 struct saved_thread {
-    struct replayed_thread thread; /* With the holder of its space as its task. */
+    struct replayed_thread thread; /* With the keeper of its space as its task. */
     struct tracefmt_registers registers;
     uint64_t ticks;
     void *vector_state;
@@ -53,29 +53,29 @@ static int copy_task(struct engine *engine, struct task *task, bool shares_memor
     return engine_add_task(engine, *copy, task);
 }
 
-static int add_holder(struct engine *engine, struct checkpoint *checkpoint, struct task *task,
-                      struct task **holder) {
+static int add_keeper(struct engine *engine, struct checkpoint *checkpoint, struct task *task,
+                      struct task **keeper) {
     AUTO_FREE char *usage = procfs_read(task->tid, "smaps_rollup", NULL);
     uint64_t anonymous = procfs_field(usage, "Anonymous:", 10) << 10;
     checkpoint->fresh_bytes +=
         PROCESS_BYTES + MIN(procfs_field(usage, "Private_Dirty:", 10) << 10, anonymous);
     checkpoint->written_bytes += PROCESS_BYTES + anonymous;
     TRY(advise_on_forks(task, true));
-    int status = copy_task(engine, task, false, holder);
-    if (*holder) {
-        vec_push(&checkpoint->holders, *holder);
-        engine_remove_task(engine, *holder); /* It needs no counter. */
+    int status = copy_task(engine, task, false, keeper);
+    if (*keeper) {
+        vec_push(&checkpoint->keepers, *keeper);
+        engine_remove_task(engine, *keeper); /* It needs no counter. */
     }
     TRY(advise_on_forks(task, false));
     return status;
 }
 
 static int save_thread(struct engine *engine, struct checkpoint *checkpoint,
-                       const struct replayed_thread *thread, struct map *holders) {
-    struct task *task = thread->task, *holder = map_get_pointer(holders, (uintptr_t)task->space);
-    if (!holder) {
-        TRY(add_holder(engine, checkpoint, task, &holder));
-        map_put_pointer(holders, (uintptr_t)task->space, holder);
+                       const struct replayed_thread *thread, struct map *keepers) {
+    struct task *task = thread->task, *keeper = map_get_pointer(keepers, (uintptr_t)task->space);
+    if (!keeper) {
+        TRY(add_keeper(engine, checkpoint, task, &keeper));
+        map_put_pointer(keepers, (uintptr_t)task->space, keeper);
     }
     AUTO_FREE char *statistics = procfs_read(task->tid, "stat", NULL);
     checkpoint->kernel_ns +=
@@ -84,7 +84,7 @@ static int save_thread(struct engine *engine, struct checkpoint *checkpoint,
     struct saved_thread saved = {*thread, task->registers, task->ticks, .vector_size = sizeof area};
     TRY(task_get_vector_state(task, area, &saved.vector_size));
     saved.vector_state = alloc_copy(area, saved.vector_size);
-    saved.thread.task = holder;
+    saved.thread.task = keeper;
     vec_push(&checkpoint->threads, saved);
     return 0;
 }
@@ -92,8 +92,8 @@ static int save_thread(struct engine *engine, struct checkpoint *checkpoint,
 /* With `privately`, only a mapping that may have pages of its own counts. */
 static bool is_mapped(const struct checkpoint *checkpoint, const struct object *object,
                       bool privately) {
-    vec_each (holder, &checkpoint->holders)
-        vec_each (mapping, &(*holder)->space->mappings)
+    vec_each (keeper, &checkpoint->keepers)
+        vec_each (mapping, &(*keeper)->space->mappings)
             if (mapping->object == object && (!privately || (mapping->altered && !mapping->shared)))
                 return true;
     return false;
@@ -106,25 +106,25 @@ static int save_object(struct checkpoint *checkpoint, struct replayed_object *ob
     if (object->fd >= 0) {
         uint64_t bytes;
         saved.is_mapped_privately = is_mapped(checkpoint, &object->object, true);
-        saved.copy_fd = objects_save_content(object, &bytes);
+        saved.copy_fd = backings_save_content(object, &bytes);
         TRY(saved.copy_fd);
         checkpoint->fresh_bytes += bytes;
         checkpoint->written_bytes += bytes;
     }
-    object->holders++;
+    object->references++;
     vec_push(&checkpoint->objects, saved);
     return 0;
 }
 
 static int save(struct replayer *replayer, struct checkpoint *checkpoint) {
-    struct map holders = {0}; /* By the space that they hold. */
+    struct map keepers = {0}; /* By the space that they keep. */
     int status = 0;
     for (size_t i = 0; status == 0 && i < replayer->threads.capacity; i++) {
         const struct replayed_thread *thread = (void *)replayer->threads.slots[i].value;
         if (thread && thread->task)
-            status = save_thread(replayer->engine, checkpoint, thread, &holders);
+            status = save_thread(replayer->engine, checkpoint, thread, &keepers);
     }
-    map_free(&holders);
+    map_free(&keepers);
     TRY(status);
     for (size_t i = 0; i < replayer->objects.capacity; i++)
         if (replayer->objects.slots[i].value)
@@ -147,15 +147,15 @@ int checkpoint_take(struct cursor *cursor, struct checkpoint **checkpoint) {
 
 static int restore_thread(struct replayer *replayer, const struct saved_thread *saved,
                           struct map *copies) {
-    struct task *holder = saved->thread.task, *sibling = map_get_pointer(copies, (uintptr_t)holder);
+    struct task *keeper = saved->thread.task, *sibling = map_get_pointer(copies, (uintptr_t)keeper);
     struct replayed_thread *thread;
     TRY(threads_add(replayer, saved->thread.id, saved->thread.process, &thread));
     *thread = saved->thread;
     thread->task = NULL;
-    TRY(copy_task(replayer->engine, sibling ? sibling : holder, sibling, &thread->task));
+    TRY(copy_task(replayer->engine, sibling ? sibling : keeper, sibling, &thread->task));
     if (!sibling) {
         TRY(advise_on_forks(thread->task, false));
-        map_put_pointer(copies, (uintptr_t)holder, thread->task);
+        map_put_pointer(copies, (uintptr_t)keeper, thread->task);
     }
     thread->task->registers = saved->registers;
     thread->task->ticks = saved->ticks;
@@ -166,10 +166,10 @@ int checkpoint_restore(struct cursor *cursor, const struct checkpoint *checkpoin
     struct replayer *replayer = &cursor->replayer;
     cursor->thread = NULL;
     threads_remove_all(replayer);
-    objects_drop_all(replayer);
+    backings_drop_all(replayer);
     vec_each (saved, &checkpoint->objects)
-        TRY(objects_restore(replayer, saved->object, saved->copy_fd));
-    struct map copies = {0}; /* The first of each holder's. */
+        TRY(backings_restore(replayer, saved->object, saved->copy_fd));
+    struct map copies = {0}; /* The first of each keeper's. */
     int status = 0;
     for (size_t i = 0; status == 0 && i < checkpoint->threads.count; i++)
         status = restore_thread(replayer, &checkpoint->threads.items[i], &copies);
@@ -192,15 +192,15 @@ bool checkpoint_is_intact(const struct checkpoint *checkpoint) {
 void checkpoint_free(struct cursor *cursor, struct checkpoint *checkpoint) {
     if (!checkpoint)
         return;
-    vec_each (holder, &checkpoint->holders)
-        tracer_remove(*holder);
+    vec_each (keeper, &checkpoint->keepers)
+        tracer_remove(*keeper);
     vec_each (saved, &checkpoint->threads)
         free(saved->vector_state);
     vec_each (saved, &checkpoint->objects) {
         shelf_drop(&saved->copy_fd);
-        objects_let_go(&cursor->replayer, saved->object);
+        backings_let_go(&cursor->replayer, saved->object);
     }
-    vec_free(&checkpoint->holders);
+    vec_free(&checkpoint->keepers);
     vec_free(&checkpoint->threads);
     vec_free(&checkpoint->objects);
     free(checkpoint);

@@ -1,5 +1,5 @@
 /* checkpoint.h: a copy of a whole replay at one moment, from which it can go on again and again.
- * Each address space is kept as a forked process that never runs. */
+ * Each address space is kept by a keeper: a forked process that never runs. */
 #pragma once
 
 #include "replay/cursor.h"
@@ -8,7 +8,7 @@ struct checkpoint {
     struct moment moment;
     uint64_t passes;
     VEC(struct saved_thread) threads;
-    VEC(struct task *) holders; /* One for each address space. */
+    VEC(struct task *) keepers; /* One for each address space. */
     VEC(struct saved_object) objects;
     /* What the replay had written since it was last copied, and all that it had ever written. */
     uint64_t fresh_bytes, written_bytes;

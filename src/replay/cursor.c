@@ -32,7 +32,7 @@ void cursor_finish(struct cursor *cursor) {
     threads_free(&cursor->replayer);
     tracer_finish(&cursor->replayer.tracer);
     engine_destroy(cursor->replayer.engine);
-    objects_release(&cursor->replayer);
+    backings_release(&cursor->replayer);
 }
 
 void cursor_read_event(struct cursor *cursor) {

@@ -65,7 +65,7 @@ static int plan_map(const struct replayer *replayer, const struct tracefmt_effec
                     struct injected_call *call, struct object **object) {
     struct replayed_object *file = NULL;
     if (effect->map.object)
-        TRY(objects_lookup(replayer, effect->map.object, &file));
+        TRY(backings_lookup(replayer, effect->map.object, &file));
     int flags = MAP_FIXED | MAP_NORESERVE | (file ? 0 : MAP_ANONYMOUS) |
                 (effect->map.flags & TRACEFMT_MAP_SHARED ? MAP_SHARED : MAP_PRIVATE) |
                 (effect->map.flags & TRACEFMT_MAP_GROWS_DOWN ? MAP_GROWSDOWN : 0);
@@ -135,7 +135,7 @@ static int change_mappings(struct replayer *replayer, struct replayed_thread *th
     struct object *object;
     struct replayed_object *borrowed = find_unopened(replayer, effect);
     if (borrowed)
-        TRY(objects_lend(replayer, borrowed));
+        TRY(backings_lend(replayer, borrowed));
     if (replayer->call_count == MOST_INJECTED_CALLS)
         TRY(make_calls(replayer, thread));
     TRY(plan_call(replayer, effect, &replayer->calls[replayer->call_count++], &object));
@@ -143,7 +143,7 @@ static int change_mappings(struct replayer *replayer, struct replayed_thread *th
     if (!borrowed)
         return 0;
     TRY(make_calls(replayer, thread));
-    return objects_take_back(replayer, borrowed);
+    return backings_take_back(replayer, borrowed);
 }
 
 /* Our hard limit may not let the stack grow as far as it could when recorded. But a limit applies
@@ -168,7 +168,7 @@ static int map_memory(struct replayer *replayer, struct replayed_thread *thread,
         thread->image_event == replayer->event_number)
         deepen_stack(thread->task->space, &mapping);
     if (!replayer->is_one_way && (effect->map.flags & TRACEFMT_MAP_SHARED) && !effect->map.object)
-        TRY(objects_add_anonymous(replayer, effect->map.length, &mapping.map.object));
+        TRY(backings_add_anonymous(replayer, effect->map.length, &mapping.map.object));
     return change_mappings(replayer, thread, &mapping);
 }
 
@@ -259,12 +259,12 @@ static apply_effect *const appliers[TRACEFMT_EFFECT_KINDS] = {
     [TRACEFMT_EFFECT_PROTECT] = change_mappings,
     [TRACEFMT_EFFECT_ADVISE] = change_mappings,
     [TRACEFMT_EFFECT_REMAP] = change_mappings,
-    [TRACEFMT_EFFECT_OBJECT] = objects_apply,
-    [TRACEFMT_EFFECT_OBJECT_WRITE] = objects_apply,
-    [TRACEFMT_EFFECT_OBJECT_RESIZE] = objects_apply,
-    [TRACEFMT_EFFECT_OBJECT_DROP] = objects_apply,
-    [TRACEFMT_EFFECT_OBJECT_CLEAR] = objects_apply,
-    [TRACEFMT_EFFECT_REBIND] = objects_apply,
+    [TRACEFMT_EFFECT_OBJECT] = backings_apply,
+    [TRACEFMT_EFFECT_OBJECT_WRITE] = backings_apply,
+    [TRACEFMT_EFFECT_OBJECT_RESIZE] = backings_apply,
+    [TRACEFMT_EFFECT_OBJECT_DROP] = backings_apply,
+    [TRACEFMT_EFFECT_OBJECT_CLEAR] = backings_apply,
+    [TRACEFMT_EFFECT_REBIND] = backings_apply,
     [TRACEFMT_EFFECT_OUTPUT] = show_memory,
     [TRACEFMT_EFFECT_OUTPUT_DATA] = show_data,
     [TRACEFMT_EFFECT_SPAWN] = threads_spawn,

@@ -8,7 +8,7 @@
 
 enum {
     MOST_CHECKPOINTS = 48,
-    MOST_HOLDERS = 768,
+    MOST_KEEPERS = 768,
     /* On the way to a goal, each checkpoint is this many times nearer to it than the last. */
     APPROACH_FACTOR = 64,
     NEAR_WORK = 4096,
@@ -60,12 +60,12 @@ static void remove_checkpoint(struct history *history, size_t index) {
 
 /* The earliest copy of the program takes the place of its own pages, and so costs nothing. */
 static bool is_over_budget(const struct history *history) {
-    uint64_t bytes = 0, holders = 0;
+    uint64_t bytes = 0, keepers = 0;
     for (size_t i = 2; i < history->checkpoints.count; i++) {
         bytes += history->checkpoints.items[i]->fresh_bytes;
-        holders += history->checkpoints.items[i]->holders.count;
+        keepers += history->checkpoints.items[i]->keepers.count;
     }
-    return history->checkpoints.count > MOST_CHECKPOINTS || holders > MOST_HOLDERS ||
+    return history->checkpoints.count > MOST_CHECKPOINTS || keepers > MOST_KEEPERS ||
            bytes > history->cursor.options->checkpoint_bytes;
 }
 

@@ -27,9 +27,9 @@ struct replayed_thread {
 
 struct replayed_object {
     struct object object;
-    int fd;           /* The shelf's handle for a mutable one; else -1. */
-    int remote_fd;    /* The tasks', or -1 if they have none to spare. */
-    unsigned holders; /* The replay, while it has the object, and each checkpoint that has. */
+    int fd;              /* The shelf's handle for a mutable one; else -1. */
+    int remote_fd;       /* The tasks', or -1 if they have none to spare. */
+    unsigned references; /* The replay, while it has the object, and each checkpoint that has. */
     unsigned truncations;
     bool is_anonymous; /* It is not in the trace, but stands in for shared anonymous memory. */
 };
@@ -75,28 +75,28 @@ void threads_remove(struct replayer *replayer, struct replayed_thread *thread);
 void threads_remove_all(struct replayer *replayer);
 void threads_free(struct replayer *replayer);
 
-/* objects.c */
+/* backings.c */
 
-int objects_lookup(const struct replayer *replayer, uint64_t id, struct replayed_object **object);
-int objects_apply(struct replayer *replayer, struct replayed_thread *thread,
-                  const struct tracefmt_effect *effect);
+int backings_lookup(const struct replayer *replayer, uint64_t id, struct replayed_object **object);
+int backings_apply(struct replayer *replayer, struct replayed_thread *thread,
+                   const struct tracefmt_effect *effect);
 
 /* Gives the tasks a descriptor for the object, and takes it back if they have few left. */
-int objects_lend(struct replayer *replayer, struct replayed_object *replayed);
-int objects_take_back(struct replayer *replayer, struct replayed_object *replayed);
+int backings_lend(struct replayer *replayer, struct replayed_object *replayed);
+int backings_take_back(struct replayer *replayer, struct replayed_object *replayed);
 
-void objects_release(struct replayer *replayer);
+void backings_release(struct replayer *replayer);
 
 /* Makes an anonymous object, and drops those that nothing maps any more. */
-int objects_add_anonymous(struct replayer *replayer, uint64_t size, uint64_t *id);
+int backings_add_anonymous(struct replayer *replayer, uint64_t size, uint64_t *id);
 
 /* Shelves a memory file with what a mutable object now holds, which takes `*bytes`. */
-int objects_save_content(const struct replayed_object *replayed, uint64_t *bytes);
+int backings_save_content(const struct replayed_object *replayed, uint64_t *bytes);
 
 /* Makes the object the replay's again, with the content of `saved_fd` unless that is -1. */
-int objects_restore(struct replayer *replayer, struct replayed_object *replayed, int saved_fd);
-void objects_let_go(struct replayer *replayer, struct replayed_object *replayed);
-void objects_drop_all(struct replayer *replayer);
+int backings_restore(struct replayer *replayer, struct replayed_object *replayed, int saved_fd);
+void backings_let_go(struct replayer *replayer, struct replayed_object *replayed);
+void backings_drop_all(struct replayer *replayer);
 
 /* effects.c */
 

@@ -49,7 +49,7 @@ void session_close(struct session *session) {
     while (session->bookmarks.count > 0)
         session_remove_bookmark(session, session->bookmarks.items[0]);
     vec_free(&session->bookmarks);
-    checkpoint_free(&session->history.cursor, session->before_scratch);
+    checkpoint_free(&session->history.cursor, session->before_detour);
     history_finish(&session->history);
     if (session->browser)
         tracefmt_reader_close(session->browser);
@@ -203,7 +203,7 @@ static int run_forwards(struct session *session, uint32_t stepping, bool heeds,
 static int begin_move(struct session *session, struct session_stop *stop) {
     struct history *history = &session->history;
     *stop = (struct session_stop){.reason = SESSION_ARRIVED};
-    TRY(session_end_scratch(session));
+    TRY(session_end_detour(session));
     history_resume(history);
     history->replay.quiet = session->is_quiet || history->cursor.options->replay.quiet;
     return 0;
@@ -322,7 +322,7 @@ int session_go_to_end(struct session *session, struct session_stop *stop) {
 
 int session_add_bookmark(struct session *session, struct bookmark **bookmark) {
     struct bookmark made = {.process = session_process(session)};
-    TRY(session_end_scratch(session));
+    TRY(session_end_detour(session));
     TRY(checkpoint_take(&session->history.cursor, &made.checkpoint));
     *bookmark = alloc_copy(&made, sizeof made);
     vec_push(&session->bookmarks, *bookmark);

@@ -34,7 +34,7 @@ enum session_reason {
     SESSION_START,        /* Of the process's history. */
     SESSION_END,          /* Its threads are still there to look at. `event` is an exit, or 0. */
     SESSION_INTERRUPTED,
-    SESSION_FAULT, /* In a scratch copy only. */
+    SESSION_FAULT, /* On a detour only. */
 };
 
 struct session_stop {
@@ -106,7 +106,7 @@ int session_go_to_start(struct session *session, struct session_stop *stop);
 /* Goes forwards to the end of the chosen process, which may be yet to start. */
 int session_go_to_end(struct session *session, struct session_stop *stop);
 
-/* ---- Checkpoints made by hand ---- */
+/* ---- Bookmarks: checkpoints made by hand ---- */
 
 struct bookmark;
 
@@ -116,16 +116,16 @@ int session_go_to_bookmark(struct session *session, const struct bookmark *bookm
                            struct session_stop *stop);
 void session_remove_bookmark(struct session *session, struct bookmark *bookmark);
 
-/* ---- A scratch copy, for calling functions ---- */
+/* ---- A detour from the trace, for calling functions ---- */
 
 /* From now on the tasks are copies, whose registers and memory the caller may change. */
-int session_begin_scratch(struct session *session);
-bool session_is_scratch(const struct session *session);
+int session_begin_detour(struct session *session);
+bool session_is_on_detour(const struct session *session);
 
 /* Runs one thread alone, with no regard to the trace, to a trap or a fault or for one step. It can
  * get memory and write to standard output and error. Other system calls fail. */
-int session_run_scratch(struct session *session, uint32_t thread, bool step,
-                        struct session_stop *stop);
+int session_run_detour(struct session *session, uint32_t thread, bool step,
+                       struct session_stop *stop);
 
-/* Throws the copy away. Every move, and making a bookmark, does so first. */
-int session_end_scratch(struct session *session);
+/* Throws the copies away. Every move, and making a bookmark, does so first. */
+int session_end_detour(struct session *session);

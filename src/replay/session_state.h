@@ -1,4 +1,4 @@
-/* session_state.h: what session.c and scratch.c share. */
+/* session_state.h: what session.c and detour.c share. */
 #pragma once
 
 #include "replay/history.h"
@@ -13,7 +13,7 @@ struct session {
     struct traps traps;
     struct tracefmt_reader *browser; /* Reads anywhere, without disturbing the cursor's reader. */
     VEC(struct bookmark *) bookmarks;
-    struct checkpoint *before_scratch; /* Or NULL. */
-    uint32_t last_thread;              /* That a stop has named. */
+    struct checkpoint *before_detour; /* Or NULL. */
+    uint32_t last_thread;             /* That a stop has named. */
     bool is_quiet;
 };

@@ -19,7 +19,7 @@ int threads_make_blank(struct replayer *replayer) {
     TRY(engine_add_task(replayer->engine, blank, NULL));
     TRY(engine_start_image(replayer->engine, blank));
     engine_remove_task(replayer->engine, blank); /* It never runs, so it needs no counter. */
-    if (sandbox_seal(blank) < 0)
+    if (sandbox_confine(blank) < 0)
         log_message("warning: the replay runs without its seccomp filter, so use only a trace that "
                     "you trust: %s",
                     error_message());

@@ -93,7 +93,7 @@ int sandbox_launch(struct tracer *tracer, const char *name, unsigned cpu, struct
 #define ALLOW BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
 #define REFUSE BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM)
 
-int sandbox_seal(struct task *task) {
+int sandbox_confine(struct task *task) {
     enum { MOST_STEPS_FOR_A_CALL = 5 };
     struct sock_filter code[MOST_STEPS_FOR_A_CALL * (ARRAY_LENGTH(allowed_calls) + 1)] = {
         LOAD(arch), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH_X86_64, 1, 0), REFUSE, LOAD(nr)};

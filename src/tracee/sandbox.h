@@ -13,4 +13,4 @@
 int sandbox_launch(struct tracer *tracer, const char *name, unsigned cpu, struct task **task);
 
 /* Puts the task and its descendants under the filter. Other calls fail with EPERM from then on. */
-int sandbox_seal(struct task *task);
+int sandbox_confine(struct task *task);

@@ -106,6 +106,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     decode_stream(text, size);
     scan_fields(text, size);
     send_and_receive(text, size);
-    condition_may_hold(data, size, &(struct condition_subject){read_register, read_memory, NULL});
+    condition_may_be_true(data, size,
+                          &(struct condition_subject){read_register, read_memory, NULL});
     return 0;
 }

@@ -205,18 +205,18 @@ static struct watchpoint choose_watchpoint(struct task *task) {
     return (struct watchpoint){address & ~7UL, sizeof address, .reads = random_below(3) == 0};
 }
 
-static void check_scratch(uint32_t thread) {
+static void check_detour(uint32_t thread) {
     struct view before = look(thread);
-    MUST(session_begin_scratch(session));
+    MUST(session_begin_detour(session));
     struct task *task = session_task(session, thread);
     uint64_t junk = ~0UL;
     vec_each (mapping, &task->space->mappings)
         if (mapping->protection & PROT_WRITE)
             memory_write(task, mapping->end - sizeof junk, &junk, sizeof junk);
     task->registers.pc = 0;
-    MUST(session_run_scratch(session, thread, false, &stop));
+    MUST(session_run_detour(session, thread, false, &stop));
     REQUIRE(stop.reason == SESSION_FAULT && stop.signal == SIGSEGV);
-    MUST(session_end_scratch(session));
+    MUST(session_end_detour(session));
     EXPECT_VIEW(&before);
 }
 
@@ -230,7 +230,7 @@ static void play_round(void) {
     check_steps(views, steps);
     if (session_event(session) == views[0].event)
         check_breakpoints(views, steps);
-    check_scratch(thread);
+    check_detour(thread);
     bool is_watching = random_below(2);
     if (is_watching)
         MUST(traps_add_watchpoint(traps, choose_watchpoint(session_task(session, thread))));

@@ -154,8 +154,8 @@ static void conditions_are_false_only_when_known_to_be(void **state) {
         scan_hex(&scanner, &code);
         assert_true(scan_finished(&scanner));
         assert_int_equal(
-            condition_may_hold(code.items, code.count,
-                               &(struct condition_subject){read_register, read_memory}),
+            condition_may_be_true(code.items, code.count,
+                                  &(struct condition_subject){read_register, read_memory}),
             cases[i].may_hold);
         vec_free(&code);
     }

@@ -38,8 +38,8 @@ static int launch(void **state) {
     struct task *blank;
     inherited = open("existing", O_RDWR | O_CREAT | O_TRUNC, 0600);
     assert_int_equal(write(inherited, "kept", 4), 4);
-    if (sandbox_launch(&tracer, "sandbox", sched_getcpu(), &blank) < 0 || sandbox_seal(blank) < 0 ||
-        inject_fork(blank, false, &task) < 0)
+    if (sandbox_launch(&tracer, "sandbox", sched_getcpu(), &blank) < 0 ||
+        sandbox_confine(blank) < 0 || inject_fork(blank, false, &task) < 0)
         fail_msg("%s", error_message());
     task->space = space_create();
     task->registers = blank->registers;

@@ -12,27 +12,27 @@
 #include "tracee/layout.h"
 #include "tracee/memory.h"
 
-int session_begin_scratch(struct session *session) {
-    return session->before_scratch
+int session_begin_detour(struct session *session) {
+    return session->before_detour
                ? 0
-               : checkpoint_take(&session->history.cursor, &session->before_scratch);
+               : checkpoint_take(&session->history.cursor, &session->before_detour);
 }
 
-bool session_is_scratch(const struct session *session) {
-    return session->before_scratch;
+bool session_is_on_detour(const struct session *session) {
+    return session->before_detour;
 }
 
-int session_end_scratch(struct session *session) {
-    struct checkpoint *saved = session->before_scratch;
+int session_end_detour(struct session *session) {
+    struct checkpoint *saved = session->before_detour;
     if (!saved)
         return 0;
-    session->before_scratch = NULL;
+    session->before_detour = NULL;
     int status = history_return_to(&session->history, saved);
     checkpoint_free(&session->history.cursor, saved);
     return status;
 }
 
-typedef int64_t scratch_call(struct replayed_thread *thread, const uint64_t *arguments);
+typedef int64_t detour_call(struct replayed_thread *thread, const uint64_t *arguments);
 
 static int64_t write_output(struct replayed_thread *thread, const uint64_t *arguments) {
     char bytes[PAGE_BYTES];
@@ -97,7 +97,7 @@ static int64_t do_nothing(struct replayed_thread *thread, const uint64_t *argume
 }
 
 /* A break of 0 reads as a refusal, and malloc turns to mmap. */
-static scratch_call *const calls[] = {
+static detour_call *const calls[] = {
     [SYS_write] = write_output,      [SYS_writev] = write_pieces, [SYS_mmap] = map_memory,
     [SYS_mprotect] = protect_memory, [SYS_munmap] = do_nothing,   [SYS_brk] = do_nothing,
     [SYS_getpid] = get_process,      [SYS_gettid] = get_thread,   [SYS_futex] = do_nothing,
@@ -139,11 +139,11 @@ static int run_once(struct session *session, struct replayed_thread *thread, boo
     return 1;
 }
 
-int session_run_scratch(struct session *session, uint32_t thread, bool step,
-                        struct session_stop *stop) {
+int session_run_detour(struct session *session, uint32_t thread, bool step,
+                       struct session_stop *stop) {
     struct history *history = &session->history;
     struct replayed_thread *running;
-    TRY(session_begin_scratch(session));
+    TRY(session_begin_detour(session));
     TRY(threads_find(&history->cursor.replayer, thread, &running));
     history_resume(history);
     *stop = (struct session_stop){.reason = SESSION_ARRIVED};

@@ -16,7 +16,7 @@
 #include "syscall/effects.h"
 #include "tracee/inject.h"
 
-int objects_lookup(const struct replayer *replayer, uint64_t id, struct replayed_object **object) {
+int backings_lookup(const struct replayer *replayer, uint64_t id, struct replayed_object **object) {
     *object = map_get_pointer(&replayer->objects, id);
     return *object ? 0 : error_set(EBADMSG, "object %lu does not exist at this point", id);
 }
@@ -33,7 +33,7 @@ static bool copy_data(int from, int to) {
     return errno == ENXIO;
 }
 
-static bool can_hold_code(int fd) {
+static bool allows_code(int fd) {
     struct statvfs disk;
     return fstatvfs(fd, &disk) != 0 || !(disk.f_flag & ST_NOEXEC);
 }
@@ -55,7 +55,7 @@ static int open_content(struct replayer *replayer, const struct object *object) 
                      : -1;
     if (has_file && stored < 0)
         return error_set(error.code, "%s", error.message);
-    if (is_fixed(object) && can_hold_code(stored))
+    if (is_fixed(object) && allows_code(stored))
         return stored;
     int copy = memfd_create("reprise-file", MFD_CLOEXEC), result = copy;
     if (copy < 0 || (stored >= 0 && !copy_data(stored, copy)) ||
@@ -67,7 +67,7 @@ static int open_content(struct replayer *replayer, const struct object *object) 
     return result;
 }
 
-int objects_lend(struct replayer *replayer, struct replayed_object *replayed) {
+int backings_lend(struct replayer *replayer, struct replayed_object *replayed) {
     if (replayed->remote_fd >= 0)
         return 0;
     bool fixed = is_fixed(&replayed->object);
@@ -86,7 +86,7 @@ static int close_remote(struct replayer *replayer, struct replayed_object *repla
     return remote < 0 ? 0 : INJECT_STATUS(replayer->blank, SYS_close, remote);
 }
 
-int objects_take_back(struct replayer *replayer, struct replayed_object *replayed) {
+int backings_take_back(struct replayer *replayer, struct replayed_object *replayed) {
     enum { LEFT_FREE = 4 };
     bool is_spare = replayed->remote_fd < sysconf(_SC_OPEN_MAX) - LEFT_FREE;
     return is_spare ? 0 : close_remote(replayer, replayed);
@@ -99,8 +99,8 @@ static int open_backing(struct replayer *replayer, struct replayed_object *repla
         TRY(fd);
         replayed->fd = shelf_put(fd, O_RDWR);
     }
-    TRY(objects_lend(replayer, replayed));
-    return objects_take_back(replayer, replayed);
+    TRY(backings_lend(replayer, replayed));
+    return backings_take_back(replayer, replayed);
 }
 
 static int declare(struct replayer *replayer, const struct tracefmt_effect *effect) {
@@ -115,7 +115,7 @@ static int declare(struct replayer *replayer, const struct tracefmt_effect *effe
         .is_mutable = effect->object.flags & TRACEFMT_OBJECT_MUTABLE,
         .name = alloc_checked(strndup(effect->size ? effect->data : "", effect->size)),
     };
-    replayed->holders = 1;
+    replayed->references = 1;
     map_put_pointer(&replayer->objects, effect->object.id, replayed);
     TRY(open_backing(replayer, replayed));
     return 0;
@@ -127,29 +127,29 @@ static void free_object(struct replayed_object *replayed) {
     free(replayed);
 }
 
-void objects_let_go(struct replayer *replayer, struct replayed_object *replayed) {
-    if (--replayed->holders > 0)
+void backings_let_go(struct replayer *replayer, struct replayed_object *replayed) {
+    if (--replayed->references > 0)
         return;
     close_remote(replayer, replayed);
     free_object(replayed);
 }
 
 static int drop(struct replayer *replayer, struct replayed_object *replayed) {
-    if (replayed->object.views && replayed->holders == 1)
+    if (replayed->object.views && replayed->references == 1)
         return error_set(EBADMSG, "object %lu is dropped while it is mapped", replayed->object.id);
     map_remove(&replayer->objects, replayed->object.id);
-    objects_let_go(replayer, replayed);
+    backings_let_go(replayer, replayed);
     return 0;
 }
 
-void objects_drop_all(struct replayer *replayer) {
+void backings_drop_all(struct replayer *replayer) {
     for (size_t i = 0; i < replayer->objects.capacity; i++)
         if (replayer->objects.slots[i].value)
-            objects_let_go(replayer, (void *)replayer->objects.slots[i].value);
+            backings_let_go(replayer, (void *)replayer->objects.slots[i].value);
     map_free(&replayer->objects);
 }
 
-int objects_add_anonymous(struct replayer *replayer, uint64_t size, uint64_t *id) {
+int backings_add_anonymous(struct replayer *replayer, uint64_t size, uint64_t *id) {
     VEC(struct replayed_object *) unseen = {0};
     struct replayed_object *replayed;
     for (size_t i = 0; i < replayer->objects.capacity; i++)
@@ -162,7 +162,7 @@ int objects_add_anonymous(struct replayer *replayer, uint64_t size, uint64_t *id
     *id = -++replayer->anonymous_objects; /* The trace's own count up from 1. */
     TRY(declare(replayer,
                 &(struct tracefmt_effect){.object = {*id, size, TRACEFMT_OBJECT_MUTABLE, {0}}}));
-    TRY(objects_lookup(replayer, *id, &replayed));
+    TRY(backings_lookup(replayer, *id, &replayed));
     replayed->is_anonymous = true;
     return 0;
 }
@@ -176,7 +176,7 @@ static bool clear(int fd, off_t offset, off_t length) {
     return fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, length) == 0;
 }
 
-int objects_save_content(const struct replayed_object *replayed, uint64_t *bytes) {
+int backings_save_content(const struct replayed_object *replayed, uint64_t *bytes) {
     enum { BLOCK_BYTES = 512 };
     struct stat status;
     AUTO_CLOSE int fd = shelf_open(replayed->fd, O_RDWR);
@@ -192,8 +192,8 @@ int objects_save_content(const struct replayed_object *replayed, uint64_t *bytes
     return shelf_put(copy, O_RDWR);
 }
 
-int objects_restore(struct replayer *replayer, struct replayed_object *replayed, int saved_fd) {
-    replayed->holders++;
+int backings_restore(struct replayer *replayer, struct replayed_object *replayed, int saved_fd) {
+    replayed->references++;
     map_put_pointer(&replayer->objects, replayed->object.id, replayed);
     if (saved_fd < 0)
         return 0;
@@ -212,19 +212,19 @@ static int rebind(struct replayer *replayer, const struct tracefmt_effect *effec
     struct replayed_thread *owner;
     struct replayed_object *replayed;
     TRY(threads_find(replayer, effect->rebind.task, &owner));
-    TRY(objects_lookup(replayer, effect->rebind.object, &replayed));
+    TRY(backings_lookup(replayer, effect->rebind.object, &replayed));
     uint64_t start = effect->rebind.address, length = effect->rebind.length;
     const struct mapping *view = owner->task ? space_find(owner->task->space, start) : NULL;
     if (!view || !view->object || length == 0 || length > view->end - start)
         return error_set(EBADMSG, "no file is mapped at %#lx at this point", start);
-    TRY(objects_lend(replayer, replayed));
+    TRY(backings_lend(replayer, replayed));
     TRY(INJECT_STATUS(owner->task, SYS_mmap, start, length, view->protection,
                       MAP_FIXED | MAP_NORESERVE | (view->shared ? MAP_SHARED : MAP_PRIVATE),
                       replayed->remote_fd, view->offset + (start - view->start)));
     if (view->not_inherited)
         TRY(INJECT_STATUS(owner->task, SYS_madvise, start, length, MADV_DONTFORK));
     space_rebind(owner->task->space, start, start + length, &replayed->object);
-    return objects_take_back(replayer, replayed);
+    return backings_take_back(replayer, replayed);
 }
 
 static int change(struct replayed_object *replayed, const struct tracefmt_effect *effect) {
@@ -247,21 +247,21 @@ static int change(struct replayed_object *replayed, const struct tracefmt_effect
     return is_done ? more : error_from_errno("cannot change the copy of %s", replayed->object.name);
 }
 
-int objects_apply(struct replayer *replayer, struct replayed_thread *thread,
-                  const struct tracefmt_effect *effect) {
+int backings_apply(struct replayer *replayer, struct replayed_thread *thread,
+                   const struct tracefmt_effect *effect) {
     (void)thread;
     if (effect->kind == TRACEFMT_EFFECT_OBJECT)
         return declare(replayer, effect);
     if (effect->kind == TRACEFMT_EFFECT_REBIND)
         return rebind(replayer, effect);
     struct replayed_object *replayed;
-    TRY(objects_lookup(replayer, effect->change.object, &replayed));
+    TRY(backings_lookup(replayer, effect->change.object, &replayed));
     if (effect->kind == TRACEFMT_EFFECT_OBJECT_DROP)
         return drop(replayer, replayed);
     return change(replayed, effect);
 }
 
-void objects_release(struct replayer *replayer) {
+void backings_release(struct replayer *replayer) {
     for (size_t i = 0; i < replayer->objects.capacity; i++)
         if (replayer->objects.slots[i].value)
             free_object((void *)replayer->objects.slots[i].value);

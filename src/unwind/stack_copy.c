@@ -1,4 +1,4 @@
-#include "unwind/snapshot.h"
+#include "unwind/stack_copy.h"
 
 #include <string.h>
 #include <sys/param.h>
@@ -11,24 +11,23 @@
 #include "tracee/space.h"
 #include "unwind/backtrace.h"
 
-void snapshot_take(struct snapshot *snapshot, struct task *task) {
-    snapshot->registers = task->registers;
-    snapshot->stack_start = page_floor(task->registers.general[RSP]);
-    snapshot->stack_size =
-        memory_read(task, snapshot->stack_start, snapshot->stack, sizeof snapshot->stack);
-    snapshot->mapping_count = 0;
+void stack_copy_take(struct stack_copy *copy, struct task *task) {
+    copy->registers = task->registers;
+    copy->stack_start = page_floor(task->registers.general[RSP]);
+    copy->stack_size = memory_read(task, copy->stack_start, copy->stack, sizeof copy->stack);
+    copy->mapping_count = 0;
     vec_each (mapping, &task->space->mappings) {
-        if (!mapping->object || snapshot->mapping_count == SNAPSHOT_MAPPINGS)
+        if (!mapping->object || copy->mapping_count == STACK_COPY_MAPPINGS)
             continue;
-        struct snapshot_mapping *kept = &snapshot->mappings[snapshot->mapping_count++];
-        *kept = (struct snapshot_mapping){mapping->start, mapping->end, mapping->offset,
-                                          mapping->object->content, ""};
+        struct stack_copy_mapping *kept = &copy->mappings[copy->mapping_count++];
+        *kept = (struct stack_copy_mapping){mapping->start, mapping->end, mapping->offset,
+                                            mapping->object->content, ""};
         strncat(kept->name, basename(mapping->object->name), sizeof kept->name - 1);
     }
 }
 
 struct subject {
-    const struct snapshot *snapshot;
+    const struct stack_copy *copy;
     struct tracefmt_reader *files;
     struct map opened; /* From the start of a mapping to its descriptor, plus 1. */
 };
@@ -45,14 +44,14 @@ static int open_file(void *subject, const struct backtrace_mapping *mapping) {
 /* Apart from the stack, an unwinder reads only what the program does not change. */
 static size_t read_memory(void *context, uint64_t address, void *bytes, size_t size) {
     struct subject *subject = context;
-    const struct snapshot *snapshot = subject->snapshot;
-    if (address - snapshot->stack_start < snapshot->stack_size) {
-        size = MIN(size, snapshot->stack_start + snapshot->stack_size - address);
-        memcpy(bytes, snapshot->stack + (address - snapshot->stack_start), size);
+    const struct stack_copy *copy = subject->copy;
+    if (address - copy->stack_start < copy->stack_size) {
+        size = MIN(size, copy->stack_start + copy->stack_size - address);
+        memcpy(bytes, copy->stack + (address - copy->stack_start), size);
         return size;
     }
-    for (size_t i = 0; i < snapshot->mapping_count; i++) {
-        const struct snapshot_mapping *mapping = &snapshot->mappings[i];
+    for (size_t i = 0; i < copy->mapping_count; i++) {
+        const struct stack_copy_mapping *mapping = &copy->mappings[i];
         if (address < mapping->start || address >= mapping->end)
             continue;
         if (!map_get(&subject->opened, mapping->start)) {
@@ -70,16 +69,16 @@ static size_t read_memory(void *context, uint64_t address, void *bytes, size_t s
     return 0;
 }
 
-void snapshot_log_backtrace(const struct snapshot *snapshot, struct tracefmt_reader *files) {
-    struct subject subject = {.snapshot = snapshot, .files = files};
+void stack_copy_log_backtrace(const struct stack_copy *copy, struct tracefmt_reader *files) {
+    struct subject subject = {.copy = copy, .files = files};
     VEC(struct backtrace_mapping) mappings = {0};
-    for (size_t i = 0; i < snapshot->mapping_count; i++) {
-        const struct snapshot_mapping *kept = &snapshot->mappings[i];
+    for (size_t i = 0; i < copy->mapping_count; i++) {
+        const struct stack_copy_mapping *kept = &copy->mappings[i];
         vec_push(&mappings, (struct backtrace_mapping){kept->start, kept->end, kept->offset,
                                                        kept->name, kept->content});
     }
     backtrace_log(&(struct backtrace_thread){
-        .registers = &snapshot->registers,
+        .registers = &copy->registers,
         .mappings = mappings.items,
         .mapping_count = mappings.count,
         .read = read_memory,
