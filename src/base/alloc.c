@@ -7,12 +7,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/allowance.h"
 #include "base/error.h"
 
 void *alloc_checked(void *pointer) {
     if (!pointer) {
-        fprintf(stderr, "reprise: out of memory%s\n", allowance_remedy(ENOMEM));
+        error_set(ENOMEM, "out of memory");
+        fprintf(stderr, "reprise: %s\n", error_message());
         _exit(EXIT_REPRISE_FAILED);
     }
     return pointer;

@@ -22,15 +22,15 @@ static const struct limit {
     const char *remedy;
 } limits[] = {
     {RLIMIT_AS, ENOMEM,
-     "; reprise needs more address space than the program does, so raise the hard limit, which "
+     "reprise needs more address space than the program does, so raise the hard limit, which "
      "'ulimit -v' sets ('ulimit -S -v' limits the program alone)"},
     {RLIMIT_DATA, ENOMEM,
-     "; reprise needs more memory than the program does, so raise the hard limit, which "
+     "reprise needs more memory than the program does, so raise the hard limit, which "
      "'ulimit -d' sets ('ulimit -S -d' limits the program alone)"},
-    {RLIMIT_NOFILE, EMFILE, "; raise the hard limit, which 'ulimit -n' sets"},
-    {RLIMIT_FSIZE, EFBIG, "; raise the hard limit, which 'ulimit -f' sets"},
+    {RLIMIT_NOFILE, EMFILE, "raise the hard limit, which 'ulimit -n' sets"},
+    {RLIMIT_FSIZE, EFBIG, "raise the hard limit, which 'ulimit -f' sets"},
     {RLIMIT_NPROC, EAGAIN,
-     "; raise the hard limit on processes, which 'ulimit -u' sets, or the cgroup's pids.max (a new "
+     "raise the hard limit on processes, which 'ulimit -u' sets, or the cgroup's pids.max (a new "
      "thread also needs room under 'ulimit -v' and 'ulimit -d')"},
     {RLIMIT_MEMLOCK, 0, ""},
     {RLIMIT_STACK, 0, ""},

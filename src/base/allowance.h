@@ -14,7 +14,7 @@ int allowance_run(void (*body)(void));
 void allowance_hand_back(void);
 void allowance_lift(void);
 
-/* Advice to append to a message about that errno, if a limit can be its cause; or else "". */
+/* The hint for that errno, if a limit can be its cause; or else "". */
 const char *allowance_remedy(int code);
 
 /* What to say of an ENOMEM that the process got for a mapping. */

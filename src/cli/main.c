@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/allowance.h"
+#include "base/debug.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/suggest.h"
@@ -88,7 +89,9 @@ static struct {
 } invocation;
 
 static void invoke(void) {
-    invocation.status = dispatch(invocation.argc, invocation.argv);
+    const char *modules = getenv("REPRISE_LOG");
+    invocation.status =
+        debug_log_start(modules ? modules : "") ?: dispatch(invocation.argc, invocation.argv);
 }
 
 int main(int argc, char **argv) {
