@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "record/calls.h"
+#include "record/calls/calls.h"
 #include "syscall/table.h"
 #include "tracee/layout.h"
 #include "tracee/memory.h"

@@ -1,7 +1,7 @@
 /* plan.h: the memory that a call may write, worked out at its entry, and what it did write.
  * Every byte that the call changed lies in [address, address + written) of some buffer, apart from
- * what its hook accounts for and what record/overruns.h describes. Buffers may overlap, and may
- * reach into memory that is not mapped.
+ * what its hook accounts for and what record/calls/overruns.h describes. Buffers may overlap, and
+ * may reach into memory that is not mapped.
  *
  * `written` is exact unless the buffer `is_read` or the result is -EFAULT. After -EFAULT it is the
  * whole capacity, since the kernel does not say how far it got.

@@ -32,7 +32,7 @@ struct range {
     uint64_t start, end;
 };
 
-/* See record/secrecy.h. */
+/* See record/state/secrecy.h. */
 enum secrecy { SECRECY_NONE, SECRECY_KEPT, SECRECY_LIFTED };
 
 struct space {

@@ -162,7 +162,7 @@ static bool ends_with(const char *text, size_t length, const char *ending) {
     return true;
 }
 
-/* The files of record/proc_views.h. */
+/* The files of record/hooks/proc_views.h. */
 static bool may_name_view(const char *path, size_t length) {
     return ends_with(path, length, "maps") || ends_with(path, length, "status") ||
            ends_with(path, length, "limits");
@@ -197,8 +197,8 @@ static uint64_t uncounted_reach(const struct buffer_record *record, const struct
                : LARGEST_ENTRY;
 }
 
-/* For a buffer that was not filled: see record/overruns.h. A page that the kernel could not write
- * faults here too, which leaves the call to the supervisor. */
+/* For a buffer that was not filled: see record/calls/overruns.h. A page that the kernel could not
+ * write faults here too, which leaves the call to the supervisor. */
 static bool count_is_exact(const struct buffer_record *record, const struct call_rule *rule,
                            uint64_t address, uint64_t size, uint64_t capacity) {
     uint32_t fd = record->words[0];

@@ -1,0 +1,183 @@
+#include "record/events/draft.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "engine/portable.h"
+#include "record/events/observer.h"
+#include "record/events/timing.h"
+#include "record/files/objects.h"
+#include "tracee/memory.h"
+#include "tracee/procfs.h"
+
+enum { PIECE_BYTES = 256 << 10, MOST_HELD_BYTES = 4 << 20 };
+
+struct tracefmt_event *draft_begin(struct thread *thread, enum tracefmt_event_kind kind,
+                                   enum tracefmt_reach reach) {
+    struct draft *draft = &thread->recorder->draft;
+    draft->thread = thread;
+    draft->effects.count = draft->data.count = draft->staged = 0;
+    draft->registers = thread->task->registers;
+    draft->event = (struct tracefmt_event){
+        .kind = kind,
+        .reach = reach,
+        .task = thread->id,
+        .pc = draft->registers.pc,
+    };
+    if (reach != TRACEFMT_REACH_NOWHERE) {
+        draft->event.ticks = thread->task->ticks - thread->logged_ticks;
+        draft->event.registers = &draft->registers;
+        draft->event.register_hash = tracefmt_register_hash(&draft->registers);
+    }
+    return &draft->event;
+}
+
+void draft_fail(struct recorder *recorder, int status) {
+    struct tracefmt_error *failure = &recorder->draft.failure;
+    if (status >= 0 || failure->code)
+        return;
+    failure->code = -status;
+    snprintf(failure->message, sizeof failure->message, "%s", error_message());
+}
+
+void draft_add(struct recorder *recorder, struct tracefmt_effect effect) {
+    struct draft *draft = &recorder->draft;
+    if (effect.size)
+        memcpy(vec_extend(&draft->data, effect.size), effect.data, effect.size);
+    vec_push(&draft->effects, effect);
+    bool maps = effect.kind == TRACEFMT_EFFECT_MAP;
+    space_apply(draft->thread->task->space, &effect,
+                maps ? objects_find(recorder, effect.map.object) : NULL);
+}
+
+/* The last `size` bytes of the draft's data join the last effect, and go to disk if need be. */
+static void keep_piece(struct recorder *recorder, size_t size) {
+    struct draft *draft = &recorder->draft;
+    struct tracefmt_effect *effect = &draft->effects.items[draft->effects.count - 1];
+    if (!effect->rest.size && draft->data.count <= MOST_HELD_BYTES) {
+        effect->size += size;
+        return;
+    }
+    draft->data.count -= size;
+    if (recorder->writer && !draft->failure.code)
+        tracefmt_writer_stage(recorder->writer, draft->staged,
+                              draft->data.items + draft->data.count, size, &draft->failure);
+    effect->rest.position = draft->staged - effect->rest.size;
+    effect->rest.size += size;
+    draft->staged += size;
+}
+
+void draft_extend(struct recorder *recorder, const void *bytes, size_t size) {
+    memcpy(vec_extend(&recorder->draft.data, size), bytes, size);
+    keep_piece(recorder, size);
+}
+
+void draft_memory(struct thread *owner, uint64_t address, uint64_t size) {
+    struct draft *draft = &owner->recorder->draft;
+    uint64_t end = space_extent(owner->task->space, address, address + size, 0), at = address;
+    struct tracefmt_effect effect = {
+        .kind = TRACEFMT_EFFECT_WRITE,
+        .write = {address, owner == draft->thread ? 0 : owner->id},
+    };
+    for (size_t got = PIECE_BYTES; at < end && got == PIECE_BYTES; at += got) {
+        size_t wanted = MIN(end - at, PIECE_BYTES);
+        got = memory_read(owner->task, at, vec_extend(&draft->data, wanted), wanted);
+        draft->data.count -= wanted - got;
+        if (got && at == address)
+            vec_push(&draft->effects, effect);
+        if (got)
+            keep_piece(owner->recorder, got);
+    }
+    effect.size = at - address;
+    if (effect.size)
+        space_apply(owner->task->space, &effect, NULL);
+}
+
+void draft_output_memory(struct thread *thread, int stream, uint64_t address, uint64_t size) {
+    uint64_t hash, length = memory_hash(thread->task, address, size, &hash);
+    DRAFT(thread->recorder, OUTPUT, .output = {stream, address, length, hash});
+}
+
+void draft_output_file(struct recorder *recorder, int stream, int fd, uint64_t size) {
+    AUTO_FREE void *bytes = alloc_checked(malloc(MIN(size, PIECE_BYTES) + 1));
+    DRAFT(recorder, OUTPUT_DATA, .output.stream = stream);
+    for (ssize_t got = 1; size > 0 && got > 0; size -= got) {
+        got = TEMP_FAILURE_RETRY(read(fd, bytes, MIN(size, PIECE_BYTES)));
+        if (got < 0)
+            draft_fail(recorder, error_from_errno("cannot read what the program sent as output"));
+        else if (got > 0)
+            draft_extend(recorder, bytes, got);
+    }
+}
+
+void draft_registers(struct thread *thread) {
+    DRAFT(thread->recorder, REGISTERS, .data = &thread->task->registers,
+          .size = sizeof thread->task->registers);
+}
+
+int draft_vector_state(struct thread *thread) {
+    uint8_t area[VECTOR_STATE_ROOM];
+    size_t size;
+    TRY(portable_get_vector_state(&thread->recorder->options->setup, thread->task, area, &size));
+    memset(area + X87_POINTERS_OFFSET, 0, X87_POINTERS_SIZE);
+    DRAFT(thread->recorder, VECTOR_STATE, .data = area, .size = size);
+    return 0;
+}
+
+void draft_warn(struct recorder *recorder, const char *format, ...) {
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    uint64_t key = XXH3_64bits(text, strlen(text));
+    if (map_get(&recorder->warnings_given, key))
+        return;
+    map_put(&recorder->warnings_given, key, true);
+    log_message("warning: %s", text);
+    DRAFT(recorder, NOTE, .data = text, .size = strlen(text));
+}
+
+int draft_append(struct recorder *recorder, const struct tracefmt_event *event) {
+    struct tracefmt_error error;
+    const struct tracefmt_error *failure = &recorder->draft.failure;
+    if (failure->code)
+        return error_set(failure->code, "%s", failure->message);
+    TRY(procfs_check());
+    recorder->event_count++;
+    if (recorder->writer && tracefmt_writer_append(recorder->writer, event, &error) < 0)
+        return error_set(error.code, "%s", error.message);
+    return 0;
+}
+
+int draft_commit(struct recorder *recorder) {
+    struct draft *draft = &recorder->draft;
+    if (!draft->thread->call.buffered)
+        timing_stamp_draft(recorder);
+    size_t offset = 0;
+    vec_each (effect, &draft->effects) {
+        effect->data = effect->size ? draft->data.items + offset : NULL;
+        offset += effect->size;
+    }
+    draft->event.effects = draft->effects.items;
+    draft->event.effect_count = draft->effects.count;
+    draft->thread->logged_ticks += draft->event.ticks;
+    draft->thread->adrift = false;
+    const struct thread *thread = draft->thread;
+    draft->thread = NULL;
+    TRY(draft_append(recorder, &draft->event));
+    return observer_note_event(thread, &draft->event);
+}
+
+void draft_free(struct draft *draft) {
+    vec_free(&draft->effects);
+    vec_free(&draft->data);
+}

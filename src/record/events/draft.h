@@ -1,0 +1,46 @@
+/* draft.h: puts an event together, and appends it to the trace. There is one draft at a time. */
+#pragma once
+
+#include "record/state/recorder.h"
+
+/* The event is at the thread's present position. The caller fills in the rest of the result. */
+struct tracefmt_event *draft_begin(struct thread *thread, enum tracefmt_event_kind kind,
+                                   enum tracefmt_reach reach);
+
+/* Copies the effect and its data, and keeps the model of the address space in step. */
+void draft_add(struct recorder *recorder, struct tracefmt_effect effect);
+#define DRAFT(recorder, name, ...)                                                                 \
+    draft_add(recorder, (struct tracefmt_effect){.kind = TRACEFMT_EFFECT_##name, __VA_ARGS__})
+
+/* Adds what the owner's memory now holds there, as far as it can be read. */
+void draft_memory(struct thread *owner, uint64_t address, uint64_t size);
+
+/* Adds that this memory of the thread's has gone to the recording's `stream`. */
+void draft_output_memory(struct thread *thread, int stream, uint64_t address, uint64_t size);
+
+/* Adds that the kernel has copied the next `size` bytes of our own `fd` to `stream`. */
+void draft_output_file(struct recorder *recorder, int stream, int fd, uint64_t size);
+
+/* Data of any size takes bounded memory when it is added in pieces: this appends one to the effect
+ * last added, which is a WRITE, an OBJECT_WRITE or an OUTPUT_DATA. */
+void draft_extend(struct recorder *recorder, const void *bytes, size_t size);
+
+/* For a negative `status`, makes the commit fail with it and with the present message. */
+void draft_fail(struct recorder *recorder, int status);
+
+void draft_registers(struct thread *thread);
+int draft_vector_state(struct thread *thread);
+
+/* Gives a warning, and notes it in the event, unless the same one has been given before. */
+void draft_warn(struct recorder *recorder, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+int draft_commit(struct recorder *recorder);
+
+/* For an event that is complete already. */
+int draft_append(struct recorder *recorder, const struct tracefmt_event *event);
+
+void draft_free(struct draft *draft);
+
+/* Where an FXSAVE or XSAVE area holds the addresses of the last x87 instruction and its operand. */
+enum { X87_POINTERS_OFFSET = 6, X87_POINTERS_SIZE = 18 };

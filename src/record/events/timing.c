@@ -1,0 +1,35 @@
+#include "record/events/timing.h"
+
+#include "base/clock.h"
+#include "record/events/draft.h"
+
+/* A stop alone takes a good part of the first. */
+enum { NOTABLE_WAIT_NS = 50000, NOTABLE_NS = 1000000 };
+
+void timing_note_turn(struct recorder *recorder) {
+    uint64_t now = clock_now_ns();
+    recorder->late_turn_ns = now - recorder->stamped_ns >= NOTABLE_NS ? now : 0;
+}
+
+void timing_stamp_draft(struct recorder *recorder) {
+    struct tracefmt_event *event = &recorder->draft.event;
+    const struct call *call = &recorder->draft.thread->call;
+    uint64_t now = recorder->stamped_ns = clock_now_ns();
+    event->wall_ns = now - recorder->start_ns;
+
+    struct tracefmt_effect effect = {.kind = TRACEFMT_EFFECT_TIMING};
+    bool is_notable_call =
+        event->kind == TRACEFMT_EVENT_SYSCALL &&
+        call->returned_ns - call->entered_ns >= (call->may_block ? NOTABLE_WAIT_NS : NOTABLE_NS);
+    if (is_notable_call || event->kind == TRACEFMT_EVENT_SYSCALL_ENTRY)
+        effect.timing.entered = now - call->entered_ns;
+    if (is_notable_call ||
+        (event->kind == TRACEFMT_EVENT_SYSCALL_EXIT && call->returned_ns > call->entered_ns))
+        effect.timing.returned = now - call->returned_ns;
+    if (recorder->late_turn_ns && event->reach != TRACEFMT_REACH_NOWHERE)
+        effect.timing.turn = now - recorder->late_turn_ns;
+    recorder->late_turn_ns = 0;
+    if (effect.timing.entered || effect.timing.returned || effect.timing.turn ||
+        event->kind == TRACEFMT_EVENT_START)
+        draft_add(recorder, effect);
+}

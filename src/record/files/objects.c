@@ -1,0 +1,367 @@
+#include "record/files/objects.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/shelf.h"
+#include "engine/shortcut.h"
+#include "record/files/views.h"
+#include "record/hooks/hooks.h"
+#include "record/life/image.h"
+#include "tracee/procfs.h"
+
+/* Files that are out of view are kept for their next mapping: snapshots up to this many objects in
+ * all, and fewer mutable ones, which replay holds in memory. */
+enum { MOST_KEPT = 256, MOST_DORMANT = 8 };
+enum { CHUNK = 1 << 16 };
+#define SEGMENT_DEVICE ((dev_t)-1)
+
+struct file_object {
+    struct object object;
+    dev_t device;
+    ino_t inode;
+    struct timespec changed;
+    bool outdated;   /* The object no longer matches the file. */
+    bool dormant;    /* A mutable file that has been unmapped. It matched as of `changed`. */
+    int shelved;     /* The shelf's handle for any other mutable file, else -1. */
+    ino_t namespace; /* A segment's, whose id is in `inode`. */
+};
+
+static void follow_size(struct recorder *recorder, struct file_object *file, uint64_t size) {
+    if (size == file->object.size)
+        return;
+    file->object.size = size;
+    DRAFT(recorder, OBJECT_RESIZE, .change = {.object = file->object.id, .offset = size});
+}
+
+static int hold(struct file_object *file, int fd, const char *name) {
+    int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    if (copy < 0)
+        return error_from_errno("cannot keep %s open", name);
+    file->shelved = shelf_put(copy, O_RDONLY);
+    return 0;
+}
+
+static void withdraw(struct recorder *recorder, const struct file_object *file) {
+    shortcut_know_file(recorder->engine, &(struct known_file){.inode = file->inode});
+}
+
+/* Lets the engine map the snapshot by itself from now on. */
+static void publish(struct recorder *recorder, const struct file_object *file, int fd) {
+    if (!file->object.is_mutable)
+        shortcut_know_file(recorder->engine,
+                           &(struct known_file){file->device, file->inode, file->object.size,
+                                                file->changed, file->object.id,
+                                                image_stable_address(&(struct space){0}, fd, 0)});
+}
+
+static void free_object(struct file_object *file) {
+    shelf_drop(&file->shelved);
+    free(file->object.name);
+    free(file);
+}
+
+/* Nobody follows a mutable file that is out of view, so it stays good only if it is dormant. */
+void objects_drop_unused(struct recorder *recorder) {
+    size_t dormant = 0;
+    for (size_t i = recorder->objects.count; i-- > 0;) {
+        struct file_object *file = recorder->objects.items[i];
+        bool is_kept = file->object.is_mutable ? file->dormant && ++dormant <= MOST_DORMANT
+                                               : recorder->objects.count - i <= MOST_KEPT;
+        if (file->object.views || (is_kept && !file->outdated))
+            continue;
+        DRAFT(recorder, OBJECT_DROP, .change.object = file->object.id);
+        vec_remove(&recorder->objects, i, 1);
+        shortcut_guard_file(recorder->engine, file->inode, -1);
+        withdraw(recorder, file);
+        free_object(file);
+    }
+}
+
+static void let_rest(struct thread *thread, struct file_object *file) {
+    struct stat status;
+    /* The call may be long past, and the file changed since. Later ones must be seen in time. */
+    if (thread->call.buffered) {
+        shortcut_stop_call(thread->recorder->engine, SYS_munmap);
+    } else if (shelf_stat(file->shelved, &status) == 0) {
+        file->dormant = true;
+        file->changed = status.st_ctim;
+    }
+    shelf_drop(&file->shelved);
+}
+
+void objects_unmap(struct thread *thread, uint64_t address, uint64_t length) {
+    VEC(struct file_object *) viewed = {0};
+    vec_each (file, &thread->recorder->objects)
+        if ((*file)->shelved >= 0 && (*file)->object.views)
+            vec_push(&viewed, *file);
+    DRAFT(thread->recorder, UNMAP, .range = {.address = address, .length = length});
+    vec_each (file, &viewed)
+        if (!(*file)->object.views)
+            let_rest(thread, *file);
+    vec_free(&viewed);
+}
+
+static struct file_object *find_file(const struct recorder *recorder, dev_t device, ino_t inode,
+                                     bool is_mutable) {
+    vec_each (file, &recorder->objects)
+        if ((*file)->inode == inode && (*file)->device == device && !(*file)->outdated &&
+            (*file)->object.is_mutable == is_mutable)
+            return *file;
+    return NULL;
+}
+
+static struct object *declare(struct recorder *recorder, struct file_object file,
+                              const char *name) {
+    struct object *object = &file.object;
+    object->id = ++recorder->last_object_id;
+    object->name = alloc_printf("%s", name);
+    DRAFT(recorder, OBJECT,
+          .object = {object->id, object->size, object->is_mutable ? TRACEFMT_OBJECT_MUTABLE : 0,
+                     object->content},
+          .data = name, .size = strlen(name));
+    struct file_object *kept = alloc_copy(&file, sizeof file);
+    vec_push(&recorder->objects, kept);
+    shortcut_guard_file(recorder->engine, file.inode, 1);
+    return &kept->object;
+}
+
+/* Returns the object for the file, unless that has changed while nobody followed it. */
+static struct file_object *find_current(const struct recorder *recorder, const struct stat *status,
+                                        bool is_mutable) {
+    struct file_object *file = find_file(recorder, status->st_dev, status->st_ino, is_mutable);
+    if (!file || (is_mutable && !file->dormant))
+        return file;
+    file->outdated = memcmp(&file->changed, &status->st_ctim, sizeof file->changed) != 0 ||
+                     file->object.size != (uint64_t)status->st_size;
+    return file->outdated ? NULL : file;
+}
+
+static void replace_snapshots(struct recorder *recorder, const struct stat *status,
+                              struct object *object) {
+    vec_each (file, &recorder->objects) {
+        if ((*file)->inode != status->st_ino || (*file)->device != status->st_dev ||
+            (*file)->object.is_mutable)
+            continue;
+        (*file)->outdated = true;
+        withdraw(recorder, *file);
+        if ((*file)->object.views)
+            views_rebind(recorder, &(*file)->object, object);
+    }
+}
+
+/* Translations are cached by content, so this must differ whenever the bytes may. File times are
+ * coarse: a file that has just changed can change again under the same time, and gets a name that
+ * is never used twice. */
+static struct tracefmt_content name_without_reading(const struct stat *status) {
+    enum { COARSEST_FILE_TIME_SECONDS = 2 };
+    bool is_settled = time(NULL) - status->st_ctim.tv_sec > COARSEST_FILE_TIME_SECONDS;
+    const uint64_t identity[] = {
+        status->st_dev,          status->st_ino,
+        status->st_size,         status->st_ctim.tv_sec,
+        status->st_ctim.tv_nsec, is_settled ? 0 : clock_read_ns(CLOCK_REALTIME)};
+    XXH128_hash_t hash = XXH3_128bits(identity, sizeof identity);
+    return (struct tracefmt_content){hash.low64, hash.high64};
+}
+
+int objects_for_file(struct recorder *recorder, int fd, const char *name, bool is_mutable,
+                     struct object **object) {
+    struct stat status;
+    if (fstat(fd, &status) != 0)
+        return error_from_errno("cannot examine %s", name);
+    objects_drop_unused(recorder);
+    struct file_object *known = find_current(recorder, &status, true);
+    if (!known && !is_mutable)
+        known = find_current(recorder, &status, false);
+    if (known && known->dormant) {
+        TRY(hold(known, fd, name));
+        known->dormant = false;
+    }
+    if (known) {
+        follow_size(recorder, known, status.st_size);
+        publish(recorder, known, fd);
+        *object = &known->object;
+        return 0;
+    }
+    struct file_object file = {
+        .object = {.size = status.st_size, .is_mutable = is_mutable},
+        .device = status.st_dev,
+        .inode = status.st_ino,
+        .changed = status.st_ctim,
+        .shelved = -1,
+    };
+    struct tracefmt_error error;
+    if (!recorder->writer)
+        file.object.content = name_without_reading(&status);
+    else if (tracefmt_writer_add_file(recorder->writer, fd, status.st_size, &file.object.content,
+                                      &error) < 0)
+        return error_set(error.code, "cannot put %s in the trace: %s", name, error.message);
+    if (is_mutable)
+        TRY(hold(&file, fd, name));
+    *object = declare(recorder, file, name);
+    publish(recorder, (struct file_object *)*object, fd);
+    if (is_mutable)
+        replace_snapshots(recorder, &status, *object);
+    return 0;
+}
+
+struct object *objects_for_segment(struct recorder *recorder, struct segment_name name,
+                                   uint64_t size, bool *is_new) {
+    objects_drop_unused(recorder);
+    struct file_object *known = NULL;
+    vec_each (file, &recorder->objects) {
+        if ((*file)->device != SEGMENT_DEVICE || (*file)->inode != (ino_t)name.id ||
+            (*file)->namespace != name.namespace)
+            continue;
+        (*file)->outdated |= name.was_unattached;
+        known = (*file)->outdated ? known : *file;
+    }
+    *is_new = !known;
+    struct file_object segment = {
+        .object = {.size = size, .is_mutable = true},
+        .device = SEGMENT_DEVICE,
+        .inode = name.id,
+        .namespace = name.namespace,
+        .shelved = -1,
+    };
+    return known ? &known->object : declare(recorder, segment, "[System V segment]");
+}
+
+struct object *objects_find(const struct recorder *recorder, uint64_t id) {
+    vec_each (file, &recorder->objects)
+        if ((*file)->object.id == id)
+            return &(*file)->object;
+    return NULL;
+}
+
+static bool is_same_file(const struct file_object *file, const struct descriptor *descriptor) {
+    return file->inode == descriptor->inode && file->device == descriptor->device;
+}
+
+bool objects_include(const struct recorder *recorder, const struct descriptor *file) {
+    vec_each (known, &recorder->objects)
+        if (is_same_file(*known, file))
+            return true;
+    return false;
+}
+
+static int copy_from_file(struct recorder *recorder, const struct file_object *file, int fd,
+                          uint64_t offset, uint64_t end) {
+    AUTO_FREE void *bytes = alloc_checked(malloc(CHUNK));
+    if (offset < end)
+        DRAFT(recorder, OBJECT_WRITE, .change = {.object = file->object.id, .offset = offset});
+    for (ssize_t got = 1; offset < end && got > 0; offset += got) {
+        got = TEMP_FAILURE_RETRY(pread(fd, bytes, MIN(end - offset, CHUNK), (off_t)offset));
+        if (got < 0)
+            return error_from_errno("cannot read %s", file->object.name);
+        draft_extend(recorder, bytes, got);
+    }
+    return 0;
+}
+
+/* Holes cost nothing. */
+static int copy_changes(struct recorder *recorder, struct file_object *file, uint64_t offset,
+                        uint64_t length) {
+    struct stat now;
+    TRY(shelf_stat(file->shelved, &now));
+    follow_size(recorder, file, now.st_size);
+    uint64_t end = MIN(offset + length, file->object.size);
+    AUTO_CLOSE int fd = shelf_open(file->shelved, O_RDONLY);
+    TRY(fd);
+    off_t position = lseek(fd, 0, SEEK_CUR); /* It may be the program's too. */
+    int status = 0;
+    while (status == 0 && offset < end) {
+        off_t found = lseek(fd, (off_t)offset, SEEK_DATA);
+        uint64_t data = found >= 0 ? MIN((uint64_t)found, end) : errno == ENXIO ? end : offset;
+        if (data > offset)
+            DRAFT(recorder, OBJECT_CLEAR, .change = {file->object.id, offset, data - offset});
+        /* Looking for a hole can take as long as the file is. */
+        found = end - data > CHUNK ? lseek(fd, (off_t)data, SEEK_HOLE) : -1;
+        offset = found > (off_t)data ? MIN((uint64_t)found, end) : end;
+        status = copy_from_file(recorder, file, fd, data, offset);
+    }
+    lseek(fd, position, SEEK_SET);
+    return status;
+}
+
+/* The program has changed a mutable file. */
+static int follow_change(struct recorder *recorder, struct file_object *file, uint64_t offset,
+                         uint64_t length) {
+    if (file->object.views && file->shelved >= 0)
+        return copy_changes(recorder, file, offset, length);
+    file->outdated = true;
+    return 0;
+}
+
+bool objects_follow_stores(struct recorder *recorder, const struct object *object, uint64_t offset,
+                           uint64_t length) {
+    struct file_object *file = (struct file_object *)object;
+    if (file->shelved >= 0)
+        draft_fail(recorder, copy_changes(recorder, file, offset, length));
+    return file->shelved >= 0;
+}
+
+/* `path` leads to the file, which has just been changed. */
+static int outgrow_snapshot(struct recorder *recorder, struct file_object *snapshot,
+                            const char *path) {
+    snapshot->outdated = true;
+    withdraw(recorder, snapshot);
+    if (!snapshot->object.views)
+        return 0;
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return error_from_errno("%s has changed while mapped, and cannot be read",
+                                snapshot->object.name);
+    struct object *object;
+    return objects_for_file(recorder, fd, snapshot->object.name, true, &object);
+}
+
+int objects_follow_write(struct thread *thread, int fd, uint64_t offset, uint64_t length) {
+    struct recorder *recorder = thread->recorder;
+    struct descriptor descriptor = call_descriptor(thread, fd);
+    struct file_object *file = find_file(recorder, descriptor.device, descriptor.inode, true);
+    if (file)
+        TRY(follow_change(recorder, file, offset, length));
+    if (!(file = find_file(recorder, descriptor.device, descriptor.inode, false)))
+        return 0;
+    AUTO_FREE char *path = alloc_printf("/proc/%d/fd/%d", thread->task->tid, fd);
+    return outgrow_snapshot(recorder, file, path);
+}
+
+/* A path through /proc/self may have led the program to another file than us. */
+static int follow_all_sizes(struct recorder *recorder) {
+    vec_each (file, &recorder->objects)
+        if ((*file)->shelved >= 0)
+            TRY(follow_change(recorder, *file, 0, 0));
+    return 0;
+}
+
+int objects_follow_truncation(struct recorder *recorder, int fd) {
+    struct stat status;
+    TRY(follow_all_sizes(recorder));
+    if (fd < 0)
+        return 0;
+    if (fstat(fd, &status) != 0)
+        return error_from_errno("cannot examine a file that the program has truncated");
+    struct file_object *file = find_file(recorder, status.st_dev, status.st_ino, true);
+    if (file)
+        TRY(follow_change(recorder, file, 0, 0));
+    file = find_file(recorder, status.st_dev, status.st_ino, false);
+    AUTO_FREE char *path = alloc_printf("/proc/self/fd/%d", fd);
+    return file ? outgrow_snapshot(recorder, file, path) : 0;
+}
+
+void objects_free(struct recorder *recorder) {
+    vec_each (file, &recorder->objects)
+        free_object(*file);
+    vec_free(&recorder->objects);
+}

@@ -1,0 +1,48 @@
+/* objects.h: the files that the program has mapped, and the changes that it makes to them.
+ *
+ * A file is only a snapshot until the program changes it while it is in view, or maps it so that
+ * stores can. It then becomes a mutable object: replay gives all its views one backing, and repeats
+ * the writes to the file. */
+#pragma once
+
+#include "record/state/recorder.h"
+
+/* Returns the object for our own descriptor `fd`, declaring it in the draft if it is new. */
+int objects_for_file(struct recorder *recorder, int fd, const char *name, bool is_mutable,
+                     struct object **object);
+
+/* An id means one segment only within an IPC namespace, and only while that is attached. */
+struct segment_name {
+    ino_t namespace;
+    int id;
+    bool was_unattached;
+};
+
+/* The same for a System V segment. A new one is all zeros. */
+struct object *objects_for_segment(struct recorder *recorder, struct segment_name name,
+                                   uint64_t size, bool *is_new);
+
+struct object *objects_find(const struct recorder *recorder, uint64_t id);
+
+/* Whether a change to this file matters. */
+bool objects_include(const struct recorder *recorder, const struct descriptor *file);
+
+/* Adds to the draft that the size, and these bytes, may have changed in the file open as the
+ * thread's `fd`. */
+int objects_follow_write(struct thread *thread, int fd, uint64_t offset, uint64_t length);
+
+/* Adds to the draft what that part of a mutable file holds now. False if the object is no file. */
+bool objects_follow_stores(struct recorder *recorder, const struct object *object, uint64_t offset,
+                           uint64_t length);
+
+/* Adds to the draft that the size of the file open as our own `fd`, even by O_PATH, has changed. */
+int objects_follow_truncation(struct recorder *recorder, int fd);
+
+/* Lets go of the files that are out of view, and not worth keeping. */
+void objects_drop_unused(struct recorder *recorder);
+
+/* Adds the unmapping to the draft. A mutable file that it takes out of view is kept if it can be,
+ * so that a program that moves a window over a file does not pay for a copy each time. */
+void objects_unmap(struct thread *thread, uint64_t address, uint64_t length);
+
+void objects_free(struct recorder *recorder);

@@ -1,0 +1,21 @@
+/* streams.h: the recording's standard output and error, as files that the program shares with us.
+ *
+ * The trace must hold output in the order in which it came out. So while one thread sleeps in a
+ * write to a stream, any other that writes to the same file waits until that has been logged. */
+#pragma once
+
+#include "record/state/recorder.h"
+
+/* Call it once the program has started. From then on it alone keeps its standard output open. */
+void streams_start(struct recorder *recorder);
+
+/* Call it now and then. Once the program has closed a pipe or socket that is its standard error,
+ * we close it too, and our messages go to a file in the trace. */
+void streams_follow_closing(struct recorder *recorder);
+
+/* Whether the thread may write to the stream now. If not, it should postpone its call. */
+bool streams_claim(struct thread *thread, int stream);
+
+/* For a thread that is left asleep in a call, and for one whose call is over. */
+void streams_note_sleep(struct thread *thread);
+int streams_release(struct thread *thread);

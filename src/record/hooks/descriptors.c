@@ -1,0 +1,49 @@
+/* The calls that copy and close descriptors. */
+#include <fcntl.h>
+#include <linux/close_range.h>
+
+#include "record/hooks/hooks.h"
+
+/* Linux closes the descriptor even if the call then fails or blocks. */
+static int enter_close(struct thread *thread) {
+    unsigned fd = thread->call.made.arguments[0];
+    descriptors_forget(thread->descriptors, fd, fd);
+    return 0;
+}
+
+static int leave_close_range(struct thread *thread) {
+    const uint64_t *arguments = thread->call.made.arguments;
+    if (call_failed(thread))
+        return 0;
+    if (arguments[2] & CLOSE_RANGE_UNSHARE)
+        descriptors_unshare(&thread->descriptors);
+    if (!(arguments[2] & CLOSE_RANGE_CLOEXEC))
+        descriptors_forget(thread->descriptors, arguments[0], arguments[1]);
+    return 0;
+}
+
+static int leave_dup(struct thread *thread) {
+    const struct syscall_call *call = &thread->call.made;
+    if (!call_failed(thread))
+        descriptors_duplicate(thread->descriptors, (int)call->arguments[0], (int)call->result);
+    return 0;
+}
+
+static int leave_fcntl(struct thread *thread) {
+    int operation = (int)thread->call.made.arguments[1];
+    thread->recorder->has_write_leases |=
+        operation == F_SETLEASE && (int)thread->call.made.arguments[2] == F_WRLCK;
+    return operation == F_DUPFD || operation == F_DUPFD_CLOEXEC ? leave_dup(thread) : 0;
+}
+
+static int leave_unshare(struct thread *thread) {
+    if (!call_failed(thread) && (thread->call.made.arguments[0] & CLONE_FILES))
+        descriptors_unshare(&thread->descriptors);
+    return 0;
+}
+
+const struct hook descriptor_hooks[SYSCALL_HOOKS] = {
+    [HOOK_CLOSE] = {.enter = enter_close},     [HOOK_CLOSE_RANGE] = {.leave = leave_close_range},
+    [HOOK_DUP] = {.leave = leave_dup},         [HOOK_FCNTL] = {.leave = leave_fcntl},
+    [HOOK_UNSHARE] = {.leave = leave_unshare},
+};

@@ -1,0 +1,137 @@
+/* The calls that open files, or that change them other than by writing. */
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/falloc.h>
+#include <linux/fs.h>
+#include <linux/openat2.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "record/files/objects.h"
+#include "record/hooks/hooks.h"
+#include "record/hooks/proc_views.h"
+#include "tracee/memory.h"
+#include "tracee/procfs.h"
+
+static bool is_relative_call(const struct syscall_call *call) {
+    return call->number == SYS_openat || call->number == SYS_openat2 ||
+           call->number == SYS_open_by_handle_at;
+}
+
+static void read_path(const struct thread *thread, char path[PATH_MAX]) {
+    enum { USUAL_LENGTH = 255 };
+    uint64_t address = thread->call.made.arguments[is_relative_call(&thread->call.made)];
+    path[memory_read(thread->task, address, path, USUAL_LENGTH)] = 0;
+    if (strlen(path) == USUAL_LENGTH)
+        path[memory_read(thread->task, address, path, PATH_MAX - 1)] = 0;
+}
+
+/* Returns an O_PATH descriptor for the file that the call names. A mapped file's name is in the
+ * kernel's cache, and a search that goes beyond that could wait for the program. */
+static int find_named_file(const struct thread *thread) {
+    const struct syscall_call *call = &thread->call.made;
+    int folder = is_relative_call(call) ? (int)call->arguments[0] : AT_FDCWD;
+    char path[PATH_MAX];
+    read_path(thread, path);
+    if (!thread->recorder->serves_files)
+        return procfs_open_path(thread->task->tid, folder, path, O_PATH);
+    AUTO_CLOSE int start =
+        procfs_open_path(thread->task->tid, folder, *path == '/' ? "/" : "", O_PATH);
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_CACHED};
+    int fd = (int)syscall(SYS_openat2, start, path + strspn(path, "/"), &how, sizeof how);
+    if (fd < 0 && (errno == EMFILE || errno == ENFILE))
+        draft_fail(thread->recorder, error_from_errno("cannot look up %s", path));
+    return fd;
+}
+
+static bool names_mapped_file(const struct thread *thread) {
+    AUTO_CLOSE int fd = find_named_file(thread);
+    struct stat file;
+    return fd >= 0 && procfs_stat_descriptor(getpid(), fd, &file) &&
+           objects_include(thread->recorder,
+                           &(struct descriptor){.device = file.st_dev, .inode = file.st_ino});
+}
+
+static bool truncates(const struct thread *thread) {
+    const struct syscall_call *call = &thread->call.made;
+    uint64_t flags = call->arguments[is_relative_call(call) + 1];
+    if (call->number == SYS_openat2 &&
+        memory_read_all(thread->task, flags, &flags, sizeof flags) < 0)
+        return false;
+    return call->number == SYS_creat || (flags & O_TRUNC);
+}
+
+static int enter_open(struct thread *thread) {
+    thread->call.exclusive = truncates(thread) && names_mapped_file(thread);
+    return 0;
+}
+
+static int leave_open(struct thread *thread) {
+    int fd = (int)thread->call.made.result;
+    if (call_failed(thread))
+        return 0;
+    if (truncates(thread))
+        return objects_follow_write(thread, fd, 0, 0);
+    char path[PATH_MAX];
+    read_path(thread, path);
+    return proc_views_follow_open(thread, path, fd);
+}
+
+static bool resizes_mapped_file(struct thread *thread) {
+    if (thread->call.made.number == SYS_truncate)
+        return names_mapped_file(thread);
+    struct descriptor file = call_descriptor(thread, thread->call.made.arguments[0]);
+    return objects_include(thread->recorder, &file);
+}
+
+static int enter_resize(struct thread *thread) {
+    thread->call.exclusive = resizes_mapped_file(thread);
+    return 0;
+}
+
+static int leave_resize(struct thread *thread) {
+    const struct syscall_call *call = &thread->call.made;
+    if (call_failed(thread) || !resizes_mapped_file(thread))
+        return 0;
+    if (call->number == SYS_truncate) {
+        AUTO_CLOSE int fd = find_named_file(thread);
+        return objects_follow_truncation(thread->recorder, fd);
+    }
+    uint64_t mode = call->number == SYS_fallocate ? call->arguments[1] : 0, length = 0;
+    if (mode & (FALLOC_FL_COLLAPSE_RANGE | FALLOC_FL_INSERT_RANGE))
+        length = INT64_MAX;
+    else if (mode & (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE))
+        length = call->arguments[3];
+    return objects_follow_write(thread, (int)call->arguments[0], length ? call->arguments[2] : 0,
+                                length);
+}
+
+static bool clones_file(const struct thread *thread) {
+    return thread->call.plan.request == FICLONE || thread->call.plan.request == FICLONERANGE;
+}
+
+static int enter_ioctl(struct thread *thread) {
+    thread->call.exclusive = clones_file(thread);
+    return 0;
+}
+
+static int leave_ioctl(struct thread *thread) {
+    const struct syscall_call *call = &thread->call.made;
+    struct file_clone_range range = {0};
+    if (!clones_file(thread) || call_failed(thread))
+        return 0;
+    if (thread->call.plan.request == FICLONERANGE)
+        TRY(memory_read_all(thread->task, call->arguments[2], &range, sizeof range));
+    return objects_follow_write(thread, (int)call->arguments[0], range.dest_offset,
+                                range.src_length ? range.src_length : INT64_MAX);
+}
+
+const struct hook file_hooks[SYSCALL_HOOKS] = {
+    [HOOK_OPEN] = {.enter = enter_open, .leave = leave_open},
+    [HOOK_RESIZE] = {.enter = enter_resize, .leave = leave_resize},
+    [HOOK_IOCTL] = {.enter = enter_ioctl, .leave = leave_ioctl},
+};

@@ -1,0 +1,143 @@
+/* The calls that attach and detach System V shared memory. */
+#include <errno.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/shm.h>
+#include <sys/syscall.h>
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "record/files/objects.h"
+#include "record/files/outsiders.h"
+#include "record/hooks/hooks.h"
+#include "record/state/scratch.h"
+#include "tracee/inject.h"
+#include "tracee/layout.h"
+#include "tracee/memory.h"
+#include "tracee/procfs.h"
+
+enum { ID, ADDRESS, FLAGS };
+
+/* Whether an address will do depends on the segment's size, which only the task can ask for. So the
+ * kernel gets a harmless call, and the real one is made afterwards. */
+static int enter_shmat(struct thread *thread) {
+    if (thread->call.made.arguments[ADDRESS])
+        thread->call.issued.arguments[ID] = -1;
+    return 0;
+}
+
+static int examine(struct thread *thread, struct shmid_ds *status) {
+    scratch_release(thread);
+    uint64_t address = scratch_claim(thread, sizeof *status);
+    if (!address)
+        return error_set(ENOMEM, "there is no room to examine a System V segment");
+    TRY(INJECT_STATUS(thread->task, SYS_shmctl, thread->call.made.arguments[ID], IPC_STAT,
+                      address));
+    return memory_read_all(thread->task, address, status, sizeof *status);
+}
+
+static int64_t attach_at_address(struct thread *thread) {
+    const uint64_t *arguments = thread->call.made.arguments;
+    struct shmid_ds status;
+    TRY(examine(thread, &status));
+    uint64_t start = page_floor(arguments[ADDRESS]), reserved_start, reserved_end;
+    bool is_valid = start == arguments[ADDRESS] || (arguments[FLAGS] & SHM_RND);
+    if (!is_valid ||
+        !layout_find_reserved(start, start + status.shm_segsz, &reserved_start, &reserved_end))
+        return INJECT(thread->task, SYS_shmat, arguments[ID], arguments[ADDRESS], arguments[FLAGS]);
+    int error = arguments[FLAGS] & SHM_REMAP ? ENOMEM : EINVAL;
+    draft_warn(thread->recorder, "shmat fails with %s on %#lx to %#lx, which reprise has reserved",
+               strerrorname_np(error), reserved_start, reserved_end);
+    return -error;
+}
+
+/* The kernel does not know of the zone, and puts a segment there once all above it is taken. */
+static int64_t attach_elsewhere(struct thread *thread, uint64_t start, uint64_t size) {
+    const uint64_t *arguments = thread->call.made.arguments;
+    uint64_t room = space_find_room(thread->task->space, LOW_END, MIN(start, ZONE_START), size);
+    int64_t result =
+        room ? INJECT(thread->task, SYS_shmat, arguments[ID], room, arguments[FLAGS]) : -ENOMEM;
+    TRY(INJECT_STATUS(thread->task, SYS_shmdt, start));
+    return result;
+}
+
+static int set_result(struct thread *thread, int64_t result) {
+    if (result == -ESRCH)
+        return -ESRCH;
+    thread->task->registers.general[RAX] = thread->call.made.result = result;
+    return 0;
+}
+
+static int find_namespace(const struct thread *thread, ino_t *namespace) {
+    AUTO_FREE char *path = alloc_printf("/proc/%d/ns/ipc", thread->task->tid);
+    struct stat status = {0};
+    if (stat(path, &status) != 0 && errno != ENOENT) /* A kernel may have only the one. */
+        return error_from_errno("cannot examine %s", path);
+    *namespace = status.st_ino;
+    return 0;
+}
+
+static int draft_content(struct thread *thread, const struct object *segment, uint64_t address) {
+    static const uint8_t zeros[PAGE_BYTES];
+    uint8_t page[PAGE_BYTES];
+    bool had_data = false;
+    for (uint64_t offset = 0; offset < segment->size; offset += sizeof page) {
+        TRY(memory_read_all(thread->task, address + offset, page, sizeof page));
+        bool has_data = memcmp(page, zeros, sizeof page) != 0;
+        if (has_data && !had_data)
+            DRAFT(thread->recorder, OBJECT_WRITE,
+                  .change = {.object = segment->id, .offset = offset});
+        if (has_data)
+            draft_extend(thread->recorder, page, sizeof page);
+        had_data = has_data;
+    }
+    return 0;
+}
+
+static int leave_shmat(struct thread *thread) {
+    const struct syscall_call *call = &thread->call.made;
+    if (call->arguments[ADDRESS])
+        TRY(set_result(thread, attach_at_address(thread)));
+    if (call_failed(thread))
+        return 0;
+    struct procfs_mapping mapping;
+    if (!procfs_find_mapping(thread->task->tid, call->result, &mapping))
+        return procfs_check() ?: error_set(ESRCH, "thread %d was killed", thread->id);
+    uint64_t size = mapping.end - call->result;
+    if (layout_is_reserved(call->result, mapping.end))
+        TRY(set_result(thread, attach_elsewhere(thread, call->result, size)));
+    if (call_failed(thread))
+        return 0;
+    struct shmid_ds status;
+    struct segment_name name = {.id = (int)call->arguments[ID]};
+    name.was_unattached = examine(thread, &status) == 0 && status.shm_nattch == 1;
+    TRY(find_namespace(thread, &name.namespace));
+    bool is_new;
+    const struct object *segment = objects_for_segment(thread->recorder, name, size, &is_new);
+    DRAFT(thread->recorder, MAP,
+          .map = {call->result, size, mapping.protection, TRACEFMT_MAP_SHARED, segment->id, 0});
+    /* At its first attachment it is all zeros, and reading it would make the kernel allocate it. */
+    if (!is_new || (name.was_unattached && status.shm_dtime == 0))
+        return 0;
+    outsiders_check(thread, call->result, "a System V segment");
+    return draft_content(thread, segment, call->result);
+}
+
+static int leave_shmdt(struct thread *thread) {
+    struct space *space = thread->task->space;
+    uint64_t address = thread->call.made.arguments[0];
+    const struct mapping *first = call_failed(thread) ? NULL : space_find(space, address);
+    const struct object *segment = first ? first->object : NULL;
+    for (size_t i = space->mappings.count; segment && i-- > 0;) {
+        struct mapping part = space->mappings.items[i];
+        if (part.object == segment && part.start - address == part.offset)
+            DRAFT(thread->recorder, UNMAP,
+                  .range = {.address = part.start, .length = part.end - part.start});
+    }
+    return 0;
+}
+
+const struct hook segment_hooks[SYSCALL_HOOKS] = {
+    [HOOK_SHMAT] = {.enter = enter_shmat, .leave = leave_shmat, .exclusive = true},
+    [HOOK_SHMDT] = {.leave = leave_shmdt, .exclusive = true},
+};

@@ -1,0 +1,236 @@
+/* The calls that change a thread's settings. Those that would get in the way of tracing are
+ * refused, and those that reprise has changed for itself are shown as the program left them. */
+#include <asm/prctl.h>
+#include <errno.h>
+#include <linux/capability.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <string.h>
+#include <sys/personality.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "engine/shortcut.h"
+#include "record/hooks/hooks.h"
+#include "record/state/scratch.h"
+#include "record/state/secrecy.h"
+#include "tracee/layout.h"
+#include "tracee/memory.h"
+#include "tracee/procfs.h"
+#include "tracee/shield.h"
+
+/* The program has no tracer as far as it knows, so a call that asks for one must fail. The kernel
+ * would instead allow a call that we have issued from a stop of our own filter. */
+static void refuse_tracer(struct sock_filter *filter, size_t length) {
+    for (struct sock_filter *step = filter; step < filter + length; step++)
+        if (step->code == (BPF_RET | BPF_K) &&
+            (step->k & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_TRACE)
+            step->k = SECCOMP_RET_ERRNO | ENOSYS;
+}
+
+/* The kernel's own check would pass for the no_new_privs that our filter has needed. */
+static bool may_confine_itself(const struct thread *thread) {
+    return thread->no_new_privs || hook_has_capability(thread, CAP_SYS_ADMIN);
+}
+
+/* Puts a test ahead of the program's filter that lets the calls from our stubs through. */
+static int exempt_stubs(struct thread *thread, uint64_t mode, uint64_t filter_mode) {
+    enum { PC = offsetof(struct seccomp_data, instruction_pointer) };
+    static const struct sock_filter exemption[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, PC + 4),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 0, 0, 4),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, PC),
+        BPF_STMT(BPF_ALU | BPF_AND | BPF_K, -PAGE_BYTES),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, LOW_STUBS, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+        BPF_STMT(BPF_LD | BPF_IMM, 0),
+    };
+    struct task *task = thread->task;
+    if (mode == filter_mode - 1) {
+        draft_warn(thread->recorder, "strict seccomp fails with EINVAL: it leaves reprise no way "
+                                     "to manage the program");
+        return call_skip(thread, -EINVAL);
+    }
+    struct sock_fprog program;
+    uint64_t *argument = &thread->call.issued.arguments[2];
+    if (mode != filter_mode || !call_read(thread, *argument, &program, sizeof program) ||
+        program.len == 0 || program.len > BPF_MAXINSNS)
+        return 0;
+    if (!may_confine_itself(thread))
+        return call_skip(thread, -EACCES);
+    size_t size = program.len * sizeof *program.filter;
+    AUTO_FREE void *filter = alloc_zeroed(size);
+    if (!call_read(thread, (uintptr_t)program.filter, filter, size))
+        return 0;
+    refuse_tracer(filter, program.len);
+    if (!(*argument = scratch_claim(thread, sizeof program + sizeof exemption + size)))
+        return call_skip(thread, -ENOMEM);
+    shortcut_stop_calls(thread->recorder->engine); /* The filter must see each at its own pc. */
+    program.len += ARRAY_LENGTH(exemption);
+    program.filter = (void *)(*argument + sizeof program);
+    TRY(memory_write(task, *argument, &program, sizeof program));
+    TRY(memory_write(task, *argument + sizeof program, exemption, sizeof exemption));
+    return memory_write(task, *argument + sizeof program + sizeof exemption, filter, size);
+}
+
+static bool is_from_seccomp(const siginfo_t *info) {
+    enum { RAISED_BY_SECCOMP = 1 };
+    return info->si_signo == SIGSYS && info->si_code == RAISED_BY_SECCOMP;
+}
+
+/* The kernel then leaves the call's number as its result, and a SIGSYS pending. */
+bool hook_was_trapped(const struct thread *thread) {
+    return (uint64_t)thread->call.made.result == thread->call.issued.number &&
+           task_has_pending(thread->task, is_from_seccomp);
+}
+
+static int enter_seccomp(struct thread *thread) {
+    return exempt_stubs(thread, (uint32_t)thread->call.made.arguments[0], SECCOMP_SET_MODE_FILTER);
+}
+
+uint64_t hook_count_filters(const struct thread *thread, const char *status) {
+    uint64_t count = procfs_field(status, "Seccomp_filters:", 10);
+    return count - (count > 0 && thread->recorder->tracer.batches);
+}
+
+/* A filter for all threads gives them the caller's no_new_privs too. */
+static int leave_seccomp(struct thread *thread) {
+    const struct syscall_call *call = &thread->call.made;
+    bool has_worked =
+        call->arguments[1] & SECCOMP_FILTER_FLAG_NEW_LISTENER ? call->result >= 0 : !call->result;
+    if ((uint32_t)call->arguments[0] != SECCOMP_SET_MODE_FILTER || !has_worked ||
+        !(call->arguments[1] & SECCOMP_FILTER_FLAG_TSYNC))
+        return 0;
+    vec_each (other, &thread->recorder->threads)
+        if ((*other)->process == thread->process)
+            (*other)->no_new_privs |= thread->no_new_privs;
+    return 0;
+}
+
+static int enter_landlock(struct thread *thread) {
+    bool is_supported = syscall(SYS_landlock_create_ruleset, NULL, 0, 1) > 0;
+    return is_supported && !may_confine_itself(thread) ? call_skip(thread, -EPERM) : 0;
+}
+
+static int enter_set_dumpable(struct thread *thread) {
+    if (secrecy_prepare(thread))
+        return 0;
+    draft_warn(thread->recorder, "PR_SET_DUMPABLE fails with EPERM: %s", error_message());
+    return call_skip(thread, -EPERM);
+}
+
+static int enter_prctl(struct thread *thread) {
+    const uint64_t *arguments = thread->call.made.arguments;
+    switch ((int)arguments[0]) {
+    case PR_SET_DUMPABLE:
+        return enter_set_dumpable(thread);
+    case PR_SET_SECCOMP:
+        return exempt_stubs(thread, arguments[1], SECCOMP_MODE_FILTER);
+    case PR_SET_TSC:
+        if (arguments[1] == PR_TSC_SIGSEGV)
+            draft_warn(thread->recorder, "PR_SET_TSC fails with EINVAL: reprise handles rdtsc");
+        return call_skip(thread, arguments[1] == PR_TSC_ENABLE ? 0 : -EINVAL);
+    default:
+        return 0;
+    }
+}
+
+static int hide_own_filter(struct thread *thread) {
+    AUTO_FREE char *status = procfs_read(thread->task->tid, "status", NULL);
+    return hook_count_filters(thread, status) ? 0 : call_return(thread, SECCOMP_MODE_DISABLED);
+}
+
+static int leave_prctl(struct thread *thread) {
+    const uint64_t *arguments = thread->call.made.arguments;
+    if (call_failed(thread))
+        return 0;
+    switch ((int)arguments[0]) {
+    case PR_SET_DUMPABLE:
+        secrecy_update(thread, arguments[1]);
+        return 0;
+    case PR_GET_SECCOMP:
+        return hide_own_filter(thread);
+    case PR_SET_NO_NEW_PRIVS:
+        thread->no_new_privs = true;
+        return 0;
+    case PR_GET_NO_NEW_PRIVS:
+        return call_return(thread, thread->no_new_privs);
+    case PR_GET_TSC:
+        return memory_write(thread->task, arguments[1], &(int){PR_TSC_ENABLE}, sizeof(int));
+    default:
+        return 0;
+    }
+}
+
+static int enter_personality(struct thread *thread) {
+    uint32_t persona = thread->call.made.arguments[0];
+    if (persona == UINT32_MAX || !(persona & READ_IMPLIES_EXEC))
+        return 0;
+    draft_warn(thread->recorder, "personality READ_IMPLIES_EXEC fails with EINVAL: reprise takes "
+                                 "the protection of a mapping from its system calls");
+    return call_skip(thread, -EINVAL);
+}
+
+/* As on a CPU that cannot trap cpuid. */
+static int enter_arch_prctl(struct thread *thread) {
+    int operation = (int)thread->call.made.arguments[0];
+    if (operation == ARCH_GET_CPUID)
+        return call_skip(thread, 1);
+    return operation == ARCH_SET_CPUID ? call_skip(thread, -ENODEV) : 0;
+}
+
+static int leave_arch_prctl(struct thread *thread) {
+    struct task *task = thread->task;
+    const struct engine_setup *setup = &thread->recorder->options->setup;
+    const uint64_t *arguments = thread->call.made.arguments;
+    bool lists_states =
+        (int)arguments[0] == ARCH_GET_XCOMP_SUPP || (int)arguments[0] == ARCH_GET_XCOMP_PERM;
+    if (lists_states && setup->level && !call_failed(thread))
+        TRY(memory_write(task, arguments[1], &setup->xcr0, sizeof setup->xcr0));
+    task->registers.fs_base = task->kernel.fs_base;
+    task->registers.gs_base = task->kernel.gs_base;
+    draft_registers(thread);
+    return 0;
+}
+
+/* A trap resets the action of a signal that is ignored, so for those of our own traps the recorder
+ * remembers that instead. The handler is the first word of an action. */
+static uint64_t trap_bit(const struct thread *thread) {
+    int signal = (int)thread->call.made.arguments[0];
+    return signal > 0 && signal < NSIG ? signal_bit(signal) & TRAP_SIGNALS : 0;
+}
+
+static int enter_sigaction(struct thread *thread) {
+    uint64_t bit = trap_bit(thread), address = thread->call.made.arguments[1];
+    sighandler_t handler;
+    thread->next_ignored_traps = thread->ignored_traps;
+    if (bit && address && call_read(thread, address, &handler, sizeof handler))
+        thread->next_ignored_traps =
+            (thread->ignored_traps & ~bit) | (handler == SIG_IGN ? bit : 0);
+    return 0;
+}
+
+static int leave_sigaction(struct thread *thread) {
+    uint64_t old_address = thread->call.made.arguments[2];
+    if (!trap_bit(thread) || call_failed(thread))
+        return 0;
+    if (old_address && (thread->ignored_traps & trap_bit(thread)))
+        TRY(memory_write(thread->task, old_address, &(sighandler_t){SIG_IGN},
+                         sizeof(sighandler_t)));
+    vec_each (other, &thread->recorder->threads)
+        if ((*other)->process == thread->process)
+            (*other)->ignored_traps = thread->next_ignored_traps;
+    return 0;
+}
+
+const struct hook setting_hooks[SYSCALL_HOOKS] = {
+    [HOOK_SIGACTION] = {.enter = enter_sigaction, .leave = leave_sigaction},
+    [HOOK_PRCTL] = {.enter = enter_prctl, .leave = leave_prctl},
+    [HOOK_ARCH_PRCTL] = {.enter = enter_arch_prctl, .leave = leave_arch_prctl},
+    [HOOK_PERSONALITY] = {.enter = enter_personality},
+    [HOOK_SECCOMP] = {.enter = enter_seccomp, .leave = leave_seccomp},
+    [HOOK_LANDLOCK] = {.enter = enter_landlock},
+};

@@ -1,0 +1,354 @@
+#include "record/signals/delivery.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "engine/portable.h"
+#include "record/events/draft.h"
+#include "record/events/position.h"
+#include "record/life/exits.h"
+#include "record/signals/muffle.h"
+#include "record/signals/relay.h"
+#include "record/state/identity.h"
+#include "tracee/inject.h"
+#include "tracee/layout.h"
+#include "tracee/memory.h"
+#include "tracee/procfs.h"
+#include "tracee/shield.h"
+#include "unwind/crash.h"
+
+enum { SIGNAL_IGNORED = -1, SIGNAL_BLOCKED = -2 }; /* Beside the tracefmt_dispositions. */
+
+/* The first process of a pid namespace ignores what it has no handler for. */
+static bool is_namespace_init(const char *status) {
+    const char *line = status ? strstr(status, "\nNStgid:") : NULL;
+    return line && strncmp(strchrnul(line + 1, '\n') - 2, "\t1", 2) == 0;
+}
+
+static int disposition_of(const struct thread *thread, const siginfo_t *info) {
+    if (engine_owns_signal(thread->recorder->engine, thread->task, info))
+        return SIGNAL_IGNORED;
+    relay_note_received(info->si_signo);
+    AUTO_FREE char *name = alloc_printf("task/%d/status", thread->task->tid);
+    AUTO_FREE char *status = procfs_read(thread->task->tid, name, NULL);
+    uint64_t bit = signal_bit(info->si_signo);
+    if (procfs_field(status, "SigBlk:", 16) & bit)
+        return SIGNAL_BLOCKED;
+    if (procfs_field(status, "SigCgt:", 16) & bit)
+        return TRACEFMT_SIGNAL_HANDLED;
+    if ((procfs_field(status, "SigIgn:", 16) | thread->ignored_traps | HARMLESS_SIGNALS) & bit)
+        return SIGNAL_IGNORED;
+    if (bit & STOP_SIGNALS)
+        return TRACEFMT_SIGNAL_STOPS;
+    return is_namespace_init(status) && !signal_is_fault(info) ? SIGNAL_IGNORED
+                                                               : TRACEFMT_SIGNAL_FATAL;
+}
+
+/* A fault that the program has blocked kills it. The kernel would have seen to that by dropping
+ * the handler and the block, had a shield not lifted the block first. */
+static int force_default_action(struct task *task, int signal) {
+    uint64_t mask;
+    TRY(INJECT_STATUS(task, SYS_rt_sigaction, signal, STUB_ZEROS, 0, sizeof mask));
+    TRY(task_ptrace(task, PTRACE_GETSIGMASK, sizeof mask, &mask));
+    mask &= ~signal_bit(signal);
+    return task_ptrace(task, PTRACE_SETSIGMASK, sizeof mask, &mask);
+}
+
+static struct tracefmt_registers parked_at(const struct task *task, uint64_t stub) {
+    struct tracefmt_registers registers = task->registers;
+    registers.pc = stub;
+    return registers;
+}
+
+/* Only a task that is stopped for some signal can be given another in its place. */
+static int offer(struct task *task, const siginfo_t *info) {
+    if (task->stop != TASK_SIGNALLED) {
+        struct tracefmt_registers registers = parked_at(task, STUB_NOP);
+        AUTO_SHIELD(shield);
+        TRY(shield_raise(&shield, task, SHIELD_HOLDING_SIGNALS));
+        TRY(task_run(task, &registers, RUN_ONE_INSTRUCTION, false));
+    }
+    return task_ptrace(task, PTRACE_SETSIGINFO, 0, (void *)info);
+}
+
+/* Lets the kernel act on `signal`, or show what is pending, while no code of the program can run.
+ */
+static int resume_parked(struct task *task, int signal) {
+    struct tracefmt_registers registers = parked_at(task, STUB_SYSCALL);
+    TRY(task_load_registers(task, &registers, -1));
+    TRY(task_resume(task, RUN_SKIPPING_CALL, signal));
+    TRY(task_wait(task));
+    return task->stop == TASK_SIGNALLED ? task_ptrace(task, PTRACE_GETSIGINFO, 0, &task->signal)
+                                        : 0;
+}
+
+/* At or after a popf, Linux takes the trap flag of our own step for the program's. */
+static int hide_saved_trap_flag(struct task *task, uint64_t context) {
+    uint64_t flags, address = context + offsetof(ucontext_t, uc_mcontext.gregs[REG_EFL]);
+    TRY(memory_read_all(task, address, &flags, sizeof flags));
+    flags &= ~(uint64_t)FLAG_TRAP;
+    return memory_write(task, address, &flags, sizeof flags);
+}
+
+static int record_frame(struct thread *thread) {
+    static const uint8_t zeros[X87_POINTERS_SIZE];
+    enum { EXTENDED_SIZE_OFFSET = 468, FXSAVE_SIZE = 512 };
+    struct task *task = thread->task;
+    registers_from_kernel(&task->registers, &task->kernel);
+    uint64_t frame = task->registers.general[RSP], state;
+    uint32_t state_size;
+    TRY(memory_read_all(task, frame + sizeof frame + offsetof(ucontext_t, uc_mcontext.fpregs),
+                        &state, sizeof state));
+    TRY(memory_read_all(task, state + EXTENDED_SIZE_OFFSET, &state_size, sizeof state_size));
+    TRY(memory_write(task, state + X87_POINTERS_OFFSET, zeros, sizeof zeros));
+    TRY(portable_settle_frame(&thread->recorder->options->setup, task, state));
+    TRY(hide_saved_trap_flag(task, frame + sizeof frame));
+    draft_memory(thread, frame,
+                 state + (state_size > FXSAVE_SIZE ? state_size : FXSAVE_SIZE) - frame);
+    draft_registers(thread);
+    return draft_vector_state(thread);
+}
+
+/* The kernel decides here whether an interrupted call fails or starts again. */
+static int load_for_delivery(struct thread *thread) {
+    const struct call *call = &thread->call;
+    return task_load_registers(thread->task, &thread->task->registers,
+                               call->interrupted ? (int64_t)call->shown_number : -1);
+}
+
+/* Natively the thread would still be asleep in a call that we are about to make again. If the
+ * handler ran ahead of that call, the call would miss the signal that it is waiting for. */
+static void take_back_restart(struct thread *thread) {
+    struct call *call = &thread->call;
+    struct tracefmt_registers *registers = &thread->task->registers;
+    if (call->restart_pc && call->restart_pc == registers->pc &&
+        call->restart_ticks == thread->task->ticks) {
+        registers->pc += SYSCALL_LENGTH;
+        registers->general[RAX] = call->made.result;
+        call->interrupted = true;
+    }
+    call->restart_pc = 0;
+}
+
+static int enter_handler(struct thread *thread, int signal) {
+    struct task *task = thread->task;
+    take_back_restart(thread);
+    TRY(load_for_delivery(thread));
+    TRY(task_resume(task, RUN_ONE_INSTRUCTION, signal));
+    TRY(task_wait(task));
+    while (task->stop == TASK_TRAPPED) {
+        TRY(task_resume(task, RUN_ONE_INSTRUCTION, 0));
+        TRY(task_wait(task));
+    }
+    TRY(task_ptrace(task, PTRACE_GETSIGINFO, 0, &task->signal));
+    TRY(task_fetch_registers(task));
+    /* If the frame did not fit, the task is now stopped for a SIGSEGV. */
+    if (task->signal.si_signo == SIGTRAP) {
+        task->stop = TASK_TRAPPED;
+        thread->call.interrupted = thread->call.wait_goes_on = false;
+        muffle_note_handler(thread);
+        TRY(record_frame(thread));
+    }
+    return draft_commit(thread->recorder);
+}
+
+/* No fault kills the first process of a pid namespace while it is traced. So it gets a thread that
+ * is not, which meets a fault of the same kind. */
+static int kill_namespace_init(struct task *task, int signal) {
+    static const uint8_t faults[][4] = {
+        [SIGSEGV] = {0xf4},        /* hlt */
+        [SIGILL] = {0x0f, 0x0b},   /* ud2 */
+        [SIGFPE] = {0xf7, 0xf0},   /* div %eax, which is 0 in the child */
+        [SIGTRAP] = {0xcc},        /* int3 */
+        [SIGBUS] = {0x8a, 0x45, 0} /* mov (%rbp), %al */
+    };
+    struct tracefmt_registers registers = parked_at(task, STUB_SPARE);
+    registers.general[RDI] = CLONE_VM | CLONE_SIGHAND | CLONE_THREAD | CLONE_UNTRACED;
+    registers.general[RSI] = 0;
+    registers.general[RBP] = 1ULL << 63;
+    uint64_t all = UINT64_MAX; /* It must take none of the program's signals. */
+    TRY(memory_write(task, STUB_SPARE, faults[signal], sizeof *faults));
+    TRY(inject_enter_call(task));
+    TRY(task_ptrace(task, PTRACE_SETSIGMASK, sizeof all, &all));
+    TRY(task_load_registers(task, &registers, SYS_clone));
+    TRY(task_resume(task, RUN_TO_CALL, 0));
+    TRY(task_wait(task));
+    TRY(task_fetch_registers(task));
+    if (syscall_failed((int64_t)task->kernel.rax))
+        kill(task->tid, SIGKILL);
+    task->stop = TASK_RUNNING; /* As good as: its next report is of its end. */
+    return 0;
+}
+
+/* The trace is saved first, since a backtrace reads whatever a broken program has left behind. */
+static int report_death(struct thread *thread, const siginfo_t *info) {
+    struct recorder *recorder = thread->recorder;
+    bool is_first = thread->process == recorder->first_process;
+    struct tracefmt_reader *files;
+    struct tracefmt_error error;
+    if (!recorder->writer || !crash_is_news(info->si_signo, is_first))
+        return 0;
+    if (tracefmt_writer_flush(recorder->writer, &error) < 0)
+        return error_set(error.code, "%s", error.message);
+    if (tracefmt_reader_open(recorder->options->trace_path, &files, &error) == 0) {
+        crash_report(thread->task, thread->id, info, is_first, files);
+        tracefmt_reader_close(files);
+    }
+    return 0;
+}
+
+static int let_die(struct thread *thread, const siginfo_t *info) {
+    struct recorder *recorder = thread->recorder;
+    TRY(draft_commit(recorder));
+    if (crash_dumps_core(info->si_signo) && !recorder->outcome->crashed_process)
+        recorder->outcome->crashed_process = thread->process;
+    TRY(report_death(thread, info));
+    if (signal_is_fault(info) && identity_of_process(thread) == 1) {
+        TRY(kill_namespace_init(thread->task, info->si_signo));
+    } else {
+        TRY(load_for_delivery(thread));
+        TRY(task_resume(thread->task, RUN_SKIPPING_CALL, info->si_signo));
+    }
+    exit_doom_process(thread);
+    return 0;
+}
+
+/* Finishes the event that has been begun. It may leave the task stopped for a further signal. */
+static int deliver_one(struct thread *thread, const siginfo_t *arrived, int disposition) {
+    struct recorder *recorder = thread->recorder;
+    siginfo_t original = *arrived, *info = &original;
+    shield_restore_sender(thread->task, info);
+    recorder->draft.event.code = info->si_signo;
+    recorder->draft.event.result = disposition;
+    DRAFT(recorder, SIGINFO, .data = info, .size = sizeof *info);
+    TRY(offer(thread->task, info));
+    if (disposition == TRACEFMT_SIGNAL_HANDLED)
+        return enter_handler(thread, info->si_signo);
+    if (disposition == TRACEFMT_SIGNAL_FATAL)
+        return let_die(thread, info);
+    TRY(draft_commit(recorder));
+    return resume_parked(thread->task, info->si_signo);
+}
+
+/* Deals with the signal that the task is stopped for, where it is, and with any that follow. */
+static int deliver_pending(struct thread *thread) {
+    struct task *task = thread->task;
+    while (task->stop == TASK_SIGNALLED) {
+        siginfo_t info = task->signal;
+        int disposition = disposition_of(thread, &info);
+        if (disposition < 0) {
+            /* The kernel puts a blocked signal back in its queue. */
+            thread->call.spurious = true;
+            TRY(resume_parked(task, disposition == SIGNAL_BLOCKED ? info.si_signo : 0));
+        } else {
+            draft_begin(thread, TRACEFMT_EVENT_SIGNAL, TRACEFMT_REACH_NOWHERE);
+            TRY(deliver_one(thread, &info, disposition));
+        }
+    }
+    return 0;
+}
+
+static int deliver(struct thread *thread, const siginfo_t *info, int disposition) {
+    TRY(deliver_one(thread, info, disposition));
+    return deliver_pending(thread);
+}
+
+/* With no ticks, a signal must wait for the thread's next event. The kernel queues a blocked signal
+ * again, and the thread then runs with it held back, so that it seems to come during that call. */
+static int put_back(struct thread *thread, int signal) {
+    struct task *task = thread->task;
+    uint64_t mask, all = UINT64_MAX;
+    thread->signal_waits = true;
+    if (signal != SIGSTOP) {
+        TRY(task_ptrace(task, PTRACE_GETSIGMASK, sizeof mask, &mask));
+        TRY(task_ptrace(task, PTRACE_SETSIGMASK, sizeof all, &all));
+        TRY(resume_parked(task, signal));
+        TRY(task_ptrace(task, PTRACE_SETSIGMASK, sizeof mask, &mask));
+    }
+    if (task->stop == TASK_SIGNALLED) /* For the one signal that cannot be blocked. */
+        syscall(SYS_tkill, task->tid, SIGSTOP);
+    return 0;
+}
+
+static void warn_if_above_level(struct thread *thread) {
+    AUTO_FREE char *text = portable_explain_fault(&thread->recorder->options->setup, thread->task);
+    if (text)
+        draft_warn(thread->recorder, "%s", text);
+}
+
+int signals_record(struct thread *thread, const struct stop *stop) {
+    const siginfo_t *info = &stop->signal;
+    int disposition = disposition_of(thread, info);
+    if (stop->kind == STOP_SIGNAL)
+        muffle_note_signal(thread, info);
+    if (stop->kind == STOP_FAULT) {
+        if (disposition < 0) {
+            TRY(force_default_action(thread->task, info->si_signo));
+            disposition = TRACEFMT_SIGNAL_FATAL;
+        }
+        draft_begin(thread, TRACEFMT_EVENT_SIGNAL, TRACEFMT_REACH_STOP);
+        if (info->si_signo == SIGILL)
+            warn_if_above_level(thread);
+    } else if (disposition < 0) {
+        return 0;
+    } else if (thread->adrift && recorder_has_ticks(thread->recorder)) {
+        TRY(position_settle(thread, TRACEFMT_EVENT_SIGNAL));
+    } else if (thread->adrift && disposition != TRACEFMT_SIGNAL_FATAL) {
+        return put_back(thread, info->si_signo);
+    } else {
+        /* With no ticks replay cannot come this far, but it can show where the end came. */
+        draft_begin(thread, TRACEFMT_EVENT_SIGNAL, TRACEFMT_REACH_NOWHERE);
+        thread->stores_lost = thread->adrift;
+        if (thread->adrift)
+            draft_registers(thread);
+    }
+    return deliver(thread, info, disposition);
+}
+
+/* The kernel would do this by stepping back over the instruction in the code cache. */
+static int restart_call(struct thread *thread) {
+    struct call *call = &thread->call;
+    struct tracefmt_registers *registers = &thread->task->registers;
+    call->interrupted = false;
+    if (call->made.result == -EINTR && !call->spurious && !call->woken)
+        return 0;
+    call->wait_goes_on = call->made.result == -EINTR;
+    call->resumable = call->made.result == -SYSCALL_ERESTART_RESTARTBLOCK;
+    draft_begin(thread, TRACEFMT_EVENT_RESTART, TRACEFMT_REACH_NOWHERE)->code = call->made.number;
+    registers->pc -= SYSCALL_LENGTH;
+    call->restart_pc = registers->pc;
+    call->restart_ticks = thread->task->ticks;
+    registers->general[RAX] = call->resumable ? SYS_restart_syscall : call->shown_number;
+    draft_registers(thread);
+    return draft_commit(thread->recorder);
+}
+
+int signals_settle_interruption(struct thread *thread) {
+    if (thread->task->stop == TASK_CALL_ENTRY)
+        TRY(task_cancel_call(thread->task));
+    TRY(resume_parked(thread->task, 0));
+    thread->call.spurious |= thread->task->stop == TASK_TRAPPED; /* By a SIGCONT. */
+    TRY(deliver_pending(thread));
+    bool nothing_left = thread->task->stop == TASK_CALL_SKIPPED;
+    return nothing_left && thread->call.interrupted ? restart_call(thread) : 0;
+}
+
+int signals_join_group_stop(struct thread *thread) {
+    struct task *task = thread->task;
+    /* PTRACE_LISTEN needs a fresh trap, which also tells whether the stop has ended. */
+    if (task->stop == TASK_CALL_ENTRY)
+        TRY(task_cancel_call(task));
+    TRY(task_ptrace(task, PTRACE_INTERRUPT, 0, NULL));
+    TRY(resume_parked(task, 0));
+    if (task->stop != TASK_TRAPPED || !task->group_stopped)
+        return deliver_pending(thread);
+    TRY(task_ptrace(task, PTRACE_LISTEN, 0, NULL));
+    task->stop = TASK_RUNNING;
+    thread->state = THREAD_STOPPED;
+    return 0;
+}

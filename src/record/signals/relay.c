@@ -1,0 +1,179 @@
+#include "record/signals/relay.h"
+
+#include <dirent.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "record/signals/job.h"
+#include "tracee/procfs.h"
+#include "tracee/shield.h"
+
+/* Long enough for the program's own copy of a signal to turn up. */
+enum { GRACE_PERIODS = 4 };
+
+/* These our own writes raise. */
+#define IGNORED (signal_bit(SIGPIPE) | signal_bit(SIGXFSZ))
+/* These do us no harm, or are the tracer's. */
+#define LEFT_ALONE                                                                                 \
+    (signal_bit(SIGCHLD) | signal_bit(SIGURG) | signal_bit(SIGWINCH) | signal_bit(SIGALRM))
+
+static volatile sig_atomic_t senders[NSIG], waited[NSIG], interrupted;
+static unsigned received_at[NSIG]; /* The period after the one in which the program got it. */
+static uint64_t sent_to_first;     /* By us, to the first process alone. */
+
+/* As in the kernel, a stop and a continuation cancel each other. */
+static bool cancels(int signal, int other) {
+    return (signal == SIGCONT && (signal_bit(other) & STOP_SIGNALS)) ||
+           (other == SIGCONT && (signal_bit(signal) & STOP_SIGNALS));
+}
+
+static void note_signal(int signal, siginfo_t *info, void *context) {
+    (void)context;
+    if (signal_is_fault(info) || (signal == SIGABRT && info->si_pid == getpid())) {
+        sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+        raise(signal); /* A crash of our own. */
+        return;
+    }
+    if (signal == SIGINT || signal == SIGQUIT || signal == SIGTERM || signal == SIGHUP)
+        interrupted = true;
+    if (!job_note_signal(signal, info->si_pid))
+        return;
+    for (int other = SIGCONT; other <= SIGTTOU; other++)
+        if (cancels(signal, other))
+            waited[other] = 0;
+    /* The terminal signals the whole foreground group, except for a hangup. */
+    if (info->si_code == SI_KERNEL && signal != SIGHUP)
+        return;
+    senders[signal] = info->si_pid;
+    waited[signal] = 1;
+}
+
+/* With a handler for SIGTTOU, our own messages could never reach a terminal under `stty tostop`.
+ * So that one is blocked, and polled for. */
+static sigset_t polled_signals(void) {
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGTTOU);
+    return set;
+}
+
+static void take_polled_signal(void) {
+    siginfo_t info;
+    sigset_t polled = polled_signals();
+    if (sigtimedwait(&polled, &info, &(struct timespec){0}) > 0)
+        note_signal(info.si_signo, &info, NULL);
+}
+
+void relay_start(void) {
+    sent_to_first = 0;
+    struct sigaction action = {.sa_sigaction = note_signal, .sa_flags = SA_SIGINFO | SA_RESTART};
+    for (int number = 1; number < NSIG; number++)
+        if (signal_bit(number) & IGNORED)
+            signal(number, SIG_IGN);
+        else if (!(signal_bit(number) & LEFT_ALONE))
+            sigaction(number, &action, NULL);
+    sigset_t polled = polled_signals(), needed;
+    sigemptyset(&needed);
+    sigaddset(&needed, SIGCONT);
+    pthread_sigmask(SIG_BLOCK, &polled, NULL);
+    pthread_sigmask(SIG_UNBLOCK, &needed, NULL);
+}
+
+bool relay_was_interrupted(void) {
+    return interrupted;
+}
+
+/* Our copy of a stop or a continuation is struck off at once. The next may follow within the same
+ * period, since periods do not pass while reprise is stopped. */
+void relay_note_received(int signal) {
+    if (signal == SIGCONT || (signal_bit(signal) & STOP_SIGNALS)) {
+        take_polled_signal();
+        waited[signal] = 0;
+    } else {
+        received_at[signal] = tracer_periods() + 1;
+    }
+}
+
+static bool program_has_it(const struct recorder *recorder, int signal, unsigned since) {
+    AUTO_FREE char *status = procfs_read(recorder->first_process, "status", NULL);
+    return received_at[signal] > since || recorder_find_thread(recorder, senders[signal]) ||
+           (procfs_field(status, "ShdPnd:", 16) & signal_bit(signal));
+}
+
+/* Once the first process is gone, those that it left behind are the program. */
+static void send_to_program(const struct recorder *recorder, int signal) {
+    bool first_lives = map_get(&recorder->tracer.tasks, recorder->first_process);
+    if (first_lives)
+        sent_to_first |= signal_bit(signal);
+    vec_each (thread, &recorder->threads) {
+        pid_t id = (*thread)->id;
+        if (first_lives ? id == recorder->first_process : id == (*thread)->process)
+            kill(id, signal);
+    }
+}
+
+static bool has_thread(const struct recorder *recorder, pid_t id) {
+    vec_each (thread, &recorder->threads)
+        if ((*thread)->id == id)
+            return true;
+    return false;
+}
+
+/* Whoever asked for the end would have had it natively when the first process ended, but a
+ * recording waits for the rest, and would be cut off by the SIGKILL that follows. A SIGHUP that the
+ * process outlived may only have meant "reload". */
+static void end_those_left_behind(const struct recorder *recorder) {
+    if (!sent_to_first || has_thread(recorder, recorder->first_process))
+        return;
+    int status = recorder->outcome->wait_status;
+    uint64_t sent = sent_to_first;
+    sent_to_first = 0;
+    if (sent & signal_bit(SIGTERM))
+        send_to_program(recorder, SIGTERM);
+    else if (sent & signal_bit(SIGHUP) && WIFSIGNALED(status) && WTERMSIG(status) == SIGHUP)
+        send_to_program(recorder, SIGHUP);
+}
+
+static void follow_stop(const struct recorder *recorder, bool is_idle) {
+    if (!waited[SIGCONT])
+        job_follow_stop(recorder, is_idle);
+    /* Look now: if the program's copy is blocked, its next stop discards that unseen. */
+    if (waited[SIGCONT] && program_has_it(recorder, SIGCONT, 0))
+        waited[SIGCONT] = 0;
+}
+
+void relay_forward(const struct recorder *recorder) {
+    static unsigned noticed_at[NSIG];
+    take_polled_signal();
+    end_those_left_behind(recorder);
+    for (int signal = 1; signal < NSIG; signal++) {
+        if (waited[signal] == 1)
+            noticed_at[signal] = tracer_periods();
+        if (!waited[signal] || ++waited[signal] <= GRACE_PERIODS)
+            continue;
+        waited[signal] = 0;
+        unsigned since =
+            noticed_at[signal] > GRACE_PERIODS ? noticed_at[signal] - GRACE_PERIODS : 0;
+        if (!program_has_it(recorder, signal, since))
+            send_to_program(recorder, signal);
+    }
+    follow_stop(recorder, false);
+}
+
+void relay_follow_stop(const struct recorder *recorder) {
+    follow_stop(recorder, true);
+}
+
+bool relay_send_to_group(int signal) {
+    DIR *folder = opendir("/proc");
+    if (!folder)
+        return false;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        pid_t process = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (process > 0 && process != getpid() && getpgid(process) == getpgrp())
+            kill(process, signal);
+    }
+    closedir(folder);
+    return true;
+}

@@ -1,0 +1,23 @@
+/* relay.h: the signals that are sent to reprise itself while it records.
+ * They are meant for the program, so reprise outlives them, and passes on those that the program
+ * did not get by itself as a member of the same process group. */
+#pragma once
+
+#include "record/state/recorder.h"
+
+/* Call it after the fork, so that the program inherits none of this. */
+void relay_start(void);
+
+/* Whether reprise has been asked to end, whatever the program made of it. */
+bool relay_was_interrupted(void);
+
+void relay_note_received(int signal);
+
+/* Call it once a period. */
+void relay_forward(const struct recorder *recorder);
+
+/* Call it when no thread can run. If the program has stopped, reprise stops too: see job.h. */
+void relay_follow_stop(const struct recorder *recorder);
+
+/* Sends the signal to all of reprise's process group but reprise. False if it cannot list them. */
+bool relay_send_to_group(int signal);

@@ -1,0 +1,63 @@
+#include "record/state/identity.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/alloc.h"
+#include "tracee/procfs.h"
+
+enum { MOST_LEVELS = 33 };
+
+/* A task's ids, from our pid namespace down to its own. */
+struct ids {
+    pid_t at[MOST_LEVELS];
+    size_t depth;
+};
+
+static struct ids read_ids(const struct thread *thread, const char *key, pid_t ours) {
+    struct ids ids = {.at = {ours}};
+    AUTO_FREE char *status = procfs_read(thread->task->tid, "status", NULL);
+    char *rest = status ? strstr(status, key) : NULL;
+    if (rest)
+        rest += strlen(key);
+    for (size_t level = 0; rest && *rest == '\t' && level < MOST_LEVELS; level++)
+        ids.at[ids.depth = level] = (pid_t)strtol(rest, &rest, 10);
+    return ids;
+}
+
+static struct ids thread_ids(const struct thread *thread) {
+    return read_ids(thread, "\nNSpid:", thread->id);
+}
+
+pid_t identity_of_thread(const struct thread *thread) {
+    struct ids ids = thread_ids(thread);
+    return ids.at[ids.depth];
+}
+
+pid_t identity_of_process(const struct thread *thread) {
+    struct ids ids = read_ids(thread, "\nNStgid:", thread->process);
+    return ids.at[ids.depth];
+}
+
+static ino_t namespace_of(const struct thread *thread) {
+    AUTO_FREE char *path = alloc_printf("/proc/%d/ns/pid", thread->task->tid);
+    struct stat file;
+    return stat(path, &file) == 0 ? file.st_ino : 0;
+}
+
+struct thread *identity_find(const struct thread *caller, pid_t id) {
+    size_t depth = thread_ids(caller).depth;
+    if (depth == 0)
+        return recorder_find_thread(caller->recorder, id);
+    struct thread *deeper = NULL;
+    vec_each (other, &caller->recorder->threads) {
+        struct ids ids = (*other)->state < THREAD_DYING ? thread_ids(*other) : (struct ids){0};
+        if (ids.depth < depth || ids.at[depth] != id)
+            continue;
+        if (ids.depth > depth)
+            deeper = *other;
+        else if (namespace_of(*other) == namespace_of(caller))
+            return *other;
+    }
+    return deeper;
+}

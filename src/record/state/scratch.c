@@ -1,0 +1,176 @@
+#include "record/state/scratch.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/syscall.h>
+
+#include "base/alloc.h"
+#include "base/error.h"
+#include "record/hooks/hooks.h"
+#include "tracee/inject.h"
+#include "tracee/layout.h"
+#include "tracee/memory.h"
+
+enum { ALIGNMENT = 64, CHUNK = 1 << 20, MOST_LEFT_RESIDENT = 16 << 20 };
+
+/* Returns an empty range if there is no room. */
+static struct range claim(struct task *task, uint64_t size) {
+    struct space *space = task->space;
+    uint64_t start = LOW_CALL_SCRATCH;
+    size_t index = 0;
+    for (;; index++) {
+        if (start < HIGH_SCRATCH && start + size > LOW_END)
+            start = HIGH_SCRATCH;
+        if (index == space->call_scratch.count ||
+            space->call_scratch.items[index].start >= start + size)
+            break;
+        start = MAX(start, (space->call_scratch.items[index].end + ALIGNMENT - 1) & -ALIGNMENT);
+    }
+    uint64_t mapped_end = HIGH_SCRATCH + space->high_scratch_bytes,
+             end = page_ceiling(start + size);
+    if (end > mapped_end) {
+        if (end > HIGH_SCRATCH_END ||
+            INJECT(task, SYS_mmap, mapped_end, end - mapped_end, PROT_READ | PROT_WRITE,
+                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1) < 0)
+            return (struct range){0};
+        space->high_scratch_bytes = end - HIGH_SCRATCH;
+    }
+    return *vec_make_room(&space->call_scratch, index, 1) = (struct range){start, start + size};
+}
+
+static void release(struct space *space, struct range *range) {
+    for (size_t i = 0; range->start && i < space->call_scratch.count; i++)
+        if (space->call_scratch.items[i].start == range->start)
+            vec_remove(&space->call_scratch, i, 1);
+    *range = (struct range){0};
+}
+
+uint64_t scratch_claim(struct thread *thread, uint64_t size) {
+    thread->call.scratch = claim(thread->task, size);
+    return thread->call.scratch.start;
+}
+
+void scratch_release(struct thread *thread) {
+    release(thread->task->space, &thread->call.scratch);
+    release(thread->task->space, &thread->call.relocation);
+}
+
+static uint64_t room_for(const struct syscall_buffer *buffer) {
+    return buffer->in_place ? 0 : (buffer->capacity + ALIGNMENT - 1) & -ALIGNMENT;
+}
+
+/* Whether another thread could watch the kernel fill the buffers. */
+static bool is_watched(struct thread *thread) {
+    struct space *space = thread->task->space;
+    vec_each (buffer, &thread->call.plan.buffers) {
+        const struct mapping *mapping = space_find(space, buffer->address);
+        if (space->users > 1 || (mapping && mapping->shared))
+            return true;
+    }
+    return false;
+}
+
+/* Returns 0 if the buffers should stay. A call on bad memory must fail, and consume nothing. */
+static uint64_t room_needed(struct thread *thread) {
+    uint64_t room = 0;
+    vec_each (buffer, &thread->call.plan.buffers) {
+        uint64_t end = buffer->address + buffer->capacity;
+        int access = buffer->sizing.traits & OUTPUT_ALWAYS ? PROT_WRITE : PROT_READ;
+        if (end < buffer->address ||
+            space_extent(thread->task->space, buffer->address, end, access) != end)
+            return 0;
+        room += room_for(buffer);
+    }
+    return room;
+}
+
+static uint64_t moved_address(const struct call *call, const struct syscall_buffer *buffer) {
+    uint64_t address = call->relocation.start;
+    for (const struct syscall_buffer *before = call->plan.buffers.items; before < buffer; before++)
+        address += room_for(before);
+    return address;
+}
+
+/* Points a copy of a buffer, from `offset` on, at its children's scratch memory, or back at the
+ * program's. */
+static void set_pointers(const struct call *call, const struct syscall_buffer *parent,
+                         uint8_t *copy, size_t offset, size_t size, bool to_scratch) {
+    uint64_t moved = call->relocation.start;
+    vec_each (child, &call->plan.buffers) {
+        if (child->parent == parent - call->plan.buffers.items && !child->in_place &&
+            child->pointer >= offset && child->pointer + sizeof moved <= offset + size)
+            memcpy(copy + child->pointer - offset, to_scratch ? &moved : &child->address,
+                   sizeof moved);
+        moved += room_for(child);
+    }
+}
+
+static int copy_buffer(struct thread *thread, const struct syscall_buffer *buffer, size_t size,
+                       bool to_scratch) {
+    uint64_t moved = moved_address(&thread->call, buffer);
+    uint64_t from = to_scratch ? buffer->address : moved, to = to_scratch ? moved : buffer->address;
+    AUTO_FREE uint8_t *copy = alloc_checked(malloc(MIN(size, CHUNK)));
+    for (size_t done = 0; done < size; done += CHUNK) {
+        size_t part = MIN(size - done, CHUNK);
+        TRY(memory_read_all(thread->task, from + done, copy, part));
+        set_pointers(&thread->call, buffer, copy, done, part, to_scratch);
+        TRY(memory_write(thread->task, to + done, copy, part));
+    }
+    return 0;
+}
+
+int scratch_relocate(struct thread *thread) {
+    struct call *call = &thread->call;
+    if (call->exclusive || !is_watched(thread))
+        return 0;
+    /* One that is only slow needs no copy, as long as nobody runs meanwhile. */
+    call->exclusive = !call->may_block;
+    uint64_t room = call->may_block ? room_needed(thread) : 0;
+    if (room)
+        call->relocation = claim(thread->task, room);
+    if (!call->relocation.start)
+        return 0;
+    vec_each (buffer, &call->plan.buffers) {
+        int status = buffer->is_read && !buffer->in_place
+                         ? copy_buffer(thread, buffer, buffer->capacity, true)
+                         : 0;
+        if (status < 0) { /* A mapping past the end of its file. */
+            release(thread->task->space, &call->relocation);
+            return status == -EFAULT ? 0 : status;
+        }
+    }
+    vec_each (buffer, &call->plan.buffers)
+        if (buffer->parent < 0 && !buffer->in_place)
+            call->issued.arguments[buffer->pointer] = moved_address(call, buffer);
+    return 0;
+}
+
+static size_t read_as_moved(void *context, uint64_t address, void *bytes, size_t size) {
+    struct thread *thread = context;
+    vec_each (buffer, &thread->call.plan.buffers)
+        if (buffer->is_read && !buffer->in_place && address - buffer->address < buffer->capacity)
+            return memory_read(thread->task,
+                               moved_address(&thread->call, buffer) + address - buffer->address,
+                               bytes, size);
+    return memory_read(thread->task, address, bytes, size);
+}
+
+void scratch_finish_plan(struct thread *thread) {
+    struct call *call = &thread->call;
+    struct range moved = call->relocation;
+    struct syscall_memory memory =
+        moved.start ? (struct syscall_memory){read_as_moved, thread} : call_memory(thread);
+    syscall_plan_finish(&call->plan, &call->made, &memory);
+    vec_each (buffer, &call->plan.buffers) {
+        if (!moved.start || buffer->in_place || !buffer->written)
+            continue;
+        /* Another thread may have unmapped the buffer meanwhile. */
+        if (call->made.result == -EFAULT || copy_buffer(thread, buffer, buffer->written, false) < 0)
+            buffer->written = 0;
+    }
+    if (moved.start && call->made.result > MOST_LEFT_RESIDENT)
+        INJECT(thread->task, SYS_madvise, page_ceiling(moved.start),
+               page_floor(moved.end) - page_ceiling(moved.start), MADV_DONTNEED);
+}
