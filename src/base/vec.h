@@ -31,6 +31,15 @@ void vec_close_gap(void *items, size_t *count, size_t item_size, size_t index, s
     })
 #define vec_remove(vec, index, removed)                                                            \
     vec_close_gap((vec)->items, &(vec)->count, sizeof(__typeof__(*(vec)->items)), index, removed)
+/* Removes the last item that equals `value`, which must be there, and gives its index. */
+#define vec_take_out(vec, value)                                                                   \
+    ({                                                                                             \
+        size_t vec_found = (vec)->count - 1;                                                       \
+        while ((vec)->items[vec_found] != (value))                                                 \
+            vec_found--;                                                                           \
+        vec_remove(vec, vec_found, 1);                                                             \
+        vec_found;                                                                                 \
+    })
 #define vec_sort(vec, compare)                                                                     \
     ((vec)->items ? qsort((vec)->items, (vec)->count, sizeof(__typeof__(*(vec)->items)), compare)  \
                   : (void)0)

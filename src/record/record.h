@@ -1,52 +1,11 @@
 /* record.h: runs a program and all its descendants, one thread at a time, and writes their trace.
- * It takes over the process's timer, signals and CPU affinity, so call it once. */
+ * It takes over the process's timer, signals and CPU affinity, so call it once.
+ *
+ * The folders here include only downwards: scheduling, chaos, calls, hooks, life, signals, files,
+ * events, state. state/recorder.h has the invariants. */
 #pragma once
 
-#include <sys/types.h>
-
-#include "engine/setup.h"
-#include "unwind/stack_copy.h"
-
-/* Follows the threads of a run, by the ids that reprise sees. All four functions are needed. */
-struct record_observer {
-    /* Before the thread's first instruction. `parent` is the process that made it, or 0 for the
-     * first thread. A failure ends the run. */
-    int (*started)(void *context, pid_t id, pid_t process, pid_t parent);
-    /* Before the new program's first instruction. The thread now has its leader's id. */
-    void (*execed)(void *context, pid_t former_id, pid_t id);
-    void (*ended)(void *context, pid_t id, uint64_t ticks);
-    void (*time_passed)(void *context); /* A few times a second, even while a thread runs. */
-    void *context;
-};
-
-/* The last time that chaos held a thread back while anything else happened. */
-struct hold_report {
-    pid_t thread; /* Left alone if there was none. */
-    uint64_t event, length_ns;
-    struct stack_copy place;
-};
-
-struct record_options {
-    char *const *command;
-    struct engine_setup setup;
-    const char *trace_path;   /* With NULL the program runs the same, and nothing is kept. */
-    const char *store_folder; /* Or NULL. */
-    bool unbuffered;          /* Stop at every system call. */
-    const struct record_observer *observer; /* Or NULL. */
-    uint64_t timeout_ns;                    /* Or 0. */
-    bool chaos;
-    uint64_t seed;
-    struct hold_report *last_hold; /* To fill in, or NULL. */
-};
-
-struct record_outcome {
-    bool started;          /* If not, there is no trace. */
-    bool interrupted;      /* reprise got Ctrl-C, or a signal like it. */
-    bool hung;             /* It was killed at its timeout. */
-    pid_t crashed_process; /* The first to die of a signal that dumps core, or 0. */
-    int wait_status;       /* The first process's. */
-    int failure_status;    /* What to exit with if the recording failed. */
-};
+#include "record/state/options.h"
 
 /* On failure the program has been killed, and a started trace is closed as incomplete. */
 int record_program(const struct record_options *options, struct record_outcome *outcome);

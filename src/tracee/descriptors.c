@@ -12,11 +12,8 @@
 
 enum { MEMORY_DEVICES = 1, TERMINAL_ALIASES = 5, MISCELLANEOUS_DEVICES = 10, FUSE_DEVICE = 229 };
 
-static struct stat stream_files[STDERR_FILENO + 1];
-static bool is_terminal[STDERR_FILENO + 1];
-
 static void restamp(struct descriptors *table) {
-    static uint64_t last_stamp;
+    static _Atomic uint64_t last_stamp;
     table->stamp = ++last_stamp;
 }
 
@@ -26,21 +23,23 @@ static struct descriptor *entry_at(struct descriptors *table, size_t fd) {
     return &table->entries.items[fd];
 }
 
-struct descriptors *descriptors_create(void) {
+static struct descriptors *make_table(const struct stream_files *streams) {
     struct descriptors *table = alloc_zeroed(sizeof *table);
+    table->streams = streams;
     table->users = 1;
     restamp(table);
-    for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++) {
-        entry_at(table, stream)->stream = stream;
-        is_terminal[stream] = isatty(stream);
-        if (fstat(stream, &stream_files[stream]) != 0)
-            stream_files[stream] = (struct stat){0};
-    }
     return table;
 }
 
-const struct stat *descriptors_stream_file(int stream) {
-    return &stream_files[stream];
+struct descriptors *descriptors_create(struct stream_files *streams) {
+    struct descriptors *table = make_table(streams);
+    for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++) {
+        entry_at(table, stream)->stream = stream;
+        streams->is_terminal[stream] = isatty(stream);
+        if (fstat(stream, &streams->of[stream]) != 0)
+            streams->of[stream] = (struct stat){0};
+    }
+    return table;
 }
 
 struct descriptors *descriptors_inherit(struct descriptors *parent, bool shared) {
@@ -48,9 +47,7 @@ struct descriptors *descriptors_inherit(struct descriptors *parent, bool shared)
         parent->users++;
         return parent;
     }
-    struct descriptors *table = alloc_zeroed(sizeof *table);
-    table->users = 1;
-    restamp(table);
+    struct descriptors *table = make_table(parent->streams);
     vec_each (entry, &parent->entries)
         vec_push(&table->entries, *entry);
     return table;
@@ -63,20 +60,14 @@ void descriptors_release(struct descriptors *table) {
     free(table);
 }
 
-void descriptors_unshare(struct descriptors **table) {
-    struct descriptors *own = descriptors_inherit(*table, false);
-    descriptors_release(*table);
-    *table = own;
-}
-
 /* Finds the stream behind a descriptor that the program opened anew, as /dev/stdout or /dev/tty. */
-static int stream_of(const struct stat *file) {
+static int stream_of(const struct stream_files *streams, const struct stat *file) {
     for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++) {
-        const struct stat *ours = &stream_files[stream];
+        const struct stat *ours = &streams->of[stream];
         if (ours->st_dev == file->st_dev && ours->st_ino == file->st_ino)
             return stream;
         if (S_ISCHR(file->st_mode) && file->st_rdev == makedev(TERMINAL_ALIASES, 0) &&
-            is_terminal[stream])
+            streams->is_terminal[stream])
             return stream;
     }
     return 0;
@@ -111,7 +102,7 @@ struct descriptor descriptors_get(struct descriptors *table, pid_t tid, int fd) 
     entry->inode = file.st_ino;
     /* If our stdout is /dev/null, the program's own use of /dev/null is still not output. */
     if (!entry->stream && !is_memory_device)
-        entry->stream = stream_of(&file);
+        entry->stream = stream_of(table->streams, &file);
     return *entry;
 }
 

@@ -19,22 +19,23 @@ struct descriptor {
     ino_t inode;
 };
 
+/* What streams 1 and 2 led to when the program started. */
+struct stream_files {
+    struct stat of[3];
+    bool is_terminal[3];
+};
+
 struct descriptors {
+    const struct stream_files *streams;
     unsigned users;
     uint64_t stamp; /* Unique to this table, until a descriptor is closed or replaced. */
     VEC(struct descriptor) entries;
 };
 
-/* The table of a child of the supervisor. */
-struct descriptors *descriptors_create(void);
+/* The table of a child of the supervisor. It fills in `streams`, which must outlive its heirs. */
+struct descriptors *descriptors_create(struct stream_files *streams);
 struct descriptors *descriptors_inherit(struct descriptors *parent, bool shared);
 void descriptors_release(struct descriptors *table);
-
-/* What stream 1 or 2 led to when that first table was made. */
-const struct stat *descriptors_stream_file(int stream);
-
-/* Gives the caller a table of its own. */
-void descriptors_unshare(struct descriptors **table);
 
 /* All zeros if `fd` is not open in task `tid`. */
 struct descriptor descriptors_get(struct descriptors *table, pid_t tid, int fd);

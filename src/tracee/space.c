@@ -53,6 +53,8 @@ struct space *space_copy(const struct space *space) {
 void space_release(struct space *space) {
     if (!space || --space->users > 0)
         return;
+    if (space->buffer)
+        space->release_buffer(space->buffer);
     if (space->engine_state)
         space->free_engine_state(space->engine_state);
     release_descriptor(&space->memory_fd);

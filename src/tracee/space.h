@@ -45,12 +45,13 @@ struct space {
     uint64_t break_end;             /* The program break, rounded up to a page. */
     uint64_t stack_limit;
     uint64_t high_scratch_bytes;     /* How much is mapped at HIGH_SCRATCH. */
-    uint64_t actions_stamp;          /* Unique until a signal's action changes, and then 0. */
     uint64_t descriptors_stamp;      /* That of the table which the engine last saw here. */
     struct point_slots *point_slots; /* For engine/lottery.c: one allocation, or NULL. */
     uint64_t output_stops;           /* How many writes to an output stream have stopped. */
     int future_locks;                /* The flags of mlockall, if MCL_FUTURE is among them. */
     enum secrecy secrecy;
+    struct buffer *buffer; /* For engine/buffer.c, or NULL. */
+    void (*release_buffer)(struct buffer *buffer);
     void *engine_state;
     void (*free_engine_state)(void *state);
 };
@@ -83,6 +84,12 @@ uint64_t space_stack_reach(const struct space *space);
 
 /* Returns how far from `start`, up to `end`, memory is mapped with at least `protection`. */
 uint64_t space_extent(struct space *space, uint64_t start, uint64_t end, int protection);
+
+static inline bool space_permits(struct space *space, uint64_t start, uint64_t size,
+                                 int protection) {
+    return start + size >= start &&
+           space_extent(space, start, start + size, protection) == start + size;
+}
 
 /* Follows an effect on this space; `object` is the one that a MAP names. Ignores other effects. */
 void space_apply(struct space *space, const struct tracefmt_effect *effect, struct object *object);

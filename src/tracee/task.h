@@ -34,6 +34,11 @@ enum task_run_mode {
     RUN_FREELY = PTRACE_CONT,
 };
 
+/* A bit for each system call number. */
+struct call_set {
+    uint8_t bits[64];
+};
+
 struct task {
     struct tracer *tracer;
     struct space *space;
@@ -59,9 +64,10 @@ struct task {
     /* If not NULL, it is called at each stop as soon as that is reported, and resumes the task. */
     void (*attend)(struct task *task);
     void *engine_state;
-    bool rdtsc_is_free;   /* For the engine: it has stopped trapping that, ahead of an exec. */
-    bool next_call_stops; /* For the engine: do not buffer it. */
-    void *owner;          /* The recorder's or the replayer's own record. */
+    bool rdtsc_is_free; /* For the engine: it has stopped trapping that, ahead of an exec. */
+    const struct call_set *stopping_calls; /* For the engine: never buffer these. Or NULL. */
+    bool next_call_stops;                  /* For the engine: do not buffer it. */
+    void *owner;                           /* The recorder's or the replayer's own record. */
 };
 
 static inline bool task_is_ending(const struct task *task) {

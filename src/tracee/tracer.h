@@ -37,6 +37,10 @@ void tracer_finish(struct tracer *tracer);
 /* How many periods have passed, within the mask. */
 unsigned tracer_periods(void);
 
+static inline unsigned tracer_periods_since(unsigned start) {
+    return (tracer_periods() - start) & TRACER_PERIOD_MASK;
+}
+
 bool tracer_wants_interrupt(struct tracer *tracer);
 
 /* Takes charge of the child of a gate, before its release. */

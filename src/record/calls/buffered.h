@@ -9,6 +9,3 @@ int buffered_start(struct thread *first);
 
 /* Before the thread runs. */
 int buffered_prepare(struct thread *thread);
-
-/* Counts a write to an output stream that has stopped. After many, the rest are buffered. */
-void buffered_note_output(struct thread *thread);

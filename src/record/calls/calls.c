@@ -12,32 +12,25 @@
 #include "record/calls/remainder.h"
 #include "record/files/served.h"
 #include "record/files/streams.h"
-#include "record/hooks/hooks.h"
 #include "record/hooks/locks.h"
 #include "record/life/exits.h"
-#include "record/scheduling/scheduler.h"
+#include "record/life/spawn.h"
 #include "record/signals/muffle.h"
 #include "record/state/scratch.h"
 #include "record/state/secrecy.h"
 #include "syscall/display.h"
 #include "tracee/inject.h"
 #include "tracee/layout.h"
-#include "tracee/memory.h"
 
 const struct hook *call_hook(const struct call *call) {
     static const struct hook *const families[] = {
-        memory_hooks,     task_hooks,  setting_hooks, limit_hooks, ptrace_hooks,
-        descriptor_hooks, write_hooks, segment_hooks, wait_hooks,  file_hooks,
-        served_hooks,     lock_hooks,  view_hooks};
+        memory_hooks, task_hooks,    setting_hooks, limit_hooks, ptrace_hooks, descriptor_hooks,
+        write_hooks,  segment_hooks, wait_hooks,    file_hooks,  lock_hooks,   view_hooks};
     enum syscall_hook number = call->plan.row ? call->plan.row->hook : HOOK_NONE;
     for (size_t i = 0; i < ARRAY_LENGTH(families); i++)
         if (families[i][number].enter || families[i][number].leave)
             return &families[i][number];
     return &memory_hooks[HOOK_NONE];
-}
-
-struct syscall_memory call_memory(const struct thread *thread) {
-    return (struct syscall_memory){memory_read_callback, thread->task};
 }
 
 static void begin_event(struct thread *thread, enum tracefmt_event_kind kind,
@@ -67,25 +60,28 @@ static void warn_of_plan(struct thread *thread) {
                    plan->row->name, plan->request);
 }
 
+static bool entry_is_logged(const struct thread *thread) {
+    return thread->recorder->draft.thread != thread;
+}
+
+static int run_leave_hook(struct thread *thread) {
+    const struct hook *hook = call_hook(&thread->call);
+    if (hook->leave && !syscall_interrupted(thread->call.made.result))
+        TRY(secrecy_lift(thread));
+    scratch_finish_plan(thread);
+    overruns_include(thread);
+    return hook->leave ? hook->leave(thread) : 0;
+}
+
 static int finish(struct thread *thread) {
     struct call *call = &thread->call;
-    struct task *task = thread->task;
-    const struct hook *hook = call_hook(call);
-    if (call->entry_logged)
+    ASSERT(call->phase == CALL_RETURNED);
+    if (entry_is_logged(thread))
         begin_event(thread, TRACEFMT_EVENT_SYSCALL_EXIT, TRACEFMT_REACH_NOWHERE);
-    if (call->postponed)
-        call->made.result = -SYSCALL_ERESTARTSYS;
-    bool has_run = !call->skipped && !call->postponed;
-    if (has_run && hook->leave && !syscall_interrupted(call->made.result))
-        TRY(secrecy_lift(thread));
-    if (has_run) {
-        scratch_finish_plan(thread);
-        overruns_include(thread);
-    }
-    task->registers.general[RAX] = call->made.result;
-    call->interrupted = syscall_interrupted(call->made.result);
-    if (has_run && hook->leave)
-        TRY(hook->leave(thread));
+    call_return(thread,
+                call->course == COURSE_POSTPONED ? -SYSCALL_ERESTARTSYS : call->made.result);
+    if (call->course == COURSE_ISSUED)
+        TRY(run_leave_hook(thread));
     TRY(locks_follow_call(thread));
     TRY(secrecy_restore(thread));
     muffle_note_call(thread, call->made.number);
@@ -95,23 +91,26 @@ static int finish(struct thread *thread) {
             draft_memory(thread, buffer->address, buffer->written);
     if (call->made.result != -SYSCALL_ERESTART_RESTARTBLOCK)
         scratch_release(thread);
-    release_descriptor(&call->held_fd);
-    call->held_fd = -1;
+    release_descriptor(&call->kept_fd);
+    call->kept_fd = -1;
+    /* What looks like the result of a sigreturn is the program's old rax. */
+    bool was_interrupted =
+        syscall_interrupted(call->made.result) && call->made.number != SYS_rt_sigreturn;
+    call_set_phase(thread, was_interrupted ? CALL_INTERRUPTED : CALL_OVER);
     if (thread->state != THREAD_UNRECORDED)
         thread->state = THREAD_READY;
     TRY(streams_release(thread));
-    thread->recorder->draft.event.result = (int64_t)task->registers.general[RAX];
+    thread->recorder->draft.event.result = (int64_t)thread->task->registers.general[RAX];
     return draft_commit(thread->recorder);
 }
 
 /* The kernel changes some words, such as a priority-inheriting lock's, before it sleeps. */
-static int log_entry(struct thread *thread) {
-    if (thread->call.entry_logged)
+int call_log_entry(struct thread *thread) {
+    if (entry_is_logged(thread))
         return 0;
     vec_each (buffer, &thread->call.plan.buffers)
         if (buffer->in_place && buffer->capacity == sizeof(uint32_t))
             draft_memory(thread, buffer->address, buffer->capacity);
-    thread->call.entry_logged = true;
     streams_note_sleep(thread);
     thread->recorder->draft.event.kind = TRACEFMT_EVENT_SYSCALL_ENTRY;
     return draft_commit(thread->recorder);
@@ -126,14 +125,28 @@ static int enter_kernel(struct thread *thread) {
     for (int i = 0; i < CALL_ARGUMENTS; i++)
         registers.general[argument_registers[i]] = call->issued.arguments[i];
     registers.general[RAX] = -ENOSYS;
-    if (call->postponed || call->transferred) /* The program's filter is not to judge these. */
+    /* The program's filter is not to judge a call that the program has not made. */
+    if (call->course == COURSE_POSTPONED || call->transferred)
         registers.pc = STUB_SYSCALL + SYSCALL_LENGTH;
     TRY(muffle_begin_call(thread));
     TRY(task_load_registers(task, &registers, (int64_t)call->issued.number));
-    return task_resume(task, RUN_TO_CALL, 0);
+    TRY(task_resume(task, RUN_TO_CALL, 0));
+    call_set_phase(thread, CALL_IN_KERNEL);
+    return 0;
 }
 
-/* Returns 1 if the kernel has been given more to do. */
+static bool is_from_seccomp(const siginfo_t *info) {
+    enum { RAISED_BY_SECCOMP = 1 };
+    return info->si_signo == SIGSYS && info->si_code == RAISED_BY_SECCOMP;
+}
+
+/* By the program's own filter. The kernel leaves the call's number as its result, and a SIGSYS
+ * pending. */
+static bool was_trapped(const struct thread *thread) {
+    return (uint64_t)thread->call.made.result == thread->call.issued.number &&
+           task_has_pending(thread->task, is_from_seccomp);
+}
+
 static int take_result(struct thread *thread) {
     struct call *call = &thread->call;
     struct task *task = thread->task;
@@ -141,55 +154,69 @@ static int take_result(struct thread *thread) {
     TRY(task_fetch_registers(task));
     call->made.result = (int64_t)task->kernel.rax;
     call->returned_ns = task->reported_ns;
-    call->skipped = !call->transferred && hook_was_trapped(thread);
-    int goes_on = call->skipped ? 0 : remainder_plan(thread);
-    if (goes_on > 0)
-        TRY(enter_kernel(thread));
-    return goes_on;
+    call_set_phase(thread, CALL_RETURNED);
+    if (!call->transferred && was_trapped(thread)) {
+        call->course = COURSE_SKIPPED;
+        return 0;
+    }
+    int goes_on = remainder_plan(thread);
+    TRY(goes_on);
+    return goes_on ? enter_kernel(thread) : served_fetch(thread);
 }
 
 int call_continue(struct thread *thread) {
     struct task *task = thread->task;
-    for (;;) {
-        int stopped = scheduler_await_call(thread);
-        TRY(stopped);
-        if (!stopped || task->stop == TASK_EXITING || task->stop == TASK_DEAD)
-            return log_entry(thread);
-        if (task->stop == TASK_CALL_EXIT) {
-            int goes_on = take_result(thread);
-            TRY(goes_on);
-            if (goes_on)
-                continue;
-            TRY(served_fetch(thread));
-            return served_is_fetching(thread) ? log_entry(thread) : finish(thread);
-        }
-        if (task->stop == TASK_SPAWNED)
-            TRY(hook_spawned(thread));
-        if (task->stop == TASK_EXECED)
-            TRY(exit_record_replaced_leader(thread));
-        TRY(task_resume(task, RUN_TO_CALL, 0));
+    ASSERT(thread->state == THREAD_IN_CALL && task->stop != TASK_RUNNING);
+    if (task->stop == TASK_CALL_EXIT) {
+        if (thread->call.phase != CALL_RETURNED)
+            TRY(take_result(thread));
+        return thread->call.phase == CALL_RETURNED ? finish(thread) : 0;
     }
+    if (task->stop == TASK_SPAWNED)
+        TRY(spawn_record(thread));
+    if (task->stop == TASK_EXECED)
+        TRY(exit_record_replaced_leader(thread));
+    return task_resume(task, RUN_TO_CALL, 0);
 }
 
-void call_wake(struct thread *thread) {
-    thread->call.woken = true;
-    if (thread->task->stop == TASK_RUNNING) /* It fails only for a task that has been killed. */
-        task_ptrace(thread->task, PTRACE_INTERRUPT, 0, NULL);
+/* The calls that can change what replay shows, or what a survivor sees. */
+static bool outlasts_caller(enum syscall_hook hook) {
+    static const bool outlasts[SYSCALL_HOOKS] = {
+        [HOOK_WRITE] = true,  [HOOK_TRANSFER] = true, [HOOK_RESIZE] = true,
+        [HOOK_MMAP] = true,   [HOOK_MUNMAP] = true,   [HOOK_MPROTECT] = true,
+        [HOOK_MREMAP] = true, [HOOK_MADVISE] = true,  [HOOK_WRITE_PROCESS] = true,
+        [HOOK_BRK] = true,    [HOOK_CLONE] = true,
+    };
+    return outlasts[hook];
+}
+
+/* The kernel reports neither the return of a killed thread's call, nor a child that it has made.
+ * But the result is in the registers at the exit stop. */
+static int record_last_call(struct thread *thread) {
+    struct call *call = &thread->call;
+    struct task *task = thread->task;
+    enum syscall_hook hook = call->plan.row->hook;
+    thread->stores_lost |= call_is_watched(thread);
+    if (call->course != COURSE_ISSUED || !outlasts_caller(hook) || task_fetch_registers(task) < 0 ||
+        task->kernel.orig_rax != call->issued.number)
+        return 0;
+    int64_t result = (int64_t)task->kernel.rax;
+    call->made.result = call->transferred ? call->transferred + MAX(result, 0) : result;
+    if (call_failed(thread))
+        return 0;
+    begin_event(thread, TRACEFMT_EVENT_SYSCALL_EXIT, TRACEFMT_REACH_NOWHERE);
+    thread->recorder->draft.event.result = call->made.result;
+    int status = hook == HOOK_CLONE ? spawn_record(thread) : call_hook(call)->leave(thread);
+    TRY(status == -ESRCH ? 0 : status);
+    return draft_commit(thread->recorder);
 }
 
 int call_abandon(struct thread *thread) {
-    struct call *call = &thread->call;
-    struct task *task = thread->task;
     served_release(thread);
-    if (call->stream && call->entry_logged && !call->postponed && task->stop == TASK_EXITING &&
-        task_fetch_registers(task) == 0) {
-        call->made.result = call->transferred + MAX((int64_t)task->kernel.rax, 0);
-        call->returned_ns = task->reported_ns;
-        enum thread_state state = thread->state;
-        int status = call->made.result > 0 ? finish(thread) : 0;
-        thread->state = state;
-        TRY(status);
-    }
+    if (thread->call.phase == CALL_IN_KERNEL && thread->state == THREAD_DYING &&
+        thread->task->stop == TASK_EXITING)
+        TRY(record_last_call(thread));
+    call_set_phase(thread, CALL_OVER);
     return streams_release(thread);
 }
 
@@ -199,9 +226,8 @@ static int issue(struct thread *thread) {
     TRY(enter_kernel(thread));
     thread->state = THREAD_IN_CALL;
     /* An exec ends the other threads, whose exits must be logged before it. */
-    if (thread->call.plan.row->hook == HOOK_EXEC && thread->task->space->users > 1)
-        TRY(log_entry(thread));
-    return call_continue(thread);
+    return call_is(thread, HOOK_EXEC) && thread->task->space->users > 1 ? call_log_entry(thread)
+                                                                        : 0;
 }
 
 static void plan_call(struct thread *thread) {
@@ -220,50 +246,60 @@ static void plan_call(struct thread *thread) {
     call->exclusive = call_hook(call)->exclusive;
 }
 
-int call_record(struct thread *thread, const struct stop *stop) {
-    bool legacy = stop->legacy_call;
+/* Returns whether it is a restart_syscall, which writes where the call that it resumes would have,
+ * scratch memory included. */
+static bool begin_call(struct thread *thread, bool is_legacy) {
     struct call *call = &thread->call;
-    struct syscall_memory memory = call_memory(thread);
+    int64_t restarted = call->phase == CALL_RESTARTING ? call->made.result : 0;
     call->shown_number = thread->task->registers.general[RAX];
-    /* restart_syscall writes where the call that it resumes would have, scratch memory included. */
-    bool resumes = call->resumable && call->shown_number == SYS_restart_syscall && !legacy;
-    call->skipped = call->entry_logged = call->resumable = call->spurious = false;
-    call->postponed = call->woken = false;
-    call->restart_pc = 0;
+    call_set_phase(thread, CALL_ENTERED);
+    call->course = COURSE_ISSUED;
+    call->woken = false;
     call->entered_ns = call->returned_ns = clock_now_ns();
-    if (!call->wait_goes_on) {
+    if (restarted != -EINTR) {
         call->wait_start_ns = call->entered_ns;
         call->deadline_ns = 0;
     }
-    call->wait_goes_on = false;
+    bool resumes = restarted == -SYSCALL_ERESTART_RESTARTBLOCK &&
+                   call->shown_number == SYS_restart_syscall && !is_legacy;
     if (resumes)
         call->issued.number = SYS_restart_syscall;
     else
         plan_call(thread);
     begin_event(thread, TRACEFMT_EVENT_SYSCALL, TRACEFMT_REACH_STOP);
-    if (resumes)
-        return issue(thread);
+    return resumes;
+}
 
-    if (legacy) {
-        draft_warn(thread->recorder, "32-bit system calls (int 0x80) fail with ENOSYS");
-        call_skip(thread, -ENOSYS);
-        return finish(thread);
-    }
+static int run_enter_hook(struct thread *thread) {
+    const struct call *call = &thread->call;
+    struct syscall_memory memory = call_memory(thread);
     syscall_displayed_arguments(&call->made, &memory, keep_argument, thread->recorder);
     warn_of_plan(thread);
     if (call->plan.refusal)
         call_skip(thread, -call->plan.refusal);
     locks_check_call(thread);
-    if (!call->skipped && call_hook(call)->enter) {
-        TRY(secrecy_lift(thread));
-        TRY(call_hook(call)->enter(thread));
+    if (call->course == COURSE_SKIPPED || !call_hook(call)->enter)
+        return 0;
+    TRY(secrecy_lift(thread));
+    return call_hook(call)->enter(thread);
+}
+
+int call_record(struct thread *thread, const struct stop *stop) {
+    struct call *call = &thread->call;
+    if (begin_call(thread, stop->legacy_call))
+        return issue(thread);
+    if (stop->legacy_call) {
+        draft_warn(thread->recorder, "32-bit system calls (int 0x80) fail with ENOSYS");
+        call_skip(thread, -ENOSYS);
+    } else {
+        TRY(run_enter_hook(thread));
     }
-    if (call->skipped)
-        return finish(thread);
-    if (stop->was_made) {
+    if (call->course != COURSE_SKIPPED && !stop->was_made) {
+        TRY(scratch_relocate(thread));
+        return issue(thread);
+    }
+    if (call->course != COURSE_SKIPPED)
         call->made.result = stop->result;
-        return finish(thread);
-    }
-    TRY(scratch_relocate(thread));
-    return issue(thread);
+    call_set_phase(thread, CALL_RETURNED);
+    return finish(thread);
 }

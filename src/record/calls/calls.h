@@ -1,16 +1,19 @@
-/* calls.h: records system calls. Most need only their row of the table; the rest have hooks. */
+/* calls.h: takes system calls through the phases of state/call.h, and records them. Most need only
+ * their row of the table; the rest have hooks. Nothing here waits for the kernel. */
 #pragma once
 
-#include "record/state/recorder.h"
+#include "record/hooks/hooks.h"
 
-/* After STOP_SYSCALL. If the call blocks, the thread is left THREAD_IN_CALL. */
+/* After STOP_SYSCALL. If the kernel has to run the call, the thread is left THREAD_IN_CALL. */
 int call_record(struct thread *thread, const struct stop *stop);
 
-/* For a THREAD_IN_CALL whose task has stopped. */
+/* For a THREAD_IN_CALL that has work. It may be left so again. */
 int call_continue(struct thread *thread);
 
-/* Interrupts the thread's call, in a way that the program will not notice. */
-void call_wake(struct thread *thread);
+/* For one that is to stay in its call while others run. A second time, it does nothing. */
+int call_log_entry(struct thread *thread);
 
-/* For a thread that is ending. If that has cut its call short, logs what it had sent by then. */
+/* For a thread that is ending. If its process was killed in a call, logs what that had done. */
 int call_abandon(struct thread *thread);
+
+const struct hook *call_hook(const struct call *call);

@@ -4,7 +4,6 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 
-#include "record/hooks/hooks.h"
 #include "tracee/memory.h"
 #include "tracee/procfs.h"
 

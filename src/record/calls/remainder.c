@@ -62,7 +62,7 @@ static void get_option(const struct thread *thread, int option, void *value, soc
     struct stat file;
     if (!procfs_stat_descriptor(thread->task->tid, fd, &file) || !S_ISSOCK(file.st_mode))
         return;
-    AUTO_CLOSE int socket = procfs_take_descriptor(thread->process, fd);
+    AUTO_CLOSE int socket = procfs_take_descriptor(thread->process->id, fd);
     getsockopt(socket, SOL_SOCKET, option, value, &size);
 }
 

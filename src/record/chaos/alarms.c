@@ -96,7 +96,7 @@ bool alarms_note_call(struct alarms *alarms, const struct thread *thread) {
         return false;
     bool is_alarm = made->number == SYS_alarm;
     struct timer set = {
-        .process = thread->process,
+        .process = thread->process->id,
         .maker = is_alarm ? SYS_setitimer : made->number,
         .id = is_alarm ? ITIMER_REAL : made->arguments[0],
         .first_ns = to_monotonic(&thread->call, read_time(thread, setter, 1)),

@@ -46,10 +46,48 @@ void chaos_review_temper(struct chaos *chaos) {
     }
 }
 
+static bool is_vfork(const struct syscall_call *call) {
+    return call->number == SYS_vfork ||
+           (call->number == SYS_clone && (call->arguments[0] & CLONE_VFORK));
+}
+
+static void add_thread(struct thread *thread, const struct thread *parent) {
+    struct chaos *chaos = thread->recorder->chaos;
+    struct contender *contender = thread->contender = alloc_zeroed(sizeof *contender);
+    contender->thread = thread;
+    contender->luck = erand48(chaos->random_state);
+    vec_push(&chaos->order, contender);
+    chaos_move_anywhere(chaos, contender);
+    if (!parent || is_vfork(&parent->call.made))
+        return;
+    /* What came before a process's first thread may have been only a launcher. */
+    bool shares_memory =
+        parent->call.made.number == SYS_clone && (parent->call.made.arguments[0] & CLONE_VM);
+    if (shares_memory && parent->task->space->users == 1 && chaos->has_tired)
+        change_temper(chaos);
+    contender->is_exposed = parent->contender->is_exposed = true;
+    chaos->newborn = contender;
+}
+
+static void remove_thread(struct thread *thread) {
+    struct chaos *chaos = thread->recorder->chaos;
+    chaos->settled_events = 0; /* Its end may wake a parent. */
+    if (!thread->contender)
+        return;
+    holds_release(&chaos->holds, thread);
+    if (chaos->newborn == thread->contender)
+        chaos->newborn = NULL;
+    vec_take_out(&chaos->order, thread->contender);
+    free(thread->contender);
+    thread->contender = NULL;
+}
+
 struct chaos *chaos_create(struct recorder *recorder) {
     struct chaos *chaos = alloc_zeroed(sizeof *chaos);
     uint64_t mixed = XXH3_64bits(&recorder->options->seed, sizeof recorder->options->seed);
     chaos->recorder = chaos->holds.recorder = recorder;
+    recorder->thread_started = add_thread;
+    recorder->thread_ended = remove_thread;
     chaos->holds.temper = &chaos->temper;
     chaos->random_state = memcpy(recorder->random_state, &mixed, sizeof recorder->random_state);
     /* Points slow the program's own code, which can hide a race with the clock. */
@@ -72,40 +110,6 @@ void chaos_destroy(struct chaos *chaos) {
     lottery_free(&chaos->lottery);
     map_free(&chaos->calls_made);
     free(chaos);
-}
-
-static bool is_vfork(const struct syscall_call *call) {
-    return call->number == SYS_vfork ||
-           (call->number == SYS_clone && (call->arguments[0] & CLONE_VFORK));
-}
-
-void chaos_add_thread(struct chaos *chaos, struct thread *thread, const struct thread *parent) {
-    struct contender *contender = thread->contender = alloc_zeroed(sizeof *contender);
-    contender->thread = thread;
-    contender->luck = erand48(chaos->random_state);
-    vec_push(&chaos->order, contender);
-    chaos_move_anywhere(chaos, contender);
-    if (!parent || is_vfork(&parent->call.made))
-        return;
-    /* What came before a process's first thread may have been only a launcher. */
-    bool shares_memory =
-        parent->call.made.number == SYS_clone && (parent->call.made.arguments[0] & CLONE_VM);
-    if (shares_memory && parent->task->space->users == 1 && chaos->has_tired)
-        change_temper(chaos);
-    contender->is_exposed = parent->contender->is_exposed = true;
-    chaos->newborn = contender;
-}
-
-void chaos_remove_thread(struct chaos *chaos, struct thread *thread) {
-    chaos->settled_events = 0; /* Its end may wake a parent. */
-    if (!thread->contender)
-        return;
-    holds_release(&chaos->holds, thread);
-    if (chaos->newborn == thread->contender)
-        chaos->newborn = NULL;
-    chaos_take_out(chaos, thread->contender);
-    free(thread->contender);
-    thread->contender = NULL;
 }
 
 uint64_t chaos_delay_ns(const struct chaos *chaos) {

@@ -11,12 +11,6 @@
 struct chaos *chaos_create(struct recorder *recorder);
 void chaos_destroy(struct chaos *chaos);
 
-/* `parent` is NULL for the first thread. */
-void chaos_add_thread(struct chaos *chaos, struct thread *thread, const struct thread *parent);
-
-/* Call it while the thread still has its memory. A second call does nothing. */
-void chaos_remove_thread(struct chaos *chaos, struct thread *thread);
-
 /* Call it between turns, ahead of chaos_pick. */
 int chaos_look_around(struct chaos *chaos);
 

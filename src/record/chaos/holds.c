@@ -36,6 +36,8 @@ static struct hold *find(const struct holds *holds, const struct thread *thread)
 void holds_add(struct holds *holds, struct thread *thread, struct hold_terms terms) {
     uint64_t now = clock_now_ns();
     uint64_t length_ns = MAX(terms.length_ns, SHORTEST_NS);
+    ASSERT(!thread->adrift);
+    DEBUG_LOG("thread %d is held for %lu ns", thread->id, length_ns);
     thread->is_held = true;
     if (holds->active.count == 0)
         holds->since_ns = now;

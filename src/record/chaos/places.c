@@ -120,7 +120,7 @@ int chaos_note_call(struct chaos *chaos, struct thread *thread) {
     if (child)
         maybe_hold(chaos, child->thread, UINT64_MAX, temper->handover_rate);
     bool is_handover = hands_over(call);
-    if (!thread->call.interrupted)
+    if (thread->call.phase != CALL_INTERRUPTED)
         maybe_hold(chaos, thread, call->number,
                    is_handover ? temper->handover_rate : temper->odds.rates[POINT_SYSCALL] / 2);
     return is_handover ? chaos_let_sleepers_wake(chaos) : 0;

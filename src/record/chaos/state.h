@@ -1,5 +1,5 @@
-/* chaos_state.h: what the three parts of chaos share. chaos.c keeps the temper and the threads,
- * chaos_turns.c says who runs and for how long, and chaos_places.c where a thread is held back. */
+/* state.h: what the three parts of chaos share. chaos.c keeps the temper and the threads,
+ * turns.c says who runs and for how long, and places.c where a thread is held back. */
 #pragma once
 
 #include "record/chaos/chaos.h"
@@ -48,7 +48,6 @@ static inline bool chance(struct chaos *chaos, double probability) {
 /* Changes the temper, or lowers its rates, when that is due. */
 void chaos_review_temper(struct chaos *chaos);
 
-void chaos_take_out(struct chaos *chaos, const struct contender *contender);
 void chaos_move_anywhere(struct chaos *chaos, struct contender *contender);
 
 /* Brings the clock up to the work done, and the order up to the clock. */

@@ -4,7 +4,6 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "record/chaos/state.h"
-#include "record/scheduling/scheduler.h"
 #include "tracee/procfs.h"
 
 enum {
@@ -18,15 +17,8 @@ enum {
     IDLE_YIELDS = 8,      /* Fewer may be all that a loop waits. */
 };
 
-void chaos_take_out(struct chaos *chaos, const struct contender *contender) {
-    size_t index = 0;
-    while (chaos->order.items[index] != contender)
-        index++;
-    vec_remove(&chaos->order, index, 1);
-}
-
 static void move_to(struct chaos *chaos, struct contender *contender, size_t index) {
-    chaos_take_out(chaos, contender);
+    vec_take_out(&chaos->order, contender);
     *vec_make_room(&chaos->order, index, 1) = contender;
 }
 
@@ -35,7 +27,7 @@ void chaos_move_anywhere(struct chaos *chaos, struct contender *contender) {
 }
 
 static bool may_run(const struct thread *thread) {
-    return scheduler_has_work(thread) && !thread->is_held;
+    return thread_has_work(thread) && !thread->is_held;
 }
 
 /* The thread ahead may be polling for this one, and would keep it waiting at every step. */

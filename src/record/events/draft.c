@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 #include <unistd.h>
 #include <xxhash.h>
@@ -14,16 +15,17 @@
 #include "engine/portable.h"
 #include "record/events/observer.h"
 #include "record/events/timing.h"
-#include "record/files/objects.h"
 #include "tracee/memory.h"
 #include "tracee/procfs.h"
 
-enum { PIECE_BYTES = 256 << 10, MOST_HELD_BYTES = 4 << 20 };
+enum { PIECE_BYTES = 256 << 10, MOST_BYTES_IN_MEMORY = 4 << 20 };
 
 struct tracefmt_event *draft_begin(struct thread *thread, enum tracefmt_event_kind kind,
                                    enum tracefmt_reach reach) {
     struct draft *draft = &thread->recorder->draft;
+    ASSERT(!draft->thread || draft->thread == thread);
     draft->thread = thread;
+    debug_place.thread = thread->id;
     draft->effects.count = draft->data.count = draft->staged = 0;
     draft->registers = thread->task->registers;
     draft->event = (struct tracefmt_event){
@@ -48,21 +50,20 @@ void draft_fail(struct recorder *recorder, int status) {
     snprintf(failure->message, sizeof failure->message, "%s", error_message());
 }
 
-void draft_add(struct recorder *recorder, struct tracefmt_effect effect) {
+void draft_add(struct recorder *recorder, struct tracefmt_effect effect, struct object *mapped) {
     struct draft *draft = &recorder->draft;
+    ASSERT(draft->thread);
     if (effect.size)
         memcpy(vec_extend(&draft->data, effect.size), effect.data, effect.size);
     vec_push(&draft->effects, effect);
-    bool maps = effect.kind == TRACEFMT_EFFECT_MAP;
-    space_apply(draft->thread->task->space, &effect,
-                maps ? objects_find(recorder, effect.map.object) : NULL);
+    space_apply(draft->thread->task->space, &effect, mapped);
 }
 
 /* The last `size` bytes of the draft's data join the last effect, and go to disk if need be. */
 static void keep_piece(struct recorder *recorder, size_t size) {
     struct draft *draft = &recorder->draft;
     struct tracefmt_effect *effect = &draft->effects.items[draft->effects.count - 1];
-    if (!effect->rest.size && draft->data.count <= MOST_HELD_BYTES) {
+    if (!effect->rest.size && draft->data.count <= MOST_BYTES_IN_MEMORY) {
         effect->size += size;
         return;
     }
@@ -99,6 +100,14 @@ void draft_memory(struct thread *owner, uint64_t address, uint64_t size) {
     effect.size = at - address;
     if (effect.size)
         space_apply(owner->task->space, &effect, NULL);
+}
+
+bool draft_store(struct thread *thread, uint64_t address, const void *bytes, size_t size) {
+    if (!space_permits(thread->task->space, address, size, PROT_WRITE) ||
+        memory_write(thread->task, address, bytes, size) < 0)
+        return false;
+    draft_memory(thread, address, size);
+    return true;
 }
 
 void draft_output_memory(struct thread *thread, int stream, uint64_t address, uint64_t size) {
@@ -152,7 +161,8 @@ int draft_append(struct recorder *recorder, const struct tracefmt_event *event) 
     if (failure->code)
         return error_set(failure->code, "%s", failure->message);
     TRY(procfs_check());
-    recorder->event_count++;
+    DEBUG_LOG("an event of kind %d, code %lu, at %#lx", event->kind, event->code, event->pc);
+    debug_place.event = ++recorder->event_count + 1;
     if (recorder->writer && tracefmt_writer_append(recorder->writer, event, &error) < 0)
         return error_set(error.code, "%s", error.message);
     return 0;
@@ -160,7 +170,7 @@ int draft_append(struct recorder *recorder, const struct tracefmt_event *event) 
 
 int draft_commit(struct recorder *recorder) {
     struct draft *draft = &recorder->draft;
-    if (!draft->thread->call.buffered)
+    if (draft->thread->call.phase != CALL_BUFFERED)
         timing_stamp_draft(recorder);
     size_t offset = 0;
     vec_each (effect, &draft->effects) {
@@ -175,6 +185,23 @@ int draft_commit(struct recorder *recorder) {
     draft->thread = NULL;
     TRY(draft_append(recorder, &draft->event));
     return observer_note_event(thread, &draft->event);
+}
+
+void draft_cut_trace_short(struct recorder *recorder, const char *cause) {
+    if (!recorder->writer)
+        return;
+    recorder->cut_short_by =
+        alloc_printf("the trace ends at event %lu, since %s", recorder->event_count, cause);
+    log_message("warning: %s", recorder->cut_short_by);
+    tracefmt_writer_close(recorder->writer, false, &(struct tracefmt_error){0});
+    recorder->writer = NULL;
+}
+
+int draft_flush(struct recorder *recorder) {
+    struct tracefmt_error error;
+    if (recorder->writer && tracefmt_writer_flush(recorder->writer, &error) < 0)
+        return error_set(error.code, "%s", error.message);
+    return 0;
 }
 
 void draft_free(struct draft *draft) {

@@ -7,10 +7,17 @@
 struct tracefmt_event *draft_begin(struct thread *thread, enum tracefmt_event_kind kind,
                                    enum tracefmt_reach reach);
 
-/* Copies the effect and its data, and keeps the model of the address space in step. */
-void draft_add(struct recorder *recorder, struct tracefmt_effect effect);
-#define DRAFT(recorder, name, ...)                                                                 \
-    draft_add(recorder, (struct tracefmt_effect){.kind = TRACEFMT_EFFECT_##name, __VA_ARGS__})
+/* Copies the effect and its data, and keeps the model of the address space in step. `mapped` is the
+ * object of a MAP, or NULL. */
+void draft_add(struct recorder *recorder, struct tracefmt_effect effect, struct object *mapped);
+#define EFFECT(name, ...) ((struct tracefmt_effect){.kind = TRACEFMT_EFFECT_##name, __VA_ARGS__})
+#define DRAFT(recorder, ...) draft_add(recorder, EFFECT(__VA_ARGS__), NULL)
+#define DRAFT_MAP(recorder, mapped, ...)                                                           \
+    draft_add(recorder, EFFECT(MAP, .map = {__VA_ARGS__}), mapped)
+
+/* Writes an output of a call that the kernel has not run, and adds it. False if the program could
+ * not write there. */
+bool draft_store(struct thread *thread, uint64_t address, const void *bytes, size_t size);
 
 /* Adds what the owner's memory now holds there, as far as it can be read. */
 void draft_memory(struct thread *owner, uint64_t address, uint64_t size);
@@ -39,6 +46,13 @@ int draft_commit(struct recorder *recorder);
 
 /* For an event that is complete already. */
 int draft_append(struct recorder *recorder, const struct tracefmt_event *event);
+
+/* Sends the events so far to the disk. A failure comes again at the next event. */
+int draft_flush(struct recorder *recorder);
+
+/* For when no later event could be replayed. Says why, and closes the trace as incomplete. The
+ * program runs on, and the recording fails at its end. Call it between events. */
+void draft_cut_trace_short(struct recorder *recorder, const char *cause);
 
 void draft_free(struct draft *draft);
 

@@ -31,5 +31,5 @@ void timing_stamp_draft(struct recorder *recorder) {
     recorder->late_turn_ns = 0;
     if (effect.timing.entered || effect.timing.returned || effect.timing.turn ||
         event->kind == TRACEFMT_EVENT_START)
-        draft_add(recorder, effect);
+        draft_add(recorder, effect, NULL);
 }

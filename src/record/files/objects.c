@@ -1,5 +1,6 @@
 #include "record/files/objects.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -14,12 +15,12 @@
 #include "base/error.h"
 #include "base/shelf.h"
 #include "engine/shortcut.h"
+#include "record/events/draft.h"
 #include "record/files/views.h"
-#include "record/hooks/hooks.h"
-#include "record/life/image.h"
+#include "tracee/layout.h"
 #include "tracee/procfs.h"
 
-/* Files that are out of view are kept for their next mapping: snapshots up to this many objects in
+/* Files that are out of view are kept for their next mapping: fixed ones up to this many objects in
  * all, and fewer mutable ones, which replay holds in memory. */
 enum { MOST_KEPT = 256, MOST_DORMANT = 8 };
 enum { CHUNK = 1 << 16 };
@@ -36,6 +37,20 @@ struct file_object {
     ino_t namespace; /* A segment's, whose id is in `inode`. */
 };
 
+uint64_t objects_stable_address(const struct space *space, int fd, uint64_t length) {
+    uint8_t head[PAGE_BYTES]; /* It holds the build id, or at least the layout. */
+    ssize_t got = pread(fd, head, sizeof head, 0);
+    if (got < SELFMAG || memcmp(head, ELFMAG, SELFMAG) != 0 || length > ZONE_STRIDE - UNIT_ROOM)
+        return 0;
+    uint64_t first = XXH3_64bits(head, got);
+    for (uint64_t i = 0; i < ZONE_MODULE_SLOTS; i++) {
+        uint64_t slot = zone_slot_start((first + i) % ZONE_MODULE_SLOTS);
+        if (space_is_free(space, slot, slot + ZONE_STRIDE))
+            return slot + UNIT_ROOM;
+    }
+    return 0;
+}
+
 static void follow_size(struct recorder *recorder, struct file_object *file, uint64_t size) {
     if (size == file->object.size)
         return;
@@ -43,7 +58,7 @@ static void follow_size(struct recorder *recorder, struct file_object *file, uin
     DRAFT(recorder, OBJECT_RESIZE, .change = {.object = file->object.id, .offset = size});
 }
 
-static int hold(struct file_object *file, int fd, const char *name) {
+static int keep_open(struct file_object *file, int fd, const char *name) {
     int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
     if (copy < 0)
         return error_from_errno("cannot keep %s open", name);
@@ -55,13 +70,13 @@ static void withdraw(struct recorder *recorder, const struct file_object *file) 
     shortcut_know_file(recorder->engine, &(struct known_file){.inode = file->inode});
 }
 
-/* Lets the engine map the snapshot by itself from now on. */
+/* Lets the engine map the fixed object by itself from now on. */
 static void publish(struct recorder *recorder, const struct file_object *file, int fd) {
     if (!file->object.is_mutable)
         shortcut_know_file(recorder->engine,
                            &(struct known_file){file->device, file->inode, file->object.size,
                                                 file->changed, file->object.id,
-                                                image_stable_address(&(struct space){0}, fd, 0)});
+                                                objects_stable_address(&(struct space){0}, fd, 0)});
 }
 
 static void free_object(struct file_object *file) {
@@ -90,7 +105,7 @@ void objects_drop_unused(struct recorder *recorder) {
 static void let_rest(struct thread *thread, struct file_object *file) {
     struct stat status;
     /* The call may be long past, and the file changed since. Later ones must be seen in time. */
-    if (thread->call.buffered) {
+    if (thread->call.phase == CALL_BUFFERED) {
         shortcut_stop_call(thread->recorder->engine, SYS_munmap);
     } else if (shelf_stat(file->shelved, &status) == 0) {
         file->dormant = true;
@@ -146,8 +161,8 @@ static struct file_object *find_current(const struct recorder *recorder, const s
     return file->outdated ? NULL : file;
 }
 
-static void replace_snapshots(struct recorder *recorder, const struct stat *status,
-                              struct object *object) {
+static void replace_fixed(struct recorder *recorder, const struct stat *status,
+                          struct object *object) {
     vec_each (file, &recorder->objects) {
         if ((*file)->inode != status->st_ino || (*file)->device != status->st_dev ||
             (*file)->object.is_mutable)
@@ -183,7 +198,7 @@ int objects_for_file(struct recorder *recorder, int fd, const char *name, bool i
     if (!known && !is_mutable)
         known = find_current(recorder, &status, false);
     if (known && known->dormant) {
-        TRY(hold(known, fd, name));
+        TRY(keep_open(known, fd, name));
         known->dormant = false;
     }
     if (known) {
@@ -206,11 +221,11 @@ int objects_for_file(struct recorder *recorder, int fd, const char *name, bool i
                                       &error) < 0)
         return error_set(error.code, "cannot put %s in the trace: %s", name, error.message);
     if (is_mutable)
-        TRY(hold(&file, fd, name));
+        TRY(keep_open(&file, fd, name));
     *object = declare(recorder, file, name);
     publish(recorder, (struct file_object *)*object, fd);
     if (is_mutable)
-        replace_snapshots(recorder, &status, *object);
+        replace_fixed(recorder, &status, *object);
     return 0;
 }
 
@@ -311,18 +326,17 @@ bool objects_follow_stores(struct recorder *recorder, const struct object *objec
 }
 
 /* `path` leads to the file, which has just been changed. */
-static int outgrow_snapshot(struct recorder *recorder, struct file_object *snapshot,
-                            const char *path) {
-    snapshot->outdated = true;
-    withdraw(recorder, snapshot);
-    if (!snapshot->object.views)
+static int outgrow_fixed(struct recorder *recorder, struct file_object *fixed, const char *path) {
+    fixed->outdated = true;
+    withdraw(recorder, fixed);
+    if (!fixed->object.views)
         return 0;
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return error_from_errno("%s has changed while mapped, and cannot be read",
-                                snapshot->object.name);
+                                fixed->object.name);
     struct object *object;
-    return objects_for_file(recorder, fd, snapshot->object.name, true, &object);
+    return objects_for_file(recorder, fd, fixed->object.name, true, &object);
 }
 
 int objects_follow_write(struct thread *thread, int fd, uint64_t offset, uint64_t length) {
@@ -334,7 +348,7 @@ int objects_follow_write(struct thread *thread, int fd, uint64_t offset, uint64_
     if (!(file = find_file(recorder, descriptor.device, descriptor.inode, false)))
         return 0;
     AUTO_FREE char *path = alloc_printf("/proc/%d/fd/%d", thread->task->tid, fd);
-    return outgrow_snapshot(recorder, file, path);
+    return outgrow_fixed(recorder, file, path);
 }
 
 /* A path through /proc/self may have led the program to another file than us. */
@@ -357,7 +371,7 @@ int objects_follow_truncation(struct recorder *recorder, int fd) {
         TRY(follow_change(recorder, file, 0, 0));
     file = find_file(recorder, status.st_dev, status.st_ino, false);
     AUTO_FREE char *path = alloc_printf("/proc/self/fd/%d", fd);
-    return file ? outgrow_snapshot(recorder, file, path) : 0;
+    return file ? outgrow_fixed(recorder, file, path) : 0;
 }
 
 void objects_free(struct recorder *recorder) {

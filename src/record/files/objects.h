@@ -1,6 +1,6 @@
 /* objects.h: the files that the program has mapped, and the changes that it makes to them.
  *
- * A file is only a snapshot until the program changes it while it is in view, or maps it so that
+ * A file is a fixed object until the program changes it while it is in view, or maps it so that
  * stores can. It then becomes a mutable object: replay gives all its views one backing, and repeats
  * the writes to the file. */
 #pragma once
@@ -22,6 +22,11 @@ struct segment_name {
 struct object *objects_for_segment(struct recorder *recorder, struct segment_name name,
                                    uint64_t size, bool *is_new);
 
+/* Where the module in our descriptor `fd` should go, so that it has the same address in every run
+ * and its translation can be kept. Returns 0 if it is no ELF file, or cannot have one. */
+uint64_t objects_stable_address(const struct space *space, int fd, uint64_t length);
+
+/* Adds the thread's present stack limit to the draft. */
 struct object *objects_find(const struct recorder *recorder, uint64_t id);
 
 /* Whether a change to this file matters. */

@@ -5,18 +5,16 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <sys/fanotify.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/sendfile.h>
-#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/error.h"
 #include "engine/shortcut.h"
-#include "record/hooks/hooks.h"
+#include "record/events/draft.h"
 #include "syscall/kinds.h"
 #include "tracee/layout.h"
 
@@ -48,7 +46,7 @@ bool served_may_block(const struct thread *thread) {
     return false;
 }
 
-bool served_holds(const struct thread *thread, dev_t device) {
+bool served_includes(const struct thread *thread, dev_t device) {
     if (!thread->recorder->serves_files)
         return false;
     AUTO_FREE char *mounts = procfs_read(thread->task->tid, "mountinfo", NULL);
@@ -146,10 +144,7 @@ static int start_copying(struct fetch *fetch) {
 int served_fetch(struct thread *thread) {
     const struct call *call = &thread->call;
     struct range range = {0, UINT64_MAX};
-    if (call->fetch && call->fetch->failure)
-        return error_set(call->fetch->failure, "cannot copy a mapped file from a FUSE mount: %s",
-                         strerror(call->fetch->failure));
-    if (!thread->recorder->serves_files || call->fetch || call_failed(thread))
+    if (!thread->recorder->serves_files || call_failed(thread))
         return 0;
     if (call->plan.row->hook == HOOK_MMAP && !(call->made.arguments[3] & MAP_ANONYMOUS))
         range = (struct range){call->made.result, call->made.result + call->made.arguments[1]};
@@ -159,7 +154,7 @@ int served_fetch(struct thread *thread) {
     struct procfs_mapping mapping;
     for (char *rest = maps, *line; (line = strsep(&rest, "\n"));) {
         if (!procfs_parse_mapping(line, &mapping) || !mapping.inode || mapping.end <= range.start ||
-            mapping.start >= range.end || !served_holds(thread, mapping.device))
+            mapping.start >= range.end || !served_includes(thread, mapping.device))
             continue;
         /* The kernel may have merged it with a neighbour, which is in use. */
         mapping.offset += MAX(mapping.start, range.start) - mapping.start;
@@ -167,11 +162,19 @@ int served_fetch(struct thread *thread) {
         mapping.end = page_ceiling(MIN(mapping.end, range.end));
         TRY(add_view(thread, &mapping));
     }
-    return call->fetch ? start_copying(call->fetch) : 0;
+    if (!call->fetch)
+        return 0;
+    call_set_phase(thread, CALL_FETCHING);
+    return start_copying(call->fetch);
 }
 
-bool served_is_fetching(const struct thread *thread) {
-    return thread->call.fetch && thread->call.fetch->users > 1;
+void served_review(struct thread *thread) {
+    const struct fetch *fetch = thread->call.fetch;
+    if (thread->call.phase != CALL_FETCHING || fetch->users > 1)
+        return;
+    call_set_phase(thread, CALL_RETURNED);
+    if ((errno = fetch->failure))
+        draft_fail(thread->recorder, error_from_errno("cannot copy a file of a FUSE mount"));
 }
 
 int served_open_copy(const struct thread *thread, uint64_t address) {
@@ -192,27 +195,3 @@ void served_release(struct thread *thread) {
         let_go(thread->call.fetch);
     thread->call.fetch = NULL;
 }
-
-/* The first argument of fsopen, or the third of mount, names the type. */
-static int enter_mount(struct thread *thread) {
-    const struct syscall_call *call = &thread->call.made;
-    char type[4];
-    if (call_read(thread, call->arguments[call->number == SYS_mount ? 2 : 0], type, sizeof type) &&
-        memcmp(type, "fuse", sizeof type) == 0)
-        served_begin(thread->recorder);
-    return 0;
-}
-
-/* Our own reading of a mapped file would wait for the listener's leave. */
-static int enter_fanotify(struct thread *thread) {
-    if (!(thread->call.made.arguments[0] & (FAN_CLASS_CONTENT | FAN_CLASS_PRE_CONTENT)))
-        return 0;
-    draft_warn(thread->recorder, "fanotify_init fails with EPERM for permission events: reprise "
-                                 "itself would have to wait for the program's answers");
-    return call_skip(thread, -EPERM);
-}
-
-const struct hook served_hooks[SYSCALL_HOOKS] = {
-    [HOOK_MOUNT] = {.enter = enter_mount},
-    [HOOK_FANOTIFY] = {.enter = enter_fanotify},
-};

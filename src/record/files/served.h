@@ -12,11 +12,12 @@
 void served_begin(struct recorder *recorder);
 
 bool served_may_block(const struct thread *thread);
-bool served_holds(const struct thread *thread, dev_t device);
+bool served_includes(const struct thread *thread, dev_t device);
 
-/* Call it when a call has returned. It must not be finished while the second is true. */
+/* For a call that has just returned. If it has mapped such a file it becomes CALL_FETCHING, until
+ * a review finds the copy done. */
 int served_fetch(struct thread *thread);
-bool served_is_fetching(const struct thread *thread);
+void served_review(struct thread *thread);
 
 /* Returns a new descriptor for the copy of the file mapped at `address`, or -1 if there is none. */
 int served_open_copy(const struct thread *thread, uint64_t address);

@@ -8,18 +8,20 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "engine/shortcut.h"
-#include "record/calls/calls.h"
 
-static bool lead_to_one_file(int stream, int other) {
-    const struct stat *first = descriptors_stream_file(stream),
-                      *second = descriptors_stream_file(other);
-    return first->st_dev == second->st_dev && first->st_ino == second->st_ino;
+/* A write that stops has a wall time, which occasional output is worth. */
+enum { MOST_OUTPUT_STOPS = 64 };
+
+static bool lead_to_one_file(const struct recorder *recorder, int stream, int other) {
+    const struct stat *files = recorder->stream_files.of;
+    return files[stream].st_dev == files[other].st_dev &&
+           files[stream].st_ino == files[other].st_ino;
 }
 
 void streams_start(struct recorder *recorder) {
     /* The program may open them anew, by name. */
     for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++) {
-        const struct stat *file = descriptors_stream_file(stream);
+        const struct stat *file = &recorder->stream_files.of[stream];
         if (file->st_mode && !S_ISCHR(file->st_mode))
             shortcut_guard_file(recorder->engine, file->st_ino, GUARD_OF_STREAM);
     }
@@ -29,21 +31,21 @@ void streams_start(struct recorder *recorder) {
         dup2(nothing, STDOUT_FILENO);
 }
 
-static bool holds_errors(const struct descriptors *table) {
-    vec_each (entry, &table->entries)
-        if (entry->stream && lead_to_one_file(entry->stream, STDERR_FILENO))
+static bool has_errors_open(const struct thread *thread) {
+    vec_each (entry, &thread_descriptors(thread)->entries)
+        if (entry->stream && lead_to_one_file(thread->recorder, entry->stream, STDERR_FILENO))
             return true;
     return false;
 }
 
 void streams_follow_closing(struct recorder *recorder) {
     enum { GRACE = 2 }; /* Many programs close it on their way out. */
-    mode_t mode = descriptors_stream_file(STDERR_FILENO)->st_mode;
+    mode_t mode = recorder->stream_files.of[STDERR_FILENO].st_mode;
     if (!recorder->writer || (!S_ISFIFO(mode) && !S_ISSOCK(mode)) ||
         recorder->looks_without_errors >= GRACE)
         return;
     vec_each (thread, &recorder->threads)
-        if (holds_errors((*thread)->descriptors))
+        if (has_errors_open(*thread))
             return;
     if (++recorder->looks_without_errors < GRACE)
         return;
@@ -56,7 +58,7 @@ void streams_follow_closing(struct recorder *recorder) {
 }
 
 static bool uses_file_of(const struct thread *thread, int stream) {
-    return thread->call.stream && lead_to_one_file(thread->call.stream, stream);
+    return thread->call.stream && lead_to_one_file(thread->recorder, thread->call.stream, stream);
 }
 
 bool streams_claim(struct thread *thread, int stream) {
@@ -69,11 +71,11 @@ bool streams_claim(struct thread *thread, int stream) {
 }
 
 void streams_note_sleep(struct thread *thread) {
-    if (!thread->call.stream || thread->call.postponed)
+    if (!thread->call.stream || thread->call.course == COURSE_POSTPONED)
         return;
     vec_push(&thread->recorder->sleeping_writers, thread);
     shortcut_guard_file(thread->recorder->engine,
-                        descriptors_stream_file(thread->call.stream)->st_ino, 1);
+                        thread->recorder->stream_files.of[thread->call.stream].st_ino, 1);
 }
 
 /* The writer gives way to those that it has woken, or it could keep the stream for ever. */
@@ -98,8 +100,17 @@ int streams_release(struct thread *thread) {
         if (recorder->sleeping_writers.items[i] != thread)
             continue;
         vec_remove(&recorder->sleeping_writers, i, 1);
-        shortcut_guard_file(recorder->engine, descriptors_stream_file(stream)->st_ino, -1);
+        shortcut_guard_file(recorder->engine, recorder->stream_files.of[stream].st_ino, -1);
         return wake_waiters(recorder, stream);
     }
     return 0;
+}
+
+void streams_note_stop(struct space *space) {
+    if (++space->output_stops == MOST_OUTPUT_STOPS)
+        space->descriptors_stamp = 0;
+}
+
+bool streams_are_buffered(const struct space *space) {
+    return space->output_stops >= MOST_OUTPUT_STOPS;
 }

@@ -19,3 +19,7 @@ bool streams_claim(struct thread *thread, int stream);
 /* For a thread that is left asleep in a call, and for one whose call is over. */
 void streams_note_sleep(struct thread *thread);
 int streams_release(struct thread *thread);
+
+/* Call the first for each write to a stream that stops. After some, they need not. */
+void streams_note_stop(struct space *space);
+bool streams_are_buffered(const struct space *space);

@@ -7,7 +7,7 @@
 /* Linux closes the descriptor even if the call then fails or blocks. */
 static int enter_close(struct thread *thread) {
     unsigned fd = thread->call.made.arguments[0];
-    descriptors_forget(thread->descriptors, fd, fd);
+    descriptors_forget(thread_descriptors(thread), fd, fd);
     return 0;
 }
 
@@ -16,16 +16,17 @@ static int leave_close_range(struct thread *thread) {
     if (call_failed(thread))
         return 0;
     if (arguments[2] & CLOSE_RANGE_UNSHARE)
-        descriptors_unshare(&thread->descriptors);
+        thread_unshare_descriptors(thread, false);
     if (!(arguments[2] & CLOSE_RANGE_CLOEXEC))
-        descriptors_forget(thread->descriptors, arguments[0], arguments[1]);
+        descriptors_forget(thread_descriptors(thread), arguments[0], arguments[1]);
     return 0;
 }
 
 static int leave_dup(struct thread *thread) {
     const struct syscall_call *call = &thread->call.made;
     if (!call_failed(thread))
-        descriptors_duplicate(thread->descriptors, (int)call->arguments[0], (int)call->result);
+        descriptors_duplicate(thread_descriptors(thread), (int)call->arguments[0],
+                              (int)call->result);
     return 0;
 }
 
@@ -38,7 +39,7 @@ static int leave_fcntl(struct thread *thread) {
 
 static int leave_unshare(struct thread *thread) {
     if (!call_failed(thread) && (thread->call.made.arguments[0] & CLONE_FILES))
-        descriptors_unshare(&thread->descriptors);
+        thread_unshare_descriptors(thread, false);
     return 0;
 }
 

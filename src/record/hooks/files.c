@@ -1,4 +1,4 @@
-/* The calls that open files, or that change them other than by writing. */
+/* The calls that open or serve files, or that change them other than by writing. */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -6,12 +6,14 @@
 #include <linux/fs.h>
 #include <linux/openat2.h>
 #include <string.h>
+#include <sys/fanotify.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/error.h"
 #include "record/files/objects.h"
+#include "record/files/served.h"
 #include "record/hooks/hooks.h"
 #include "record/hooks/proc_views.h"
 #include "tracee/memory.h"
@@ -130,7 +132,28 @@ static int leave_ioctl(struct thread *thread) {
                                 range.src_length ? range.src_length : INT64_MAX);
 }
 
+/* The first argument of fsopen, or the third of mount, names the type. */
+static int enter_mount(struct thread *thread) {
+    const struct syscall_call *call = &thread->call.made;
+    char type[4];
+    if (call_read(thread, call->arguments[call->number == SYS_mount ? 2 : 0], type, sizeof type) &&
+        memcmp(type, "fuse", sizeof type) == 0)
+        served_begin(thread->recorder);
+    return 0;
+}
+
+/* Our own reading of a mapped file would wait for the listener's leave. */
+static int enter_fanotify(struct thread *thread) {
+    if (!(thread->call.made.arguments[0] & (FAN_CLASS_CONTENT | FAN_CLASS_PRE_CONTENT)))
+        return 0;
+    draft_warn(thread->recorder, "fanotify_init fails with EPERM for permission events: reprise "
+                                 "itself would have to wait for the program's answers");
+    return call_skip(thread, -EPERM);
+}
+
 const struct hook file_hooks[SYSCALL_HOOKS] = {
+    [HOOK_MOUNT] = {.enter = enter_mount},
+    [HOOK_FANOTIFY] = {.enter = enter_fanotify},
     [HOOK_OPEN] = {.enter = enter_open, .leave = leave_open},
     [HOOK_RESIZE] = {.enter = enter_resize, .leave = leave_resize},
     [HOOK_IOCTL] = {.enter = enter_ioctl, .leave = leave_ioctl},

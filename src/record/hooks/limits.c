@@ -1,18 +1,14 @@
-/* The calls that limit a thread's resources. Some limits only seem to be set, since reprise needs
- * the room: all threads share one CPU with the supervisor, the hard limit on descriptors stays, and
- * the limits on memory are applied here, to the program's own mappings. */
+/* The calls that limit a thread's resources, and its CPUs: all share one with the supervisor. */
 #include <errno.h>
 #include <linux/capability.h>
-#include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/syscall.h>
 
-#include "base/alloc.h"
 #include "base/error.h"
-#include "engine/shortcut.h"
 #include "record/hooks/hooks.h"
 #include "record/life/image.h"
 #include "record/state/identity.h"
+#include "record/state/limits.h"
 #include "record/state/scratch.h"
 #include "tracee/memory.h"
 #include "tracee/procfs.h"
@@ -32,25 +28,6 @@ struct replaced_limit {
     struct rlimit issued, wanted;
 };
 
-/* Their lines in /proc/PID/limits. */
-static const char *const pretended_names[RLIM_NLIMITS] = {
-    [RLIMIT_NOFILE] = "Max open files",
-    [RLIMIT_AS] = "Max address space",
-    [RLIMIT_DATA] = "Max data size",
-};
-
-static bool can_pretend(int resource) {
-    return resource >= 0 && resource < RLIM_NLIMITS && pretended_names[resource];
-}
-
-static bool is_pretended(const struct thread *thread, int resource) {
-    return thread->limits.resources >> resource & 1;
-}
-
-const char *hook_pretended_limit(const struct thread *thread, int resource) {
-    return is_pretended(thread, resource) ? pretended_names[resource] : NULL;
-}
-
 static struct limit_call limit_call_of(const struct thread *thread) {
     const uint64_t *arguments = thread->call.made.arguments;
     if (thread->call.made.number == SYS_prlimit64)
@@ -60,26 +37,21 @@ static struct limit_call limit_call_of(const struct thread *thread) {
                                (int)arguments[0], 1};
 }
 
-bool hook_has_capability(const struct thread *thread, int capability) {
-    AUTO_FREE char *status = procfs_read(thread->task->tid, "status", NULL);
-    return procfs_field(status, "CapEff:", 16) >> capability & 1;
-}
-
 static int enter_limit(struct thread *thread) {
     struct limit_call call = limit_call_of(thread);
     struct rlimit wanted;
-    if (!can_pretend(call.resource) || !call.new_address ||
+    if (!limits_name(call.resource) || !call.new_address ||
         !call_read(thread, call.new_address, &wanted, sizeof wanted) ||
         wanted.rlim_cur > wanted.rlim_max)
         return 0;
     const struct thread *owner = named_thread(thread, call.id);
     if (!owner)
         return 0;
-    if (is_pretended(owner, call.resource) &&
-        wanted.rlim_max > owner->limits.of[call.resource].rlim_max &&
-        !hook_has_capability(thread, CAP_SYS_RESOURCE))
+    if (limits_pretends(owner->process, call.resource) &&
+        wanted.rlim_max > owner->process->limits.of[call.resource].rlim_max &&
+        !thread_has_capability(thread, CAP_SYS_RESOURCE))
         return call_skip(thread, -EPERM);
-    struct rlimit real = procfs_limit(owner->task->tid, pretended_names[call.resource]);
+    struct rlimit real = procfs_limit(owner->task->tid, limits_name(call.resource));
     struct replaced_limit replaced = {{wanted.rlim_cur, MAX(wanted.rlim_max, real.rlim_max)},
                                       wanted};
     if (call.resource != RLIMIT_NOFILE)
@@ -91,46 +63,16 @@ static int enter_limit(struct thread *thread) {
     return memory_write(thread->task, address, &replaced, sizeof replaced);
 }
 
-static void stop_growing_calls(struct recorder *recorder) {
-    static const int calls[] = {SYS_mmap, SYS_mprotect, SYS_brk};
-    for (size_t i = 0; i < ARRAY_LENGTH(calls); i++)
-        shortcut_stop_call(recorder->engine, calls[i]);
-}
-
-void hook_adopt_limits(struct thread *first) {
-    static const int resources[] = {RLIMIT_AS, RLIMIT_DATA};
-    for (size_t i = 0; i < ARRAY_LENGTH(resources); i++) {
-        struct rlimit *given = &first->limits.of[resources[i]];
-        *given = procfs_limit(first->task->tid, pretended_names[resources[i]]);
-        struct rlimit lifted = {given->rlim_max, given->rlim_max};
-        if (given->rlim_cur < given->rlim_max &&
-            prlimit(first->task->tid, resources[i], &lifted, NULL) == 0)
-            first->limits.resources |= 1U << resources[i];
-    }
-}
-
-void hook_enforce_limits(struct thread *first) {
-    if (first->limits.resources)
-        stop_growing_calls(first->recorder);
-}
-
 static int keep_up_pretence(struct thread *thread, struct limit_call call) {
     const struct thread *owner = named_thread(thread, call.id);
-    if (owner && is_pretended(owner, call.resource) && call.old_address)
-        TRY(memory_write(thread->task, call.old_address, &owner->limits.of[call.resource],
+    if (owner && limits_pretends(owner->process, call.resource) && call.old_address)
+        TRY(memory_write(thread->task, call.old_address, &owner->process->limits.of[call.resource],
                          sizeof(struct rlimit)));
     if (!owner || !thread->call.scratch.start)
         return 0;
     struct replaced_limit replaced;
     TRY(memory_read_all(thread->task, thread->call.scratch.start, &replaced, sizeof replaced));
-    if (call.resource != RLIMIT_NOFILE && replaced.wanted.rlim_cur != RLIM_INFINITY)
-        stop_growing_calls(thread->recorder);
-    vec_each (other, &thread->recorder->threads) {
-        if ((*other)->process != owner->process)
-            continue;
-        (*other)->limits.resources |= 1U << call.resource;
-        (*other)->limits.of[call.resource] = replaced.wanted;
-    }
+    limits_pretend(owner->process, call.resource, replaced.wanted);
     return 0;
 }
 
@@ -140,33 +82,7 @@ static int leave_limit(struct thread *thread) {
         return 0;
     if (call.resource == RLIMIT_STACK && call.new_address)
         image_record_stack_limit(thread);
-    return can_pretend(call.resource) ? keep_up_pretence(thread, call) : 0;
-}
-
-/* How much the limit would count if the range held nothing. */
-static uint64_t usage_outside(const struct space *space, int resource, struct range range) {
-    uint64_t total = 0;
-    vec_each (mapping, &space->mappings) {
-        uint64_t from = MAX(mapping->start, range.start), to = MIN(mapping->end, range.end);
-        if (resource == RLIMIT_AS ||
-            ((mapping->protection & PROT_WRITE) && !mapping->shared && !mapping->grows_down))
-            total += mapping->end - mapping->start - (from < to ? to - from : 0);
-    }
-    return total;
-}
-
-static bool exceeds(const struct thread *thread, int resource, struct range replaced,
-                    uint64_t length) {
-    rlim_t limit = thread->limits.of[resource].rlim_cur;
-    return is_pretended(thread, resource) && limit != RLIM_INFINITY &&
-           (length > limit ||
-            usage_outside(thread->task->space, resource, replaced) > limit - length);
-}
-
-bool hook_exceeds_limits(const struct thread *thread, struct range replaced, uint64_t length,
-                         unsigned resources) {
-    return ((resources & 1U << RLIMIT_AS) && exceeds(thread, RLIMIT_AS, replaced, length)) ||
-           ((resources & 1U << RLIMIT_DATA) && exceeds(thread, RLIMIT_DATA, replaced, length));
+    return limits_name(call.resource) ? keep_up_pretence(thread, call) : 0;
 }
 
 static size_t mask_bytes(uint64_t size) {

@@ -8,15 +8,15 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
-#include "engine/shortcut.h"
 #include "record/hooks/hooks.h"
+#include "tracee/inject.h"
 #include "tracee/layout.h"
 #include "tracee/procfs.h"
 
 /* The capability counts only in the first user namespace, which maps every id. */
 static uint64_t lock_limit(const struct thread *thread) {
     AUTO_FREE char *users = procfs_read(thread->task->tid, "uid_map", NULL);
-    if (hook_has_capability(thread, CAP_IPC_LOCK) && (!users || strstr(users, " 4294967295\n")))
+    if (thread_has_capability(thread, CAP_IPC_LOCK) && (!users || strstr(users, " 4294967295\n")))
         return RLIM_INFINITY;
     return procfs_limit(thread->task->tid, "Max locked memory").rlim_cur;
 }
@@ -69,8 +69,8 @@ static int leave_lock_all(struct thread *thread) {
         return call_return(thread, -ENOMEM);
     thread->task->space->future_locks = flags & MCL_FUTURE ? flags : 0;
     if (flags & MCL_FUTURE) {
-        shortcut_stop_call(thread->recorder->engine, SYS_mmap);
-        shortcut_stop_call(thread->recorder->engine, SYS_brk);
+        process_stop_call(thread->process, SYS_mmap);
+        process_stop_call(thread->process, SYS_brk);
     }
     return call_return(thread, 0);
 }
@@ -82,7 +82,7 @@ static int leave_unlock_all(struct thread *thread) {
 }
 
 static bool has_room_for(const struct thread *thread, uint64_t length) {
-    AUTO_FREE char *status = procfs_read(thread->task->tid, "status", NULL);
+    AUTO_FREE char *status = thread_read_status(thread);
     uint64_t limit = lock_limit(thread), locked = procfs_field(status, "VmLck:", 10) * 1024;
     return length <= limit && locked <= limit - length;
 }

@@ -14,7 +14,7 @@
 #include "record/files/outsiders.h"
 #include "record/files/served.h"
 #include "record/hooks/hooks.h"
-#include "record/life/image.h"
+#include "record/state/limits.h"
 #include "tracee/inject.h"
 #include "tracee/layout.h"
 #include "tracee/procfs.h"
@@ -30,7 +30,7 @@ enum {
 static const struct range second_gigabyte = {1UL << 30, 1UL << 31};
 static const struct range user_space = {0x10000, USER_SPACE_END};
 
-static bool warn_if_reserved(struct thread *thread, uint64_t start, uint64_t length, int error) {
+bool hook_warn_if_reserved(struct thread *thread, uint64_t start, uint64_t length, int error) {
     uint64_t reserved_start, reserved_end;
     if (!layout_find_reserved(start, start + length, &reserved_start, &reserved_end))
         return false;
@@ -40,13 +40,13 @@ static bool warn_if_reserved(struct thread *thread, uint64_t start, uint64_t len
 }
 
 static int refuse_if_reserved(struct thread *thread, uint64_t start, uint64_t length, int error) {
-    return warn_if_reserved(thread, start, length, error) ? call_skip(thread, -error) : 0;
+    return hook_warn_if_reserved(thread, start, length, error) ? call_skip(thread, -error) : 0;
 }
 
 /* Growth that one of the program's own mappings blocks would have failed anyway. */
 static void warn_of_blocked_growth(struct thread *thread, uint64_t end, uint64_t new_end) {
     if (new_end > end && space_is_free(thread->task->space, end, new_end))
-        warn_if_reserved(thread, end, new_end - end, ENOMEM);
+        hook_warn_if_reserved(thread, end, new_end - end, ENOMEM);
 }
 
 static unsigned limits_on(bool shared, uint64_t protection) {
@@ -67,8 +67,7 @@ static int move_out_of_zone(struct thread *thread, uint64_t length) {
         TRY(INJECT_STATUS(task, SYS_munmap, start, length));
     else
         return error_set(ENOMEM, "thread %d has used up its address space", thread->id);
-    task->registers.general[RAX] = thread->call.made.result = room ? (int64_t)room : -ENOMEM;
-    return 0;
+    return call_return(thread, room ? (int64_t)room : -ENOMEM);
 }
 
 static int enter_range(struct thread *thread) {
@@ -82,7 +81,7 @@ static int open_mapped_file(const struct thread *thread, int fd) {
     int opened = thread->recorder->has_write_leases
                      ? -1
                      : procfs_open(thread->task->tid, O_RDONLY, "fd/%d", fd);
-    return opened >= 0 ? opened : procfs_take_descriptor(thread->process, fd);
+    return opened >= 0 ? opened : procfs_take_descriptor(thread->process->id, fd);
 }
 
 /* A JIT hints at addresses within a short jump of its code, so the nearest room serves it best.
@@ -108,12 +107,12 @@ static int enter_mmap(struct thread *thread) {
     if ((flags & MAP_TYPE) == MAP_TYPE_DROPPABLE)
         return call_skip(thread, -EINVAL);
     struct range replaced = {*hint, *hint + (flags & MAP_FIXED ? length : 0)};
-    if (hook_exceeds_limits(thread, replaced, length,
-                            limits_on((flags & MAP_TYPE) != MAP_PRIVATE, call->made.arguments[2])))
+    if (limits_forbid(thread, replaced, length,
+                      limits_on((flags & MAP_TYPE) != MAP_PRIVATE, call->made.arguments[2])))
         return call_skip(thread, -ENOMEM);
     struct descriptor file =
         flags & MAP_ANONYMOUS ? (struct descriptor){0} : call_descriptor(thread, fd);
-    if (file.is_file && served_holds(thread, file.device)) {
+    if (file.is_file && served_includes(thread, file.device)) {
         call->issued.arguments[3] &= ~(uint64_t)(MAP_POPULATE | MAP_LOCKED);
         if ((flags & MAP_TYPE) != MAP_PRIVATE) {
             draft_warn(thread->recorder, "mmap fails with ENODEV for a shared mapping of a FUSE "
@@ -121,16 +120,16 @@ static int enter_mmap(struct thread *thread) {
             return call_skip(thread, -ENODEV);
         }
     } else if (file.is_file) {
-        call->held_fd = open_mapped_file(thread, fd);
+        call->kept_fd = open_mapped_file(thread, fd);
     }
     if (flags & (MAP_FIXED | MAP_FIXED_NOREPLACE))
         return refuse_if_reserved(thread, *hint, length, flags & MAP_FIXED ? ENOMEM : EEXIST);
     if (*hint >= PAGE_BYTES)
         *hint = hint_outside_reserved(thread->task->space, page_floor(*hint), page_ceiling(length),
                                       flags);
-    else if (!*hint && call->held_fd >= 0 && call->made.arguments[5] == 0 &&
+    else if (!*hint && call->kept_fd >= 0 && call->made.arguments[5] == 0 &&
              (flags & (MAP_TYPE | MAP_32BIT)) == MAP_PRIVATE)
-        *hint = image_stable_address(thread->task->space, call->held_fd, length);
+        *hint = objects_stable_address(thread->task->space, call->kept_fd, length);
     return 0;
 }
 
@@ -143,7 +142,7 @@ static bool is_zero_device(const struct thread *thread, int fd) {
 static int leave_mmap(struct thread *thread) {
     struct call *call = &thread->call;
     if (call->fetch)
-        call->held_fd = served_open_copy(thread, call->made.result);
+        call->kept_fd = served_open_copy(thread, call->made.result);
     TRY(move_out_of_zone(thread, page_ceiling(call->made.arguments[1])));
     uint64_t address = call->made.result, length = page_ceiling(call->made.arguments[1]);
     uint64_t flags = call->made.arguments[3];
@@ -151,28 +150,27 @@ static int leave_mmap(struct thread *thread) {
         uint64_t room = space_find_room(thread->task->space, second_gigabyte.start,
                                         second_gigabyte.end, length);
         if (room)
-            warn_if_reserved(thread, room, length, ENOMEM);
+            hook_warn_if_reserved(thread, room, length, ENOMEM);
     }
     if (call_failed(thread))
         return 0;
     int fd = (int)call->made.arguments[4];
     bool shared = (flags & MAP_TYPE) != MAP_PRIVATE;
-    bool of_file = !(flags & MAP_ANONYMOUS) && !call->buffered &&
-                   (call->held_fd >= 0 || !is_zero_device(thread, fd));
+    bool of_file = !(flags & MAP_ANONYMOUS) && call->phase != CALL_BUFFERED &&
+                   (call->kept_fd >= 0 || !is_zero_device(thread, fd));
     AUTO_FREE char *name = of_file ? procfs_link(thread->task->tid, fd) : NULL;
     struct object *object =
-        call->buffered ? objects_find(thread->recorder, call->mapped_object) : NULL;
-    if (call->held_fd >= 0) {
+        call->phase == CALL_BUFFERED ? objects_find(thread->recorder, call->mapped_object) : NULL;
+    if (call->kept_fd >= 0) {
         bool can_store = shared && (procfs_descriptor_flags(thread->task->tid, fd) & O_ACCMODE);
-        TRY(objects_for_file(thread->recorder, call->held_fd, name, can_store, &object));
+        TRY(objects_for_file(thread->recorder, call->kept_fd, name, can_store, &object));
         if (shared)
-            outsiders_check_file(thread, call->held_fd, address, can_store);
+            outsiders_check_file(thread, call->kept_fd, address, can_store);
     }
-    DRAFT(thread->recorder, MAP,
-          .map = {address, length, call->made.arguments[2] & PROTECTIONS,
-                  (shared ? TRACEFMT_MAP_SHARED : 0) |
-                      (flags & MAP_GROWSDOWN ? TRACEFMT_MAP_GROWS_DOWN : 0),
-                  object ? object->id : 0, object ? call->made.arguments[5] : 0});
+    DRAFT_MAP(thread->recorder, object, address, length, call->made.arguments[2] & PROTECTIONS,
+              (shared ? TRACEFMT_MAP_SHARED : 0) |
+                  (flags & MAP_GROWSDOWN ? TRACEFMT_MAP_GROWS_DOWN : 0),
+              object ? object->id : 0, object ? call->made.arguments[5] : 0);
     if (of_file && !object) {
         draft_warn(thread->recorder,
                    "%s is recorded as it was when mapped; replay diverges if it changes", name);
@@ -185,7 +183,8 @@ static int leave_munmap(struct thread *thread) {
     const uint64_t *arguments = thread->call.made.arguments;
     if (call_failed(thread))
         return 0;
-    if (!thread->call.buffered) /* A later call in the buffer may have mapped one of them. */
+    if (thread->call.phase !=
+        CALL_BUFFERED) /* A later call in the buffer may have mapped one of them. */
         objects_drop_unused(thread->recorder);
     objects_unmap(thread, arguments[0], page_ceiling(arguments[1]));
     return 0;
@@ -196,8 +195,8 @@ static int enter_mprotect(struct thread *thread) {
     struct range range = {arguments[0], arguments[0] + arguments[1]};
     const struct mapping *first = space_find(thread->task->space, range.start);
     if (first && !(first->protection & PROT_WRITE) &&
-        hook_exceeds_limits(thread, range, arguments[1],
-                            limits_on(first->shared, arguments[2]) & 1U << RLIMIT_DATA))
+        limits_forbid(thread, range, arguments[1],
+                      limits_on(first->shared, arguments[2]) & 1U << RLIMIT_DATA))
         return call_skip(thread, -ENOMEM);
     return enter_range(thread);
 }
@@ -223,8 +222,8 @@ static int enter_mremap(struct thread *thread) {
     const uint64_t *arguments = thread->call.made.arguments;
     const struct mapping *old = space_find(thread->task->space, arguments[0]);
     if (old && arguments[2] > arguments[1] &&
-        hook_exceeds_limits(thread, (struct range){arguments[0], arguments[0] + arguments[1]},
-                            arguments[2], limits_on(old->shared, old->protection)))
+        limits_forbid(thread, (struct range){arguments[0], arguments[0] + arguments[1]},
+                      arguments[2], limits_on(old->shared, old->protection)))
         return call_skip(thread, -ENOMEM);
     if (old && !(arguments[3] & MREMAP_MAYMOVE) &&
         layout_is_reserved(arguments[0], arguments[0] + arguments[2])) {
@@ -297,7 +296,7 @@ static int enter_brk(struct thread *thread) {
              new = page_ceiling(thread->call.made.arguments[0]);
     if (new > old &&
         (layout_is_reserved(old, new) ||
-         hook_exceeds_limits(thread, (struct range){0}, new - old, limits_on(false, PROT_WRITE))))
+         limits_forbid(thread, (struct range){0}, new - old, limits_on(false, PROT_WRITE))))
         thread->call.issued.arguments[0] = 0;
     return 0;
 }

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "record/hooks/hooks.h"
+#include "record/state/limits.h"
 
 /* One line, from the end of its key. */
 struct field {
@@ -25,14 +25,14 @@ static void put_no_new_privs(const struct field *field) {
 
 static void put_seccomp(const struct field *field) {
     fprintf(field->out, "%d",
-            hook_count_filters(field->owner, field->text) ? SECCOMP_MODE_FILTER : 0);
+            thread_count_filters(field->owner, field->text) ? SECCOMP_MODE_FILTER : 0);
 }
 
 static void put_filters(const struct field *field) {
-    fprintf(field->out, "%lu", hook_count_filters(field->owner, field->text));
+    fprintf(field->out, "%lu", thread_count_filters(field->owner, field->text));
 }
 
-/* The text may have been read by an injected call, with signals held back. */
+/* The text may have been read by an injected call, with signals blocked. */
 static void put_blocked(const struct field *field) {
     uint64_t mask = strtoull(field->value, NULL, 16);
     task_ptrace(field->owner->task, PTRACE_GETSIGMASK, sizeof mask, &mask);
@@ -40,7 +40,8 @@ static void put_blocked(const struct field *field) {
 }
 
 static void put_ignored(const struct field *field) {
-    fprintf(field->out, "%016lx", strtoul(field->value, NULL, 16) | field->owner->ignored_traps);
+    fprintf(field->out, "%016lx",
+            strtoul(field->value, NULL, 16) | field->owner->process->ignored_traps);
 }
 
 static bool is_allowed(const struct field *field, int cpu) {
@@ -109,12 +110,13 @@ static void put_limit(FILE *out, rlim_t limit) {
 
 static bool edit_limits_line(struct field line) {
     for (int resource = 0; resource < RLIM_NLIMITS && line.length >= UNIT_COLUMN; resource++) {
-        const char *name = hook_pretended_limit(line.owner, resource);
+        const char *name =
+            limits_pretends(line.owner->process, resource) ? limits_name(resource) : NULL;
         if (!name || strncmp(line.value, name, strlen(name)) != 0)
             continue;
         fwrite(line.value, 1, NAME_COLUMNS, line.out);
-        put_limit(line.out, line.owner->limits.of[resource].rlim_cur);
-        put_limit(line.out, line.owner->limits.of[resource].rlim_max);
+        put_limit(line.out, line.owner->process->limits.of[resource].rlim_cur);
+        put_limit(line.out, line.owner->process->limits.of[resource].rlim_max);
         fwrite(line.value + UNIT_COLUMN, 1, line.length - UNIT_COLUMN, line.out);
         return true;
     }

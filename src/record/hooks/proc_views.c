@@ -82,7 +82,7 @@ static void note_edited_file(struct thread *thread, int fd) {
             procfs_holds(thread->task->tid, fd) ? identity_find(thread, id) : NULL;
         id = owner ? owner->task->tid : 0;
     }
-    if (!recorder_find_thread(recorder, id))
+    if (!thread_find(recorder, id))
         return;
     map_put(&recorder->edited_files, key_of(&file), id);
     shortcut_stop_reads(recorder->engine, file.inode);
@@ -102,7 +102,7 @@ static const struct thread *described_thread(struct thread *reader) {
     if (files->count == 0)
         return NULL;
     struct descriptor file = call_descriptor(reader, reader->call.made.arguments[0]);
-    return recorder_find_thread(reader->recorder, (pid_t)map_get(files, key_of(&file)));
+    return thread_find(reader->recorder, (pid_t)map_get(files, key_of(&file)));
 }
 
 /* The kernel only checks the call, with a length of 0. */
@@ -134,7 +134,7 @@ static int64_t deliver(struct thread *thread, const char *text) {
     size_t done = 0, left = strlen(text);
     vec_each (buffer, &thread->call.plan.buffers) {
         size_t size = buffer->sizing.traits & OUTPUT_BY_RESULT ? MIN(left, buffer->capacity) : 0;
-        if (size && !call_write(thread, buffer->address, text + done, size))
+        if (size && !draft_store(thread, buffer->address, text + done, size))
             return done ? (int64_t)done : -EFAULT;
         done += size;
         left -= size;

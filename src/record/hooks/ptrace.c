@@ -14,12 +14,6 @@
 
 enum { REQUEST, TARGET, ADDRESS, DATA };
 
-void hook_end_inspection(const struct thread *inspector) {
-    vec_each (other, &inspector->recorder->threads)
-        if ((*other)->inspector == inspector)
-            (*other)->inspector = NULL;
-}
-
 static int attach(struct thread *thread, struct thread *target) {
     if (target->inspector)
         return -EPERM;
@@ -54,7 +48,7 @@ static int get_registers(struct thread *thread, struct thread *target) {
     AUTO_FREE void *area = alloc_zeroed(VECTOR_STATE_ROOM);
     size_t size = read_register_set(
         target->task, arguments[REQUEST] == PTRACE_GETREGS ? NT_PRSTATUS : NT_PRFPREG, area);
-    return call_write(thread, arguments[DATA], area, size) ? 0 : -EFAULT;
+    return draft_store(thread, arguments[DATA], area, size) ? 0 : -EFAULT;
 }
 
 static int get_register_set(struct thread *thread, struct thread *target) {
@@ -67,8 +61,8 @@ static int get_register_set(struct thread *thread, struct thread *target) {
     if (size == 0)
         return -EINVAL;
     room.iov_len = MIN(room.iov_len, size);
-    return call_write(thread, (uintptr_t)room.iov_base, area, room.iov_len) &&
-                   call_write(thread, arguments[DATA], &room, sizeof room)
+    return draft_store(thread, (uintptr_t)room.iov_base, area, room.iov_len) &&
+                   draft_store(thread, arguments[DATA], &room, sizeof room)
                ? 0
                : -EFAULT;
 }
@@ -114,7 +108,8 @@ static int enter_wait(struct thread *thread) {
         return 0;
     target->stop_awaited = true;
     int status = W_STOPCODE(SIGSTOP);
-    bool is_written = !status_address || call_write(thread, status_address, &status, sizeof status);
+    bool is_written =
+        !status_address || draft_store(thread, status_address, &status, sizeof status);
     return call_skip(thread, is_written ? id : -EFAULT);
 }
 

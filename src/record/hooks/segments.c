@@ -40,15 +40,12 @@ static int64_t attach_at_address(struct thread *thread) {
     const uint64_t *arguments = thread->call.made.arguments;
     struct shmid_ds status;
     TRY(examine(thread, &status));
-    uint64_t start = page_floor(arguments[ADDRESS]), reserved_start, reserved_end;
+    uint64_t start = page_floor(arguments[ADDRESS]);
     bool is_valid = start == arguments[ADDRESS] || (arguments[FLAGS] & SHM_RND);
-    if (!is_valid ||
-        !layout_find_reserved(start, start + status.shm_segsz, &reserved_start, &reserved_end))
-        return INJECT(thread->task, SYS_shmat, arguments[ID], arguments[ADDRESS], arguments[FLAGS]);
     int error = arguments[FLAGS] & SHM_REMAP ? ENOMEM : EINVAL;
-    draft_warn(thread->recorder, "shmat fails with %s on %#lx to %#lx, which reprise has reserved",
-               strerrorname_np(error), reserved_start, reserved_end);
-    return -error;
+    if (is_valid && hook_warn_if_reserved(thread, start, status.shm_segsz, error))
+        return -error;
+    return INJECT(thread->task, SYS_shmat, arguments[ID], arguments[ADDRESS], arguments[FLAGS]);
 }
 
 /* The kernel does not know of the zone, and puts a segment there once all above it is taken. */
@@ -62,10 +59,7 @@ static int64_t attach_elsewhere(struct thread *thread, uint64_t start, uint64_t 
 }
 
 static int set_result(struct thread *thread, int64_t result) {
-    if (result == -ESRCH)
-        return -ESRCH;
-    thread->task->registers.general[RAX] = thread->call.made.result = result;
-    return 0;
+    return result == -ESRCH ? -ESRCH : call_return(thread, result);
 }
 
 static int find_namespace(const struct thread *thread, ino_t *namespace) {
@@ -113,9 +107,9 @@ static int leave_shmat(struct thread *thread) {
     name.was_unattached = examine(thread, &status) == 0 && status.shm_nattch == 1;
     TRY(find_namespace(thread, &name.namespace));
     bool is_new;
-    const struct object *segment = objects_for_segment(thread->recorder, name, size, &is_new);
-    DRAFT(thread->recorder, MAP,
-          .map = {call->result, size, mapping.protection, TRACEFMT_MAP_SHARED, segment->id, 0});
+    struct object *segment = objects_for_segment(thread->recorder, name, size, &is_new);
+    DRAFT_MAP(thread->recorder, segment, call->result, size, mapping.protection,
+              TRACEFMT_MAP_SHARED, segment->id, 0);
     /* At its first attachment it is all zeros, and reading it would make the kernel allocate it. */
     if (!is_new || (name.was_unattached && status.shm_dtime == 0))
         return 0;

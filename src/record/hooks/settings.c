@@ -13,13 +13,11 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
-#include "engine/shortcut.h"
 #include "record/hooks/hooks.h"
 #include "record/state/scratch.h"
 #include "record/state/secrecy.h"
 #include "tracee/layout.h"
 #include "tracee/memory.h"
-#include "tracee/procfs.h"
 #include "tracee/shield.h"
 
 /* The program has no tracer as far as it knows, so a call that asks for one must fail. The kernel
@@ -33,7 +31,7 @@ static void refuse_tracer(struct sock_filter *filter, size_t length) {
 
 /* The kernel's own check would pass for the no_new_privs that our filter has needed. */
 static bool may_confine_itself(const struct thread *thread) {
-    return thread->no_new_privs || hook_has_capability(thread, CAP_SYS_ADMIN);
+    return thread->no_new_privs || thread_has_capability(thread, CAP_SYS_ADMIN);
 }
 
 /* Puts a test ahead of the program's filter that lets the calls from our stubs through. */
@@ -68,7 +66,7 @@ static int exempt_stubs(struct thread *thread, uint64_t mode, uint64_t filter_mo
     refuse_tracer(filter, program.len);
     if (!(*argument = scratch_claim(thread, sizeof program + sizeof exemption + size)))
         return call_skip(thread, -ENOMEM);
-    shortcut_stop_calls(thread->recorder->engine); /* The filter must see each at its own pc. */
+    process_note_filter(thread->process);
     program.len += ARRAY_LENGTH(exemption);
     program.filter = (void *)(*argument + sizeof program);
     TRY(memory_write(task, *argument, &program, sizeof program));
@@ -76,24 +74,8 @@ static int exempt_stubs(struct thread *thread, uint64_t mode, uint64_t filter_mo
     return memory_write(task, *argument + sizeof program + sizeof exemption, filter, size);
 }
 
-static bool is_from_seccomp(const siginfo_t *info) {
-    enum { RAISED_BY_SECCOMP = 1 };
-    return info->si_signo == SIGSYS && info->si_code == RAISED_BY_SECCOMP;
-}
-
-/* The kernel then leaves the call's number as its result, and a SIGSYS pending. */
-bool hook_was_trapped(const struct thread *thread) {
-    return (uint64_t)thread->call.made.result == thread->call.issued.number &&
-           task_has_pending(thread->task, is_from_seccomp);
-}
-
 static int enter_seccomp(struct thread *thread) {
     return exempt_stubs(thread, (uint32_t)thread->call.made.arguments[0], SECCOMP_SET_MODE_FILTER);
-}
-
-uint64_t hook_count_filters(const struct thread *thread, const char *status) {
-    uint64_t count = procfs_field(status, "Seccomp_filters:", 10);
-    return count - (count > 0 && thread->recorder->tracer.batches);
 }
 
 /* A filter for all threads gives them the caller's no_new_privs too. */
@@ -104,9 +86,8 @@ static int leave_seccomp(struct thread *thread) {
     if ((uint32_t)call->arguments[0] != SECCOMP_SET_MODE_FILTER || !has_worked ||
         !(call->arguments[1] & SECCOMP_FILTER_FLAG_TSYNC))
         return 0;
-    vec_each (other, &thread->recorder->threads)
-        if ((*other)->process == thread->process)
-            (*other)->no_new_privs |= thread->no_new_privs;
+    vec_each (other, &thread->process->threads)
+        (*other)->no_new_privs |= thread->no_new_privs;
     return 0;
 }
 
@@ -139,8 +120,8 @@ static int enter_prctl(struct thread *thread) {
 }
 
 static int hide_own_filter(struct thread *thread) {
-    AUTO_FREE char *status = procfs_read(thread->task->tid, "status", NULL);
-    return hook_count_filters(thread, status) ? 0 : call_return(thread, SECCOMP_MODE_DISABLED);
+    AUTO_FREE char *status = thread_read_status(thread);
+    return thread_count_filters(thread, status) ? 0 : call_return(thread, SECCOMP_MODE_DISABLED);
 }
 
 static int leave_prctl(struct thread *thread) {
@@ -206,10 +187,10 @@ static uint64_t trap_bit(const struct thread *thread) {
 static int enter_sigaction(struct thread *thread) {
     uint64_t bit = trap_bit(thread), address = thread->call.made.arguments[1];
     sighandler_t handler;
-    thread->next_ignored_traps = thread->ignored_traps;
+    thread->next_ignored_traps = thread->process->ignored_traps;
     if (bit && address && call_read(thread, address, &handler, sizeof handler))
         thread->next_ignored_traps =
-            (thread->ignored_traps & ~bit) | (handler == SIG_IGN ? bit : 0);
+            (thread->process->ignored_traps & ~bit) | (handler == SIG_IGN ? bit : 0);
     return 0;
 }
 
@@ -217,12 +198,10 @@ static int leave_sigaction(struct thread *thread) {
     uint64_t old_address = thread->call.made.arguments[2];
     if (!trap_bit(thread) || call_failed(thread))
         return 0;
-    if (old_address && (thread->ignored_traps & trap_bit(thread)))
+    if (old_address && (thread->process->ignored_traps & trap_bit(thread)))
         TRY(memory_write(thread->task, old_address, &(sighandler_t){SIG_IGN},
                          sizeof(sighandler_t)));
-    vec_each (other, &thread->recorder->threads)
-        if ((*other)->process == thread->process)
-            (*other)->ignored_traps = thread->next_ignored_traps;
+    thread->process->ignored_traps = thread->next_ignored_traps;
     return 0;
 }
 

@@ -9,7 +9,6 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
-#include "record/calls/buffered.h"
 #include "record/files/objects.h"
 #include "record/files/served.h"
 #include "record/files/streams.h"
@@ -84,7 +83,7 @@ static struct thread *memory_owner(const struct thread *thread, const struct des
     if (!file->memory_of)
         return NULL;
     return stat("/proc/self", &ours) == 0 && ours.st_dev == file->device
-               ? recorder_find_thread(thread->recorder, file->memory_of)
+               ? thread_find(thread->recorder, file->memory_of)
                : identity_find(thread, file->memory_of);
 }
 
@@ -127,7 +126,7 @@ static int leave_write(struct thread *thread) {
         return 0;
     if (thread->call.stream) {
         syscall_sources(&thread->call.made, &memory, draft_output, thread);
-        buffered_note_output(thread);
+        streams_note_stop(thread->task->space);
     }
     return thread->call.exclusive ? follow_file_write(thread) : 0;
 }
@@ -152,7 +151,7 @@ static int copy_pipe(struct thread *thread, struct shape shape) {
     if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0)
         return error_from_errno("cannot make a pipe to copy the program's output");
     AUTO_CLOSE int sink = ends[1];
-    call->held_fd = ends[0];
+    call->kept_fd = ends[0];
     ssize_t copied = tee(source, sink, call->made.arguments[shape.length], SPLICE_F_NONBLOCK);
     if (copied >= 0) {
         call->issued.arguments[shape.length] = copied;
@@ -173,15 +172,15 @@ static int enter_transfer(struct thread *thread) {
         call->exclusive &= in.never_blocks;
         return 0;
     }
-    if (!in.classified || call->skipped || call->postponed)
+    if (!in.classified || call->course != COURSE_ISSUED)
         return 0;
     if (!in.is_file)
         return call->made.number == SYS_splice || call->made.number == SYS_tee
                    ? copy_pipe(thread, shape)
                    : call_skip(thread, -EINVAL);
-    if (!served_holds(thread, in.device))
-        call->held_fd = procfs_open(thread->task->tid, O_RDONLY | O_NONBLOCK, "fd/%d", fd);
-    return call->held_fd < 0 ? call_skip(thread, -EINVAL) : 0;
+    if (!served_includes(thread, in.device))
+        call->kept_fd = procfs_open(thread->task->tid, O_RDONLY | O_NONBLOCK, "fd/%d", fd);
+    return call->kept_fd < 0 ? call_skip(thread, -EINVAL) : 0;
 }
 
 static int leave_transfer(struct thread *thread) {
@@ -189,9 +188,9 @@ static int leave_transfer(struct thread *thread) {
     struct shape shape = shape_of(thread);
     if (call->made.result <= 0)
         return 0;
-    if (call->held_fd >= 0) {
-        lseek(call->held_fd, (off_t)start_offset(thread, shape.in, shape.in_offset), SEEK_SET);
-        draft_output_file(thread->recorder, call->stream, call->held_fd, call->made.result);
+    if (call->kept_fd >= 0) {
+        lseek(call->kept_fd, (off_t)start_offset(thread, shape.in, shape.in_offset), SEEK_SET);
+        draft_output_file(thread->recorder, call->stream, call->kept_fd, call->made.result);
     }
     return follow_file_write(thread);
 }

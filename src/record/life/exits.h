@@ -3,8 +3,16 @@
 
 #include "record/state/recorder.h"
 
-/* For a thread whose task is TASK_EXITING or TASK_DEAD. It may free the thread. */
-int exit_record(struct thread *thread);
+struct ending {
+    unsigned long status;
+    bool is_alone; /* Its process goes on. */
+};
+
+/* For a thread whose task is ending. If that is TASK_EXITING the second call is to follow, and
+ * otherwise the third, which frees the thread. */
+int exit_begin(struct thread *thread, struct ending *ending);
+int exit_pass_stop(struct thread *thread, struct ending ending);
+int exit_record_death(struct thread *thread);
 
 /* For a thread in TASK_EXECED. If it has taken its leader's id, the leader's end must come first.
  */
@@ -17,6 +25,7 @@ int exit_note_killed(struct thread *thread);
 void exit_find_parting_writes(struct thread *thread, pid_t (*identify)(const struct thread *));
 void exit_draft_parting_writes(struct thread *thread);
 
-/* Keep a thread, or those of a process, that is ending from being run again. */
-void exit_doom_thread(struct thread *thread);
-void exit_doom_process(struct thread *thread);
+/* Waits until the task has stopped, ended or gone to sleep. The end itself may not be reported for
+ * long: a leader's follows its siblings', and that of a namespace's first process all the others'.
+ */
+int exit_await_rest(struct task *task);

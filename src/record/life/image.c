@@ -9,7 +9,6 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-#include <xxhash.h>
 
 #include "base/alloc.h"
 #include "base/error.h"
@@ -37,20 +36,6 @@ struct image {
     size_t call_count;
     VEC(uint64_t) dirty_pages;
 };
-
-uint64_t image_stable_address(const struct space *space, int fd, uint64_t length) {
-    uint8_t head[PAGE_BYTES]; /* It holds the build id, or at least the layout. */
-    ssize_t got = pread(fd, head, sizeof head, 0);
-    if (got < SELFMAG || memcmp(head, ELFMAG, SELFMAG) != 0 || length > ZONE_STRIDE - UNIT_ROOM)
-        return 0;
-    uint64_t first = XXH3_64bits(head, got);
-    for (uint64_t i = 0; i < ZONE_MODULE_SLOTS; i++) {
-        uint64_t slot = zone_slot_start((first + i) % ZONE_MODULE_SLOTS);
-        if (space_is_free(space, slot, slot + ZONE_STRIDE))
-            return slot + UNIT_ROOM;
-    }
-    return 0;
-}
 
 void image_record_stack_limit(struct thread *thread) {
     DRAFT(thread->recorder, STACK_LIMIT,
@@ -155,10 +140,9 @@ static int open_module(const struct image *image, const struct procfs_mapping *m
 }
 
 static void draft_mapping(struct thread *thread, const struct procfs_mapping *mapping,
-                          const struct object *object, unsigned flags) {
-    DRAFT(thread->recorder, MAP,
-          .map = {mapping->start, mapping->end - mapping->start, mapping->protection, flags,
-                  object ? object->id : 0, object ? mapping->offset : 0});
+                          struct object *object, unsigned flags) {
+    DRAFT_MAP(thread->recorder, object, mapping->start, mapping->end - mapping->start,
+              mapping->protection, flags, object ? object->id : 0, object ? mapping->offset : 0);
 }
 
 /* The `count` mappings are a file's segments and their zero-filled ends. */
@@ -171,7 +155,7 @@ static int record_module(struct image *image, struct procfs_mapping *mappings, s
     TRY(objects_for_file(thread->recorder, fd, mappings->name, false, &object));
     Elf64_Ehdr header = {0};
     bool movable = pread(fd, &header, sizeof header, 0) == sizeof header && header.e_type == ET_DYN;
-    uint64_t address = movable ? image_stable_address(thread->task->space, fd, end - start) : 0;
+    uint64_t address = movable ? objects_stable_address(thread->task->space, fd, end - start) : 0;
     uint64_t shift = address ? address - start : 0;
     relocate_pointers(image, start, end, shift);
     for (struct procfs_mapping *mapping = mappings; mapping < mappings + count; mapping++) {

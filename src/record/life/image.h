@@ -11,9 +11,4 @@ int image_record(struct thread *thread);
  * Returns the program's path, for the caller to free. */
 char *image_record_empty(struct thread *thread, unsigned flags);
 
-/* Where the module in our descriptor `fd` should go, so that it has the same address in every run
- * and its translation can be kept. Returns 0 if it is no ELF file, or cannot have one. */
-uint64_t image_stable_address(const struct space *space, int fd, uint64_t length);
-
-/* Adds the thread's present stack limit to the draft. */
 void image_record_stack_limit(struct thread *thread);

@@ -144,10 +144,10 @@ static int copy_mapping(struct thread *victim, struct mapping own) {
 }
 
 /* A stack grows with no system call, so the model may be behind. */
-static void follow_stack(const struct thread *holder, const struct mapping *stack) {
+static void follow_stack(const struct thread *sharer, const struct mapping *stack) {
     struct procfs_mapping real;
-    if (procfs_find_mapping(holder->task->tid, stack->end - 1, &real) && real.end == stack->end)
-        space_find(holder->task->space, real.start);
+    if (procfs_find_mapping(sharer->task->tid, stack->end - 1, &real) && real.end == stack->end)
+        space_find(sharer->task->space, real.start);
 }
 
 int lost_stores_record(struct thread *victim) {
@@ -177,8 +177,8 @@ int lost_stores_record(struct thread *victim) {
     if (too_much) {
         AUTO_FREE char *cause = alloc_printf("process %d was killed, and what it last stored in "
                                              "over 1 GiB of shared memory is not known",
-                                             victim->process);
-        recorder_cut_trace_short(recorder, cause);
+                                             victim->process->id);
+        draft_cut_trace_short(recorder, cause);
     }
     return 0;
 }

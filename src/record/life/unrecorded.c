@@ -13,7 +13,7 @@ static void pass_stop(struct task *task) {
     int signal = task->stop == TASK_SIGNALLED ? WSTOPSIG(task->status) : 0;
     bool stays = task->stop == TASK_TRAPPED && task->group_stopped;
     if (signal)
-        relay_note_received(signal);
+        relay_note_received(((struct thread *)task->owner)->recorder, signal);
     ptrace(stays ? PTRACE_LISTEN : PTRACE_CONT, task->tid, 0, (long)signal);
     task->stop = TASK_RUNNING;
 }
@@ -23,8 +23,8 @@ static void apply_settings(const struct thread *thread) {
     pid_t tid = thread->task->tid;
     sched_setaffinity(tid, sizeof thread->affinity, &thread->affinity);
     for (int resource = 0; resource < RLIM_NLIMITS; resource++)
-        if (thread->limits.resources >> resource & 1)
-            prlimit(tid, resource, &thread->limits.of[resource], NULL);
+        if (thread->process->limits.resources >> resource & 1)
+            prlimit(tid, resource, &thread->process->limits.of[resource], NULL);
 }
 
 int unrecorded_let_go(struct thread *thread, const char *reason) {
@@ -44,11 +44,9 @@ int unrecorded_let_go(struct thread *thread, const char *reason) {
 }
 
 /* An exec by another of its threads replaces the one that we trace, and nothing reports that. */
-void unrecorded_follow_execs(const struct recorder *recorder) {
-    vec_each (thread, &recorder->threads) {
-        struct task *task = (*thread)->task;
-        if ((*thread)->state == THREAD_UNRECORDED && task->stop != TASK_DEAD &&
-            tracer_has_lost(task) && ptrace(PTRACE_SEIZE, task->tid, 0, OPTIONS) != 0)
-            tracer_give_up(task);
-    }
+void unrecorded_review(const struct thread *thread) {
+    struct task *task = thread->task;
+    if (thread->state == THREAD_UNRECORDED && task->stop != TASK_DEAD && tracer_has_lost(task) &&
+        ptrace(PTRACE_SEIZE, task->tid, 0, OPTIONS) != 0)
+        tracer_give_up(task);
 }

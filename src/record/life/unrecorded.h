@@ -12,4 +12,4 @@
 int unrecorded_let_go(struct thread *thread, const char *reason);
 
 /* Call it once a period. */
-void unrecorded_follow_execs(const struct recorder *recorder);
+void unrecorded_review(const struct thread *thread);

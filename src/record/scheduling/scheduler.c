@@ -1,9 +1,7 @@
 #include "record/scheduling/scheduler.h"
 
 #include <errno.h>
-#include <string.h>
 #include <sys/param.h>
-#include <sys/syscall.h>
 
 #include "base/clock.h"
 #include "base/error.h"
@@ -11,150 +9,49 @@
 #include "record/calls/calls.h"
 #include "record/chaos/chaos.h"
 #include "record/events/draft.h"
-#include "record/events/observer.h"
 #include "record/events/position.h"
 #include "record/events/timing.h"
-#include "record/files/served.h"
-#include "record/files/streams.h"
 #include "record/life/exits.h"
-#include "record/life/unrecorded.h"
 #include "record/scheduling/timeout.h"
+#include "record/scheduling/waits.h"
 #include "record/signals/delivery.h"
 #include "record/signals/muffle.h"
 #include "record/signals/relay.h"
-#include "tracee/procfs.h"
 #include "tracee/shield.h"
 
 enum {
-    SLICE_PERIODS = 2,
     LONG_SLICE_PERIODS = 50,
     SLICE_TICKS = 1 << 23, /* At most: each slice draws its own length. */
-    FLUSH_MS = 250,
-    FLUSH_PERIODS = FLUSH_MS / TRACER_PERIOD_MS,
     SPIN_SECONDS = 5,
-    LONGEST_DISK_WAIT_PERIODS = 5000 / TRACER_PERIOD_MS,
 };
-
-static unsigned periods_since(unsigned start) {
-    return (tracer_periods() - start) & TRACER_PERIOD_MASK;
-}
-
-bool scheduler_has_work(const struct thread *thread) {
-    return task_is_ending(thread->task) ||
-           (thread->state < THREAD_DYING && thread->task->stop != TASK_RUNNING &&
-            !thread->inspector && !served_is_fetching(thread));
-}
-
-static bool others_have_work(const struct recorder *recorder) {
-    vec_each (thread, &recorder->threads)
-        if (*thread != recorder->current && scheduler_has_work(*thread))
-            return true;
-    return false;
-}
-
-/* What must be done now and then, whatever the program is doing. */
-static int do_chores(struct recorder *recorder) {
-    if (periods_since(recorder->last_chores) == 0)
-        return 0;
-    recorder->last_chores = tracer_periods();
-    relay_forward(recorder);
-    timeout_check(recorder);
-    muffle_review(recorder);
-    unrecorded_follow_execs(recorder);
-    struct tracefmt_error error;
-    /* By the clock, since periods go uncounted while a busy machine runs something else. */
-    uint64_t now_ns = clock_now_ns();
-    if (now_ns - recorder->last_flush_ns >= FLUSH_MS * 1000000ULL) {
-        recorder->last_flush_ns = now_ns;
-        recorder->flushes_in_run++;
-        observer_note_time(recorder);
-        streams_follow_closing(recorder);
-        if (recorder->writer && tracefmt_writer_flush(recorder->writer, &error) < 0)
-            return error_set(error.code, "%s", error.message);
-    }
-    return tracer_poll(&recorder->tracer);
-}
 
 static bool slice_has_timed_out(const struct recorder *recorder) {
     bool is_long =
         recorder->chaos && recorder_has_ticks(recorder) && chaos_trusts_ticks(recorder->current);
-    return periods_since(recorder->slice_start) >= (is_long ? LONG_SLICE_PERIODS : SLICE_PERIODS);
+    return tracer_periods_since(recorder->slice_start) >=
+           (is_long ? LONG_SLICE_PERIODS : SLICE_PERIODS);
 }
 
 static bool turn_is_over(const struct recorder *recorder) {
     if (recorder->is_overdue || (recorder->chaos && chaos_wants_switch(recorder->chaos)))
         return true;
     return (recorder->slice_given_up || slice_has_timed_out(recorder)) &&
-           others_have_work(recorder);
+           waits_for_others(recorder);
 }
 
 /* With no ticks a running thread cannot be left, so it is stopped only to be given up on. */
 static bool spins_in_the_way(const struct recorder *recorder) {
-    return periods_since(recorder->run_start) >= SPIN_SECONDS * 1000 / TRACER_PERIOD_MS &&
-           (recorder->current->signal_waits || others_have_work(recorder));
+    return tracer_periods_since(recorder->run_start) >= SPIN_SECONDS * 1000 / TRACER_PERIOD_MS &&
+           (recorder->current->signal_waits || waits_for_others(recorder));
 }
 
 static bool should_interrupt(void *context) {
     struct recorder *recorder = context;
-    do_chores(recorder); /* A failed write fails again at the next event. */
+    waits_do_chores(recorder); /* A failed write fails again at the next event. */
     if (!recorder_has_ticks(recorder))
         return recorder->is_overdue || spins_in_the_way(recorder);
     /* Buffered events reach the disk only after a stop. */
     return turn_is_over(recorder) || recorder->in_respite || recorder->flushes_in_run >= 2;
-}
-
-/* Whether no other thread can tell how far the kernel has got with the call. That spares a read of
- * /proc for each full or empty pipe. Chaos wants the same turns from the same seed. */
-static bool enters_unseen(const struct thread *thread) {
-    const struct call *call = &thread->call;
-    return call->may_block && thread->task->space->users == 1 && !thread->recorder->chaos &&
-           !call->stream &&
-           (call->made.number == SYS_read || call->made.number == SYS_write ||
-            call->made.number == SYS_wait4);
-}
-
-/* A call that must run alone may be waiting for another thread, such as the holder of a lease. If
- * it can be, it is interrupted, and tried again in its next turn. Otherwise a race is better than a
- * deadlock: this returns whether others should run. */
-static bool stands_in_the_way(struct thread *thread, unsigned waited) {
-    if (waited < SLICE_PERIODS || !others_have_work(thread->recorder))
-        return false;
-    char state = procfs_state(thread->task->tid);
-    if (state == 'S' && thread->call.may_block && !thread->call.woken) {
-        call_wake(thread);
-        thread->recorder->slice_given_up = true;
-        return false;
-    }
-    return state == 'S' || (state == 'D' && waited >= LONGEST_DISK_WAIT_PERIODS);
-}
-
-int scheduler_await_call(struct thread *thread) {
-    struct recorder *recorder = thread->recorder;
-    struct task *task = thread->task;
-    unsigned start = tracer_periods();
-    while (task->stop == TASK_RUNNING) {
-        unsigned waited = periods_since(start);
-        if (recorder->is_overdue && waited >= FLUSH_PERIODS)
-            return 0;
-        if (thread->call.exclusive && stands_in_the_way(thread, waited))
-            return 0;
-        if (thread->call.exclusive || (!thread->call.may_block && waited < SLICE_PERIODS)) {
-            TRY(tracer_wait(&recorder->tracer, task));
-        } else if (waited >= FLUSH_PERIODS || recorder->is_overdue) {
-            return 0; /* So that the trace on disk shows where the program waits. */
-        } else if (!others_have_work(recorder)) {
-            TRY(tracer_wait(&recorder->tracer, NULL));
-        } else {
-            /* Once it sleeps, the kernel has done all that it does on the way in. */
-            sched_yield();
-            TRY(tracer_poll(&recorder->tracer));
-            if (task->stop == TASK_RUNNING &&
-                (enters_unseen(thread) || !strchr("Rt", procfs_state(task->tid))))
-                return 0;
-        }
-        TRY(do_chores(recorder));
-    }
-    return 1;
 }
 
 static int record_instruction(struct thread *thread, struct stop *stop) {
@@ -200,11 +97,12 @@ static int note_call(struct thread *thread) {
 
 static int run_engine(struct thread *thread, uint64_t tick_limit, struct stop *stop) {
     struct recorder *recorder = thread->recorder;
+    ASSERT(thread == recorder->current && !recorder->draft.thread);
     AUTO_SHIELD(shield);
-    uint64_t held = thread->signal_waits ? SHIELD_HOLDING_SIGNALS : muffle_respite(thread);
-    if (held)
-        TRY(shield_raise(&shield, thread->task, held));
-    recorder->in_respite = held && recorder_has_ticks(recorder);
+    uint64_t blocked = thread->signal_waits ? SHIELD_HOLDING_SIGNALS : muffle_respite(thread);
+    if (blocked)
+        TRY(shield_raise(&shield, thread->task, blocked));
+    recorder->in_respite = blocked && recorder_has_ticks(recorder);
     if (recorder->in_respite)
         tick_limit = MIN(tick_limit, thread->respite.end_ticks);
     if (!thread->adrift) {
@@ -225,6 +123,7 @@ static int run_to_event(struct thread *thread, uint64_t tick_limit) {
     switch (stop.kind) {
     case STOP_SYSCALL:
         TRY(call_record(thread, &stop));
+        TRY(waits_for_call(thread));
         stop.kind = STOP_SIGNAL;
         if (stop.signal.si_signo)
             TRY(signals_record(thread, &stop));
@@ -246,18 +145,20 @@ static uint64_t draw_slice(struct recorder *recorder) {
 static int take_turn(struct thread *thread) {
     struct recorder *recorder = thread->recorder;
     struct task *task = thread->task;
+    debug_place.thread = thread->id;
+    DEBUG_LOG("a turn begins, in state %d", thread->state);
     timing_note_turn(recorder);
     recorder->slice_start = tracer_periods();
     recorder->slice_given_up = false;
     uint64_t slice_end = task->ticks + draw_slice(recorder);
     if (thread->state == THREAD_IN_CALL) {
-        TRY(call_continue(thread));
+        TRY(waits_for_call(thread));
         TRY(note_call(thread));
     } else {
         thread->state = THREAD_READY;
     }
     while (thread->state == THREAD_READY) {
-        TRY(do_chores(recorder));
+        TRY(waits_do_chores(recorder));
         recorder->slice_given_up |= recorder_has_ticks(recorder) && task->ticks >= slice_end;
         /* With no ticks there is no event to wait for, and the run is about to be killed. */
         if (thread->adrift ? recorder->is_overdue && !recorder_has_ticks(recorder)
@@ -265,9 +166,9 @@ static int take_turn(struct thread *thread) {
             break;
         if (!thread->adrift && task->group_stopped)
             TRY(signals_join_group_stop(thread));
-        else if (thread->call.interrupted)
+        else if (thread->call.phase == CALL_INTERRUPTED)
             TRY(signals_settle_interruption(thread));
-        else if (task->ticks < slice_end && others_have_work(recorder))
+        else if (task->ticks < slice_end && waits_for_others(recorder))
             TRY(run_to_event(thread, slice_end));
         else
             TRY(run_to_event(thread, NO_TICK_LIMIT));
@@ -286,7 +187,7 @@ static struct thread *pick_next(struct recorder *recorder) {
         return chaos_pick(recorder->chaos);
     for (size_t i = 0; i < recorder->threads.count; i++) {
         size_t index = (recorder->next_turn + i) % recorder->threads.count;
-        if (scheduler_has_work(recorder->threads.items[index])) {
+        if (thread_has_work(recorder->threads.items[index])) {
             recorder->next_turn = index + 1;
             return recorder->threads.items[index];
         }
@@ -299,7 +200,7 @@ int scheduler_run(struct recorder *recorder) {
     recorder->tracer.context = recorder;
     recorder->last_flush_ns = clock_now_ns();
     while (recorder->threads.count > 0) {
-        TRY(do_chores(recorder));
+        TRY(waits_do_chores(recorder));
         if (recorder->is_overdue)
             timeout_end_program(recorder);
         if (recorder->chaos)
@@ -310,8 +211,7 @@ int scheduler_run(struct recorder *recorder) {
             TRY(recorder->chaos ? chaos_wait(recorder->chaos)
                                 : tracer_wait(&recorder->tracer, NULL));
         } else if (task_is_ending(thread->task)) {
-            TRY(call_abandon(thread));
-            TRY(exit_record(thread));
+            TRY(waits_for_end(thread));
         } else {
             int status = take_turn(thread);
             TRY(status == -ESRCH ? exit_note_killed(thread) : status);

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "record/chaos/chaos.h"
-#include "record/life/exits.h"
+#include "record/events/draft.h"
 #include "tracee/procfs.h"
 #include "unwind/crash.h"
 
@@ -21,17 +21,17 @@ static void log_thread(const struct thread *thread, struct tracefmt_reader *file
     AUTO_FREE char *name = procfs_read(thread->task->tid, "comm", NULL);
     const struct syscall_row *row = thread->state == THREAD_IN_CALL ? thread->call.plan.row : NULL;
     const char *doing = thread->state == THREAD_STOPPED ? "is stopped" : "is running";
-    log_message("thread %d of process %d (%s) %s%s:", thread->id, thread->process,
+    log_message("thread %d of process %d (%s) %s%s:", thread->id, thread->process->id,
                 name ? strtok(name, "\n") ?: "" : "", row ? "waits in " : doing,
                 row ? row->name : "");
     crash_log_backtrace(thread->task, files);
 }
 
-static void log_threads(const struct recorder *recorder) {
+static void log_threads(struct recorder *recorder) {
     struct tracefmt_reader *files;
     struct tracefmt_error error;
-    /* The trace is saved ahead of any backtrace. A failed write fails again at the next event. */
-    if (tracefmt_writer_flush(recorder->writer, &error) < 0 ||
+    /* The trace is saved ahead of any backtrace. */
+    if (draft_flush(recorder) < 0 ||
         tracefmt_reader_open(recorder->options->trace_path, &files, &error) < 0)
         return;
     vec_each (thread, &recorder->threads)
@@ -49,6 +49,6 @@ void timeout_end_program(struct recorder *recorder) {
     vec_each (thread, &recorder->threads) {
         if ((*thread)->task->stop != TASK_DEAD)
             kill((*thread)->task->tid, SIGKILL);
-        exit_doom_thread(*thread);
+        thread_doom(*thread);
     }
 }

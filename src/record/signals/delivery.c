@@ -11,7 +11,6 @@
 #include "engine/portable.h"
 #include "record/events/draft.h"
 #include "record/events/position.h"
-#include "record/life/exits.h"
 #include "record/signals/muffle.h"
 #include "record/signals/relay.h"
 #include "record/state/identity.h"
@@ -24,29 +23,24 @@
 
 enum { SIGNAL_IGNORED = -1, SIGNAL_BLOCKED = -2 }; /* Beside the tracefmt_dispositions. */
 
-/* The first process of a pid namespace ignores what it has no handler for. */
-static bool is_namespace_init(const char *status) {
-    const char *line = status ? strstr(status, "\nNStgid:") : NULL;
-    return line && strncmp(strchrnul(line + 1, '\n') - 2, "\t1", 2) == 0;
-}
-
 static int disposition_of(const struct thread *thread, const siginfo_t *info) {
     if (engine_owns_signal(thread->recorder->engine, thread->task, info))
         return SIGNAL_IGNORED;
-    relay_note_received(info->si_signo);
-    AUTO_FREE char *name = alloc_printf("task/%d/status", thread->task->tid);
-    AUTO_FREE char *status = procfs_read(thread->task->tid, name, NULL);
+    relay_note_received(thread->recorder, info->si_signo);
+    AUTO_FREE char *status = thread_read_status(thread);
     uint64_t bit = signal_bit(info->si_signo);
     if (procfs_field(status, "SigBlk:", 16) & bit)
         return SIGNAL_BLOCKED;
     if (procfs_field(status, "SigCgt:", 16) & bit)
         return TRACEFMT_SIGNAL_HANDLED;
-    if ((procfs_field(status, "SigIgn:", 16) | thread->ignored_traps | HARMLESS_SIGNALS) & bit)
+    if ((procfs_field(status, "SigIgn:", 16) | thread->process->ignored_traps | HARMLESS_SIGNALS) &
+        bit)
         return SIGNAL_IGNORED;
     if (bit & STOP_SIGNALS)
         return TRACEFMT_SIGNAL_STOPS;
-    return is_namespace_init(status) && !signal_is_fault(info) ? SIGNAL_IGNORED
-                                                               : TRACEFMT_SIGNAL_FATAL;
+    /* The first process of a pid namespace ignores what it has no handler for. */
+    return identity_of_process(thread) == 1 && !signal_is_fault(info) ? SIGNAL_IGNORED
+                                                                      : TRACEFMT_SIGNAL_FATAL;
 }
 
 /* A fault that the program has blocked kills it. The kernel would have seen to that by dropping
@@ -59,7 +53,7 @@ static int force_default_action(struct task *task, int signal) {
     return task_ptrace(task, PTRACE_SETSIGMASK, sizeof mask, &mask);
 }
 
-static struct tracefmt_registers parked_at(const struct task *task, uint64_t stub) {
+static struct tracefmt_registers at_stub(const struct task *task, uint64_t stub) {
     struct tracefmt_registers registers = task->registers;
     registers.pc = stub;
     return registers;
@@ -68,7 +62,7 @@ static struct tracefmt_registers parked_at(const struct task *task, uint64_t stu
 /* Only a task that is stopped for some signal can be given another in its place. */
 static int offer(struct task *task, const siginfo_t *info) {
     if (task->stop != TASK_SIGNALLED) {
-        struct tracefmt_registers registers = parked_at(task, STUB_NOP);
+        struct tracefmt_registers registers = at_stub(task, STUB_NOP);
         AUTO_SHIELD(shield);
         TRY(shield_raise(&shield, task, SHIELD_HOLDING_SIGNALS));
         TRY(task_run(task, &registers, RUN_ONE_INSTRUCTION, false));
@@ -78,8 +72,8 @@ static int offer(struct task *task, const siginfo_t *info) {
 
 /* Lets the kernel act on `signal`, or show what is pending, while no code of the program can run.
  */
-static int resume_parked(struct task *task, int signal) {
-    struct tracefmt_registers registers = parked_at(task, STUB_SYSCALL);
+static int resume_at_stub(struct task *task, int signal) {
+    struct tracefmt_registers registers = at_stub(task, STUB_SYSCALL);
     TRY(task_load_registers(task, &registers, -1));
     TRY(task_resume(task, RUN_SKIPPING_CALL, signal));
     TRY(task_wait(task));
@@ -118,7 +112,7 @@ static int record_frame(struct thread *thread) {
 static int load_for_delivery(struct thread *thread) {
     const struct call *call = &thread->call;
     return task_load_registers(thread->task, &thread->task->registers,
-                               call->interrupted ? (int64_t)call->shown_number : -1);
+                               call->phase == CALL_INTERRUPTED ? (int64_t)call->shown_number : -1);
 }
 
 /* Natively the thread would still be asleep in a call that we are about to make again. If the
@@ -126,13 +120,12 @@ static int load_for_delivery(struct thread *thread) {
 static void take_back_restart(struct thread *thread) {
     struct call *call = &thread->call;
     struct tracefmt_registers *registers = &thread->task->registers;
-    if (call->restart_pc && call->restart_pc == registers->pc &&
+    if (call->phase == CALL_RESTARTING && call->restart_pc == registers->pc &&
         call->restart_ticks == thread->task->ticks) {
         registers->pc += SYSCALL_LENGTH;
         registers->general[RAX] = call->made.result;
-        call->interrupted = true;
+        call_set_phase(thread, CALL_INTERRUPTED);
     }
-    call->restart_pc = 0;
 }
 
 static int enter_handler(struct thread *thread, int signal) {
@@ -150,7 +143,7 @@ static int enter_handler(struct thread *thread, int signal) {
     /* If the frame did not fit, the task is now stopped for a SIGSEGV. */
     if (task->signal.si_signo == SIGTRAP) {
         task->stop = TASK_TRAPPED;
-        thread->call.interrupted = thread->call.wait_goes_on = false;
+        call_set_phase(thread, CALL_OVER);
         muffle_note_handler(thread);
         TRY(record_frame(thread));
     }
@@ -167,7 +160,7 @@ static int kill_namespace_init(struct task *task, int signal) {
         [SIGTRAP] = {0xcc},        /* int3 */
         [SIGBUS] = {0x8a, 0x45, 0} /* mov (%rbp), %al */
     };
-    struct tracefmt_registers registers = parked_at(task, STUB_SPARE);
+    struct tracefmt_registers registers = at_stub(task, STUB_SPARE);
     registers.general[RDI] = CLONE_VM | CLONE_SIGHAND | CLONE_THREAD | CLONE_UNTRACED;
     registers.general[RSI] = 0;
     registers.general[RBP] = 1ULL << 63;
@@ -188,13 +181,12 @@ static int kill_namespace_init(struct task *task, int signal) {
 /* The trace is saved first, since a backtrace reads whatever a broken program has left behind. */
 static int report_death(struct thread *thread, const siginfo_t *info) {
     struct recorder *recorder = thread->recorder;
-    bool is_first = thread->process == recorder->first_process;
+    bool is_first = thread->process == recorder->first;
     struct tracefmt_reader *files;
     struct tracefmt_error error;
     if (!recorder->writer || !crash_is_news(info->si_signo, is_first))
         return 0;
-    if (tracefmt_writer_flush(recorder->writer, &error) < 0)
-        return error_set(error.code, "%s", error.message);
+    TRY(draft_flush(recorder));
     if (tracefmt_reader_open(recorder->options->trace_path, &files, &error) == 0) {
         crash_report(thread->task, thread->id, info, is_first, files);
         tracefmt_reader_close(files);
@@ -206,7 +198,7 @@ static int let_die(struct thread *thread, const siginfo_t *info) {
     struct recorder *recorder = thread->recorder;
     TRY(draft_commit(recorder));
     if (crash_dumps_core(info->si_signo) && !recorder->outcome->crashed_process)
-        recorder->outcome->crashed_process = thread->process;
+        recorder->outcome->crashed_process = thread->process->id;
     TRY(report_death(thread, info));
     if (signal_is_fault(info) && identity_of_process(thread) == 1) {
         TRY(kill_namespace_init(thread->task, info->si_signo));
@@ -214,7 +206,7 @@ static int let_die(struct thread *thread, const siginfo_t *info) {
         TRY(load_for_delivery(thread));
         TRY(task_resume(thread->task, RUN_SKIPPING_CALL, info->si_signo));
     }
-    exit_doom_process(thread);
+    process_doom(thread->process);
     return 0;
 }
 
@@ -223,6 +215,7 @@ static int deliver_one(struct thread *thread, const siginfo_t *arrived, int disp
     struct recorder *recorder = thread->recorder;
     siginfo_t original = *arrived, *info = &original;
     shield_restore_sender(thread->task, info);
+    DEBUG_LOG("signal %d, code %d, disposition %d", info->si_signo, info->si_code, disposition);
     recorder->draft.event.code = info->si_signo;
     recorder->draft.event.result = disposition;
     DRAFT(recorder, SIGINFO, .data = info, .size = sizeof *info);
@@ -232,7 +225,7 @@ static int deliver_one(struct thread *thread, const siginfo_t *arrived, int disp
     if (disposition == TRACEFMT_SIGNAL_FATAL)
         return let_die(thread, info);
     TRY(draft_commit(recorder));
-    return resume_parked(thread->task, info->si_signo);
+    return resume_at_stub(thread->task, info->si_signo);
 }
 
 /* Deals with the signal that the task is stopped for, where it is, and with any that follow. */
@@ -243,8 +236,8 @@ static int deliver_pending(struct thread *thread) {
         int disposition = disposition_of(thread, &info);
         if (disposition < 0) {
             /* The kernel puts a blocked signal back in its queue. */
-            thread->call.spurious = true;
-            TRY(resume_parked(task, disposition == SIGNAL_BLOCKED ? info.si_signo : 0));
+            thread->call.woken = true;
+            TRY(resume_at_stub(task, disposition == SIGNAL_BLOCKED ? info.si_signo : 0));
         } else {
             draft_begin(thread, TRACEFMT_EVENT_SIGNAL, TRACEFMT_REACH_NOWHERE);
             TRY(deliver_one(thread, &info, disposition));
@@ -259,7 +252,7 @@ static int deliver(struct thread *thread, const siginfo_t *info, int disposition
 }
 
 /* With no ticks, a signal must wait for the thread's next event. The kernel queues a blocked signal
- * again, and the thread then runs with it held back, so that it seems to come during that call. */
+ * again, and the thread then runs with it blocked, so that it seems to come during that call. */
 static int put_back(struct thread *thread, int signal) {
     struct task *task = thread->task;
     uint64_t mask, all = UINT64_MAX;
@@ -267,7 +260,7 @@ static int put_back(struct thread *thread, int signal) {
     if (signal != SIGSTOP) {
         TRY(task_ptrace(task, PTRACE_GETSIGMASK, sizeof mask, &mask));
         TRY(task_ptrace(task, PTRACE_SETSIGMASK, sizeof all, &all));
-        TRY(resume_parked(task, signal));
+        TRY(resume_at_stub(task, signal));
         TRY(task_ptrace(task, PTRACE_SETSIGMASK, sizeof mask, &mask));
     }
     if (task->stop == TASK_SIGNALLED) /* For the one signal that cannot be blocked. */
@@ -314,16 +307,17 @@ int signals_record(struct thread *thread, const struct stop *stop) {
 static int restart_call(struct thread *thread) {
     struct call *call = &thread->call;
     struct tracefmt_registers *registers = &thread->task->registers;
-    call->interrupted = false;
-    if (call->made.result == -EINTR && !call->spurious && !call->woken)
+    bool fails = call->made.result == -EINTR && !call->woken;
+    call_set_phase(thread, fails ? CALL_OVER : CALL_RESTARTING);
+    if (fails)
         return 0;
-    call->wait_goes_on = call->made.result == -EINTR;
-    call->resumable = call->made.result == -SYSCALL_ERESTART_RESTARTBLOCK;
     draft_begin(thread, TRACEFMT_EVENT_RESTART, TRACEFMT_REACH_NOWHERE)->code = call->made.number;
     registers->pc -= SYSCALL_LENGTH;
     call->restart_pc = registers->pc;
     call->restart_ticks = thread->task->ticks;
-    registers->general[RAX] = call->resumable ? SYS_restart_syscall : call->shown_number;
+    registers->general[RAX] = call->made.result == -SYSCALL_ERESTART_RESTARTBLOCK
+                                  ? SYS_restart_syscall
+                                  : call->shown_number;
     draft_registers(thread);
     return draft_commit(thread->recorder);
 }
@@ -331,11 +325,11 @@ static int restart_call(struct thread *thread) {
 int signals_settle_interruption(struct thread *thread) {
     if (thread->task->stop == TASK_CALL_ENTRY)
         TRY(task_cancel_call(thread->task));
-    TRY(resume_parked(thread->task, 0));
-    thread->call.spurious |= thread->task->stop == TASK_TRAPPED; /* By a SIGCONT. */
+    TRY(resume_at_stub(thread->task, 0));
+    thread->call.woken |= thread->task->stop == TASK_TRAPPED; /* By a SIGCONT. */
     TRY(deliver_pending(thread));
     bool nothing_left = thread->task->stop == TASK_CALL_SKIPPED;
-    return nothing_left && thread->call.interrupted ? restart_call(thread) : 0;
+    return nothing_left && thread->call.phase == CALL_INTERRUPTED ? restart_call(thread) : 0;
 }
 
 int signals_join_group_stop(struct thread *thread) {
@@ -344,7 +338,7 @@ int signals_join_group_stop(struct thread *thread) {
     if (task->stop == TASK_CALL_ENTRY)
         TRY(task_cancel_call(task));
     TRY(task_ptrace(task, PTRACE_INTERRUPT, 0, NULL));
-    TRY(resume_parked(task, 0));
+    TRY(resume_at_stub(task, 0));
     if (task->stop != TASK_TRAPPED || !task->group_stopped)
         return deliver_pending(thread);
     TRY(task_ptrace(task, PTRACE_LISTEN, 0, NULL));

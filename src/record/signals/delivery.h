@@ -1,4 +1,4 @@
-/* signals.h: records signals, and has the kernel deliver them where replay can do the same.
+/* delivery.h: records signals, and has the kernel deliver them where replay can do the same.
  * Replay never sends a signal: it writes the recorded frame, and sets the handler's registers. */
 #pragma once
 

@@ -7,6 +7,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "record/events/draft.h"
 #include "tracee/procfs.h"
 #include "tracee/shield.h"
 
@@ -16,9 +17,9 @@ enum {
     WATCH_PERIOD_US = 25000,
 };
 
+/* These belong to the handler, and so to the whole process. */
 static volatile sig_atomic_t asked_by; /* The signal that was to stop the whole job, or 0. */
 static volatile sig_atomic_t watcher, stop_was_refused;
-static uint64_t due_ns; /* When to stop even if other processes have not, or 0. */
 
 bool job_note_signal(int signal, pid_t sender) {
     stop_was_refused &= signal != SIGCONT;
@@ -43,7 +44,7 @@ static bool is_stopped(const struct thread *thread) {
 static bool needs_us(const struct thread *thread, bool serves_others) {
     if (!is_alive(thread))
         return false;
-    AUTO_FREE char *status = procfs_read(thread->task->tid, "status", NULL);
+    AUTO_FREE char *status = thread_read_status(thread);
     uint64_t pending = procfs_field(status, "ShdPnd:", 16) | procfs_field(status, "SigPnd:", 16);
     if (pending & signal_bit(SIGKILL))
         return true;
@@ -72,10 +73,8 @@ static _Noreturn void watch(const struct recorder *recorder, pid_t parent, bool 
     _exit(0);
 }
 
-static void stop(const struct recorder *recorder, int signal) {
-    /* A stopped job is often killed, not continued. A failure shows at the next event. */
-    if (recorder->writer)
-        tracefmt_writer_flush(recorder->writer, &(struct tracefmt_error){0});
+static void stop(struct recorder *recorder, int signal) {
+    draft_flush(recorder); /* A stopped job is often killed, not continued. */
     sigset_t all, mask, open;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &mask);
@@ -102,7 +101,7 @@ static void stop(const struct recorder *recorder, int signal) {
 static int find_stop_signal(const struct recorder *recorder) {
     int signal = asked_by;
     vec_each (thread, &recorder->threads) {
-        if ((*thread)->process != recorder->first_process || !is_alive(*thread))
+        if ((*thread)->process != recorder->first || !is_alive(*thread))
             continue;
         if (!is_stopped(*thread))
             return 0;
@@ -118,21 +117,22 @@ static bool all_are_stopped(const struct recorder *recorder) {
     return true;
 }
 
-void job_follow_stop(const struct recorder *recorder, bool is_idle) {
+void job_follow_stop(struct recorder *recorder, bool is_idle) {
     int signal = find_stop_signal(recorder);
     if (!signal) {
-        if (due_ns)
+        if (recorder->relay.stop_due_ns)
             asked_by = stop_was_refused = 0;
-        due_ns = 0;
+        recorder->relay.stop_due_ns = 0;
         return;
     }
     uint64_t now_ns = clock_now_ns();
-    if (!due_ns)
-        due_ns = now_ns + GRACE_NS;
+    if (!recorder->relay.stop_due_ns)
+        recorder->relay.stop_due_ns = now_ns + GRACE_NS;
     /* A program that has stopped by itself must still meet its timeout, and its others go on. */
     if (stop_was_refused || (!asked_by && (!is_idle || recorder->options->timeout_ns)) ||
-        (now_ns < due_ns && !all_are_stopped(recorder)) || anyone_needs_us(recorder, false))
+        (now_ns < recorder->relay.stop_due_ns && !all_are_stopped(recorder)) ||
+        anyone_needs_us(recorder, false))
         return;
     stop(recorder, signal);
-    due_ns = clock_now_ns() + GRACE_NS;
+    recorder->relay.stop_due_ns = clock_now_ns() + GRACE_NS;
 }

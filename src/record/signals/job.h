@@ -12,4 +12,4 @@
 bool job_note_signal(int signal, pid_t sender);
 
 /* Stops reprise if the program has stopped, and returns once it is continued. */
-void job_follow_stop(const struct recorder *recorder, bool is_idle);
+void job_follow_stop(struct recorder *recorder, bool is_idle);

@@ -5,8 +5,6 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/error.h"
-#include "engine/shortcut.h"
-#include "record/calls/calls.h"
 #include "record/state/identity.h"
 #include "tracee/procfs.h"
 #include "tracee/shield.h"
@@ -17,18 +15,23 @@ enum {
     RESPITE_TICKS = 1 << 19 /* Or until the period ends. */
 };
 
-static uint64_t ignored_signals(struct thread *thread) {
-    struct space *space = thread->task->space;
-    if (!space->actions_stamp)
-        space->actions_stamp = ++thread->recorder->last_actions_stamp;
-    if (thread->ignored.stamp != space->actions_stamp) {
-        AUTO_FREE char *name = alloc_printf("task/%d/status", thread->task->tid);
-        AUTO_FREE char *status = procfs_read(thread->task->tid, name, NULL);
-        thread->ignored.stamp = space->actions_stamp;
-        thread->ignored.signals = (procfs_field(status, "SigIgn:", 16) | HARMLESS_SIGNALS) &
-                                  ~procfs_field(status, "SigCgt:", 16);
+static uint64_t ignored_signals(const struct thread *thread) {
+    struct process *process = thread->process;
+    if (!process->ignored_signals) {
+        AUTO_FREE char *status = thread_read_status(thread);
+        process->ignored_signals = (procfs_field(status, "SigIgn:", 16) | HARMLESS_SIGNALS) &
+                                   ~procfs_field(status, "SigCgt:", 16);
     }
-    return thread->ignored.signals | thread->ignored_traps;
+    return process->ignored_signals | process->ignored_traps;
+}
+
+/* Another process in the same memory may share the actions too. */
+static void forget_ignored_signals(const struct thread *thread) {
+    thread->process->ignored_signals = 0;
+    if (thread->task->space->users > thread->process->threads.count)
+        vec_each (other, &thread->recorder->threads)
+            if ((*other)->task->space == thread->task->space)
+                (*other)->process->ignored_signals = 0;
 }
 
 /* Setting the mask would make the kernel forget the one that such a call is to put back. */
@@ -94,8 +97,8 @@ static void start_respite(struct thread *thread) {
 /* The respite is for the code that the handler goes back to, by a return or by siglongjmp. Other
  * code that sets its mask may count on getting what is pending. */
 void muffle_note_call(struct thread *thread, uint64_t number) {
-    if (number == SYS_rt_sigaction)
-        thread->task->space->actions_stamp = 0;
+    if (number == SYS_rt_sigaction || number == SYS_execve || number == SYS_execveat)
+        forget_ignored_signals(thread);
     if (number != SYS_rt_sigreturn && number != SYS_rt_sigprocmask)
         return;
     if (number == SYS_rt_sigreturn || thread->respite.in_handler)
@@ -106,7 +109,7 @@ void muffle_note_call(struct thread *thread, uint64_t number) {
 }
 
 void muffle_note_handler(struct thread *thread) {
-    thread->task->space->actions_stamp = 0;
+    forget_ignored_signals(thread);
     thread->respite.in_handler = true;
 }
 
@@ -126,7 +129,7 @@ void muffle_note_signal(struct thread *thread, const siginfo_t *info) {
     if (respite->in_a_row < STORM_SIGNALS || !can_outpace_us(thread, info))
         return;
     /* Buffered, it would see the mask that we have set. */
-    shortcut_stop_call(thread->recorder->engine, SYS_rt_sigprocmask);
+    process_stop_call(thread->process, SYS_rt_sigprocmask);
     respite->signals |= signal_bit(info->si_signo);
     start_respite(thread);
 }
@@ -137,15 +140,12 @@ uint64_t muffle_respite(struct thread *thread) {
     return is_over ? 0 : respite->signals;
 }
 
-void muffle_review(struct recorder *recorder) {
-    vec_each (each, &recorder->threads) {
-        struct thread *thread = *each;
-        struct call *call = &thread->call;
-        if (thread->state != THREAD_IN_CALL || thread->task->stop != TASK_RUNNING ||
-            !call->may_block || call->woken)
-            continue;
-        if ((call->muffled && (call->muffled & ~signals_to_block(thread))) ||
-            (call->deadline_ns && clock_now_ns() >= call->deadline_ns))
-            call_wake(thread);
-    }
+void muffle_review(struct thread *thread) {
+    const struct call *call = &thread->call;
+    if (thread->state != THREAD_IN_CALL || thread->task->stop != TASK_RUNNING || !call->may_block ||
+        call->woken)
+        return;
+    if ((call->muffled && (call->muffled & ~signals_to_block(thread))) ||
+        (call->deadline_ns && clock_now_ns() >= call->deadline_ns))
+        call_wake(thread);
 }

@@ -26,6 +26,6 @@ void muffle_note_signal(struct thread *thread, const siginfo_t *info);
 /* The signals that are to stay blocked while the thread's code runs, until `respite.end_ticks`. */
 uint64_t muffle_respite(struct thread *thread);
 
-/* Call it once a period. It wakes the calls that block a signal which they no longer should, or
- * that are past their deadline. */
-void muffle_review(struct recorder *recorder);
+/* Call it once a period. It wakes a call that blocks a signal which it no longer should, or that is
+ * past its deadline. */
+void muffle_review(struct thread *thread);

@@ -18,9 +18,8 @@ enum { GRACE_PERIODS = 4 };
 #define LEFT_ALONE                                                                                 \
     (signal_bit(SIGCHLD) | signal_bit(SIGURG) | signal_bit(SIGWINCH) | signal_bit(SIGALRM))
 
+/* These belong to the handler, and so to the whole process. */
 static volatile sig_atomic_t senders[NSIG], waited[NSIG], interrupted;
-static unsigned received_at[NSIG]; /* The period after the one in which the program got it. */
-static uint64_t sent_to_first;     /* By us, to the first process alone. */
 
 /* As in the kernel, a stop and a continuation cancel each other. */
 static bool cancels(int signal, int other) {
@@ -66,7 +65,6 @@ static void take_polled_signal(void) {
 }
 
 void relay_start(void) {
-    sent_to_first = 0;
     struct sigaction action = {.sa_sigaction = note_signal, .sa_flags = SA_SIGINFO | SA_RESTART};
     for (int number = 1; number < NSIG; number++)
         if (signal_bit(number) & IGNORED)
@@ -86,56 +84,49 @@ bool relay_was_interrupted(void) {
 
 /* Our copy of a stop or a continuation is struck off at once. The next may follow within the same
  * period, since periods do not pass while reprise is stopped. */
-void relay_note_received(int signal) {
+void relay_note_received(struct recorder *recorder, int signal) {
     if (signal == SIGCONT || (signal_bit(signal) & STOP_SIGNALS)) {
         take_polled_signal();
         waited[signal] = 0;
     } else {
-        received_at[signal] = tracer_periods() + 1;
+        recorder->relay.received_at[signal] = tracer_periods() + 1;
     }
 }
 
-static bool program_has_it(const struct recorder *recorder, int signal, unsigned since) {
-    AUTO_FREE char *status = procfs_read(recorder->first_process, "status", NULL);
-    return received_at[signal] > since || recorder_find_thread(recorder, senders[signal]) ||
+static bool program_has_it(struct recorder *recorder, int signal, unsigned since) {
+    AUTO_FREE char *status =
+        recorder->first ? procfs_read(recorder->first->id, "status", NULL) : NULL;
+    return recorder->relay.received_at[signal] > since || thread_find(recorder, senders[signal]) ||
            (procfs_field(status, "ShdPnd:", 16) & signal_bit(signal));
 }
 
 /* Once the first process is gone, those that it left behind are the program. */
-static void send_to_program(const struct recorder *recorder, int signal) {
-    bool first_lives = map_get(&recorder->tracer.tasks, recorder->first_process);
-    if (first_lives)
-        sent_to_first |= signal_bit(signal);
+static void send_to_program(struct recorder *recorder, int signal) {
+    if (recorder->first)
+        recorder->relay.sent_to_first |= signal_bit(signal);
     vec_each (thread, &recorder->threads) {
-        pid_t id = (*thread)->id;
-        if (first_lives ? id == recorder->first_process : id == (*thread)->process)
-            kill(id, signal);
+        const struct process *process = (*thread)->process;
+        if ((*thread)->id == process->id && (!recorder->first || process == recorder->first))
+            kill(process->id, signal);
     }
-}
-
-static bool has_thread(const struct recorder *recorder, pid_t id) {
-    vec_each (thread, &recorder->threads)
-        if ((*thread)->id == id)
-            return true;
-    return false;
 }
 
 /* Whoever asked for the end would have had it natively when the first process ended, but a
  * recording waits for the rest, and would be cut off by the SIGKILL that follows. A SIGHUP that the
  * process outlived may only have meant "reload". */
-static void end_those_left_behind(const struct recorder *recorder) {
-    if (!sent_to_first || has_thread(recorder, recorder->first_process))
+static void end_those_left_behind(struct recorder *recorder) {
+    if (!recorder->relay.sent_to_first || recorder->first)
         return;
     int status = recorder->outcome->wait_status;
-    uint64_t sent = sent_to_first;
-    sent_to_first = 0;
+    uint64_t sent = recorder->relay.sent_to_first;
+    recorder->relay.sent_to_first = 0;
     if (sent & signal_bit(SIGTERM))
         send_to_program(recorder, SIGTERM);
     else if (sent & signal_bit(SIGHUP) && WIFSIGNALED(status) && WTERMSIG(status) == SIGHUP)
         send_to_program(recorder, SIGHUP);
 }
 
-static void follow_stop(const struct recorder *recorder, bool is_idle) {
+static void follow_stop(struct recorder *recorder, bool is_idle) {
     if (!waited[SIGCONT])
         job_follow_stop(recorder, is_idle);
     /* Look now: if the program's copy is blocked, its next stop discards that unseen. */
@@ -143,8 +134,8 @@ static void follow_stop(const struct recorder *recorder, bool is_idle) {
         waited[SIGCONT] = 0;
 }
 
-void relay_forward(const struct recorder *recorder) {
-    static unsigned noticed_at[NSIG];
+void relay_forward(struct recorder *recorder) {
+    unsigned *noticed_at = recorder->relay.noticed_at;
     take_polled_signal();
     end_those_left_behind(recorder);
     for (int signal = 1; signal < NSIG; signal++) {
@@ -161,7 +152,7 @@ void relay_forward(const struct recorder *recorder) {
     follow_stop(recorder, false);
 }
 
-void relay_follow_stop(const struct recorder *recorder) {
+void relay_follow_stop(struct recorder *recorder) {
     follow_stop(recorder, true);
 }
 

@@ -11,13 +11,13 @@ void relay_start(void);
 /* Whether reprise has been asked to end, whatever the program made of it. */
 bool relay_was_interrupted(void);
 
-void relay_note_received(int signal);
+void relay_note_received(struct recorder *recorder, int signal);
 
 /* Call it once a period. */
-void relay_forward(const struct recorder *recorder);
+void relay_forward(struct recorder *recorder);
 
 /* Call it when no thread can run. If the program has stopped, reprise stops too: see job.h. */
-void relay_follow_stop(const struct recorder *recorder);
+void relay_follow_stop(struct recorder *recorder);
 
 /* Sends the signal to all of reprise's process group but reprise. False if it cannot list them. */
 bool relay_send_to_group(int signal);

@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 
 #include "base/alloc.h"
-#include "tracee/procfs.h"
 
 enum { MOST_LEVELS = 33 };
 
@@ -16,7 +15,7 @@ struct ids {
 
 static struct ids read_ids(const struct thread *thread, const char *key, pid_t ours) {
     struct ids ids = {.at = {ours}};
-    AUTO_FREE char *status = procfs_read(thread->task->tid, "status", NULL);
+    AUTO_FREE char *status = thread_read_status(thread);
     char *rest = status ? strstr(status, key) : NULL;
     if (rest)
         rest += strlen(key);
@@ -35,7 +34,7 @@ pid_t identity_of_thread(const struct thread *thread) {
 }
 
 pid_t identity_of_process(const struct thread *thread) {
-    struct ids ids = read_ids(thread, "\nNStgid:", thread->process);
+    struct ids ids = read_ids(thread, "\nNStgid:", thread->process->id);
     return ids.at[ids.depth];
 }
 
@@ -48,7 +47,7 @@ static ino_t namespace_of(const struct thread *thread) {
 struct thread *identity_find(const struct thread *caller, pid_t id) {
     size_t depth = thread_ids(caller).depth;
     if (depth == 0)
-        return recorder_find_thread(caller->recorder, id);
+        return thread_find(caller->recorder, id);
     struct thread *deeper = NULL;
     vec_each (other, &caller->recorder->threads) {
         struct ids ids = (*other)->state < THREAD_DYING ? thread_ids(*other) : (struct ids){0};

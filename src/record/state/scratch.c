@@ -8,7 +8,6 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
-#include "record/hooks/hooks.h"
 #include "tracee/inject.h"
 #include "tracee/layout.h"
 #include "tracee/memory.h"
@@ -61,25 +60,12 @@ static uint64_t room_for(const struct syscall_buffer *buffer) {
     return buffer->in_place ? 0 : (buffer->capacity + ALIGNMENT - 1) & -ALIGNMENT;
 }
 
-/* Whether another thread could watch the kernel fill the buffers. */
-static bool is_watched(struct thread *thread) {
-    struct space *space = thread->task->space;
-    vec_each (buffer, &thread->call.plan.buffers) {
-        const struct mapping *mapping = space_find(space, buffer->address);
-        if (space->users > 1 || (mapping && mapping->shared))
-            return true;
-    }
-    return false;
-}
-
 /* Returns 0 if the buffers should stay. A call on bad memory must fail, and consume nothing. */
 static uint64_t room_needed(struct thread *thread) {
     uint64_t room = 0;
     vec_each (buffer, &thread->call.plan.buffers) {
-        uint64_t end = buffer->address + buffer->capacity;
         int access = buffer->sizing.traits & OUTPUT_ALWAYS ? PROT_WRITE : PROT_READ;
-        if (end < buffer->address ||
-            space_extent(thread->task->space, buffer->address, end, access) != end)
+        if (!space_permits(thread->task->space, buffer->address, buffer->capacity, access))
             return 0;
         room += room_for(buffer);
     }
@@ -123,7 +109,7 @@ static int copy_buffer(struct thread *thread, const struct syscall_buffer *buffe
 
 int scratch_relocate(struct thread *thread) {
     struct call *call = &thread->call;
-    if (call->exclusive || !is_watched(thread))
+    if (call->exclusive || !call_is_watched(thread))
         return 0;
     /* One that is only slow needs no copy, as long as nobody runs meanwhile. */
     call->exclusive = !call->may_block;

@@ -1,8 +1,6 @@
-/* Starts and ends a recording, and keeps its list of threads. */
-#include "record/state/recorder.h"
+#include "record/record.h"
 
 #include <errno.h>
-#include <sys/prctl.h>
 #include <sys/random.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -11,7 +9,6 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/log.h"
 #include "engine/cpu.h"
 #include "engine/shortcut.h"
 #include "record/calls/buffered.h"
@@ -19,62 +16,12 @@
 #include "record/events/draft.h"
 #include "record/files/objects.h"
 #include "record/files/streams.h"
-#include "record/hooks/hooks.h"
 #include "record/life/image.h"
 #include "record/scheduling/scheduler.h"
 #include "record/signals/relay.h"
-#include "record/state/scratch.h"
+#include "record/state/limits.h"
 #include "tracee/gate.h"
 #include "tracee/layout.h"
-#include "tracee/shield.h"
-
-struct thread *recorder_find_thread(const struct recorder *recorder, pid_t id) {
-    const struct task *task = map_get_pointer(&recorder->tracer.tasks, id);
-    struct thread *thread = task ? task->owner : NULL;
-    return thread && thread->state < THREAD_DYING ? thread : NULL;
-}
-
-struct thread *recorder_add_thread(struct recorder *recorder, struct task *task,
-                                   const struct thread *parent) {
-    struct thread *thread = task->owner = alloc_zeroed(sizeof *thread);
-    thread->recorder = recorder;
-    thread->task = task;
-    thread->id = thread->process = task->tid;
-    thread->call.held_fd = -1;
-    thread->affinity = parent ? parent->affinity : recorder->allowed_cpus;
-    thread->no_new_privs =
-        parent ? parent->no_new_privs : prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1;
-    if (parent)
-        thread->limits = parent->limits;
-    thread->ignored_traps = parent ? parent->ignored_traps : shield_ignored_traps();
-    vec_push(&recorder->threads, thread);
-    if (recorder->chaos)
-        chaos_add_thread(recorder->chaos, thread, parent);
-    return thread;
-}
-
-static void free_thread(struct thread *thread) {
-    engine_remove_task(thread->recorder->engine, thread->task);
-    scratch_release(thread);
-    descriptors_release(thread->descriptors);
-    syscall_plan_free(&thread->call.plan);
-    release_descriptor(&thread->call.held_fd);
-    vec_free(&thread->parting_writes);
-    free(thread->edited.text);
-    free(thread);
-}
-
-void recorder_remove_thread(struct thread *thread) {
-    struct recorder *recorder = thread->recorder;
-    struct task *task = thread->task;
-    size_t index = 0;
-    while (recorder->threads.items[index] != thread)
-        index++;
-    vec_remove(&recorder->threads, index, 1);
-    recorder->next_turn -= recorder->next_turn > index;
-    free_thread(thread);
-    tracer_remove(task);
-}
 
 static int create_trace(struct recorder *recorder) {
     static const struct tracefmt_reserved reserved[] = {
@@ -123,15 +70,18 @@ static int pass_gate(struct recorder *recorder, struct thread **thread) {
         recorder->outcome->failure_status = gate.exit_status;
         return status;
     }
-    *thread = recorder_add_thread(recorder, tracer_adopt(&recorder->tracer, gate.pid), NULL);
-    status = engine_add_task(recorder->engine, (*thread)->task, NULL);
+    struct task *task = tracer_adopt(&recorder->tracer, gate.pid);
+    *thread = thread_add(recorder, task, NULL, 0);
+    recorder->first = (*thread)->process;
+    status = engine_add_task(recorder->engine, task, NULL);
     if (status < 0)
         gate_abandon(&gate);
     else if ((status = gate_release(&gate)) < 0)
         recorder->outcome->failure_status = gate.exit_status;
     if (status < 0) {
-        (*thread)->task->stop = TASK_DEAD;
-        recorder_remove_thread(*thread);
+        task->stop = TASK_DEAD;
+        thread_remove(*thread);
+        tracer_remove(task);
     }
     return status;
 }
@@ -139,33 +89,20 @@ static int pass_gate(struct recorder *recorder, struct thread **thread) {
 static int launch(struct recorder *recorder) {
     struct thread *thread;
     TRY(pass_gate(recorder, &thread));
-    recorder->first_process = thread->id;
-    thread->descriptors = descriptors_create();
     descriptors_leave_to_child();
     relay_start();
     TRY(tracer_start(&recorder->tracer, recorder->options->setup.cpu));
     TRY(tracer_finish_launch(thread->task, recorder->options->setup.cpu));
     draft_begin(thread, TRACEFMT_EVENT_START, TRACEFMT_REACH_NOWHERE);
-    hook_adopt_limits(thread);
+    limits_adopt(thread->process);
     TRY(image_record(thread));
     TRY(buffered_start(thread));
-    hook_enforce_limits(thread);
     streams_start(recorder);
     if (recorder->chaos) {
         DRAFT(recorder, CHAOS, .chaos.seed = recorder->options->seed);
         shortcut_stop_call(recorder->engine, SYS_futex); /* To see locks being handed over. */
     }
     return draft_commit(recorder);
-}
-
-void recorder_cut_trace_short(struct recorder *recorder, const char *cause) {
-    if (!recorder->writer)
-        return;
-    recorder->cut_short_by =
-        alloc_printf("the trace ends at event %lu, since %s", recorder->event_count, cause);
-    log_message("warning: %s", recorder->cut_short_by);
-    tracefmt_writer_close(recorder->writer, false, &(struct tracefmt_error){0});
-    recorder->writer = NULL;
 }
 
 static int close_trace(struct recorder *recorder, int status) {
@@ -180,6 +117,22 @@ static int close_trace(struct recorder *recorder, int status) {
     else if (tracefmt_writer_close(recorder->writer, status == 0, &error) < 0 && status == 0)
         return error_set(error.code, "%s", error.message);
     return status;
+}
+
+static void release(struct recorder *recorder) {
+    AUTO_KEEP_ERROR;
+    while (recorder->threads.count > 0)
+        thread_remove(recorder->threads.items[recorder->threads.count - 1]);
+    vec_free(&recorder->threads);
+    vec_free(&recorder->sleeping_writers);
+    vec_free(&recorder->surveys.views);
+    chaos_destroy(recorder->chaos);
+    tracer_finish(&recorder->tracer);
+    engine_destroy(recorder->engine);
+    objects_free(recorder);
+    draft_free(&recorder->draft);
+    map_free(&recorder->warnings_given);
+    map_free(&recorder->edited_files);
 }
 
 int record_program(const struct record_options *options, struct record_outcome *outcome) {
@@ -199,17 +152,6 @@ int record_program(const struct record_options *options, struct record_outcome *
         status = scheduler_run(&recorder);
     outcome->interrupted = relay_was_interrupted();
 
-    AUTO_FREE char *cause = alloc_printf("%s", error_message());
-    vec_each (thread, &recorder.threads)
-        free_thread(*thread);
-    vec_free(&recorder.threads);
-    vec_free(&recorder.sleeping_writers);
-    chaos_destroy(recorder.chaos);
-    tracer_finish(&recorder.tracer);
-    engine_destroy(recorder.engine);
-    objects_free(&recorder);
-    draft_free(&recorder.draft);
-    map_free(&recorder.warnings_given);
-    map_free(&recorder.edited_files);
-    return close_trace(&recorder, status < 0 ? error_set(-status, "%s", cause) : 0);
+    release(&recorder);
+    return close_trace(&recorder, status);
 }

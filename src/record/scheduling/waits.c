@@ -1,0 +1,154 @@
+#include "record/scheduling/waits.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "record/calls/calls.h"
+#include "record/events/observer.h"
+#include "record/files/served.h"
+#include "record/files/streams.h"
+#include "record/life/exits.h"
+#include "record/life/unrecorded.h"
+#include "record/scheduling/timeout.h"
+#include "record/signals/muffle.h"
+#include "record/signals/relay.h"
+#include "tracee/procfs.h"
+
+enum {
+    FLUSH_MS = 250,
+    FLUSH_PERIODS = FLUSH_MS / TRACER_PERIOD_MS,
+    LONGEST_DISK_WAIT_PERIODS = 5000 / TRACER_PERIOD_MS,
+};
+
+bool waits_for_others(const struct recorder *recorder) {
+    vec_each (thread, &recorder->threads)
+        if (*thread != recorder->current && thread_has_work(*thread))
+            return true;
+    return false;
+}
+
+int waits_do_chores(struct recorder *recorder) {
+    if (tracer_periods_since(recorder->last_chores) == 0)
+        return 0;
+    recorder->last_chores = tracer_periods();
+    relay_forward(recorder);
+    timeout_check(recorder);
+    vec_each (thread, &recorder->threads) {
+        muffle_review(*thread);
+        served_review(*thread);
+        unrecorded_review(*thread);
+    }
+    /* By the clock, since periods go uncounted while a busy machine runs something else. */
+    uint64_t now_ns = clock_now_ns();
+    if (now_ns - recorder->last_flush_ns >= FLUSH_MS * 1000000ULL) {
+        recorder->last_flush_ns = now_ns;
+        recorder->flushes_in_run++;
+        observer_note_time(recorder);
+        streams_follow_closing(recorder);
+        TRY(draft_flush(recorder));
+    }
+    return tracer_poll(&recorder->tracer);
+}
+
+/* Whether no other thread can tell how far the kernel has got with the call. That spares a read of
+ * /proc for each full or empty pipe. Chaos wants the same turns from the same seed. */
+static bool enters_unseen(const struct thread *thread) {
+    const struct call *call = &thread->call;
+    return call->may_block && thread->task->space->users == 1 && !thread->recorder->chaos &&
+           !call->stream &&
+           (call->made.number == SYS_read || call->made.number == SYS_write ||
+            call->made.number == SYS_wait4);
+}
+
+/* A call that must run alone may be waiting for another thread, such as the sharer of a lease. If
+ * it can be, it is interrupted, and tried again in its next turn. Otherwise a race is better than a
+ * deadlock: this returns whether others should run. */
+static bool stands_in_the_way(struct thread *thread, unsigned waited) {
+    if (waited < SLICE_PERIODS || !waits_for_others(thread->recorder))
+        return false;
+    char state = procfs_state(thread->task->tid);
+    if (state == 'S' && thread->call.may_block && !thread->call.woken) {
+        call_wake(thread);
+        thread->recorder->slice_given_up = true;
+        return false;
+    }
+    return state == 'S' || (state == 'D' && waited >= LONGEST_DISK_WAIT_PERIODS);
+}
+
+/* Returns 1 once the task has stopped, or 0 if others should run first. */
+static int await_stop(struct thread *thread) {
+    struct recorder *recorder = thread->recorder;
+    struct task *task = thread->task;
+    unsigned start = tracer_periods();
+    while (task->stop == TASK_RUNNING) {
+        unsigned waited = tracer_periods_since(start);
+        if (recorder->is_overdue && waited >= FLUSH_PERIODS)
+            return 0;
+        if (thread->call.exclusive && stands_in_the_way(thread, waited))
+            return 0;
+        if (thread->call.exclusive || (!thread->call.may_block && waited < SLICE_PERIODS)) {
+            TRY(tracer_wait(&recorder->tracer, task));
+        } else if (waited >= FLUSH_PERIODS || recorder->is_overdue) {
+            return 0; /* So that the trace on disk shows where the program waits. */
+        } else if (!waits_for_others(recorder)) {
+            TRY(tracer_wait(&recorder->tracer, NULL));
+        } else {
+            /* Once it sleeps, the kernel has done all that it does on the way in. */
+            sched_yield();
+            TRY(tracer_poll(&recorder->tracer));
+            if (task->stop == TASK_RUNNING &&
+                (enters_unseen(thread) || !strchr("Rt", procfs_state(task->tid))))
+                return 0;
+        }
+        TRY(waits_do_chores(recorder));
+    }
+    return 1;
+}
+
+int waits_for_call(struct thread *thread) {
+    while (thread->state == THREAD_IN_CALL) {
+        int stopped = await_stop(thread);
+        TRY(stopped);
+        if (!stopped || task_is_ending(thread->task) || thread->call.phase == CALL_FETCHING)
+            return call_log_entry(thread);
+        TRY(call_continue(thread));
+    }
+    return 0;
+}
+
+/* Of the futex calls, only the waits for a priority-inheriting lock both block and write. */
+static bool awaits_inherited_lock(const struct thread *thread) {
+    return thread->state == THREAD_IN_CALL && thread->call.made.number == SYS_futex &&
+           thread->call.may_block && thread->call.plan.buffers.count > 0;
+}
+
+/* No thread may run while the kernel is still writing. That includes what a waiter writes, on
+ * waking, to a lock that it inherits from the thread. */
+static int await_parting_writes(struct thread *thread) {
+    if (thread->parting_writes.count > 0)
+        TRY(exit_await_rest(thread->task));
+    vec_each (other, &thread->recorder->threads) {
+        if (!awaits_inherited_lock(*other))
+            continue;
+        TRY(exit_await_rest(thread->task));
+        TRY(exit_await_rest((*other)->task));
+        int status = (*other)->task->stop == TASK_CALL_EXIT ? waits_for_call(*other) : 0;
+        TRY(status == -ESRCH ? exit_note_killed(*other) : status);
+    }
+    return 0;
+}
+
+int waits_for_end(struct thread *thread) {
+    struct ending ending;
+    TRY(exit_begin(thread, &ending));
+    TRY(call_abandon(thread));
+    if (thread->task->stop == TASK_DEAD)
+        return exit_record_death(thread);
+    TRY(exit_pass_stop(thread, ending));
+    TRY(await_parting_writes(thread));
+    thread_release_others(thread);
+    return 0;
+}

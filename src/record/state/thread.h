@@ -1,0 +1,93 @@
+/* thread.h: a recorded thread. It owns its task. */
+#pragma once
+
+#include <sched.h>
+
+#include "record/state/call.h"
+#include "record/state/process.h"
+
+enum thread_state {
+    THREAD_READY,
+    THREAD_IN_CALL,
+    THREAD_STOPPED, /* By job control. */
+    THREAD_DYING,
+    THREAD_UNRECORDED, /* See life/unrecorded.h. Only its end is to come. */
+    THREAD_LEFT_EARLY, /* A leader that has exited alone. Its process's status is yet to come. */
+    THREAD_ENDED,      /* Its exit is in the trace, and it waits to be reaped. */
+};
+
+/* A word that the kernel writes when a thread leaves its address space, by exit or by exec. */
+struct parting_write {
+    uint64_t address;
+    uint32_t value;
+};
+
+/* Time that a thread gets to itself in a storm of signals. See signals/muffle.h. */
+struct respite {
+    unsigned in_a_row; /* Signals that left it no time. */
+    uint64_t signals, end_ticks;
+    unsigned period;
+    bool in_handler;
+};
+
+struct thread {
+    struct recorder *recorder;
+    struct process *process;
+    struct task *task;
+    pid_t id; /* As in the trace. */
+    enum thread_state state;
+    struct call call;
+    struct descriptors *own_descriptors; /* NULL while it uses its process's. */
+    struct contender *contender;         /* Under chaos, */
+    bool is_held;                        /* which may keep it back. */
+    uint64_t logged_ticks;
+    bool adrift;       /* It has run since its last event. */
+    bool stores_lost;  /* It has run past its last event, and will never come to another. */
+    bool signal_waits; /* Without ticks: signals are blocked until its next event. */
+    struct respite respite;
+    /* What the kernel knows of it but will not tell, and what we only pretend to have set. */
+    uint64_t clear_tid_address;
+    cpu_set_t affinity;
+    uint64_t next_ignored_traps; /* If its sigaction works. */
+    bool no_new_privs;           /* The kernel's may have been set for our filter. */
+    struct {
+        uint64_t file;
+        char *text;
+    } edited; /* The file of /proc that it has last read, as hooks/proc_views.h showed it. */
+    const struct thread *inspector; /* The thread that has stopped it with ptrace, or NULL. */
+    bool stop_awaited;              /* The inspector's wait has reported that stop. */
+    VEC(struct parting_write) parting_writes;
+};
+
+/* `parent` is NULL for the first, and `flags` are clone's. The caller gives its task a space. */
+struct thread *thread_add(struct recorder *recorder, struct task *task, struct thread *parent,
+                          uint64_t flags);
+
+/* Frees it, and its process if it is the last. The task is the caller's. */
+void thread_remove(struct thread *thread);
+
+/* Returns NULL unless `id` is a living thread of the recording. */
+struct thread *thread_find(const struct recorder *recorder, pid_t id);
+
+/* Whether it could run, or has an end to be logged. */
+bool thread_has_work(const struct thread *thread);
+
+/* Keeps one that is ending from being run again. */
+void thread_doom(struct thread *thread);
+
+/* Call it while an ending thread still has its memory, if it can be. A second call does nothing. */
+void thread_release_others(struct thread *thread);
+
+struct descriptors *thread_descriptors(const struct thread *thread);
+
+/* Gives it a copy of its table. After an exec that becomes its process's. */
+void thread_unshare_descriptors(struct thread *thread, bool has_execed);
+
+/* The text of its status in /proc, for the caller to free, or NULL. */
+char *thread_read_status(const struct thread *thread);
+
+/* Whether it is effective, in the thread's own user namespace. */
+bool thread_has_capability(const struct thread *thread, int capability);
+
+/* How many seccomp filters it would have without reprise, by the text of its status. */
+uint64_t thread_count_filters(const struct thread *thread, const char *status);
