@@ -11,7 +11,7 @@ struct engine {
     struct client *client;
     /* For the translated engine. */
     struct unit_pool *units;
-    struct buffer *buffer;
+    struct runtime *runtime;
 };
 
 /* Those that run the task add to `stop->moved`. Those marked optional may be NULL. */

@@ -1,8 +1,18 @@
-/* buffer.h: the supervisor's side of the runtime: its image, its shared tables and its buffer. */
+/* buffer.h: the supervisor's side of the runtime: its image, its shared tables and its buffers.
+ * One memory file holds the image, and after it a slot for each address space that has run. */
 #pragma once
 
 #include "engine/shortcut.h"
 #include "runtime/buffer.h"
+#include "tracee/space.h"
+
+/* The slot of one address space, as we map it. Its tasks can write all of it. */
+struct buffer {
+    struct runtime *runtime;
+    off_t offset; /* In the file. */
+    struct runtime_data *data;
+    uint8_t *records;
+};
 
 struct fetched_output {
     uint64_t number;
@@ -10,45 +20,55 @@ struct fetched_output {
     size_t offset; /* Of its bytes in the buffer. */
 };
 
-struct buffer {
-    int image_fd;
-    struct runtime_shared *shared;
-    /* Tracees can write these two. */
-    struct runtime_data *data;
-    uint8_t *runtime_records;
-    uint8_t *records; /* In replay: our own copy. */
-    shortcut_sink *sink;
-    size_t served, sent, offered; /* In replay: offsets in `records`. */
+/* In replay: the records for the task that runs next, which it is sent a copy of. */
+struct offers {
+    uint8_t *records;
+    size_t served, sent, end; /* Offsets in `records`. */
+    const struct buffer *sent_to;
     bool pause_at_end;
     shortcut_output_sink *output_sink; /* Or NULL. */
     void *output_context;
-    VEC(struct fetched_output) outputs; /* In replay: those offered, and not yet handed over. */
+    VEC(struct fetched_output) outputs; /* Those not yet handed over. */
 };
 
-int buffer_create(struct engine *engine);
-void buffer_destroy(struct buffer *buffer);
+struct runtime {
+    int file;
+    off_t file_bytes;
+    struct runtime_shared *shared;
+    VEC(struct buffer *) spare_buffers;
+    shortcut_sink *sink;
+    struct offers offers;
+};
+
+int runtime_create(struct engine *engine);
+
+/* Every space must have been released. */
+void runtime_destroy(struct runtime *runtime);
 
 /* Maps the runtime into a new image. */
-int buffer_start_image(const struct buffer *buffer, struct task *task);
+int buffer_start_image(struct runtime *runtime, struct task *task);
+
+/* A fork still shows its parent's slot. This gives it its own, as it must have before it runs. */
+int buffer_attach(struct runtime *runtime, struct task *task);
 
 /* Sets the buffer's part of `data`, before the task runs. */
-void buffer_prepare(struct buffer *buffer, struct task *task, struct runtime_data *data);
+void buffer_prepare(struct task *task, struct runtime_data *data);
 
 /* After it has run and left the buffer's cursor there. */
-int buffer_collect(struct buffer *buffer, struct task *task, uint64_t cursor);
+int buffer_collect(struct task *task, uint64_t cursor);
 
 /* Hands the records up to `end` to the sink. */
-int buffer_drain(struct buffer *buffer, struct task *task, uint64_t end);
+int buffer_drain(struct task *task, uint64_t end);
 
 /* Hands the output of the records that have been served to its sink. */
-int buffer_hand_over_output(struct buffer *buffer);
+int buffer_hand_over_output(const struct buffer *buffer);
 
 /* The failure for a buffer that makes no sense. */
 int buffer_damaged(const struct task *task);
 
 /* In replay, serves the next record if the task has come to it outside the cache, as by
  * int 0x80. The stop then becomes a pause. */
-int buffer_serve(struct buffer *buffer, struct task *task, struct stop *stop);
+int buffer_serve(struct task *task, struct stop *stop);
 
 /* Lets the runtime answer this cpuid from now on. */
-void buffer_learn_cpuid(struct buffer *buffer, struct tracefmt_cpuid answer);
+void runtime_learn_cpuid(struct runtime *runtime, struct tracefmt_cpuid answer);

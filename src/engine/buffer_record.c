@@ -15,45 +15,45 @@
 enum { MOST_PIECES = 8 };
 
 int shortcut_start(struct engine *engine, struct task *task, shortcut_sink *sink, bool calls) {
-    if (!engine->buffer)
+    if (!engine->runtime)
         return 0;
-    engine->buffer->sink = sink;
+    engine->runtime->sink = sink;
     int status = calls ? inject_leave_filter(task) : -ENOTSUP;
     if (status < 0)
         return status == -ESRCH ? status : 0;
-    call_rules_build(engine->buffer->shared);
-    engine->buffer->shared->buffers_calls = task->tracer->batches = true;
+    call_rules_build(engine->runtime->shared);
+    engine->runtime->shared->buffers_calls = task->tracer->batches = true;
     return 0;
 }
 
 void shortcut_stop_calls(struct engine *engine) {
-    if (engine->buffer)
-        engine->buffer->shared->buffers_calls = false;
+    if (engine->runtime)
+        engine->runtime->shared->buffers_calls = false;
 }
 
 void shortcut_stop_call(struct engine *engine, int number) {
-    if (engine->buffer)
-        engine->buffer->shared->first_rule[number] = 0;
+    if (engine->runtime)
+        engine->runtime->shared->first_rule[number] = 0;
 }
 
 void shortcut_guard_file(struct engine *engine, ino_t inode, int change) {
-    if (engine->buffer)
-        engine->buffer->shared->guarded[inode % GUARD_SLOTS] += change;
+    if (engine->runtime)
+        engine->runtime->shared->guarded[inode % GUARD_SLOTS] += change;
 }
 
 void shortcut_stop_reads(struct engine *engine, ino_t inode) {
-    if (engine->buffer)
-        engine->buffer->shared->edited[inode % GUARD_SLOTS / 8] |= 1 << inode % 8;
+    if (engine->runtime)
+        engine->runtime->shared->edited[inode % GUARD_SLOTS / 8] |= 1 << inode % 8;
 }
 
 void shortcut_know_file(struct engine *engine, const struct known_file *file) {
-    if (engine->buffer)
-        engine->buffer->shared->files[file->inode % KNOWN_FILES] = *file;
+    if (engine->runtime)
+        engine->runtime->shared->files[file->inode % KNOWN_FILES] = *file;
 }
 
 int shortcut_set_descriptors(struct engine *engine, struct task *task,
                              const struct descriptors *table, bool buffers_output) {
-    if (!engine->buffer)
+    if (!engine->runtime)
         return 0;
     uint16_t entries[RUNTIME_DESCRIPTOR_COUNT] = {0};
     for (size_t fd = 0; fd < table->entries.count && fd < RUNTIME_DESCRIPTOR_COUNT; fd++)
@@ -62,14 +62,14 @@ int shortcut_set_descriptors(struct engine *engine, struct task *task,
     return memory_write(task, RUNTIME_DESCRIPTORS, entries, sizeof entries);
 }
 
-void buffer_learn_cpuid(struct buffer *buffer, struct tracefmt_cpuid answer) {
+void runtime_learn_cpuid(struct runtime *runtime, struct tracefmt_cpuid answer) {
     if (!cpu_leaf_has_subleaves(answer.leaf))
         answer.subleaf = ANY_SUBLEAF;
-    if (buffer && buffer->shared->cpuid_count < MOST_CPUID_ANSWERS)
-        buffer->shared->cpuid[buffer->shared->cpuid_count++] = answer;
+    if (runtime && runtime->shared->cpuid_count < MOST_CPUID_ANSWERS)
+        runtime->shared->cpuid[runtime->shared->cpuid_count++] = answer;
 }
 
-static int hand_over(struct buffer *buffer, struct task *task, const struct buffer_record *record) {
+static int hand_over(struct task *task, const struct buffer_record *record) {
     struct tracefmt_effect effects[MOST_PIECES];
     struct tracefmt_registers after;
     bool is_call = record->instruction == RUNTIME_SYSCALL;
@@ -119,17 +119,17 @@ static int hand_over(struct buffer *buffer, struct task *task, const struct buff
     if (event->effect_count && effects[event->effect_count - 1].kind == TRACEFMT_EFFECT_OUTPUT)
         done.output = &effects[event->effect_count - 1];
     tallies[TALLY_EVENTS_BUFFERED]++;
-    return buffer->sink(task, &done);
+    return task->space->buffer->runtime->sink(task, &done);
 }
 
-int buffer_drain(struct buffer *buffer, struct task *task, uint64_t end) {
+int buffer_drain(struct task *task, uint64_t end) {
     if (end > RUNTIME_BUFFER_BYTES)
         return buffer_damaged(task);
     for (size_t at = 0; at < end;) {
-        const struct buffer_record *record = (const void *)(buffer->runtime_records + at);
+        const struct buffer_record *record = (const void *)(task->space->buffer->records + at);
         if (record->size < sizeof *record || (at += record->size) > end)
             return buffer_damaged(task);
-        TRY(hand_over(buffer, task, record));
+        TRY(hand_over(task, record));
     }
     return 0;
 }

@@ -44,7 +44,7 @@ void engine_destroy(struct engine *engine) {
     if (!engine)
         return;
     unit_pool_destroy(engine->units);
-    buffer_destroy(engine->buffer);
+    runtime_destroy(engine->runtime);
     if (engine->client->destroy)
         engine->client->destroy(engine->client);
     free(engine);
@@ -221,7 +221,7 @@ int engine_run_intercepted(struct engine *engine, struct task *task, struct stop
     enum tracefmt_instruction name = stop->instruction.intercepted;
     if (name == TRACEFMT_CPUID) {
         struct tracefmt_cpuid answer = cpu_as_shown(&engine->setup, general[RAX], general[RCX]);
-        buffer_learn_cpuid(engine->buffer, answer);
+        runtime_learn_cpuid(engine->runtime, answer);
         general[RAX] = answer.eax;
         general[RBX] = answer.ebx;
         general[RCX] = answer.ecx;

@@ -126,7 +126,7 @@ static void take_ticks(struct task *task, const struct runtime_data *data,
  * task, if that came `from_outside`. */
 static int come_back(struct engine *engine, struct task *task, struct excursion *excursion,
                      bool from_outside, struct stop *stop) {
-    struct runtime_data data = *engine->buffer->data;
+    struct runtime_data data = *task->space->buffer->data;
     registers_from_kernel(&task->registers, &task->kernel);
     uint64_t address = task->kernel.rip;
     struct unit_place place = locate(task, address);
@@ -139,7 +139,7 @@ static int come_back(struct engine *engine, struct task *task, struct excursion 
     take_ticks(task, &data, excursion);
     excursion->reason = has_left(task) ? (int)(data.exit % (1 << EXIT_REASON_BITS)) : EXIT_NONE;
     bool in_runtime = excursion->reason == EXIT_CALL || is_in_runtime(address);
-    TRY(buffer_collect(engine->buffer, task, in_runtime ? data.cursor_at_entry : data.cursor));
+    TRY(buffer_collect(task, in_runtime ? data.cursor_at_entry : data.cursor));
 
     if (in_runtime) {
         /* A fault here came from a pointer that the program gave to a call already made. */
@@ -180,9 +180,9 @@ static int set_out(struct engine *engine, struct task *task, const struct excurs
         data.tick_base -= data.budgets[0];
         data.budgets[0] = (int64_t)excursion->cursor;
     }
-    buffer_prepare(engine->buffer, task, &data);
-    memcpy(engine->buffer->data, &data, offsetof(struct runtime_data, exit));
-    engine->buffer->data->cursor_at_entry = UINT64_MAX; /* For salvage: not entered yet. */
+    buffer_prepare(task, &data);
+    memcpy(task->space->buffer->data, &data, offsetof(struct runtime_data, exit));
+    task->space->buffer->data->cursor_at_entry = UINT64_MAX; /* For salvage: not entered yet. */
     struct tracefmt_registers registers = task->registers;
     registers.pc = excursion->address;
     if (locate(task, registers.pc).spilled & BUDGET_REGISTER)
@@ -213,7 +213,7 @@ static void recognise_trap(struct task *task, struct stop *stop) {
  * busy with. That one is the caller's to log, while the task has its memory. */
 static int salvage(struct engine *engine, struct task *task, struct excursion *excursion,
                    struct stop *stop) {
-    const struct runtime_data *data = engine->buffer->data;
+    const struct runtime_data *data = task->space->buffer->data;
     if (task_await_exit_stop(task) == 0 && data->cursor == data->cursor_at_entry &&
         (data->result != RUNTIME_NOT_RUN || task->kernel.rip == entries()->returned)) {
         if (task->kernel.rip != entries()->returned)
@@ -221,7 +221,7 @@ static int salvage(struct engine *engine, struct task *task, struct excursion *e
         stop->kind = STOP_PAUSED;
         return come_back(engine, task, excursion, true, stop);
     }
-    TRY(buffer_collect(engine->buffer, task, data->cursor));
+    TRY(buffer_collect(task, data->cursor));
     return error_set(ESRCH, "thread %d was killed", task->tid);
 }
 

@@ -6,7 +6,6 @@
 #include "engine/buffer.h"
 #include "engine/code_map.h"
 #include "engine/excursion.h"
-#include "tracee/memory.h"
 #include "tracee/shield.h"
 #include "translate/breakpoints.h"
 #include "translate/translate.h"
@@ -15,13 +14,13 @@
 enum { USUAL_SHARE_OF_FIRST_BUDGET = 48 }; /* Against 1 for each of the others. */
 
 static int start_image(struct engine *engine, struct task *task) {
-    if (!engine->buffer)
-        TRY(buffer_create(engine));
+    if (!engine->runtime)
+        TRY(runtime_create(engine));
     /* No replayed task has a filter of its own, so without this one every call just stops. */
     if (!task->tracer->is_live && !task->tracer->batches)
         task->tracer->batches = inject_leave_filter(task) == 0;
     code_map_start(task);
-    TRY(buffer_start_image(engine->buffer, task));
+    TRY(buffer_start_image(engine->runtime, task));
     if (engine->client->start_image)
         TRY(engine->client->start_image(engine->client, task));
     return code_map_publish(task);
@@ -153,6 +152,7 @@ static int run_in_cache(struct engine *engine, struct task *task, uint64_t tick_
 /* Runs until `tick_limit`. If `exact`, steps take the task to just after that tick. */
 static int run_within(struct engine *engine, struct task *task, uint64_t tick_limit, bool exact,
                       struct stop *stop) {
+    TRY(buffer_attach(engine->runtime, task));
     int is_done = run_in_cache(engine, task, tick_limit, exact, stop);
     TRY(is_done);
     TRY(seals_lift(code_map_seals(task), task));
@@ -161,7 +161,7 @@ static int run_within(struct engine *engine, struct task *task, uint64_t tick_li
     /* int 0x80, or a call that straddles two mappings, is not in the cache. */
     if (stop->kind == STOP_BEFORE_SYSCALL)
         TRY(stepper_run_in_place(task, 0, false, stop));
-    return buffer_serve(engine->buffer, task, stop);
+    return buffer_serve(task, stop);
 }
 
 static int run(struct engine *engine, struct task *task, uint64_t tick_limit, struct stop *stop) {
@@ -186,15 +186,16 @@ static int run_to_state(struct engine *engine, struct task *task, const struct p
         conditions[count++] = (struct probe_condition){
             RUNTIME_SPILL(i), position->registers->general[i], sizeof(uint64_t)};
     struct probe probe = probe_at(position->pc, conditions, count);
-    uint64_t allowed = position->last_arrival - stop->passes, left;
-    TRY(memory_write(task, RUNTIME_ARRIVALS_LEFT, &allowed, sizeof allowed));
+    TRY(buffer_attach(engine->runtime, task));
+    struct runtime_data *data = task->space->buffer->data;
+    uint64_t allowed = data->arrivals_left = position->last_arrival - stop->passes;
     code_map_set_probe(task, &probe.instrument);
     int status = run(engine, task, position->ticks + 1, stop);
     code_map_set_probe(task, NULL);
     TRY(status);
-    TRY(memory_read_all(task, RUNTIME_ARRIVALS_LEFT, &left, sizeof left));
     /* Only a watchpoint stops the task at the probe before that has counted. */
-    stop->passes += allowed - left - (task->registers.pc == position->pc && !stop->watched.length);
+    stop->passes += allowed - data->arrivals_left -
+                    (task->registers.pc == position->pc && !stop->watched.length);
     return 0;
 }
 

@@ -1,8 +1,8 @@
 /* runtime.h: what the supervisor shares with the code that it puts in a tracee.
  *
- * The data's first page and the buffer belong to whichever task runs: the supervisor, which maps
- * them too, sets them before that, and takes all that matters back when the task stops. The tables
- * are private to a process. Also included by assembly. */
+ * Each address space has its own data and buffer. The data's first page and the buffer are for
+ * whichever of its tasks runs: the supervisor, which maps them too, sets them before that, and
+ * takes all that matters back when the task stops. Also included by assembly. */
 #pragma once
 
 #include "tracee/layout.h"
@@ -23,7 +23,7 @@
 #define RUNTIME_RESULT (LOW_ENGINE_DATA + 288)
 #define RUNTIME_RESUME (LOW_ENGINE_DATA + 296)
 #define RUNTIME_ANSWER(number) (LOW_ENGINE_DATA + 304 + 8 * (number))
-#define RUNTIME_ARRIVALS_LEFT RUNTIME_ANSWER(5) /* For a probe. */
+#define RUNTIME_ARRIVALS_LEFT RUNTIME_ANSWER(5)
 
 #define RUNTIME_STACK_TOP (LOW_ENGINE_DATA + PAGE_BYTES)
 #define RUNTIME_DESCRIPTORS RUNTIME_STACK_TOP
@@ -103,13 +103,17 @@ struct runtime_data {
     uint32_t mode;
     uint32_t has_cursor; /* An instrument's, in place of the first budget. */
 
-    /* The supervisor only reads the rest, but for a mark in `cursor_at_entry`. */
+    /* The supervisor only reads these, but for a mark in `cursor_at_entry`. */
     uint32_t exit, exit_unit;
     uint8_t instruction, instruction_length; /* A tracefmt_instruction, or RUNTIME_SYSCALL. */
     uint64_t cursor_at_entry;
     int64_t result;     /* Of the program's call, once the runtime has made it. */
     uint64_t resume;    /* Where in the cache the runtime returns to. */
     uint64_t answer[5]; /* With what in rax, rcx, rdx, rbx and r11. */
+
+    uint64_t arrivals_left; /* For a probe. */
+    uint8_t
+        stopping_calls[64]; /* From the supervisor: a bit for each call that is not to be made. */
 };
 
 _Static_assert(LOW_ENGINE_DATA + offsetof(struct runtime_data, cursor) == RUNTIME_CURSOR &&

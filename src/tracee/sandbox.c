@@ -38,6 +38,7 @@ static const struct allowed_call {
     {.number = SYS_munmap},
     {.number = SYS_mprotect},
     {.number = SYS_mremap},
+    {.number = SYS_remap_file_pages},
     /* Memory files, and the descriptors that the supervisor sends. */
     {.number = SYS_recvmsg},
     {.number = SYS_close},

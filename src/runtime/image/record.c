@@ -117,7 +117,8 @@ static bool disturbs_seals(const struct call_rule *rule, const uint64_t *argumen
 }
 
 static const struct call_rule *find_rule(uint64_t number, const uint64_t *arguments) {
-    if (number >= RULE_NUMBERS || !SHARED->first_rule[number] || !SHARED->buffers_calls)
+    if (number >= RULE_NUMBERS || !SHARED->first_rule[number] || !SHARED->buffers_calls ||
+        DATA->stopping_calls[number / 8] >> number % 8 & 1)
         return NULL;
     for (const struct call_rule *rule = &SHARED->rules[SHARED->first_rule[number]];
          rule->number == number; rule++)
