@@ -19,6 +19,14 @@ for trace in buffered stopped; do
     (($(tally 'events buffered') == 0))
 done
 
+# A process with a seccomp filter stops at every call, and its siblings do not.
+expect_status 0 "$REPRISE" record --counter soft --stats "$PROGRAMS/forbid" seccomp "${work[@]}"
+(($(tally 'system calls that stopped') >= 4000))
+# shellcheck disable=SC2016 # The inner shell expands them.
+expect_status 0 "$REPRISE" record --counter soft --stats \
+    sh -c '"$0" seccomp true && "$@"' "$PROGRAMS/forbid" "${work[@]}"
+(($(tally 'events buffered') >= 4000 && $(tally 'system calls that stopped') < 200))
+
 # A second process maps its libraries with no stop, and a second run translates nothing.
 "$REPRISE" record -o first --counter soft sh -c '/bin/true; /bin/true'
 expect_status 0 "$REPRISE" replay --stats first
