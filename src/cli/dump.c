@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/error.h"
 #include "base/log.h"
+#include "base/trace_error.h"
 #include "cli/command.h"
 #include "cli/dump_json.h"
 #include "cli/traces.h"
@@ -85,7 +85,7 @@ static int print_events(struct dump *dump, struct tracefmt_reader *reader) {
     }
     outline_free(&outline);
     TRY(printed);
-    return status < 0 ? error_set(-status, "%s", error.message) : status;
+    return status < 0 ? error_from_trace(&error) : status;
 }
 
 /* After the whole trace has been read, says why there was less to show than was asked for. */

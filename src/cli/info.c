@@ -4,8 +4,8 @@
 #include <time.h>
 
 #include "base/alloc.h"
-#include "base/error.h"
 #include "base/text.h"
+#include "base/trace_error.h"
 #include "cli/command.h"
 #include "cli/json.h"
 #include "cli/traces.h"
@@ -149,7 +149,7 @@ static int run(const struct arguments *arguments) {
     struct tracefmt_error error;
     int status = tracefmt_reader_summary(reader, &summary, &error);
     if (status < 0)
-        error_set(-status, "%s", error.message);
+        error_from_trace(&error);
     else if (arguments_value(arguments, OPTION_JSON))
         print_json(path, tracefmt_reader_header(reader), &summary, find_seed(reader));
     else

@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 
 #include "base/alloc.h"
-#include "base/error.h"
 #include "base/text.h"
+#include "base/trace_error.h"
 #include "cli/command.h"
 #include "cli/traces.h"
 
@@ -40,8 +40,7 @@ static int read_folders(const struct arguments *arguments, size_t option, folder
 
 static int remove_packed(const char *path) {
     struct tracefmt_error error;
-    return tracefmt_remove_packed(path, &error) < 0 ? error_set(error.code, "%s", error.message)
-                                                    : 0;
+    return tracefmt_remove_packed(path, &error) < 0 ? error_from_trace(&error) : 0;
 }
 
 static int pack(const struct arguments *arguments, struct pack_options *settings) {

@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/error.h"
 #include "base/suggest.h"
 #include "base/text.h"
+#include "base/trace_error.h"
 #include "cli/scan.h"
 
 enum { MOST_LISTED = 20, LONGEST_COMMAND = 100, NAMES = 3 };
@@ -145,7 +145,7 @@ int process_choose_in_trace(const char *path, const char *wanted, struct process
     struct tracefmt_reader *reader;
     struct tracefmt_error error;
     if (tracefmt_reader_open_abridged(path, &reader, &error) < 0)
-        return error_set(error.code, "%s", error.message);
+        return error_from_trace(&error);
     struct outline outline;
     int status = scan_outline(reader, &outline);
     if (status == 0)

@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/error.h"
 #include "base/log.h"
 #include "base/tally.h"
+#include "base/trace_error.h"
 #include "cli/command.h"
 #include "cli/process_choice.h"
 #include "cli/report_file.h"
@@ -152,7 +152,7 @@ static int profile_trace(const struct arguments *arguments, struct profile_optio
     struct tracefmt_summary summary;
     struct tracefmt_error error;
     if (tracefmt_reader_summary(settings->replay.reader, &summary, &error) < 0)
-        return error_set(error.code, "%s", error.message);
+        return error_from_trace(&error);
     TRY(choose_events(arguments, summary.events, settings));
     TRY(choose_engine(arguments, &settings->replay));
     AUTO_FREE char *cache = traces_cache_folder();

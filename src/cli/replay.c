@@ -2,10 +2,10 @@
 #include "replay/replay.h"
 
 #include "base/alloc.h"
-#include "base/error.h"
 #include "base/log.h"
 #include "base/tally.h"
 #include "base/text.h"
+#include "base/trace_error.h"
 #include "cli/replay_settings.h"
 #include "cli/trace_progress.h"
 
@@ -15,7 +15,7 @@ static int conclude(struct tracefmt_reader *reader) {
     struct tracefmt_summary summary;
     struct tracefmt_error error;
     if (tracefmt_reader_summary(reader, &summary, &error) < 0)
-        return error_set(error.code, "%s", error.message);
+        return error_from_trace(&error);
     AUTO_FREE char *ending = summary.status < 0 ? alloc_printf("was still running")
                                                 : text_wait_status((int)summary.status);
     log_message("replay matched all %lu events%s; the program %s", summary.events,

@@ -1,7 +1,7 @@
 /* reprise rm: removes traces, and then the stored files that only they used. */
 #include "base/alloc.h"
-#include "base/error.h"
 #include "base/log.h"
+#include "base/trace_error.h"
 #include "cli/command.h"
 #include "cli/traces.h"
 
@@ -10,7 +10,7 @@ static int remove_trace(const char *operand) {
     TRY(traces_resolve(operand, &path));
     struct tracefmt_error error;
     int status = tracefmt_remove(path, &error);
-    return status < 0 ? error_set(-status, "%s", error.message) : 0;
+    return status < 0 ? error_from_trace(&error) : 0;
 }
 
 static int run(const struct arguments *arguments) {
@@ -24,7 +24,7 @@ static int run(const struct arguments *arguments) {
     AUTO_FREE char *store = traces_store_folder();
     struct tracefmt_error error;
     if (store && tracefmt_store_prune(store, &error) < 0)
-        return error_set(error.code, "%s", error.message);
+        return error_from_trace(&error);
     return exit_status;
 }
 

@@ -1,7 +1,7 @@
 #include "cli/scan.h"
 
-#include "base/error.h"
 #include "base/log.h"
+#include "base/trace_error.h"
 #include "cli/trace_progress.h"
 
 static bool is_complete(struct tracefmt_reader *reader) {
@@ -22,7 +22,7 @@ int scan_trace(struct tracefmt_reader *reader, scan_visit *visit, void *context)
     trace_progress_end(&progress);
     if (status == 0 && !is_complete(reader))
         log_message("the trace is incomplete: its recording did not finish");
-    return status < 0 ? error_set(-status, "%s", error.message) : 0;
+    return status < 0 ? error_from_trace(&error) : 0;
 }
 
 int scan_outline(struct tracefmt_reader *reader, struct outline *outline) {

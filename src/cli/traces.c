@@ -12,11 +12,11 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/error.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/suggest.h"
 #include "base/text.h"
+#include "base/trace_error.h"
 
 #define STORE_NAME ".store"
 #define LATEST_NAME ".latest" /* A symbolic link. */
@@ -245,7 +245,7 @@ int traces_open(const char *operand, struct tracefmt_reader **reader, char **pat
                          "%s; a trace is private until its owner runs 'chmod -R a+rX' on it",
                          error.message);
     if (status < 0)
-        return error_set(-status, "%s", error.message);
+        return error_from_trace(&error);
     if (path)
         *path = alloc_printf("%s", found);
     return 0;

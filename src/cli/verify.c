@@ -4,9 +4,9 @@
 #include <stdio.h>
 
 #include "base/alloc.h"
-#include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/trace_error.h"
 #include "cli/command.h"
 #include "cli/trace_progress.h"
 #include "cli/traces.h"
@@ -35,7 +35,7 @@ static int run(const struct arguments *arguments) {
         return VERDICT_DAMAGED;
     }
     if (status < 0)
-        return error_set(-status, "%s", error.message);
+        return error_from_trace(&error);
     AUTO_FREE char *name = text_escape(path);
     printf("%s is %s: %" PRIu64 " event%s, no damage\n", name,
            summary.complete ? "whole" : "incomplete", summary.events,

@@ -9,15 +9,15 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/error.h"
 #include "base/text.h"
+#include "base/trace_error.h"
 
 enum { PIECE_BYTES = 1 << 18 };
 
 static int open_stored(const struct files *files, struct tracefmt_content content) {
     struct tracefmt_error error;
     int fd = tracefmt_reader_open_file(files->reader, content, &error);
-    return fd < 0 ? error_set(error.code, "%s", error.message) : fd;
+    return fd < 0 ? error_from_trace(&error) : fd;
 }
 
 /* A name from a trace could be that of a device or a pipe. */

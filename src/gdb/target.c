@@ -6,8 +6,8 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/error.h"
 #include "base/text.h"
+#include "base/trace_error.h"
 #include "outline/culprit.h"
 
 uint64_t target_event(const struct target *target) {
@@ -319,7 +319,7 @@ int target_open(struct target *target, const struct debug_options *options) {
     const char *path = options->replay.path;
     struct tracefmt_error error;
     if (tracefmt_reader_open_abridged(path, &target->reader, &error) < 0)
-        return error_set(error.code, "%s", error.message);
+        return error_from_trace(&error);
     TRY(outline_read(&target->outline, target->reader, UINT64_MAX));
     if (target->outline.processes.count == 0)
         return error_set(ENODATA, "%s ends before its program started; record it again", path);

@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 
 #include "base/alloc.h"
-#include "base/error.h"
+#include "base/trace_error.h"
 #include "outline/symptoms.h"
 #include "syscall/call_event.h"
 
@@ -232,7 +232,7 @@ int outline_read(struct outline *outline, struct tracefmt_reader *reader, uint64
     vec_each (process, &outline->processes)
         if ((*process)->living_threads)
             (*process)->last_event = outline->events;
-    return status < 0 ? error_set(-status, "%s", error.message) : 0;
+    return status < 0 ? error_from_trace(&error) : 0;
 }
 
 void outline_free(struct outline *outline) {

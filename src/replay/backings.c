@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/error.h"
 #include "base/shelf.h"
+#include "base/trace_error.h"
 #include "replay/replayer.h"
 #include "syscall/effects.h"
 #include "tracee/inject.h"
@@ -54,7 +54,7 @@ static int open_content(struct replayer *replayer, const struct object *object) 
                      ? tracefmt_reader_open_file(replayer->options->reader, object->content, &error)
                      : -1;
     if (has_file && stored < 0)
-        return error_set(error.code, "%s", error.message);
+        return error_from_trace(&error);
     if (is_fixed(object) && allows_code(stored))
         return stored;
     int copy = memfd_create("reprise-file", MFD_CLOEXEC), result = copy;

@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "base/alloc.h"
-#include "base/error.h"
+#include "base/trace_error.h"
 #include "replay/search.h"
 #include "replay/session_state.h"
 
@@ -25,7 +25,7 @@ static int start(struct session *session, const struct session_options *options)
     struct tracefmt_error error;
     TRY(history_start(history, options));
     if (tracefmt_reader_open_abridged(options->replay.path, &session->browser, &error) < 0)
-        return error_set(error.code, "%s", error.message);
+        return error_from_trace(&error);
     TRY(history_go_to_goal(history, goal_at_event(FIRST_PLACE)));
     history->cursor.process = history->cursor.replayer.first_process;
     history_pause(history);
@@ -83,14 +83,14 @@ uint64_t session_event(const struct session *session) {
 static int browse_on(struct session *session, const struct tracefmt_event **event) {
     struct tracefmt_error error;
     int more = tracefmt_reader_next(session->browser, event, &error);
-    return more < 0 ? error_set(error.code, "%s", error.message) : more;
+    return more < 0 ? error_from_trace(&error) : more;
 }
 
 int session_read_event(struct session *session, uint64_t number,
                        const struct tracefmt_event **event) {
     struct tracefmt_error error;
     if (tracefmt_reader_seek(session->browser, number, &error) < 0)
-        return error_set(error.code, "%s", error.message);
+        return error_from_trace(&error);
     int more = browse_on(session, event);
     TRY(more);
     return more ? 0 : error_set(ERANGE, "the trace has events 1 to %lu", number - 1);

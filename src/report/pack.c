@@ -8,11 +8,11 @@
 #include <xxhash.h>
 
 #include "base/alloc.h"
-#include "base/error.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/map.h"
 #include "base/text.h"
+#include "base/trace_error.h"
 #include "outline/outline.h"
 #include "unwind/debug_files.h"
 
@@ -106,7 +106,7 @@ static int add(struct pack *pack, const char *name, int fd) {
     }
     if (status == -EBADMSG)
         return 0; /* The check at the end reports it. */
-    return status < 0 ? error_set(-status, "%s", error.message) : status;
+    return status < 0 ? error_from_trace(&error) : status;
 }
 
 /* Gives the name of `path` below `tree`, with "." and ".." worked out. gdb leaves ".." to the
@@ -202,7 +202,7 @@ static int pack_object(struct pack *pack, const struct debug_search *search,
     struct tracefmt_error error;
     AUTO_CLOSE int fd = tracefmt_reader_open_file(pack->options->reader, content, &error);
     if (fd < 0)
-        return error_set(error.code, "%s", error.message);
+        return error_from_trace(&error);
     pack->program = file->name;
     int status = debug_files_search(search, fd, file->name);
     pack->found_debug_info |= status > 0;
@@ -250,12 +250,12 @@ int pack_trace(const struct pack_options *options, struct pack_totals *totals) {
     struct tracefmt_error error;
     if (tracefmt_reader_summary(options->reader, &summary, &error) < 0 ||
         tracefmt_packer_open(options->path, &pack.packer, &error) < 0)
-        return error_set(error.code, "%s", error.message);
+        return error_from_trace(&error);
     pack.recording_end_ns = header->start_ns + summary.wall_ns;
     int status = search_and_add(&pack);
     bool is_saved = tracefmt_packer_close(pack.packer, &error) == 0;
     TRY(status);
     if (!is_saved || tracefmt_reader_verify_packed(options->reader, &error) < 0)
-        return error_set(error.code, "%s", error.message);
+        return error_from_trace(&error);
     return 0;
 }

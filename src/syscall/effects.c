@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/error.h"
+#include "base/trace_error.h"
 
 // clang-format off
 #define COUNT(name) {name, EFFECT_DECIMAL}
@@ -78,7 +78,7 @@ const struct tracefmt_effect *effect_find(const struct tracefmt_event *event,
 int effect_next_piece(const struct tracefmt_effect *effect, struct tracefmt_piece *piece) {
     struct tracefmt_error error;
     int more = tracefmt_effect_next_piece(effect, piece, &error);
-    return more < 0 ? error_set(error.code, "%s", error.message) : more;
+    return more < 0 ? error_from_trace(&error) : more;
 }
 
 bool effect_registers(const struct tracefmt_effect *effect, struct tracefmt_registers *registers) {

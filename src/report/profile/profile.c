@@ -3,8 +3,8 @@
 #include <errno.h>
 
 #include "base/alloc.h"
-#include "base/error.h"
 #include "base/text.h"
+#include "base/trace_error.h"
 #include "report/profile/choice.h"
 
 static int replay_once(const struct profile_options *options, struct perf_maps *maps,
@@ -15,7 +15,7 @@ static int replay_once(const struct profile_options *options, struct perf_maps *
     profile->perf_maps = maps;
     struct tracefmt_error error;
     if (tracefmt_reader_seek(options->replay.reader, 1, &error) < 0)
-        return error_set(error.code, "%s", error.message);
+        return error_from_trace(&error);
     return profile_follow_replay(profile, ticks);
 }
 
