@@ -122,7 +122,9 @@ static bool is_out_of_mappings(pid_t pid) {
     return count + MOST_FOR_ONE_CALL >= most;
 }
 
-const char *allowance_explain_refused_mapping(pid_t pid) {
-    return is_out_of_mappings(pid) ? "it has too many mappings; raise the sysctl vm.max_map_count"
-                                   : strerror(ENOMEM);
+int allowance_explain_refused_mapping(pid_t pid) {
+    if (!is_out_of_mappings(pid))
+        return error_set(ENOMEM, "%s", strerror(ENOMEM));
+    return error_hint(error_set(ENOMEM, "it has too many mappings"),
+                      "raise the sysctl vm.max_map_count");
 }

@@ -17,5 +17,5 @@ void allowance_lift(void);
 /* The hint for that errno, if a limit can be its cause; or else "". */
 const char *allowance_remedy(int code);
 
-/* What to say of an ENOMEM that the process got for a mapping. */
-const char *allowance_explain_refused_mapping(pid_t pid);
+/* Begins the error for an ENOMEM that the process got for a mapping. */
+int allowance_explain_refused_mapping(pid_t pid);

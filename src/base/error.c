@@ -83,4 +83,5 @@ struct error *error_save(void) {
 void error_restore(struct error **saved) {
     error = **saved;
     free(*saved);
+    *saved = NULL;
 }

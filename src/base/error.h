@@ -19,9 +19,15 @@ int error_set(int code, const char *format, ...) ERROR_FORMAT(2);
 int error_from_errno(const char *format, ...) ERROR_FORMAT(1);
 
 /* These return `status`, and change the error only if that is a failure. The first puts its text
- * and ": " ahead of the message. The second replaces the hint. */
+ * and ": " ahead of the message. The second replaces the hint, and the third gives one only if
+ * there is none. */
 int error_prepend(int status, const char *format, ...) ERROR_FORMAT(2);
 int error_hint(int status, const char *format, ...) ERROR_FORMAT(2);
+#define error_fallback_hint(status, ...)                                                           \
+    ({                                                                                             \
+        int hinted_status = (status);                                                              \
+        error_has_hint() ? hinted_status : error_hint(hinted_status, __VA_ARGS__);                 \
+    })
 
 bool error_has_hint(void);
 

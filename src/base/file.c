@@ -103,10 +103,8 @@ int file_open_temporary(FILE **file) {
     AUTO_FREE char *path = alloc_printf("%s/reprise.XXXXXX", folder);
     int fd = mkostemp(path, O_CLOEXEC);
     if (fd < 0)
-        return error_set(
-            errno,
-            "cannot make a temporary file in %s: %m; set TMPDIR to a folder that you can write",
-            folder);
+        return error_fallback_hint(error_from_errno("cannot make a temporary file in %s", folder),
+                                   "set TMPDIR to a folder that you can write");
     unlink(path);
     *file = alloc_checked(fdopen(fd, "w+"));
     return 0;

@@ -13,6 +13,11 @@
 #include "cli/help.h"
 #include "tracee/gate_program.h"
 
+static bool is_program(const char *name) {
+    AUTO_KEEP_ERROR;
+    return gate_program_find(&(struct gate){.plan = &(struct gate_plan){.path = name}}) >= 0;
+}
+
 /* Adds to the message for an unknown command, where the word means something else. */
 static int reject_command(int argc, char **argv) {
     static const struct {
@@ -25,12 +30,10 @@ static int reject_command(int argc, char **argv) {
         if (strcmp(argv[0], synonyms[i].typed) == 0)
             return error_set(EINVAL, "unknown command '%s'; did you mean '%s'?", argv[0],
                              synonyms[i].meant);
-    AUTO_FREE char *problem = alloc_printf("%s", error_message());
-    struct gate gate = {.plan = &(struct gate_plan){.path = argv[0]}};
-    if (gate_program_find(&gate) < 0)
-        return error_set(EINVAL, "%s", problem);
+    if (!is_program(argv[0]))
+        return -EINVAL;
     AUTO_FREE char *words = text_quote_command((const char *const *)argv, argc);
-    return error_set(EINVAL, "%s\nto record that program: reprise record %s", problem, words);
+    return error_hint(-EINVAL, "\nto record that program: reprise record %s", words);
 }
 
 static int run_command(const char *name, int argc, char **argv) {

@@ -135,7 +135,7 @@ static int show(const struct arguments *arguments, struct tracefmt_reader *reade
     struct printer printer = {.raw = arguments_value(arguments, OPTION_RAW),
                               .json = arguments_value(arguments, OPTION_JSON)};
     int damage = scan_trace(reader, survey_event, &survey), status = 0;
-    AUTO_FREE char *cause = alloc_printf("%s", error_message());
+    AUTO_FREE struct error *cause = error_save();
     outline_free(&survey.outline);
     if (printer.json)
         fputs("[", stdout);
@@ -146,7 +146,9 @@ static int show(const struct arguments *arguments, struct tracefmt_reader *reade
     output_lines_end(&printer.lines);
     if (printer.json)
         puts(printer.calls ? "\n]" : "]");
-    return status == 0 && damage < 0 ? error_set(-damage, "%s", cause) : status;
+    if (status == 0)
+        error_restore(&cause);
+    return status ?: damage;
 }
 
 static int run(const struct arguments *arguments) {

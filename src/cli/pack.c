@@ -50,10 +50,8 @@ static int pack(const struct arguments *arguments, struct pack_options *settings
     struct pack_totals added;
     int status = pack_trace(settings, &added);
     if (status == -EBADMSG)
-        return error_set(EBADMSG,
-                         "%s\nif that is a packed file, 'reprise pack --remove' takes "
-                         "them all out",
-                         error_message());
+        return error_hint(status,
+                          "\nif that is a packed file, 'reprise pack --remove' takes them all out");
     TRY(status);
     AUTO_FREE char *name = text_escape(settings->path);
     printf("added %" PRIu64 " source file%s and %" PRIu64 " debug file%s (%.1f MB) to %s\n",

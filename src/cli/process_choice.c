@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -75,23 +76,26 @@ static process_list select_processes(const struct outline *outline, process_test
     return matches;
 }
 
-/* Adds a line for each to the error's message. */
-static int refuse_with_list(const process_list *list) {
+/* A line for each, with its newline ahead of it. */
+static char *describe_list(const process_list *list) {
+    char *text;
+    size_t size;
+    FILE *out = alloc_checked(open_memstream(&text, &size));
     for (size_t i = 0; i < list->count && i < MOST_LISTED; i++) {
         const struct outline_process *process = list->items[i];
         AUTO_FREE char *command =
             text_quote_command(process->image->command.items, process->image->command.count);
         AUTO_FREE char *ending =
             process->status > 0 ? text_wait_status((int)process->status) : NULL;
-        error_set(EINVAL, "%s\n  %-7" PRIu32 " %s%.*s%s%s%s%s", error_message(), process->id,
-                  outline_has_exec(process) ? "" : "(fork) ", LONGEST_COMMAND, command,
-                  strlen(command) > LONGEST_COMMAND ? "..." : "", ending ? "  (" : "",
-                  ending ? ending : "", ending ? ")" : "");
+        fprintf(out, "\n  %-7" PRIu32 " %s%.*s%s%s%s%s", process->id,
+                outline_has_exec(process) ? "" : "(fork) ", LONGEST_COMMAND, command,
+                strlen(command) > LONGEST_COMMAND ? "..." : "", ending ? "  (" : "",
+                ending ? ending : "", ending ? ")" : "");
     }
     if (list->count > MOST_LISTED)
-        error_set(EINVAL, "%s\n  and %zu more, which 'reprise ps' lists", error_message(),
-                  list->count - MOST_LISTED);
-    return -EINVAL;
+        fprintf(out, "\n  and %zu more, which 'reprise ps' lists", list->count - MOST_LISTED);
+    fclose(out);
+    return text;
 }
 
 static int refuse_unknown(const struct outline *outline, const char *wanted) {
@@ -103,14 +107,12 @@ static int refuse_unknown(const struct outline *outline, const char *wanted) {
         suggestion_offer(&suggestion, basename(names[1]));
         suggestion_offer(&suggestion, basename(names[0]));
     }
-    if (suggestion.nearest && *suggestion.nearest)
-        error_set(EINVAL, "the trace has no process '%s'; did you mean '%s'? It has:", wanted,
-                  suggestion.nearest);
-    else
-        error_set(EINVAL, "the trace has no process '%s'. It has:", wanted);
-    int status = refuse_with_list(&all);
+    AUTO_FREE char *list = describe_list(&all);
     vec_free(&all);
-    return status;
+    if (suggestion.nearest && *suggestion.nearest)
+        return error_set(EINVAL, "the trace has no process '%s'; did you mean '%s'? It has:%s",
+                         wanted, suggestion.nearest, list);
+    return error_set(EINVAL, "the trace has no process '%s'. It has:%s", wanted, list);
 }
 
 int process_choose(const struct outline *outline, const char *wanted,
@@ -130,9 +132,9 @@ int process_choose(const struct outline *outline, const char *wanted,
     *choice = (struct process_choice){
         matches.items[0]->id, best_first[test - 1] == has_pid ? 0 : matches.items[0]->first_event};
     if (matches.count > 1 && !by_id) {
-        error_set(EINVAL, "%zu processes are named '%s'; choose one with -p PID:", matches.count,
-                  wanted);
-        status = refuse_with_list(&matches);
+        AUTO_FREE char *list = describe_list(&matches);
+        status = error_set(EINVAL, "%zu processes are named '%s'; choose one with -p PID:%s",
+                           matches.count, wanted, list);
     }
     vec_free(&matches);
     return status;

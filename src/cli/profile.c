@@ -80,10 +80,11 @@ static int choose_engine(const struct arguments *arguments, struct replay_option
         return arguments_reject(arguments, "'%s' cannot count a profile; choose soft or step",
                                 counter);
     if (header->tick_kind == TRACEFMT_TICKS_EVENT)
-        return error_set(EINVAL,
-                         "the trace's ticks are counts of the event %s, so it cannot be replayed "
-                         "for a profile; record with '--counter soft'",
-                         header->event);
+        return error_hint(error_set(EINVAL,
+                                    "the trace's ticks are counts of the event %s, so it cannot be "
+                                    "replayed for a profile",
+                                    header->event),
+                          "record with '--counter soft'");
     return setup_for_replay(&replay->setup, counter, header);
 }
 
@@ -125,7 +126,8 @@ static int profile_process(const struct arguments *arguments, struct profile_opt
                            const struct outline *outline) {
     const char *wanted = arguments_value(arguments, OPTION_PROCESS);
     if (outline->processes.count == 0)
-        return error_set(ENODATA, "the trace ends before its program starts; record it again");
+        return error_hint(error_set(ENODATA, "the trace ends before its program starts"),
+                          "record it again");
     const struct outline_process *process = outline->processes.items[0];
     if (wanted) {
         TRY(process_choose(outline, wanted, &settings->process));

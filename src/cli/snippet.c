@@ -85,8 +85,9 @@ static int dump_object(const struct arguments *arguments, const struct snippet_i
         return 0;
     if (stat(arguments->operands[0], &input) == 0 && stat(path, &output) == 0 &&
         input.st_dev == output.st_dev && input.st_ino == output.st_ino)
-        return error_set(
-            EINVAL, "--dump-object would overwrite the snippet, '%s'; name another file", path);
+        return error_hint(
+            error_set(EINVAL, "--dump-object would overwrite the snippet, '%s'", path),
+            "name another file");
     return snippet_image_dump(image, path);
 }
 

@@ -63,8 +63,8 @@ static char *latest_link(void) {
 int traces_folder(char **folder) {
     *folder = find_folder();
     if (!*folder)
-        return error_set(ENOENT, "there is no folder for traces, since HOME is not set; "
-                                 "set REPRISE_TRACE_DIR to one");
+        return error_hint(error_set(ENOENT, "there is no folder for traces, since HOME is not set"),
+                          "set REPRISE_TRACE_DIR to one");
     return 0;
 }
 
@@ -126,11 +126,8 @@ static unsigned long next_number(const char *folder, const char *stem) {
 
 static int make_folder(char **folder) {
     TRY(traces_folder(folder));
-    int status = file_make_folders(*folder, PRIVATE_FOLDER_MODE);
-    if (status < 0)
-        return error_set(-status, "%s; set REPRISE_TRACE_DIR to a folder that you can write",
-                         error_message());
-    return 0;
+    return error_hint(file_make_folders(*folder, PRIVATE_FOLDER_MODE),
+                      "set REPRISE_TRACE_DIR to a folder that you can write");
 }
 
 int traces_claim(const char *program, char **path) {
@@ -144,10 +141,8 @@ int traces_claim(const char *program, char **path) {
             return 0;
         }
         if (errno != EEXIST)
-            return error_set(errno,
-                             "cannot make the folder %s: %m; "
-                             "set REPRISE_TRACE_DIR to a folder that you can write",
-                             candidate);
+            return error_hint(error_set(errno, "cannot make the folder %s: %m", candidate),
+                              "set REPRISE_TRACE_DIR to a folder that you can write");
     }
 }
 
@@ -192,13 +187,11 @@ static int resolve_latest(char **path) {
     TRY(traces_folder(&folder));
     AUTO_FREE char *latest = traces_latest();
     if (!latest)
-        return error_set(ENOENT,
-                         "there is no latest trace in %s; name a trace, or make one with "
-                         "'reprise record PROGRAM'",
-                         folder);
+        return error_hint(error_set(ENOENT, "there is no latest trace in %s", folder),
+                          "name a trace, or make one with 'reprise record PROGRAM'");
     if (!is_folder(latest))
-        return error_set(ENOENT, "the latest trace, %s, is gone; name one that 'reprise ls' lists",
-                         latest);
+        return error_hint(error_set(ENOENT, "the latest trace, %s, is gone", latest),
+                          "name one that 'reprise ls' lists");
     log_message("using the latest trace, %s", latest);
     *path = alloc_printf("%s", latest);
     return 0;
@@ -228,8 +221,8 @@ int traces_resolve(const char *operand, char **path) {
     if (access(found, F_OK) < 0) {
         int status = error_from_errno("cannot find the trace '%s'", operand);
         AUTO_FREE char *nearest = is_name ? nearest_name(operand) : NULL;
-        return nearest ? error_set(-status, "%s; did you mean '%s'?", error_message(), nearest)
-                       : error_set(-status, "%s; 'reprise ls' lists the traces", error_message());
+        return nearest ? error_hint(status, "did you mean '%s'?", nearest)
+                       : error_hint(status, "'reprise ls' lists the traces");
     }
     *path = alloc_printf("%s", found);
     return 0;
@@ -241,9 +234,8 @@ int traces_open(const char *operand, struct tracefmt_reader **reader, char **pat
     struct tracefmt_error error;
     int status = tracefmt_reader_open_abridged(found, reader, &error);
     if (status == -EACCES)
-        return error_set(EACCES,
-                         "%s; a trace is private until its owner runs 'chmod -R a+rX' on it",
-                         error.message);
+        return error_hint(error_from_trace(&error),
+                          "a trace is private until its owner runs 'chmod -R a+rX' on it");
     if (status < 0)
         return error_from_trace(&error);
     if (path)

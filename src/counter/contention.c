@@ -136,9 +136,6 @@ char *contention_diagnose(const struct counter_event *event) {
         fputs("\nthe NMI watchdog may hold one; 'sudo sysctl kernel.nmi_watchdog=0' frees it", out);
     fputs("\nsuspects, which have perf events open:", out);
     contention_print_holders(&contention, SUSPECTS_IN_A_DIAGNOSIS, out);
-    fputs("\nnext step: stop the holder, ask for fewer events, or count ticks with --counter soft. "
-          "'reprise doctor' checks again.",
-          out);
     fclose(out);
     contention_free(&contention);
     return text;

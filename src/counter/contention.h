@@ -36,5 +36,5 @@ bool contention_print_free(const struct contention *contention, FILE *out);
 /* Prints one line for each of the first `limit` suspects, each behind a newline. */
 void contention_print_holders(const struct contention *contention, size_t limit, FILE *out);
 
-/* The lines that explain a lost `event`: what is free, the suspects, the next step. Free it. */
+/* The lines that explain a lost `event`: what is free, and the suspects. Free it. */
 char *contention_diagnose(const struct counter_event *event);

@@ -68,7 +68,7 @@ static const struct counter_event *scarcest_event(const struct counter *counter)
     return &counter->members[0].event;
 }
 
-/* Sets the message to "VERB counter EVENT on thread TID (NAME): " and the message so far. */
+/* Prepends "VERB counter EVENT on thread TID (NAME)" to the error. */
 static int blame(const struct counter *counter, const char *verb, int status) {
     char events[512], thread[64];
     size_t used = 0;
@@ -77,9 +77,9 @@ static int blame(const struct counter *counter, const char *verb, int status) {
                          counter->members[i].event.name);
     if (kernel_file_read(thread, sizeof thread, "/proc/%d/comm", counter->tid) < 0)
         snprintf(thread, sizeof thread, "exited");
-    return error_set(-status, "%s %s %s on thread %d (%s): %s", verb,
-                     counter->member_count > 1 ? "group" : "counter", events, counter->tid, thread,
-                     error_message());
+    return error_prepend(status, "%s %s %s on thread %d (%s)", verb,
+                         counter->member_count > 1 ? "group" : "counter", events, counter->tid,
+                         thread);
 }
 
 static int explain_member_refusal(const struct counter *counter, size_t index, int code) {
@@ -90,15 +90,14 @@ static int explain_member_refusal(const struct counter *counter, size_t index, i
     if (code == EINVAL && wanted > 1 && counter_event_needs_pmu(event)) {
         size_t total = contention_total_counters(event);
         if (total)
-            return error_set(code,
-                             "its %zu hardware events do not fit together: the PMU has %zu "
-                             "counters for an event like %s; split them over several runs",
-                             wanted, total, event->name);
+            return error_hint(error_set(code,
+                                        "its %zu hardware events do not fit together: the PMU has "
+                                        "%zu counters for an event like %s",
+                                        wanted, total, event->name),
+                              "split them over several runs");
     }
     int status = perf_explain_refusal(event, code);
-    if (counter->member_count > 1)
-        return error_set(-status, "%s: %s", event->name, error_message());
-    return status;
+    return counter->member_count > 1 ? error_prepend(status, "%s", event->name) : status;
 }
 
 static int open_members(struct counter *counter) {
@@ -214,7 +213,9 @@ void counter_close(struct counter *counter) {
 static int report_eviction(struct counter *counter, const char *evidence) {
     close_events(counter); /* So that the probes find what this counter could have had. */
     AUTO_FREE char *diagnosis = contention_diagnose(scarcest_event(counter));
-    return error_set(EIO, "%s\n%s", evidence, diagnosis);
+    return error_hint(error_set(EIO, "%s\n%s", evidence, diagnosis),
+                      "\nnext step: stop the holder, ask for fewer events, or count ticks with "
+                      "--counter soft. 'reprise doctor' checks again.");
 }
 
 static int read_and_check(struct counter *counter, struct reading *reading) {
@@ -236,18 +237,19 @@ static int read_and_check(struct counter *counter, struct reading *reading) {
         return report_eviction(counter, evidence);
     }
     if (reading->running_ns != reading->enabled_ns)
-        return error_set(EIO,
-                         "it counted for only %" PRIu64 " of %" PRIu64 " ns\n"
-                         "likely cause: the thread ran on a CPU that lacks the event, such as the "
-                         "other type of core of a hybrid CPU.\n"
-                         "next step: keep it on one type with taskset ('reprise doctor' lists "
-                         "them), or count ticks with --counter soft.",
-                         reading->running_ns, reading->enabled_ns);
+        return error_hint(
+            error_set(EIO,
+                      "it counted for only %lu of %lu ns\nlikely cause: the thread ran on a CPU "
+                      "that lacks the event, such as the other type of core of a hybrid CPU.",
+                      reading->running_ns, reading->enabled_ns),
+            "\nnext step: keep it on one type with taskset ('reprise doctor' lists them), or count "
+            "ticks with --counter soft.");
     if (counter->was_throttled || overflow_log_throttled(&counter->overflows))
-        return error_set(EIO, "it overflowed so often that the kernel may have paused it\n"
-                              "likely cause: the thread blocks SIGSTKFLT, or "
-                              "kernel.perf_event_max_sample_rate is very low.\n"
-                              "next step: raise that setting, or count ticks with --counter soft.");
+        return error_hint(
+            error_set(
+                EIO, "it overflowed so often that the kernel may have paused it\nlikely cause: the "
+                     "thread blocks SIGSTKFLT, or kernel.perf_event_max_sample_rate is very low."),
+            "\nnext step: raise that setting, or count ticks with --counter soft.");
     return 0;
 }
 

@@ -124,10 +124,9 @@ static int reject(const char *name, int status) {
     if (nearest.suggestion.distance)
         return error_set(EINVAL, "unknown event '%s'%s; did you mean '%s'?", name, reason,
                          nearest.name);
-    return error_set(EINVAL,
-                     "unknown event '%s'%s; give one of perf's generic names (such as "
-                     "instructions), a libpfm4 name for this CPU, rHEX or mem:ADDR:x",
-                     name, reason);
+    return error_hint(error_set(EINVAL, "unknown event '%s'%s", name, reason),
+                      "give one of perf's generic names (such as instructions), a libpfm4 name for "
+                      "this CPU, rHEX or mem:ADDR:x");
 }
 
 static int parse_with_libpfm(const char *name, struct counter_event *event) {

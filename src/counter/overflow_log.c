@@ -1,5 +1,6 @@
 #include "counter/overflow_log.h"
 
+#include <errno.h>
 #include <stdint.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -16,8 +17,9 @@ static size_t mapping_size(void) {
 int overflow_log_open(struct overflow_log *log, int event_fd) {
     void *mapping = mmap(NULL, mapping_size(), PROT_READ | PROT_WRITE, MAP_SHARED, event_fd, 0);
     if (mapping == MAP_FAILED)
-        return error_from_errno("cannot map a counter's ring buffer (see 'ulimit -l' and "
-                                "kernel.perf_event_mlock_kb)");
+        return error_from_errno("cannot map a counter's ring buffer%s",
+                                errno == EPERM ? " (see 'ulimit -l' and kernel.perf_event_mlock_kb)"
+                                               : "");
     log->header = mapping;
     return 0;
 }

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/allowance.h"
 #include "base/error.h"
 #include "base/failpoint.h"
 #include "base/kernel_file.h"
@@ -15,19 +16,22 @@
 static const struct {
     int code;
     const char *explanation;
+    const char *hint; /* Only one that offers another counter, as engine/setup.c does otherwise. */
 } refusals[] = {
-    {ENOENT, "this CPU's PMU does not have that event"},
-    {ESRCH, "the thread is gone"},
-    {EMFILE, "reprise has run out of descriptors; raise the limit with 'ulimit -n'"},
-    {ENOSPC, "the thread's debug registers are all in use; ask for fewer mem: events, or detach "
-             "the debugger"},
-    {EBUSY, "another program has the PMU to itself; 'reprise doctor' lists the suspects"},
-    {EOPNOTSUPP, "this PMU lacks a feature that the event needs, such as overflow interrupts"},
-    {EACCES,
-     "the thread may not be inspected, as after running a set-uid or unreadable program; "
+    {ENOENT, "this CPU's PMU does not have that event", NULL},
+    {ESRCH, "the thread is gone", NULL},
+    {EMFILE, "reprise has run out of descriptors", NULL},
+    {ENOSPC,
+     "the thread's debug registers are all in use; ask for fewer mem: events, or detach "
+     "the debugger",
+     NULL},
+    {EBUSY, "another program has the PMU to itself; 'reprise doctor' lists the suspects", NULL},
+    {EOPNOTSUPP, "this PMU lacks a feature that the event needs, such as overflow interrupts",
+     NULL},
+    {EACCES, "the thread may not be inspected, as after running a set-uid or unreadable program",
      "run reprise as root. If it is an ordinary one of yours, a security policy refuses perf "
      "events; count ticks with --counter soft"},
-    {ENOSYS, "this kernel or sandbox has no perf events; count ticks with --counter soft"},
+    {ENOSYS, "this kernel or sandbox has no perf events", "count ticks with --counter soft"},
 };
 
 int perf_open(const struct perf_event_attr *attr, pid_t tid, int leader) {
@@ -48,21 +52,22 @@ int perf_explain_refusal(const struct counter_event *event, int code) {
         TRY(pmu_for_cpu(sched_getcpu(), &pmu));
     long level, needed = event->attr.exclude_kernel ? 2 : 1;
     if (code == EACCES && perf_paranoid_level(&level) && level > needed)
-        return error_set(code,
-                         "kernel.perf_event_paranoid is %ld; run 'sudo sysctl "
-                         "kernel.perf_event_paranoid=%ld'%s",
-                         level, needed,
-                         needed == 2 ? ", or count ticks with --counter soft"
-                                     : ", since this event counts in the kernel");
+        return error_hint(error_set(code, "kernel.perf_event_paranoid is %ld", level),
+                          "run 'sudo sysctl kernel.perf_event_paranoid=%ld'%s", needed,
+                          needed == 2 ? ", or count ticks with --counter soft"
+                                      : ", since this event counts in the kernel");
     if (code == EPERM && kernel_status_number(getpid(), "Seccomp") > 0)
-        return error_set(code, "the seccomp filter that reprise runs under refuses perf events; "
-                               "start its container with --cap-add=PERFMON, or count ticks with "
-                               "--counter soft");
+        return error_hint(
+            error_set(code, "the seccomp filter that reprise runs under refuses perf events"),
+            "start its container with --cap-add=PERFMON, or count ticks with --counter soft");
     if ((code == EINVAL || code == EPERM) && event->attr.type == PERF_TYPE_BREAKPOINT)
         return error_set(code, "no instruction of a program can be at that address");
     for (size_t i = 0; i < ARRAY_LENGTH(refusals); i++)
-        if (refusals[i].code == code)
-            return error_set(code, "%s", refusals[i].explanation);
-    return error_set(code, "%s; 'reprise doctor' checks this machine's perf events",
-                     strerror(code));
+        if (refusals[i].code == code) {
+            int status = error_set(code, "%s", refusals[i].explanation);
+            return refusals[i].hint ? error_hint(status, "%s", refusals[i].hint) : status;
+        }
+    return error_set(
+        code, "%s%s", strerror(code),
+        *allowance_remedy(code) ? "" : "; 'reprise doctor' checks this machine's perf events");
 }

@@ -81,6 +81,7 @@ int pmu_for_cpu(int cpu, struct pmu *pmu) {
             *pmu = pmus[i];
             return 0;
         }
-    return error_set(ENODEV, "this machine has no PMU, as is usual in a virtual machine; count "
-                             "ticks with --counter soft, or turn on the hypervisor's virtual PMU");
+    return error_hint(
+        error_set(ENODEV, "this machine has no PMU, as is usual in a virtual machine"),
+        "count ticks with --counter soft, or turn on the hypervisor's virtual PMU");
 }

@@ -115,10 +115,11 @@ static int check_xcr0(uint64_t needed, bool exactly) {
     uint64_t xcr0 = cpu_xcr0();
     if (exactly ? needed == xcr0 : !(needed & ~xcr0))
         return 0;
-    return error_set(ENOTSUP,
-                     "this machine enables the register state %#lx (XCR0), and %#lx is needed; use "
-                     "a machine that enables it, or record with '--cpu x86-64-v2'",
-                     xcr0, needed);
+    return error_hint(
+        error_set(ENOTSUP,
+                  "this machine enables the register state %#lx (XCR0), and %#lx is needed", xcr0,
+                  needed),
+        "use a machine that enables it, or record with '--cpu x86-64-v2'");
 }
 
 /* Names what this CPU lacks, and the level to record for instead. */
@@ -131,9 +132,9 @@ static int check_features(cpu_features needed, const char *use) {
     if (!level)
         return error_set(ENOTSUP, "this CPU lacks %s, %s, and is below every level of --cpu",
                          lacking, use);
-    return error_set(ENOTSUP,
-                     "this CPU lacks %s, %s; use a CPU that has %s, or record with '--cpu %s'",
-                     lacking, use, strchr(lacking, ',') ? "them" : "it", cpu_level_names[level]);
+    return error_hint(error_set(ENOTSUP, "this CPU lacks %s, %s", lacking, use),
+                      "use a CPU that has %s, or record with '--cpu %s'",
+                      strchr(lacking, ',') ? "them" : "it", cpu_level_names[level]);
 }
 
 int cpu_set_level(struct engine_setup *setup, enum cpu_level level, struct save_layout layout) {
@@ -177,16 +178,18 @@ static int check_same_kind(const struct tracefmt_header *header) {
         struct tracefmt_cpuid recorded = header->cpuid[i];
         struct tracefmt_cpuid here = ask_cpu(recorded.leaf, recorded.subleaf);
         if (is_extended_state(&recorded) && (recorded.eax != here.eax || recorded.ebx != here.ebx))
-            return error_set(ENOTSUP,
-                             "this CPU lays out XSAVE component %u differently from the recorded "
-                             "one; use a CPU of the recorded kind, or record with '--cpu %s'",
-                             recorded.subleaf, cpu_level_names[cpu_features_level(own_features())]);
+            return error_hint(
+                error_set(ENOTSUP,
+                          "this CPU lays out XSAVE component %u differently from the recorded one",
+                          recorded.subleaf),
+                "use a CPU of the recorded kind, or record with '--cpu %s'",
+                cpu_level_names[cpu_features_level(own_features())]);
         if (saw_real_cpu && recorded.leaf == SIGNATURE_LEAF && recorded.eax != here.eax)
-            return error_set(ENOTSUP,
-                             "the trace was recorded without intercepting cpuid, so it needs the "
-                             "same CPU model (%#x, not %#x); record with '--counter soft' to "
-                             "replay elsewhere",
-                             recorded.eax, here.eax);
+            return error_hint(error_set(ENOTSUP,
+                                        "the trace was recorded without intercepting cpuid, so it "
+                                        "needs the same CPU model (%#x, not %#x)",
+                                        recorded.eax, here.eax),
+                              "record with '--counter soft' to replay elsewhere");
     }
     bool masks_saves = header->intercepts & TRACEFMT_INTERCEPT_UNTRAPPED;
     return check_xcr0(header->xcr0, !masks_saves);

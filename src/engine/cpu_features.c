@@ -93,8 +93,8 @@ int cpu_level_parse(const char *name, enum cpu_level *level) {
     for (*level = CPU_LEVEL_V2; *level < CPU_LEVELS; ++*level)
         if (strcasecmp(name, cpu_level_names[*level]) == 0)
             return 0;
-    return error_set(EINVAL, "unknown CPU level '%s'; choose x86-64-v2, x86-64-v3 or x86-64-v4",
-                     name);
+    return error_hint(error_set(EINVAL, "unknown CPU level '%s'", name),
+                      "choose x86-64-v2, x86-64-v3 or x86-64-v4");
 }
 
 static uint32_t *word_of(struct tracefmt_cpuid *answer, int word) {

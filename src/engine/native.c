@@ -141,10 +141,11 @@ static int approach(struct engine *engine, struct task *task, uint64_t ticks, st
         return 0;
     TRY(run_counted(engine, task, ticks - margin, stop));
     if (task->ticks >= ticks)
-        return error_set(EIO,
-                         "the counter %s interrupted thread %d more than %u ticks late, past "
-                         "an event; replay again, or record with '--counter soft'",
-                         engine->setup.event.name, task->tid, engine->setup.event.skid);
+        return error_hint(
+            error_set(EIO,
+                      "the counter %s interrupted thread %d more than %u ticks late, past an event",
+                      engine->setup.event.name, task->tid, engine->setup.event.skid),
+            "replay again, or record with '--counter soft'");
     return 1;
 }
 

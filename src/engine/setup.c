@@ -28,7 +28,8 @@ static int parse_counter(const char *name) {
     for (int kind = 0; kind < COUNTER_KINDS; kind++)
         if (strcmp(name, counter_names[kind]) == 0)
             return kind;
-    return error_set(EINVAL, "unknown counter '%s'; choose auto, pmu, soft, step or none", name);
+    return error_hint(error_set(EINVAL, "unknown counter '%s'", name),
+                      "choose auto, pmu, soft, step or none");
 }
 
 static int choose_event(struct engine_setup *setup, const char *event) {
@@ -38,10 +39,7 @@ static int choose_event(struct engine_setup *setup, const char *event) {
     bool counts_ticks;
     if (counter_event_for_branches(&setup->event) < 0 ||
         counter_self_test(&setup->event, &counts_ticks) < 0)
-        return strstr(error_message(), "--counter soft")
-                   ? -ENOTSUP
-                   : error_set(ENOTSUP, "%s\n'--counter soft' counts exactly without a PMU",
-                               error_message());
+        return error_fallback_hint(-ENOTSUP, "\n'--counter soft' counts exactly without a PMU");
     if (counts_ticks)
         setup->tick_kind = TRACEFMT_TICKS_BRANCHES;
     return 0;
@@ -121,16 +119,18 @@ static int prepare_replay(struct engine_setup *setup, enum counter_kind counter,
     const char *name = counter_names[counter];
     bool other_event = header->tick_kind == TRACEFMT_TICKS_EVENT;
     if (other_event && counter != COUNTER_PMU)
-        return error_set(EINVAL,
-                         "the trace's ticks are counts of the event %s, which '%s' cannot count; "
-                         "replay it with '--counter pmu'",
-                         header->event, name);
+        return error_hint(
+            error_set(EINVAL,
+                      "the trace's ticks are counts of the event %s, which '%s' cannot count",
+                      header->event, name),
+            "replay it with '--counter pmu'");
     TRY(prepare(setup, counter, other_event ? header->event : NULL));
     if (header->tick_kind != TRACEFMT_TICKS_NONE && setup->tick_kind != header->tick_kind)
-        return error_set(EINVAL,
-                         "the trace's ticks are conditional branches, which '%s' does not count%s; "
-                         "replay it with '--counter soft'",
-                         name, counter == COUNTER_PMU ? " on this machine" : "");
+        return error_hint(
+            error_set(EINVAL,
+                      "the trace's ticks are conditional branches, which '%s' does not count%s",
+                      name, counter == COUNTER_PMU ? " on this machine" : ""),
+            "replay it with '--counter soft'");
     if (header->intercepts & ~setup->intercepts)
         return error_set(EINVAL,
                          "the trace holds the results of instructions such as cpuid, which '%s' "

@@ -61,7 +61,8 @@ int traps_add_watchpoint(struct traps *traps, struct watchpoint watchpoint) {
     if (traps_fill_slots(traps, slots))
         return 0;
     traps->watchpoints.count--;
-    return error_set(ENOSPC, "the CPU can watch only %d aligned words; watch less", DEBUG_SLOTS);
+    return error_hint(error_set(ENOSPC, "the CPU can watch only %d aligned words", DEBUG_SLOTS),
+                      "watch less");
 }
 
 const struct watchpoint *traps_find_watchpoint(const struct traps *traps, uint64_t address,

@@ -67,10 +67,8 @@ struct launch {
 };
 
 static int explain_missing(void) {
-    return error_set(ENOENT,
-                     "%s\ninstall gdb 13 or later, name it with -d, or wait for one with "
-                     "-s PORT",
-                     error_message());
+    return error_fallback_hint(
+        -ENOENT, "\ninstall gdb 13 or later, name it with -d, or wait for one with -s PORT");
 }
 
 /* It is forked before the replay has changed our CPU affinity and signals. */

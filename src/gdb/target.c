@@ -322,7 +322,8 @@ int target_open(struct target *target, const struct debug_options *options) {
         return error_from_trace(&error);
     TRY(outline_read(&target->outline, target->reader, UINT64_MAX));
     if (target->outline.processes.count == 0)
-        return error_set(ENODATA, "%s ends before its program started; record it again", path);
+        return error_hint(error_set(ENODATA, "%s ends before its program started", path),
+                          "record it again");
     TRY(session_open(&target->session_options, &target->session));
     TRY(choose_process(target, &process));
     session_choose_process(target->session, process->id);
@@ -331,7 +332,7 @@ int target_open(struct target *target, const struct debug_options *options) {
 }
 
 void target_close(struct target *target) {
-    AUTO_FREE char *cause = alloc_printf("%s", error_message());
+    AUTO_KEEP_ERROR;
     vec_each (listed, &target->bookmarks)
         free(listed->where);
     vec_free(&target->bookmarks);
@@ -342,5 +343,4 @@ void target_close(struct target *target) {
     outline_free(&target->past);
     if (target->reader)
         tracefmt_reader_close(target->reader);
-    error_set(0, "%s", cause);
 }

@@ -32,10 +32,10 @@ int write_search_begin(struct server *server, struct scanner *packet) {
     TRY(packet_check(packet));
     TRY(calls_end(server));
     if (watch(server, watchpoint) < 0)
-        return error_set(ENOSPC,
-                         "the CPU cannot watch %lu bytes there, only four aligned words; name a "
-                         "part of it",
-                         watchpoint.length);
+        return error_hint(error_set(ENOSPC,
+                                    "the CPU cannot watch %lu bytes there, only four aligned words",
+                                    watchpoint.length),
+                          "name a part of it");
     struct bookmark *origin;
     TRY(session_add_bookmark(server->session, &origin));
     server->search = alloc_zeroed(sizeof *server->search);

@@ -144,8 +144,7 @@ static int parse(struct fail_condition *condition, const char *text) {
 
 int fail_on_add(struct fail_on *set, const char *text) {
     struct fail_condition condition = {0};
-    if (parse(&condition, text) < 0)
-        return error_set(EINVAL, "bad --fail-on '%s': %s", text, error_message());
+    TRY(error_prepend(parse(&condition, text), "bad --fail-on '%s'", text));
     vec_push(&set->conditions, condition);
     return 0;
 }

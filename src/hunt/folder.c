@@ -34,10 +34,9 @@ static int take_chosen(struct hunt_folder *folder) {
     if (!listing)
         return error_from_errno("cannot make the folder %s", folder->path);
     const struct dirent *entry = next_entry(listing);
-    int status = entry ? error_set(ENOTEMPTY,
-                                   "%s already holds files, such as %s; name a new or an empty "
-                                   "folder",
-                                   folder->path, entry->d_name)
+    int status = entry ? error_hint(error_set(ENOTEMPTY, "%s already holds files, such as %s",
+                                              folder->path, entry->d_name),
+                                    "name a new or an empty folder")
                        : 0;
     closedir(listing);
     return status;

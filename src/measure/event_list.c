@@ -12,8 +12,8 @@ static int add_member(struct event_list *list, const struct counter_event *event
         if (memcmp(&list->group[i].attr, &event->attr, sizeof event->attr) == 0)
             return (int)i;
     if (list->group_size == COUNTER_GROUP_LIMIT)
-        return error_set(E2BIG, "more than %d different events; split them over several runs",
-                         COUNTER_GROUP_LIMIT);
+        return error_hint(error_set(E2BIG, "more than %d different events", COUNTER_GROUP_LIMIT),
+                          "split them over several runs");
     list->group[list->group_size] = *event;
     return (int)list->group_size++;
 }
@@ -42,12 +42,13 @@ static int add_column(struct event_list *list, const char *name, const char *who
     AUTO_FREE char *terms = alloc_printf("%s", name);
     for (char *rest = terms, *term; (term = strsep(&rest, "+"));) {
         if (!*term)
-            return error_set(EINVAL, "an event's name is missing in '%s'; write A,B or A+B",
-                             whole_text);
+            return error_hint(error_set(EINVAL, "an event's name is missing in '%s'", whole_text),
+                              "write A,B or A+B");
         bool is_time;
         TRY(add_term(list, &column, term, &is_time));
         if (term != terms && is_time != column.is_time)
-            return error_set(EINVAL, "'%s' adds a time to a count; separate them with ','", name);
+            return error_hint(error_set(EINVAL, "'%s' adds a time to a count", name),
+                              "separate them with ','");
         column.is_time = is_time;
     }
     column.name = alloc_printf("%s", name);

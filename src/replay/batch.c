@@ -80,8 +80,8 @@ static int explain_miss(struct cursor *cursor, const struct stop *stop) {
     cursor->thread->ticks += event->ticks;
     TRY(divergence_check_arrival(&cursor->replayer, cursor->thread, event, stop));
     if (event->effect_count == 1 && effect_changes_mappings(event->effects))
-        return error_set(ENOMEM, "cannot map the program's memory: %s",
-                         allowance_explain_refused_mapping(cursor->thread->task->tid));
+        return error_prepend(allowance_explain_refused_mapping(cursor->thread->task->tid),
+                             "cannot map the program's memory");
     return error_set(EDIVERGED, "it did not come to the event as recorded");
 }
 

@@ -139,10 +139,9 @@ int checkpoint_take(struct cursor *cursor, struct checkpoint **checkpoint) {
     int status = save(&cursor->replayer, *checkpoint);
     if (status == 0)
         return 0;
-    status = error_set(-status, "cannot make a checkpoint: %s", error_message());
     checkpoint_free(cursor, *checkpoint);
     *checkpoint = NULL;
-    return status;
+    return error_prepend(status, "cannot make a checkpoint");
 }
 
 static int restore_thread(struct replayer *replayer, const struct saved_thread *saved,
@@ -174,8 +173,7 @@ int checkpoint_restore(struct cursor *cursor, const struct checkpoint *checkpoin
     for (size_t i = 0; status == 0 && i < checkpoint->threads.count; i++)
         status = restore_thread(replayer, &checkpoint->threads.items[i], &copies);
     map_free(&copies);
-    if (status < 0)
-        return error_set(-status, "cannot go back to a checkpoint: %s", error_message());
+    TRY(error_prepend(status, "cannot go back to a checkpoint"));
     cursor->moment = checkpoint->moment;
     cursor->passes = checkpoint->passes;
     cursor->batch = 0;

@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 #include "base/alloc.h"
-#include "base/error.h"
+#include "base/trace_error.h"
 #include "engine/trail.h"
 
 /* A loop with no tick cannot be interrupted, so it runs in pieces of some milliseconds. */
@@ -54,7 +54,7 @@ int cursor_load_event(struct cursor *cursor) {
     cursor_read_event(cursor);
     cursor->thread = NULL;
     if (cursor->is_damaged)
-        return error_set(cursor->damage.code, "%s", cursor->damage.message);
+        return error_from_trace(&cursor->damage);
     if (!cursor->event || cursor->event->kind == TRACEFMT_EVENT_START)
         return 0;
     TRY(threads_find(&cursor->replayer, cursor->event->task, &cursor->thread));
@@ -389,9 +389,7 @@ static int make_watched_move(struct cursor *cursor, const struct goal *goal, str
     }
     if (status < 0 && !cursor->event) /* The reader has said where. */
         return status;
-    if (status < 0)
-        return error_set(-status, "cannot replay event %lu: %s", cursor->moment.event,
-                         error_message());
+    TRY(error_prepend(status, "cannot replay event %lu", cursor->moment.event));
     const struct watchpoint *changed = move->execed ? NULL : watcher_end(&watcher, cursor);
     if (changed && !move->watched.length)
         move->watched = *changed;

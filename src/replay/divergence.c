@@ -28,9 +28,9 @@ static int check_stack(const struct task *task, const struct stop *stop) {
     const struct mapping *mapping = space_find(task->space, (uintptr_t)stop->signal.si_addr);
     if (!mapping || !mapping->grows_down)
         return 0;
-    return error_set(ERANGE,
-                     "the program's stack cannot grow as far as it did when recorded; raise "
-                     "the hard limit, which 'ulimit -s' sets");
+    return error_hint(
+        error_set(ERANGE, "the program's stack cannot grow as far as it did when recorded"),
+        "raise the hard limit, which 'ulimit -s' sets");
 }
 
 static int fail_at_stop(const struct task *task, const struct stop *stop) {

@@ -37,9 +37,7 @@ int replay_trace(const struct replay_options *options) {
     int status = cursor_start(&cursor, options);
     if (status == 0)
         status = run_to_end(&cursor);
-    AUTO_FREE char *cause = alloc_printf("%s", error_message());
+    AUTO_KEEP_ERROR;
     cursor_finish(&cursor);
-    if (status == -EDIVERGED)
-        return REPLAY_DIVERGED;
-    return status < 0 ? error_set(-status, "%s", cause) : status;
+    return status == -EDIVERGED ? REPLAY_DIVERGED : status;
 }

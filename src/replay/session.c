@@ -37,10 +37,10 @@ int session_open(const struct session_options *options, struct session **session
     int status = start(*session, options);
     if (status == 0)
         return 0;
-    AUTO_FREE char *cause = alloc_printf("%s", error_message());
+    AUTO_KEEP_ERROR;
     session_close(*session);
     *session = NULL;
-    return error_set(-status, "%s", cause);
+    return status;
 }
 
 void session_close(struct session *session) {
@@ -213,9 +213,8 @@ static int begin_move(struct session *session, struct session_stop *stop) {
 static int end_move(struct session *session, int status, struct session_stop *stop) {
     const struct cursor *cursor = &session->history.cursor;
     if (status < 0) {
-        AUTO_FREE char *cause = alloc_printf("%s", error_message());
+        AUTO_KEEP_ERROR;
         history_recover(&session->history);
-        status = error_set(-status, "%s", cause);
     }
     history_pause(&session->history);
     if (status == -EINTR)
@@ -279,7 +278,7 @@ static int go_to_ticks(struct session *session, uint32_t id, uint64_t ticks) {
     if (!thread)
         return complain_of_absence(session, id);
     if (!cursor->replayer.has_ticks)
-        return error_set(EINVAL, "this trace has no ticks; go to an event instead");
+        return error_hint(error_set(EINVAL, "this trace has no ticks"), "go to an event instead");
     uint64_t counted = thread->first_ticks;
     if (ticks < counted)
         return error_set(ERANGE, "thread %u began this image with %lu ticks", id, counted);

@@ -63,10 +63,10 @@ static int64_t check_result(const struct task *task, const struct injected_call 
         return result;
     /* Advice fails like this for a mere hole. */
     if (result == -ENOMEM && call->number != SYS_madvise)
-        return error_set(ENOMEM, "cannot map %lu KiB at %#lx in thread %d: %s",
-                         call->arguments[call->number == SYS_mremap ? 2 : 1] >> 10,
-                         call->arguments[0], task->tid,
-                         allowance_explain_refused_mapping(task->tid));
+        return error_prepend(allowance_explain_refused_mapping(task->tid),
+                             "cannot map %lu KiB at %#lx in thread %d",
+                             call->arguments[call->number == SYS_mremap ? 2 : 1] >> 10,
+                             call->arguments[0], task->tid);
     /* ESRCH would read as the death of the task itself. */
     return error_set(result == -ESRCH ? EIO : (int)-result,
                      "system call %lu(%#lx, %#lx, %#lx) failed in thread %d: %s", call->number,
@@ -287,8 +287,10 @@ int inject_fork(struct task *task, bool share_memory, struct task **child) {
     struct tracefmt_registers registers =
         call_registers(task, STUB_SYSCALL, &(struct injected_call){SYS_clone, {flags}});
     TRY(run_stub(task, &registers, RUN_FREELY));
+    int code = (int)-task->kernel.rax;
     if (task->stop != TASK_SPAWNED)
-        return error_set(EAGAIN, "cannot make a process: %s", strerror((int)-task->kernel.rax));
+        return error_set(code == ENOMEM ? code : EAGAIN, "cannot make a process: %s",
+                         strerror(code));
     TRY(tracer_await_child(task, child));
     TRY(task_resume(task, RUN_TO_CALL, 0));
     return task_wait(task);

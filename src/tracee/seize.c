@@ -43,32 +43,33 @@ static int explain_refusal(pid_t tid, int code) {
         (parent == KERNEL_THREAD_PARENT && kernel_status_number(tid, "VmSize") < 0))
         return error_set(code, "it is a kernel thread");
     if (geteuid() != 0 && owner != (long)getuid())
-        return error_set(code, "it belongs to user %ld; run reprise as that user or as root",
-                         owner);
+        return error_hint(error_set(code, "it belongs to user %ld", owner),
+                          "run reprise as that user or as root");
     if (scope >= YAMA_NOBODY)
-        return error_set(code, "kernel.yama.ptrace_scope is 3, which forbids ptrace until the next "
-                               "boot; set it to 1 in /etc/sysctl.d and reboot");
+        return error_hint(
+            error_set(code,
+                      "kernel.yama.ptrace_scope is 3, which forbids ptrace until the next boot"),
+            "set it to 1 in /etc/sysctl.d and reboot");
     if (geteuid() != 0 &&
         (scope == YAMA_ADMIN_ONLY || (scope == YAMA_DESCENDANTS_ONLY && parent != getpid())))
-        return error_set(code,
-                         "kernel.yama.ptrace_scope is %ld; run "
-                         "'sudo sysctl kernel.yama.ptrace_scope=%d', or run reprise as root",
-                         scope, parent == getpid() ? YAMA_DESCENDANTS_ONLY : 0);
+        return error_hint(error_set(code, "kernel.yama.ptrace_scope is %ld", scope),
+                          "run 'sudo sysctl kernel.yama.ptrace_scope=%d', or run reprise as root",
+                          parent == getpid() ? YAMA_DESCENDANTS_ONLY : 0);
     if (kernel_status_number(getpid(), "Seccomp") > 0)
-        return error_set(
+        return error_hint(
+            error_set(code, "%s, probably by the seccomp filter that reprise runs under",
+                      strerror(code)),
+            "start its container with --cap-add=SYS_PTRACE, or with a profile that allows ptrace");
+    return error_hint(
+        error_set(
             code,
-            "%s, probably by the seccomp filter that reprise runs under; start its "
-            "container with --cap-add=SYS_PTRACE, or with a profile that allows ptrace",
-            strerror(code));
-    return error_set(code,
-                     "%s; the process may be set-uid or not dumpable, or AppArmor or SELinux may "
-                     "forbid it; run reprise with CAP_SYS_PTRACE",
-                     strerror(code));
+            "%s; the process may be set-uid or not dumpable, or AppArmor or SELinux may forbid it",
+            strerror(code)),
+        "run reprise with CAP_SYS_PTRACE");
 }
 
 int seize_thread(pid_t tid, unsigned long ptrace_options) {
     if (!failpoint("seize") && ptrace(PTRACE_SEIZE, tid, NULL, ptrace_options) == 0)
         return 0;
-    int code = -explain_refusal(tid, errno);
-    return error_set(code, "cannot attach to %d with ptrace: %s", tid, error_message());
+    return error_prepend(explain_refusal(tid, errno), "cannot attach to %d with ptrace", tid);
 }

@@ -37,7 +37,7 @@ int unit_create(uint64_t base, uint32_t size, struct unit **unit) {
         int status = errno == EFBIG
                          ? error_set(EFBIG,
                                      "translated code needs a memory file of %u MiB, which is over "
-                                     "the file size limit; raise that with ulimit -f",
+                                     "the file size limit",
                                      size >> 20)
                          : error_from_errno("cannot make room for translated code");
         release_descriptor(&fd);

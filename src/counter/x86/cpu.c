@@ -58,15 +58,15 @@ static bool takes_second_umask(const struct pmu *pmu) {
 int cpu_branch_event(struct cpu_identity cpu, const struct pmu *pmu, struct counter_event *event) {
     const struct microarchitecture *row = cpu_microarchitecture(cpu, pmu->name);
     if (!row)
-        return error_set(ENOTSUP,
-                         "reprise knows no branch event for this CPU (family 0x%x, model 0x%x); "
-                         "name one with --event, or use --counter soft",
-                         cpu.family, cpu.model);
+        return error_hint(
+            error_set(ENOTSUP,
+                      "reprise knows no branch event for this CPU (family 0x%x, model 0x%x)",
+                      cpu.family, cpu.model),
+            "name one with --event, or use --counter soft");
     if (row->config & SECOND_UMASK && !takes_second_umask(pmu))
-        return error_set(ENOTSUP,
-                         "this kernel cannot program %s's branch event; upgrade it, or use "
-                         "--counter soft",
-                         row->name);
+        return error_hint(
+            error_set(ENOTSUP, "this kernel cannot program %s's branch event", row->name),
+            "upgrade it, or use --counter soft");
     struct libpfm_encoding encoding;
     if (row->libpfm_name && libpfm_encode(row->libpfm_name, &encoding) == 0) {
         counter_event_init(event, row->libpfm_name, pmu->type, encoding.config);

@@ -124,8 +124,6 @@ int counter_self_test(const struct counter_event *event, bool *counts_ticks) {
     *counts_ticks = false;
     if (status != -EDOM)
         return status;
-    return error_set(EDOM,
-                     "counter %s failed its self-test: %s; use --counter soft, or see 'reprise "
-                     "doctor'",
-                     event->name, error_message());
+    return error_hint(error_prepend(status, "counter %s failed its self-test", event->name),
+                      "use --counter soft, or see 'reprise doctor'");
 }

@@ -36,8 +36,9 @@ static int run_assembler(struct memory_file files[FILES], int *wait_status) {
     int code = posix_spawnp(&pid, argv[0], &actions, NULL, (char *const *)argv, environ);
     posix_spawn_file_actions_destroy(&actions);
     if (code != 0)
-        return error_set(code, "cannot run the assembler, 'as': %s; install binutils",
-                         strerror(code));
+        return error_fallback_hint(
+            error_set(code, "cannot run the assembler, 'as': %s", strerror(code)),
+            "install binutils");
     if (TEMP_FAILURE_RETRY(waitpid(pid, wait_status, 0)) < 0)
         return error_from_errno("cannot wait for the assembler");
     return 0;
@@ -111,7 +112,8 @@ static int read_fixups(const struct snippet_source *source, Elf *elf, Elf_Scn *s
 static int read_sections(const struct snippet_source *source, Elf *elf, struct snippet_code *code) {
     size_t names;
     if (elf_getshdrstrndx(elf, &names) != 0 || !elf64_getehdr(elf))
-        return error_set(ENOEXEC, "'as' made no 64-bit ELF object; put GNU as first on $PATH");
+        return error_hint(error_set(ENOEXEC, "'as' made no 64-bit ELF object"),
+                          "put GNU as first on $PATH");
     Elf_Scn *fixups = NULL;
     for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
         const Elf64_Shdr *header = elf64_getshdr(section);
@@ -122,16 +124,17 @@ static int read_sections(const struct snippet_source *source, Elf *elf, struct s
             header->sh_type == SHT_NOTE || strcmp(name, ".eh_frame") == 0)
             continue;
         if (strcmp(name, ".text") != 0)
-            return error_set(EINVAL,
-                             "%s puts bytes in the section %s, but only .text is loaded; declare "
-                             "data with LLVM-EXEGESIS-MEM-DEF and LLVM-EXEGESIS-MEM-MAP",
-                             source->name, name);
+            return error_hint(error_set(EINVAL,
+                                        "%s puts bytes in the section %s, but only .text is loaded",
+                                        source->name, name),
+                              "declare data with LLVM-EXEGESIS-MEM-DEF and LLVM-EXEGESIS-MEM-MAP");
         const Elf_Data *data = alloc_checked(elf_getdata(section, NULL));
         code->bytes = alloc_copy(data->d_buf, data->d_size);
         code->size = data->d_size;
     }
     if (code->size == 0)
-        return error_set(EINVAL, "%s has no instructions; add the code to measure", source->name);
+        return error_hint(error_set(EINVAL, "%s has no instructions", source->name),
+                          "add the code to measure");
     return fixups ? read_fixups(source, elf, fixups, code) : 0;
 }
 

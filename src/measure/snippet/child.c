@@ -107,9 +107,9 @@ static int call(struct task *child, int number, const uint64_t arguments[CALL_AR
     int code = (int64_t)child->kernel.rax < 0 ? (int)-child->kernel.rax : 0;
     if (code == 0)
         return 0;
+    int status = error_set(code, "%s", strerror(code));
     bool is_too_low = number == SYS_mmap && (code == EPERM || code == EACCES);
-    return error_set(code, "%s%s", strerror(code),
-                     is_too_low ? "; use an address of at least vm.mmap_min_addr" : "");
+    return is_too_low ? error_hint(status, "use an address of at least vm.mmap_min_addr") : status;
 }
 #define CALL(child, number, ...) call(child, number, (const uint64_t[CALL_ARGUMENTS]){__VA_ARGS__})
 
@@ -191,8 +191,8 @@ static int map_declared_memory(const struct builder *builder) {
     const struct snippet_source *source = builder->image->source;
     vec_each (map, &source->maps)
         if (map_one(builder->child, source, map) < 0)
-            return SNIPPET_REJECT(source, map->line, "cannot map 0x%lx-0x%lx: %s", map->start,
-                                  map->end, error_message());
+            return error_prepend(-EINVAL, "%s:%u: cannot map 0x%lx-0x%lx", source->name, map->line,
+                                 map->start, map->end);
     return 0;
 }
 
@@ -235,10 +235,8 @@ static int build(const struct builder *builder) {
     for (size_t i = 0; i < ARRAY_LENGTH(steps); i++) {
         int status = failpoint("snippet_step") ? error_set(errno, "%s", strerror(errno))
                                                : steps[i].run(builder);
-        if (status < 0)
-            return error_set(-status,
-                             "cannot set up the snippet's process: the step \"%s\" failed:\n%s",
-                             steps[i].name, error_message());
+        TRY(error_prepend(status, "cannot set up the snippet's process: the step \"%s\" failed",
+                          steps[i].name));
     }
     return 0;
 }

@@ -121,9 +121,9 @@ static int choose_loop_register(struct snippet_image *image) {
     for (size_t i = 0; i < ARRAY_LENGTH(choices); i++)
         if (!(use.used >> (image->loop_register = choices[i]) & 1))
             return 0;
-    return error_set(EINVAL,
-                     "%s leaves no register for the loop's counter; use '--repeat-mode copy'",
-                     source->name);
+    return error_hint(
+        error_set(EINVAL, "%s leaves no register for the loop's counter", source->name),
+        "use '--repeat-mode copy'");
 }
 
 /* dec REGISTER; jnz start. Unlike sub, dec keeps the carry flag. */
@@ -183,10 +183,9 @@ int snippet_image_build(struct snippet_image *image, const struct snippet_source
                         const struct snippet_code *code, struct repetition repetition) {
     *image = (struct snippet_image){.source = source, .code = code, .repetition = repetition};
     if (code->size > SNIPPET_CODE_LIMIT / copy_count(image))
-        return error_set(E2BIG,
-                         "%lu copies of %zu bytes are more than %d MiB of code; lower -n, or use "
-                         "'--repeat-mode loop'",
-                         copy_count(image), code->size, SNIPPET_CODE_LIMIT >> 20);
+        return error_hint(error_set(E2BIG, "%lu copies of %zu bytes are more than %d MiB of code",
+                                    copy_count(image), code->size, SNIPPET_CODE_LIMIT >> 20),
+                          "lower -n, or use '--repeat-mode loop'");
     bool loops = repetition.mode == REPEAT_LOOP;
     if (loops)
         TRY(choose_loop_register(image));

@@ -25,8 +25,8 @@ static int choose_counter(const char *name, struct event_list *events, struct en
         return setup_for_recording(setup, name, NULL);
     TRY(setup_for_counting(setup, name));
     if (setup->tick_kind != TRACEFMT_TICKS_BRANCHES)
-        return error_set(EINVAL, "'--counter %s' cannot count ticks here; use '--counter soft'",
-                         name);
+        return error_hint(error_set(EINVAL, "'--counter %s' cannot count ticks here", name),
+                          "use '--counter soft'");
     return setup->counter == COUNTER_PMU ? event_list_count_ticks_with(events, &setup->event) : 0;
 }
 

@@ -48,8 +48,8 @@ int snippet_source_parse(struct snippet_source *source, const char *name, const 
                          size_t size) {
     *source = (struct snippet_source){.name = name};
     if (memchr(text, '\0', size))
-        return error_set(EINVAL, "%s holds zero bytes; give assembly source, in ASCII or UTF-8",
-                         name);
+        return error_hint(error_set(EINVAL, "%s holds zero bytes", name),
+                          "give assembly source, in ASCII or UTF-8");
     source->assembly = copy_lines(text, size);
     unsigned line = 1, open_comment_line = 0;
     for (char *at = source->assembly; *at;) {

@@ -84,19 +84,18 @@ int snippet_count_ticks(struct snippet_bench *bench, const struct snippet_image 
     }
     const char *name = image->source->name;
     if (walk.end == WALK_LATE)
-        return error_set(ETIMEDOUT,
-                         "%s finished, but counting its ticks with '%s' timed out; raise --timeout "
-                         "or lower -n%s",
-                         name, counter_names[setup->counter],
-                         wanted_soft && setup->counter == COUNTER_STEP
-                             ? "\n'soft' is much faster, but cannot serve a snippet that changes "
-                               "its mappings or declares one of the translator's addresses"
-                             : "");
+        return error_hint(error_set(ETIMEDOUT,
+                                    "%s finished, but counting its ticks with '%s' timed out", name,
+                                    counter_names[setup->counter]),
+                          "raise --timeout or lower -n%s",
+                          wanted_soft && setup->counter == COUNTER_STEP
+                              ? "\n'soft' is much faster, but cannot serve a snippet that changes "
+                                "its mappings or declares one of the translator's addresses"
+                              : "");
     if (walk.end != WALK_FINISHED)
-        return error_set(EFAULT,
-                         "%s did not reach its end in the run that counts ticks; make it do "
-                         "the same every time",
-                         name);
+        return error_hint(
+            error_set(EFAULT, "%s did not reach its end in the run that counts ticks", name),
+            "make it do the same every time");
     *ticks = walk.ticks;
     return 0;
 }

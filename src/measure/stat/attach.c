@@ -243,10 +243,11 @@ static int scan_until_whole(struct scan *scan) {
     time_t deadline = time(NULL) + ATTACH_PATIENCE_S;
     for (int doubts = 0, scans = 0; doubts < MOST_DOUBTFUL_SCANS; scans++) {
         if (scan->found_change && scans >= FEWEST_SCANS_TO_GIVE_UP && time(NULL) > deadline)
-            return error_set(EAGAIN,
-                             "cannot attach to %d: its tree forks and exits too fast to be caught; "
-                             "stop it with SIGSTOP, attach, and then send SIGCONT",
-                             follower->root);
+            return error_hint(
+                error_set(EAGAIN,
+                          "cannot attach to %d: its tree forks and exits too fast to be caught",
+                          follower->root),
+                "stop it with SIGSTOP, attach, and then send SIGCONT");
         scan->found_change = scan->saw_departure = follower->needs_scan = false;
         if (!follower->root_ended)
             TRY(take_process(scan, follower->root));

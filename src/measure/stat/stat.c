@@ -32,18 +32,21 @@ static int choose_counter(const struct stat_request *request, struct stat_result
     if (setup->counter == COUNTER_PMU)
         return count_ticks_with_pmu(result, setup);
     if (setup->counter == COUNTER_NONE)
-        return error_set(EINVAL, "'--counter none' counts no ticks; use '--counter soft'");
+        return error_hint(error_set(EINVAL, "'--counter none' counts no ticks"),
+                          "use '--counter soft'");
     if (!request->argv)
-        return error_set(ENOTSUP,
-                         "ticks with -p need a PMU that 'reprise doctor' finds sound, since '%s' "
-                         "cannot take over a running program; let stat start the program instead",
-                         result->counter);
+        return error_hint(error_set(ENOTSUP,
+                                    "ticks with -p need a PMU that 'reprise doctor' finds sound, "
+                                    "since '%s' cannot take over a running program",
+                                    result->counter),
+                          "let stat start the program instead");
     for (size_t i = 0; i < events->group_size; i++)
         if (events->group[i].attr.type == PERF_TYPE_BREAKPOINT)
-            return error_set(ENOTSUP,
-                             "%s cannot be counted together with ticks by '%s', which does not run "
-                             "every instruction at its own address; count them in separate runs",
-                             events->group[i].name, result->counter);
+            return error_hint(error_set(ENOTSUP,
+                                        "%s cannot be counted together with ticks by '%s', which "
+                                        "does not run every instruction at its own address",
+                                        events->group[i].name, result->counter),
+                              "count them in separate runs");
     return 0;
 }
 

@@ -33,7 +33,7 @@ struct watch {
     sigset_t awaited;
     pid_t tracer;
     int status;
-    char *message; /* The tracing thread's, if it failed. */
+    struct error *error; /* What the tracing thread left. */
 };
 
 static void take_over(struct watch *watch) {
@@ -65,15 +65,14 @@ int watch_try_group(const struct event_list *events) {
     if (!hardware)
         return 0;
     struct pmu pmu;
-    if (pmu_for_cpu(sched_getcpu(), &pmu) < 0)
-        return error_set(ENODEV, "cannot count %s: %s", hardware->name, error_message());
+    TRY(error_prepend(pmu_for_cpu(sched_getcpu(), &pmu), "cannot count %s", hardware->name));
     struct counter *group;
     uint64_t counts[COUNTER_GROUP_LIMIT];
     int status = counter_open_group(events->group, events->group_size, gettid(), &group);
     if (status == 0)
         status = counter_read(group, counts);
     counter_close(group);
-    return status < 0 ? error_set(-status, "in a trial before the start, %s", error_message()) : 0;
+    return error_prepend(status, "in a trial before the start");
 }
 
 static int start_program(struct watch *watch) {
@@ -107,8 +106,8 @@ static int attach_to_root(struct watch *watch) {
     struct follower *follower = &watch->follower;
     long pid = kernel_status_number(follower->root, "Tgid");
     if (pid > 0 && pid != follower->root)
-        return error_set(EINVAL, "%d is a thread of process %ld; give that pid", follower->root,
-                         pid);
+        return error_hint(error_set(EINVAL, "%d is a thread of process %ld", follower->root, pid),
+                          "give that pid");
     TRY(attach_tree(follower));
     size_t threads = follower->ledger->live.count;
     log_message("counting %zu thread%s; Ctrl-C detaches and prints", threads,
@@ -163,8 +162,7 @@ static void *trace(void *context) {
     struct watch *watch = context;
     watch->tracer = gettid();
     watch->status = count(watch);
-    if (watch->status < 0)
-        watch->message = alloc_printf("%s", error_message());
+    watch->error = error_save();
     ledger_abandon(watch->follower.ledger);
     map_free(&watch->follower.unsettled);
     return NULL;
@@ -180,8 +178,8 @@ static int run_tracer(struct watch *watch) {
     pthread_join(thread, NULL);
     while (tgkill(getpid(), watch->tracer, 0) == 0) /* The join returns before the detach. */
         sched_yield();
-    AUTO_FREE char *message = watch->message;
-    return watch->status < 0 ? error_set(-watch->status, "%s", message) : 0;
+    error_restore(&watch->error);
+    return watch->status;
 }
 
 static int run_watch(struct watch *watch) {

@@ -154,10 +154,9 @@ static int write_lcov(struct profile *profile, FILE *out) {
     if (any)
         return 0;
     const char *chosen = profile->options->binary;
-    return error_set(ENODATA,
-                     "%s has no line information; record a build made with -g and not stripped, or "
-                     "install its -dbg or -dbgsym package",
-                     chosen ? chosen : "the code that ran");
+    return error_hint(
+        error_set(ENODATA, "%s has no line information", chosen ? chosen : "the code that ran"),
+        "record a build made with -g and not stripped, or install its -dbg or -dbgsym package");
 }
 
 const struct profile_format lcov_format = {

@@ -32,7 +32,8 @@ static int run_demangler(int input, char **names) {
     int status, code = posix_spawnp(&pid, argv[0], &actions, NULL, (char *const *)argv, environ);
     posix_spawn_file_actions_destroy(&actions);
     if (code != 0)
-        return error_set(code, "cannot run c++filt: %s; install binutils", strerror(code));
+        return error_fallback_hint(error_set(code, "cannot run c++filt: %s", strerror(code)),
+                                   "install binutils");
     if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0 || status != 0)
         return error_set(EIO, "c++filt failed");
     AUTO_FREE char *path = alloc_printf("/proc/self/fd/%d", output);

@@ -74,10 +74,9 @@ static int conclude(struct profile *profile, const struct binary_choice *choice,
     if (options->binary && chosen == 0)
         return refuse_idle_binary(profile);
     if (options->format->takes_one_binary && chosen > 1)
-        return error_set(EINVAL,
-                         "the trace ran %zu different files called '%s'; give --binary a copy of "
-                         "one, or choose a process with -p",
-                         chosen, options->binary);
+        return error_hint(error_set(EINVAL, "the trace ran %zu different files called '%s'", chosen,
+                                    options->binary),
+                          "give --binary a copy of one, or choose a process with -p");
     call_tree_add_up(&profile->tree);
     return REPLAY_MATCHED;
 }
