@@ -237,7 +237,7 @@ int engine_run_intercepted(struct engine *engine, struct task *task, struct stop
         general[RDX] = engine->setup.xcr0 >> 32;
     } else {
         AUTO_SHIELD(shield);
-        TRY(shield_raise(&shield, task, SHIELD_HOLDING_SIGNALS));
+        TRY(shield_raise(&shield, task, SHIELD_ALL_SIGNALS));
         return stepper_execute(engine, task, stop);
     }
     task->registers.pc = instruction_end(&stop->instruction);

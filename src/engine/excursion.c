@@ -40,7 +40,7 @@ static int run_task(struct client *client, struct task *task,
  * instructions. If that meets a fault, the task is left before the faulting instruction. */
 static int step_to_known_state(struct engine *engine, struct task *task, struct stop *stop) {
     AUTO_SHIELD(shield);
-    TRY(shield_raise(&shield, task, SHIELD_HOLDING_SIGNALS));
+    TRY(shield_raise(&shield, task, SHIELD_ALL_SIGNALS));
     while (!locate(task, task->kernel.rip).clean && !is_in_runtime(task->kernel.rip)) {
         struct tracefmt_registers registers;
         registers_from_kernel(&registers, &task->kernel);

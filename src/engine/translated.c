@@ -90,7 +90,7 @@ static void share_budget(struct excursion *excursion, uint64_t ticks) {
 static int step_past_charge(struct engine *engine, struct task *task) {
     struct stop step = {0};
     AUTO_SHIELD(shield);
-    TRY(shield_raise(&shield, task, SHIELD_HOLDING_SIGNALS));
+    TRY(shield_raise(&shield, task, SHIELD_ALL_SIGNALS));
     return stepper_step(engine, task, &step);
 }
 

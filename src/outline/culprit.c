@@ -22,8 +22,8 @@ enum claim {
     CLAIM_FAILED_LAST,
     CLAIM_FAULTED,
     CLAIM_DECIDED_LAST,
-    CLAIM_HELD_UP_IDLY, /* These two are for a parent that was killed while it waited. */
-    CLAIM_HELD_UP,
+    CLAIM_DELAYED_IDLY, /* These two are for a parent that was killed while it waited. */
+    CLAIM_DELAYED,
 };
 
 static int fatal_signal(const struct outline_process *process) {
@@ -80,7 +80,7 @@ static enum claim claim_of(const struct outline_process *child, const struct out
     enum harm harm = harm_of(cause);
     if (harm_of(parent) == KILLED && parent->ended_waiting && !was_awaited(child) &&
         (harm_of(child) == KILLED || child->last_event > parent->last_event))
-        return cause->ended_waiting ? CLAIM_HELD_UP_IDLY : CLAIM_HELD_UP;
+        return cause->ended_waiting ? CLAIM_DELAYED_IDLY : CLAIM_DELAYED;
     if (harm_of(child) == UNHARMED || !was_awaited(child))
         return NO_CLAIM;
     /* A wrapper may raise its child's signal again, or print its child's report. */

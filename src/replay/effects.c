@@ -302,7 +302,7 @@ static bool can_be_early(struct space *space, const struct tracefmt_effect *effe
         return false;
     if (effect->kind == TRACEFMT_EFFECT_ADVISE && space_extent(space, start, end, 0) != end)
         return false;
-    return !space_holds_code(space, start, end) &&
+    return !space_has_code(space, start, end) &&
            (!(protection & PROT_EXEC) || (maps && effect->map.object));
 }
 

@@ -131,7 +131,7 @@ static int wait_for_event(struct gate *gate, int wanted) {
     }
 }
 
-static int hold_child(struct gate *gate) {
+static int prepare_child(struct gate *gate) {
     TRY(gate_program_find(gate));
     TRY(fork_child(gate));
     char byte;
@@ -152,7 +152,7 @@ int gate_open(struct gate *gate, const struct gate_plan *plan) {
                           .release_reader_fd = -1,
                           .plan = plan,
                           .exit_status = EXIT_REPRISE_FAILED};
-    int status = hold_child(gate);
+    int status = prepare_child(gate);
     if (status < 0)
         gate_abandon(gate);
     return status;

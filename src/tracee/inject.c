@@ -78,7 +78,7 @@ static int64_t check_result(const struct task *task, const struct injected_call 
 static int64_t call_at(struct task *task, uint64_t pc, const struct injected_call *call) {
     struct tracefmt_registers registers = call_registers(task, pc, call);
     AUTO_SHIELD(shield);
-    TRY(shield_raise(&shield, task, SHIELD_HOLDING_SIGNALS));
+    TRY(shield_raise(&shield, task, SHIELD_ALL_SIGNALS));
     TRY(run_stub(task, &registers, RUN_TO_CALL));
     if (task->stop == TASK_CALL_ENTRY) {
         TRY(task_resume(task, RUN_TO_CALL, 0));
@@ -92,7 +92,7 @@ int inject_enter_call(struct task *task) {
     struct tracefmt_registers registers =
         call_registers(task, STUB_SYSCALL, &(struct injected_call){.number = SYS_getpid});
     AUTO_SHIELD(shield);
-    TRY(shield_raise(&shield, task, SHIELD_HOLDING_SIGNALS));
+    TRY(shield_raise(&shield, task, SHIELD_ALL_SIGNALS));
     return run_stub(task, &registers, RUN_TO_CALL);
 }
 
@@ -113,7 +113,7 @@ int64_t inject_calls(struct task *task, const struct injected_call *calls, size_
     registers.general[R13] = task->tracer->is_live ? STUB_LEAVE : STUB_TRAP;
     TRY(memory_write(task, CALL_LIST, calls, count * sizeof *calls));
     AUTO_SHIELD(shield);
-    TRY(shield_raise(&shield, task, SHIELD_HOLDING_SIGNALS));
+    TRY(shield_raise(&shield, task, SHIELD_ALL_SIGNALS));
     TRY(run_stub(task, &registers, RUN_FREELY));
     size_t last = (task->kernel.rbx - CALL_LIST) / sizeof *calls;
     return check_result(task, &calls[last < count ? last : 0], (int64_t)task->kernel.rbp);

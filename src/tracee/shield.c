@@ -17,18 +17,19 @@ uint64_t shield_ignored_traps(void) {
     return procfs_field(status, "SigIgn:", 16) & TRAP_SIGNALS;
 }
 
-int shield_raise(struct shield *shield, struct task *task, uint64_t held) {
+int shield_raise(struct shield *shield, struct task *task, uint64_t deferred) {
     if (!task->tracer->is_live)
         return 0;
     TRY(task_ptrace(task, PTRACE_GETSIGMASK, sizeof shield->mask, &shield->mask));
-    held |= shield->mask;
-    uint64_t mask = held & ~(OUR_SIGNALS | (FAULT_SIGNALS & ~shield->mask) | signal_bit(SIGSTOP));
+    deferred |= shield->mask;
+    uint64_t mask =
+        deferred & ~(OUR_SIGNALS | (FAULT_SIGNALS & ~shield->mask) | signal_bit(SIGSTOP));
     if (mask == shield->mask)
         return 0;
     TRY(task_ptrace(task, PTRACE_SETSIGMASK, sizeof mask, &mask));
     shield->task = task;
     shield->shielded = task->shielded;
-    task->shielded |= held & ~mask;
+    task->shielded |= deferred & ~mask;
     return 0;
 }
 

@@ -29,16 +29,16 @@ uint64_t shield_ignored_traps(void);
 #define HARMLESS_SIGNALS                                                                           \
     (signal_bit(SIGCHLD) | signal_bit(SIGCONT) | signal_bit(SIGURG) | signal_bit(SIGWINCH))
 
-/* The usual sets of signals for a shield to hold back. */
+/* The usual sets of signals for a shield to defer. */
 #define SHIELD_TRAPS_ONLY 0
-#define SHIELD_HOLDING_SIGNALS (~signal_bit(SIGKILL))
+#define SHIELD_ALL_SIGNALS (~signal_bit(SIGKILL))
 
 struct shield {
     struct task *task; /* NULL if there is nothing to undo. */
     uint64_t mask, shielded;
 };
 
-int shield_raise(struct shield *shield, struct task *task, uint64_t held);
+int shield_raise(struct shield *shield, struct task *task, uint64_t deferred);
 void shield_lower(struct shield *shield);
 
 /* Declares a shield that is lowered at the end of the scope. */

@@ -155,7 +155,7 @@ static size_t split_at(struct space *space, uint64_t address) {
     return index + 1;
 }
 
-bool space_holds_code(const struct space *space, uint64_t start, uint64_t end) {
+bool space_has_code(const struct space *space, uint64_t start, uint64_t end) {
     for (size_t i = first_above(space, start);
          i < space->mappings.count && space->mappings.items[i].start < end; i++)
         if (space->mappings.items[i].protection & PROT_EXEC)
@@ -164,7 +164,7 @@ bool space_holds_code(const struct space *space, uint64_t start, uint64_t end) {
 }
 
 static void note_change(struct space *space, uint64_t start, uint64_t end) {
-    if (space_holds_code(space, start, end))
+    if (space_has_code(space, start, end))
         vec_push(&space->changed_code, (struct range){start, end});
 }
 

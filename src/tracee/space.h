@@ -69,7 +69,7 @@ void space_release(struct space *space);
 const struct mapping *space_find(struct space *space, uint64_t address);
 
 bool space_is_free(const struct space *space, uint64_t start, uint64_t end);
-bool space_holds_code(const struct space *space, uint64_t start, uint64_t end);
+bool space_has_code(const struct space *space, uint64_t start, uint64_t end);
 
 /* Returns the highest address in [low, high) with `length` free bytes, or 0. */
 uint64_t space_find_room(const struct space *space, uint64_t low, uint64_t high, uint64_t length);

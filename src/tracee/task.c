@@ -168,7 +168,7 @@ static int outlast_interrupt(struct task *task) {
     before.pc -= SYSCALL_LENGTH;
     before.general[RAX] = task->kernel.orig_rax;
     AUTO_SHIELD(shield);
-    TRY(shield_raise(&shield, task, SHIELD_HOLDING_SIGNALS));
+    TRY(shield_raise(&shield, task, SHIELD_ALL_SIGNALS));
     do /* Only a stale signal of our own can get in the way. */
         TRY(run_once(task, &before, RUN_TO_CALL, false));
     while (task->stop != TASK_CALL_ENTRY);

@@ -44,7 +44,7 @@ struct tf_sink {
     uint64_t file_size, events_written;
 };
 
-static void seal_label(const struct tf_sink *sink, struct tf_frame_label *label) {
+static void finish_label(const struct tf_sink *sink, struct tf_frame_label *label) {
     memcpy(label->magic, TF_FRAME_MAGIC, sizeof label->magic);
     label->label_checksum = XXH3_64bits_withSeed(
         label, offsetof(struct tf_frame_label, label_checksum), sink->folder->identity);
@@ -77,7 +77,7 @@ static int write_frame(struct tf_sink *sink, const struct job *job) {
 
     label.stored_size = (uint32_t)size;
     label.stored_checksum = XXH3_64bits(stored, size);
-    seal_label(sink, &label);
+    finish_label(sink, &label);
     tf_put_bytes(sink->frame.bytes, &label, sizeof label);
     if (write_at(sink, sink->frame.bytes, sizeof label + size, 0) < 0)
         return -sink->error.code;
@@ -138,7 +138,7 @@ static int pour_frame(struct outflow *flow, const struct job *job) {
         .plain_size = (uint32_t)plain_size,
         .stored_size = (uint32_t)TF_STORED_MAX(plain_size),
     };
-    seal_label(sink, &label);
+    finish_label(sink, &label);
     XXH3_64bits_reset(flow->hash);
     ZSTD_CCtx_reset(sink->compressor, ZSTD_reset_session_only);
     ZSTD_CCtx_setParameter(sink->compressor, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
@@ -151,7 +151,7 @@ static int pour_frame(struct outflow *flow, const struct job *job) {
         status = pour(flow, records->bytes + done, records->size - done, ZSTD_e_end);
     label.stored_size = (uint32_t)flow->size;
     label.stored_checksum = XXH3_64bits_digest(flow->hash);
-    seal_label(sink, &label);
+    finish_label(sink, &label);
     if (status < 0 || (status = write_at(sink, &label, sizeof label, 0)) < 0)
         return status;
     sink->file_size += sizeof label + flow->size;

@@ -95,20 +95,20 @@ struct tf_store tf_store_open(const char *path, const struct tf_folder *trace) {
 
 /* The nanoseconds of a stored file's modification time. A write through any trace's link changes
  * them, which shows the damage without reading the file. A power cut can keep the time and lose the
- * data, so a seal lasts only until the machine starts again. */
-static long seal_of(const struct tf_store *store, struct tracefmt_content content) {
+ * data, so a stamp lasts only until the machine starts again. */
+static long stamp_of(const struct tf_store *store, struct tracefmt_content content) {
     return (long)((content.low ^ store->boot) % 1000000000);
 }
 
 /* Failure is harmless: a file system without fine times still holds a good trace.
  * The time is a second back so that it is never in the future, which tar warns about. */
-static void seal(const struct tf_store *store, int fd, struct tracefmt_content content) {
+static void stamp(const struct tf_store *store, int fd, struct tracefmt_content content) {
     futimens(fd, (struct timespec[]){{.tv_nsec = UTIME_OMIT},
-                                     {time(NULL) - 1, seal_of(store, content)}});
+                                     {time(NULL) - 1, stamp_of(store, content)}});
 }
 
-static bool check_and_seal(const struct tf_store *store, struct tracefmt_content content,
-                           uint64_t size) {
+static bool check_and_stamp(const struct tf_store *store, struct tracefmt_content content,
+                            uint64_t size) {
     int fd = (int)TEMP_FAILURE_RETRY(
         openat(store->fd, tf_content_name(content).text, O_RDONLY | O_NOFOLLOW | O_CLOEXEC));
     if (fd < 0)
@@ -117,7 +117,7 @@ static bool check_and_seal(const struct tf_store *store, struct tracefmt_content
     bool intact =
         tf_content_scan(fd, size, -1, &actual, NULL) == 0 && tf_content_equal(actual, content);
     if (intact)
-        seal(store, fd, content);
+        stamp(store, fd, content);
     close(fd);
     return intact;
 }
@@ -128,9 +128,9 @@ static bool link_from_store(const struct tf_store *store, const struct tf_folder
     struct stat entry;
     if (store->fd < 0 || fstatat(store->fd, name.text, &entry, AT_SYMLINK_NOFOLLOW) < 0)
         return false;
-    bool intact =
-        S_ISREG(entry.st_mode) && (uint64_t)entry.st_size == size &&
-        (entry.st_mtim.tv_nsec == seal_of(store, content) || check_and_seal(store, content, size));
+    bool intact = S_ISREG(entry.st_mode) && (uint64_t)entry.st_size == size &&
+                  (entry.st_mtim.tv_nsec == stamp_of(store, content) ||
+                   check_and_stamp(store, content, size));
     if (intact && TEMP_FAILURE_RETRY(linkat(store->fd, name.text, trace->fd, name.text, 0)) == 0)
         return true;
     if (!intact || errno == EMLINK)
@@ -154,7 +154,7 @@ static int copy_into_trace(const struct tf_store *store, const struct tf_folder 
         return status;
     }
     fchmod(copy, STORED_MODE); /* A file system without modes still holds a good trace. */
-    seal(store, copy, *content);
+    stamp(store, copy, *content);
     struct tf_content_name name = tf_content_name(*content);
     status = tf_partial_commit(trace, copy, name.text, error);
     if (status == 0 && store->fd >= 0)

@@ -10,7 +10,7 @@
 enum { BEST_ZSTD_RATIO = ZSTD_BLOCKSIZE_MAX / 4 };
 
 /* Of a frame, when events may be abridged. The stack of a new program fits. */
-#define MOST_HELD ((size_t)8 << 20)
+#define MOST_IN_MEMORY ((size_t)8 << 20)
 
 static int damaged(struct tf_stream *stream, const char *problem) {
     return tf_fail_damaged(&stream->failure, stream->file->folder->path, TF_EVENTS_FILE,
@@ -79,7 +79,7 @@ static int unpack_abridged(struct tf_stream *stream, const struct tf_frame_label
         return fail_inflow(stream, inflow->status, "a frame does not match its checksum");
     int status = 0;
     while (status == 0 && inflow->position < label->plain_size)
-        status = tf_record_abridge(inflow, MOST_HELD, &stream->plain, &stream->cuts);
+        status = tf_record_abridge(inflow, MOST_IN_MEMORY, &stream->plain, &stream->cuts);
     return status == 0 && inflow->position == label->plain_size
                ? 0
                : fail_inflow(stream, status, "a record is malformed");
@@ -181,7 +181,7 @@ static int load_frame(struct tf_stream *stream, const struct tf_frame_label *lab
     stream->loaded.event_count = 0;
     tf_buffer_clear(&stream->plain);
     tf_buffer_clear(&stream->cuts);
-    int status = stream->file->is_abridged && label->plain_size > MOST_HELD
+    int status = stream->file->is_abridged && label->plain_size > MOST_IN_MEMORY
                      ? unpack_abridged(stream, label)
                      : unpack(stream, label);
     if (status < 0)
