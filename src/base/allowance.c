@@ -36,6 +36,7 @@ static const struct limit {
     {RLIMIT_STACK, 0, ""},
 };
 
+/* The whole process's, and set before it has a second thread. */
 static struct rlimit given[ARRAY_LENGTH(limits)];
 static bool is_lifted;
 

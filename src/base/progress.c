@@ -14,7 +14,7 @@
 
 enum { FIRST_DRAW_NS = NS_PER_SECOND / 2, REDRAW_NS = NS_PER_SECOND / 10, BAR_WIDTH = 20 };
 
-/* There is one cursor, however many jobs report. */
+/* There is one cursor, however many jobs or threads report. */
 static bool line_is_wanted, line_is_drawn, line_is_taken, terminal_is_shared;
 
 void progress_start(struct progress *progress, uint64_t log_interval_ns) {

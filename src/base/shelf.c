@@ -1,6 +1,7 @@
 #include "base/shelf.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <sys/param.h>
@@ -26,6 +27,7 @@ struct keeper {
 };
 
 static VEC(struct keeper *) keepers;
+static pthread_mutex_t keepers_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void serve(void *context) {
     struct keeper *keeper = context;
@@ -66,11 +68,13 @@ int shelf_put(int fd, int access) {
     long limit = sysconf(_SC_OPEN_MAX);
     if (fd < limit / 4)
         return fd;
+    pthread_mutex_lock(&keepers_lock);
     size_t index = find_room(limit);
     int kept = ask(keepers.items[index], true, fd, access);
+    keepers.items[index]->count += kept >= 0;
+    pthread_mutex_unlock(&keepers_lock);
     if (kept < 0) /* Its mode may forbid opening it again. */
         return fd;
-    keepers.items[index]->count++;
     close(fd);
     return FIRST_SHELVED + (int)index * MOST_PER_KEEPER + kept;
 }
@@ -80,8 +84,10 @@ static struct keeper *keeper_of(int handle) {
 }
 
 static const char *path_of(int handle, char path[PATH_SIZE]) {
+    pthread_mutex_lock(&keepers_lock);
     snprintf(path, PATH_SIZE, "/proc/self/task/%d/fd/%d", keeper_of(handle)->tid,
              handle % MOST_PER_KEEPER);
+    pthread_mutex_unlock(&keepers_lock);
     return path;
 }
 
@@ -103,8 +109,10 @@ void shelf_drop(int *handle) {
     if (*handle < FIRST_SHELVED) {
         release_descriptor(handle);
     } else {
+        pthread_mutex_lock(&keepers_lock);
         ask(keeper_of(*handle), false, *handle % MOST_PER_KEEPER, 0);
         keeper_of(*handle)->count--;
+        pthread_mutex_unlock(&keepers_lock);
     }
     *handle = -1;
 }

@@ -1,6 +1,6 @@
 /* shelf.h: keeps any number of files open, whatever the limit on descriptors.
  * The limit is for each table, so when ours fills up, files go to idle threads that have their own.
- * Only one thread may use the shelf. Failures follow error.h. */
+ * All threads share the shelf. Failures follow error.h. */
 #pragma once
 
 #include <sys/stat.h>

@@ -5,7 +5,7 @@
 
 #include "base/log.h"
 
-uint64_t tallies[TALLIES];
+_Atomic uint64_t tallies[TALLIES];
 
 static const char *const names[TALLIES] = {
     [TALLY_STOPS] = "stops",

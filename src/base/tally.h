@@ -1,4 +1,4 @@
-/* tally.h: counts of what reprise itself spends its time on, for --stats. Main thread only. */
+/* tally.h: counts of what reprise itself spends its time on, for --stats. All threads add up. */
 #pragma once
 
 #include <stdint.h>
@@ -18,7 +18,7 @@ enum tally {
     TALLIES
 };
 
-extern uint64_t tallies[TALLIES];
+extern _Atomic uint64_t tallies[TALLIES];
 
 /* Logs them all, and the processor time of reprise and of the program. */
 void tally_log(void);

@@ -85,6 +85,7 @@ static int finish_output(void) {
     return 0;
 }
 
+/* For a function that can take no arguments. Only the first thread uses it. */
 static struct {
     int argc;
     char **argv;

@@ -43,8 +43,8 @@ struct counter {
     struct member members[]; /* The first leads the group. */
 };
 
-/* Those whose log is open, oldest first. */
-static VEC(struct counter *) logging;
+/* This thread's whose log is open, oldest first. */
+static _Thread_local VEC(struct counter *) logging;
 
 enum {
     READ_FORMAT =

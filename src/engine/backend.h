@@ -9,6 +9,7 @@ struct engine {
     struct engine_setup setup;
     const struct traps *traps; /* Or NULL. */
     struct client *client;
+    struct client bare_client; /* Until another is set. It has an instrument at most. */
     /* For the translated engine. */
     struct unit_pool *units;
     struct runtime *runtime;

@@ -45,7 +45,7 @@ static void free_map(void *state) {
 }
 
 static uint64_t new_edition(void) {
-    static uint64_t editions;
+    static _Atomic uint64_t editions;
     return ++editions;
 }
 
@@ -236,9 +236,7 @@ static int publish_list(struct task *task) {
 }
 
 static int reset_targets(struct task *task) {
-    static uint64_t misses[TARGET_SLOTS];
-    for (size_t i = 0; i < TARGET_SLOTS && !misses[i]; i++)
-        misses[i] = RUNTIME_LOOKUP;
+    static const uint64_t misses[] = {[0 ... TARGET_SLOTS - 1] = RUNTIME_LOOKUP};
     return memory_write(task, RUNTIME_TARGETS, misses, sizeof misses);
 }
 

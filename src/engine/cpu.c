@@ -35,7 +35,7 @@ bool cpu_leaf_has_subleaves(uint32_t leaf) {
 /* Under a hypervisor each cpuid costs as much as a ptrace stop, and every process asks the same. */
 static struct tracefmt_cpuid ask_cpu(uint32_t leaf, uint32_t subleaf) {
     enum { MOST_REMEMBERED = 256 };
-    static VEC(struct tracefmt_cpuid) answers;
+    static _Thread_local VEC(struct tracefmt_cpuid) answers;
     vec_each (answer, &answers)
         if (answer->leaf == leaf && answer->subleaf == subleaf)
             return *answer;

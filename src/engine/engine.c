@@ -24,10 +24,9 @@ static const struct {
 };
 
 struct engine *engine_create(const struct engine_setup *setup, struct tracer *tracer) {
-    static struct client no_client;
     struct engine *engine = alloc_zeroed(sizeof *engine);
     engine->backend = kinds[setup->counter].backend;
-    engine->client = &no_client;
+    engine->client = &engine->bare_client;
     engine->setup = *setup;
     if (setup->intercepts & TRACEFMT_INTERCEPT_COMPONENTS)
         engine->setup.variances |= VARIANCE_COMPONENTS;

@@ -8,7 +8,7 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
-#include "engine/client.h"
+#include "engine/backend.h"
 #include "tracee/memory.h"
 #include "tracee/space.h"
 
@@ -30,8 +30,7 @@ struct point_slots {
 };
 
 void lottery_add_points(struct engine *engine) {
-    static struct client client = {.instrument = &switch_points};
-    engine_set_client(engine, &client);
+    engine->bare_client.instrument = &switch_points;
 }
 
 void lottery_free(struct lottery *lottery) {

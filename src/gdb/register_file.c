@@ -114,7 +114,7 @@ static const struct bank *find_bank(uint64_t xcr0, uint64_t *number) {
 
 /* The area comes from this machine's kernel, so it has this CPU's layout. */
 static size_t component_start(unsigned component) {
-    static unsigned starts[PKRU + 1]; /* cpuid is slow in a virtual machine. */
+    static _Thread_local unsigned starts[PKRU + 1]; /* cpuid is slow in a virtual machine. */
     unsigned size, unused;
     if (component > SSE && !starts[component])
         __cpuid_count(0xd, component, size, starts[component], unused, unused);

@@ -10,7 +10,7 @@
 
 enum { REPORT_SECONDS = 5 };
 
-static volatile sig_atomic_t was_signalled;
+static volatile sig_atomic_t was_signalled; /* Shared with the signal handler. */
 
 static void note_signal(int signal) {
     (void)signal;

@@ -4,7 +4,7 @@
 
 #include "syscall/rows.h"
 
-/* Numbers from 512 belong to the x32 ABI. */
+/* Numbers from 512 belong to the x32 ABI. It is filled before main, and only read afterwards. */
 static const struct syscall_row *rows_by_number[512];
 
 __attribute__((constructor)) static void index_rows(void) {

@@ -20,7 +20,7 @@
 
 enum { PATH_SIZE = 64 };
 
-static int shortage; /* The first one's errno. */
+static _Atomic int shortage; /* The first one's errno. All threads draw on the same limits. */
 
 /* Takes, and returns, a negative errno or a success. */
 static int note(int status) {

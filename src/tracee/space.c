@@ -277,7 +277,7 @@ static void follow_write(struct space *space, uint64_t start, uint64_t end) {
 }
 
 void space_apply(struct space *space, const struct tracefmt_effect *effect, struct object *object) {
-    static uint64_t last_origin;
+    static _Atomic uint64_t last_origin;
     uint64_t start = effect->range.address, end = start + effect->range.length;
     switch (effect->kind) {
     case TRACEFMT_EFFECT_MAP:

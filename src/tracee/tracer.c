@@ -14,7 +14,7 @@
 #include "tracee/procfs.h"
 #include "tracee/space.h"
 
-static volatile sig_atomic_t periods;
+static volatile sig_atomic_t periods; /* The process has one timer, for all its tracers. */
 
 static void count_period(int signal) {
     (void)signal;

@@ -54,7 +54,7 @@ static const struct mnemonic_row mnemonics[ZYDIS_MNEMONIC_MAX_VALUE + 1] = {
 // clang-format on
 
 const ZydisDecoder *zydis_decoder(void) {
-    static ZydisDecoder decoder;
+    static _Thread_local ZydisDecoder decoder;
     if (!decoder.stack_width)
         ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
     return &decoder;

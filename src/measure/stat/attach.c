@@ -55,7 +55,7 @@ static char thread_state(pid_t tid) {
     return state[0];
 }
 
-static sigjmp_buf seize_timed_out;
+static sigjmp_buf seize_timed_out; /* Shared with the signal handler. Only one thread attaches. */
 
 static void leave_seize(int signal) {
     (void)signal;

@@ -300,7 +300,7 @@ static void follow_batch(struct call_stack *stack, const uint64_t *stacks,
 
 bool call_stack_follow(struct call_stack *stack, const struct trail_notes *notes, size_t first,
                        size_t end) {
-    static struct batch batch; /* Only one thread at a time follows. Its first turn stays zero. */
+    static _Thread_local struct batch batch; /* Its first turn stays zero. */
     for (; first < end; first += batch.count) {
         count_batch(notes, first, end, stack->weight, &batch);
         if (batch.count > 0)
