@@ -1,4 +1,9 @@
-/* backend.h: what each way of counting supplies to engine.c, and what they share. */
+/* backend.h: what each way of counting supplies to engine.c, and what they share.
+ *
+ * 1. The client is set at most once.
+ * 2. An excursion starts in a unit that the task has mapped.
+ * 3. Seals are in force only inside a call on the backend, and are lifted before they are
+ * forgotten. */
 #pragma once
 
 #include "engine/client.h"

@@ -114,13 +114,13 @@ static void follow_changes(struct task *task) {
 
 static int map_into_task(struct task *task, const struct unit *unit) {
     map_of(task)->list_is_stale = true;
-    return inject_code_mapping(task, unit->fd, unit->base, unit->size);
+    return inject_code_mapping(task, unit->fd, unit->base.value, unit->size);
 }
 
 static int need_unit(struct task *task, struct unit **unit, unsigned slot) {
     if (*unit)
         return 0;
-    TRY(unit_create(zone_slot_start(slot), UNIT_ROOM, unit));
+    TRY(unit_create((struct cache_address){zone_slot_start(slot)}, UNIT_ROOM, unit));
     TRY(map_into_task(task, *unit));
     unit_close_file(*unit);
     return 0;
@@ -230,7 +230,7 @@ static int publish_list(struct task *task) {
     }
     const struct unit *rest = map->probe ? map->probing : own_in_use(map)->unit;
     if (rest)
-        list[count++] = (struct runtime_unit){0, UINT64_MAX, rest->base};
+        list[count++] = (struct runtime_unit){0, UINT64_MAX, rest->base.value};
     list[count++] = (struct runtime_unit){0};
     return memory_write(task, RUNTIME_UNITS, list, count * sizeof *list);
 }
@@ -263,11 +263,11 @@ int code_map_publish(struct task *task) {
     return 0;
 }
 
-static bool unit_contains(const struct unit *unit, uint64_t address) {
-    return unit && address - unit->base < unit->size;
+static bool unit_contains(const struct unit *unit, struct cache_address address) {
+    return unit && unit_offset(unit, address) < unit->size;
 }
 
-struct unit *code_map_unit_at(const struct task *task, uint64_t address) {
+struct unit *code_map_unit_at(const struct task *task, struct cache_address address) {
     const struct code_map *map = map_of(task);
     vec_each (shared, &map->shared)
         if (unit_contains((*shared)->unit, address))

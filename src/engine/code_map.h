@@ -35,7 +35,7 @@ int code_map_publish(struct task *task);
 uint64_t code_map_edition(const struct task *task);
 
 /* The unit that contains the cache address, or NULL. */
-struct unit *code_map_unit_at(const struct task *task, uint64_t address);
+struct unit *code_map_unit_at(const struct task *task, struct cache_address address);
 
 /* Counts a block that was found changed. Many of them drop the space's own unit, since each leaves
  * a detour behind. */

@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include "base/alloc.h"
+#include "base/debug.h"
 #include "base/error.h"
 #include "base/tally.h"
 #include "engine/backend.h"
@@ -54,6 +55,7 @@ bool engine_offers(const struct engine *engine, enum engine_offer offer) {
 }
 
 void engine_set_client(struct engine *engine, struct client *client) {
+    ASSERT(engine->client == &engine->bare_client && !engine->client->instrument);
     engine->client = client;
 }
 
@@ -135,6 +137,7 @@ static int prepare(const struct engine *engine, struct task *task, struct stop *
  * every CPU tells that from a stop ahead of it, so this asks what its pointers have just passed. */
 static int finish_watched(struct engine *engine, struct task *task, struct stop *stop) {
     enum { JUST_PASSED_BYTES = 1 << 16, FLAG_DIRECTION = 0x400 };
+    DEBUG_LOG("a stop_kind of %d at %#lx, tick %lu", stop->kind, task->registers.pc, task->ticks);
     if (stop->kind != STOP_PAUSED || !stop->watched.length)
         return 0;
     const struct tracefmt_registers *registers = &task->registers;

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/debug.h"
 #include "base/error.h"
 #include "engine/buffer.h"
 #include "engine/code_map.h"
@@ -20,13 +21,17 @@ static bool has_left(const struct task *task) {
     return task->stop == TASK_CALL_ENTRY || task->stop == TASK_CALL_SKIPPED;
 }
 
+static struct cache_address stopped_at(const struct task *task) {
+    return (struct cache_address){task->kernel.rip};
+}
+
 static bool is_in_runtime(uint64_t address) {
     return address >= entries()->saved && address < RUNTIME_SHARED;
 }
 
-static struct unit_place locate(const struct task *task, uint64_t address) {
+static struct unit_place locate(const struct task *task, struct cache_address address) {
     const struct unit *unit = code_map_unit_at(task, address);
-    return unit ? unit_locate(unit, address - unit->base) : (struct unit_place){0};
+    return unit ? unit_locate(unit, unit_offset(unit, address)) : (struct unit_place){0};
 }
 
 static int run_task(struct client *client, struct task *task,
@@ -41,7 +46,7 @@ static int run_task(struct client *client, struct task *task,
 static int step_to_known_state(struct engine *engine, struct task *task, struct stop *stop) {
     AUTO_SHIELD(shield);
     TRY(shield_raise(&shield, task, SHIELD_ALL_SIGNALS));
-    while (!locate(task, task->kernel.rip).clean && !is_in_runtime(task->kernel.rip)) {
+    while (!locate(task, stopped_at(task)).clean && !is_in_runtime(task->kernel.rip)) {
         struct tracefmt_registers registers;
         registers_from_kernel(&registers, &task->kernel);
         TRY(run_task(engine->client, task, &registers, RUN_ONE_INSTRUCTION, false));
@@ -67,7 +72,8 @@ static int complain_of_escape(const struct task *task) {
 
 static int follow_unit_exit(struct task *task, const struct runtime_data *data,
                             struct excursion *excursion) {
-    struct unit *unit = code_map_unit_at(task, (uint64_t)data->exit_unit << UNIT_BASE_SHIFT);
+    struct cache_address base = {(uint64_t)data->exit_unit << UNIT_BASE_SHIFT};
+    struct unit *unit = code_map_unit_at(task, base);
     excursion->offset = data->exit >> EXIT_REASON_BITS;
     if (!unit || excursion->offset + sizeof excursion->link > unit->size)
         return complain_of_escape(task);
@@ -129,7 +135,7 @@ static int come_back(struct engine *engine, struct task *task, struct excursion 
     struct runtime_data data = *task->space->buffer->data;
     registers_from_kernel(&task->registers, &task->kernel);
     uint64_t address = task->kernel.rip;
-    struct unit_place place = locate(task, address);
+    struct unit_place place = locate(task, stopped_at(task));
     if (place.spilled & BUDGET_REGISTER)
         data.budgets[0] = (int64_t)task->kernel.r10;
     if (client_needs(engine, NEEDS_CURSOR)) {
@@ -184,8 +190,8 @@ static int set_out(struct engine *engine, struct task *task, const struct excurs
     memcpy(task->space->buffer->data, &data, offsetof(struct runtime_data, exit));
     task->space->buffer->data->cursor_at_entry = UINT64_MAX; /* For salvage: not entered yet. */
     struct tracefmt_registers registers = task->registers;
-    registers.pc = excursion->address;
-    if (locate(task, registers.pc).spilled & BUDGET_REGISTER)
+    registers.pc = excursion->address.value;
+    if (locate(task, excursion->address).spilled & BUDGET_REGISTER)
         registers.general[R10] = data.budgets[0];
     if (engine->traps)
         code_map_plant(task, engine->traps);
@@ -228,6 +234,7 @@ static int salvage(struct engine *engine, struct task *task, struct excursion *e
 int excursion_run(struct engine *engine, struct task *task, struct excursion *excursion,
                   struct stop *stop) {
     struct client *client = engine->client;
+    ASSERT(code_map_unit_at(task, excursion->address));
     if (client->set_out)
         client->set_out(client, task, excursion);
     bool can_salvage = task->tracer->is_live;
@@ -250,6 +257,7 @@ int excursion_run(struct engine *engine, struct task *task, struct excursion *ex
         return status == -ESRCH && can_salvage ? salvage(engine, task, excursion, stop) : status;
     int stopped = come_back(engine, task, excursion, from_outside, stop);
     TRY(stopped);
+    DEBUG_LOG("left the cache for reason %d at %#lx", excursion->reason, task->registers.pc);
     if (client->come_back)
         TRY(client->come_back(client, task, excursion));
     return stopped;

@@ -9,7 +9,7 @@
 enum { EXIT_NONE = 1 << EXIT_REASON_BITS };
 
 struct excursion {
-    uint64_t address;                 /* Where to enter. */
+    struct cache_address address;     /* Where to enter. */
     int64_t budgets[RUNTIME_BUDGETS]; /* What it may count; afterwards, what it did. */
     uint64_t cursor; /* For NEEDS_CURSOR: what it starts with, and then ends with. */
 

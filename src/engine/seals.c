@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <xxhash.h>
 
+#include "base/debug.h"
 #include "base/error.h"
 #include "base/tally.h"
 #include "runtime/runtime.h"
@@ -75,6 +76,7 @@ static void break_seal(struct seals *seals, struct seal *seal) {
     seal->exempt_until = seals->clock + ((uint64_t)FIRST_EXEMPTION << seal->writes);
     seal->writes += seal->writes < MOST_DOUBLINGS;
     seals->are_broken = true;
+    DEBUG_LOG("the seal of %#lx is broken", seal->page);
     tallies[TALLY_SEALS_BROKEN]++;
 }
 
@@ -115,12 +117,14 @@ bool seals_trust(struct seals *seals, struct task *task, uint64_t page) {
             (struct seal){.page = page};
     if (!seal->is_trusted && !seal->exempt_until) {
         seal->is_trusted = examine(task, seal);
+        DEBUG_LOG("%s %#lx", seal->is_trusted ? "sealed" : "cannot seal", page);
         tallies[TALLY_PAGES_SEALED] += seal->is_trusted;
     }
     return seal->is_trusted;
 }
 
 void seals_forget(struct seals *seals, size_t cost) {
+    ASSERT(!seals->are_in_force);
     size_t kept = 0;
     vec_each (seal, &seals->pages) {
         seal->is_trusted = false;

@@ -220,7 +220,7 @@ static const struct unit_stretch *find_run(const struct unit *unit, uint32_t off
 static void set_out(struct client *client, struct task *task, struct excursion *excursion) {
     struct trail *trail = (struct trail *)client;
     const struct unit *unit = code_map_unit_at(task, excursion->address);
-    uint32_t offset = excursion->address - unit->base;
+    uint32_t offset = unit_offset(unit, excursion->address);
     const struct unit_stretch *run = find_run(unit, offset);
     bool in_middle = run && offset < run->noted && task->registers.pc != run->pc;
     trail->entered_at = in_middle ? task->registers.pc : 0;
@@ -241,19 +241,20 @@ static bool find_unfinished(struct trail *trail, struct task *task,
     int reason = excursion->reason;
     if (reason == EXIT_LINK || reason == EXIT_LOOKUP || reason == EXIT_SERVED)
         return false;
-    uint64_t address =
-        reason < EXIT_LOOKUP ? excursion->unit->base + excursion->offset : task->kernel.rip;
+    struct cache_address address = reason < EXIT_LOOKUP
+                                       ? unit_address(excursion->unit, excursion->offset)
+                                       : (struct cache_address){task->kernel.rip};
     const struct unit *unit = code_map_unit_at(task, address);
     if (!unit) { /* It was in the runtime. */
         struct trail_notes notes = notes_so_far(trail, task);
         return notes.count > 0 && find_stretch(trail, task, notes.ids[notes.count - 1], stretch) &&
                take_back(trail, task, stretch);
     }
-    const struct unit_stretch *run = find_run(unit, address - unit->base);
+    const struct unit_stretch *run = find_run(unit, unit_offset(unit, address));
     if (!run)
         return false;
     *stretch = stretch_of(unit, run);
-    return address - unit->base < run->noted || take_back(trail, task, stretch);
+    return unit_offset(unit, address) < run->noted || take_back(trail, task, stretch);
 }
 
 static int come_back(struct client *client, struct task *task, const struct excursion *excursion) {

@@ -42,7 +42,7 @@ static int find_way_in(struct engine *engine, struct task *task, struct excursio
     uint64_t pc = task->registers.pc;
     struct unit *unit;
     struct source source;
-    excursion->address = 0;
+    excursion->address.value = 0;
     if (excursion->reason == EXIT_STALE)
         code_map_note_stale(task);
     TRY(code_map_check_seals(task, can_seal(engine)));
@@ -64,7 +64,8 @@ static int find_way_in(struct engine *engine, struct task *task, struct excursio
         offset = translate_entry(unit, &source, pc, reason == EXIT_LOOKUP);
     int refused = seals_enforce(code_map_seals(task), task);
     TRY(refused);
-    excursion->address = refused ? 0 : unit->base + offset;
+    if (!refused)
+        excursion->address = unit_address(unit, offset);
     return code_map_publish(task);
 }
 
@@ -129,7 +130,7 @@ static int run_in_cache(struct engine *engine, struct task *task, uint64_t tick_
                      (reason == EXIT_BUDGET && exact && left == 1);
         if (!steps)
             TRY(find_way_in(engine, task, &excursion));
-        if (steps || !excursion.address) {
+        if (steps || !excursion.address.value) {
             excursion.reason = reason == EXIT_BUDGET ? reason : EXIT_NONE;
             TRY(seals_lift(code_map_seals(task), task));
             TRY(stepper_step(engine, task, stop));

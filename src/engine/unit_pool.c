@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/debug.h"
 #include "base/error.h"
 #include "tracee/layout.h"
 
@@ -85,11 +86,13 @@ int unit_pool_get(struct unit_pool *pool, const struct unit_key *key, struct sha
             retire(pool, i);
     spare_descriptors(pool);
     struct unit *unit;
-    TRY(unit_create(key->base, size_for(key), &unit));
+    TRY(unit_create((struct cache_address){key->base}, size_for(key), &unit));
     if (pool->cache_folder)
         cache_load(pool->cache_folder, key, unit);
     *shared = alloc_copy(&(struct shared_unit){.key = *key, .unit = unit}, sizeof **shared);
     (*shared)->loaded_bytes = unit->header->hot_end;
+    DEBUG_LOG("a unit for %#lx-%#lx starts with %zu spots", key->start, key->end,
+              unit->spots.count);
     vec_push(&pool->units, *shared);
     return 0;
 }

@@ -2,13 +2,15 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/debug.h"
 #include "base/error.h"
 #include "base/text.h"
 
-enum { REPORT_SECONDS = 5 };
+enum { REPORT_SECONDS = 5, MOST_LOGGED = 200 };
 
 static volatile sig_atomic_t was_signalled; /* Shared with the signal handler. */
 
@@ -178,6 +180,8 @@ static void reply_error(struct server *server, const struct packet_row *row, int
 
 /* A packet that has no row or no handler gets an empty reply. */
 static void answer(struct server *server, struct scanner *packet) {
+    ASSERT(!server->running && server->session == server->target->session);
+    DEBUG_LOG("<- %.*s", (int)MIN(packet->end - packet->next, MOST_LOGGED), packet->next);
     const struct packet_row *row = packets;
     while (row < packets + ARRAY_LENGTH(packets) && !scan_accept(packet, row->name))
         row++;
@@ -190,6 +194,8 @@ static void answer(struct server *server, struct scanner *packet) {
         if (status < 0)
             reply_error(server, row, -status);
     }
+    DEBUG_LOG("-> %.*s", (int)MIN(server->reply.count, MOST_LOGGED),
+              (char *)server->reply.items ?: "");
     connection_send(&server->connection, server->reply.items, server->reply.count);
 }
 

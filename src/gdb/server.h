@@ -1,6 +1,8 @@
 /* server.h: answers one debugger's packets, and the state that the parts of that share.
  * server.c has the table of packets. Each handler gets what follows the packet's name, and writes
- * to `reply`. If it fails, an error is sent instead. */
+ * to `reply`. If it fails, an error is sent instead.
+ *
+ * Between packets no move is under way, and `session` is the target's. */
 #pragma once
 
 #include <signal.h>

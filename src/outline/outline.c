@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 
 #include "base/alloc.h"
+#include "base/debug.h"
 #include "base/trace_error.h"
 #include "outline/symptoms.h"
 #include "syscall/call_event.h"
@@ -202,6 +203,7 @@ const struct outline_thread *outline_add(struct outline *outline,
     if (!thread)
         thread = add_thread(outline, event->task, add_process(outline, event->task, NULL),
                             &(struct outline_name){0});
+    ASSERT(thread->process->image && thread->names.count > 0);
     if (!thread->activity.files)
         thread->activity.files = open_files_create();
     symptoms_note_event(thread, event);

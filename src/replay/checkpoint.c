@@ -7,6 +7,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/debug.h"
 #include "base/error.h"
 #include "base/shelf.h"
 #include "tracee/procfs.h"
@@ -133,6 +134,8 @@ static int save(struct replayer *replayer, struct checkpoint *checkpoint) {
 }
 
 int checkpoint_take(struct cursor *cursor, struct checkpoint **checkpoint) {
+    ASSERT(!cursor->replayer.is_one_way);
+    DEBUG_LOG("takes one at work %lu", cursor->moment.work);
     *checkpoint = alloc_zeroed(sizeof **checkpoint);
     (*checkpoint)->moment = cursor->moment;
     (*checkpoint)->passes = cursor->passes;
@@ -163,6 +166,8 @@ static int restore_thread(struct replayer *replayer, const struct saved_thread *
 
 int checkpoint_restore(struct cursor *cursor, const struct checkpoint *checkpoint) {
     struct replayer *replayer = &cursor->replayer;
+    DEBUG_LOG("goes back to event %lu, work %lu", checkpoint->moment.event,
+              checkpoint->moment.work);
     cursor->thread = NULL;
     threads_remove_all(replayer);
     backings_drop_all(replayer);

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "base/alloc.h"
+#include "base/debug.h"
 #include "base/trace_error.h"
 #include "engine/trail.h"
 
@@ -55,6 +56,8 @@ int cursor_load_event(struct cursor *cursor) {
     cursor->thread = NULL;
     if (cursor->is_damaged)
         return error_from_trace(&cursor->damage);
+    debug_place =
+        (struct debug_place){cursor->event ? cursor->event->task : 0, cursor->moment.event};
     if (!cursor->event || cursor->event->kind == TRACEFMT_EVENT_START)
         return 0;
     TRY(threads_find(&cursor->replayer, cursor->event->task, &cursor->thread));
@@ -198,6 +201,7 @@ static int apply(struct cursor *cursor, struct move *move) {
         move->began_step = part_in_step[event->kind] & BEGINS;
         move->ended_step = part_in_step[event->kind] & ENDS;
     }
+    DEBUG_LOG("applies kind %d, code %lu, at %#lx", event->kind, (uint64_t)event->code, event->pc);
     move->caught = cursor_catches(cursor) & SESSION_CATCH_AFTER;
     const struct watchpoint *written = watcher_find_write(cursor);
     if (written)
@@ -337,6 +341,8 @@ static int run_ticks(struct cursor *cursor, struct goal goal, struct move *move)
     struct stop stop;
     int outcome = batch_run(cursor, goal, &stop), is_anchor = outcome == BATCH_FINISHED;
     TRY(outcome);
+    if (cursor->moment.event != event)
+        DEBUG_LOG("a batch went on to event %lu", cursor->moment.event);
     if (outcome == BATCH_EMPTY)
         is_anchor = run_unbatched(cursor, goal.work - cursor->moment.work, &stop);
     TRY(is_anchor);
@@ -378,6 +384,7 @@ static int make_move(struct cursor *cursor, const struct goal *goal, struct move
 }
 
 static int make_watched_move(struct cursor *cursor, const struct goal *goal, struct move *move) {
+    ASSERT(cursor->event && cursor->number_read == cursor->moment.event);
     uint32_t id = cursor->event->task;
     *move = (struct move){.thread = cursor_is_chosen(cursor, cursor->thread) ? id : 0};
     struct watcher watcher;

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/alloc.h"
+#include "base/debug.h"
 #include "base/trace_error.h"
 #include "replay/search.h"
 #include "replay/session_state.h"
@@ -212,6 +213,7 @@ static int begin_move(struct session *session, struct session_stop *stop) {
 /* A stop names the thread to blame if there is one, or else the one that the user has in mind. */
 static int end_move(struct session *session, int status, struct session_stop *stop) {
     const struct cursor *cursor = &session->history.cursor;
+    DEBUG_LOG("a move ends at work %lu, with status %d", cursor->moment.work, status);
     if (status < 0) {
         AUTO_KEEP_ERROR;
         history_recover(&session->history);

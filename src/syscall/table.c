@@ -1,7 +1,6 @@
 #include "syscall/table.h"
 
-#include <assert.h>
-
+#include "base/debug.h"
 #include "syscall/rows.h"
 
 /* Numbers from 512 belong to the x32 ABI. It is filled before main, and only read afterwards. */
@@ -16,7 +15,7 @@ __attribute__((constructor)) static void index_rows(void) {
     for (size_t family = 0; family < ARRAY_LENGTH(families); family++) {
         for (size_t i = 0; i < families[family]->count; i++) {
             const struct syscall_row *row = &families[family]->rows[i];
-            assert(row->key < ARRAY_LENGTH(rows_by_number) && !rows_by_number[row->key]);
+            ASSERT(row->key < ARRAY_LENGTH(rows_by_number) && !rows_by_number[row->key]);
             rows_by_number[row->key] = row;
         }
     }
@@ -39,10 +38,10 @@ void syscall_form_find(struct syscall_form *form, const struct syscall_call *cal
     *form = (struct syscall_form){0};
     const struct syscall_row *row = syscall_row(call->number);
     while (row) {
-        assert(form->depth < SYSCALL_DEPTH);
+        ASSERT(form->depth < SYSCALL_DEPTH);
         form->rows[form->depth++] = row;
         for (size_t i = 0; i < SYSCALL_ARGUMENTS && row->arguments[i]; i++) {
-            assert(form->argument_count < SYSCALL_ARGUMENTS);
+            ASSERT(form->argument_count < SYSCALL_ARGUMENTS);
             form->arguments[form->argument_count++] = row->arguments[i];
         }
         row = row->operations ? find_operation(row->operations, call) : NULL;

@@ -1,5 +1,7 @@
 /* table.h: what reprise knows of each x86-64 system call, as data.
- * Rows are constant and live for ever. They are written in rows_*.c, in the notation of rows.h. */
+ * Rows are constant and live for ever. They are written in rows_*.c, in the notation of rows.h.
+ *
+ * No two rows have one number. A call has at most SYSCALL_DEPTH rows and SYSCALL_ARGUMENTS. */
 #pragma once
 
 #include <errno.h>

@@ -14,6 +14,7 @@
 
 #include "base/alloc.h"
 #include "base/allowance.h"
+#include "base/debug.h"
 #include "base/error.h"
 #include "base/tally.h"
 #include "tracee/layout.h"
@@ -59,6 +60,8 @@ static int run_stub(struct task *task, const struct tracefmt_registers *register
 
 static int64_t check_result(const struct task *task, const struct injected_call *call,
                             int64_t result) {
+    DEBUG_LOG("%d made call %lu(%#lx, %#lx, %#lx) = %ld", task->tid, call->number,
+              call->arguments[0], call->arguments[1], call->arguments[2], result);
     if (result >= 0)
         return result;
     /* Advice fails like this for a mere hole. */
@@ -89,6 +92,7 @@ static int64_t call_at(struct task *task, uint64_t pc, const struct injected_cal
 }
 
 int inject_enter_call(struct task *task) {
+    ASSERT(task->tracer->is_live);
     struct tracefmt_registers registers =
         call_registers(task, STUB_SYSCALL, &(struct injected_call){.number = SYS_getpid});
     AUTO_SHIELD(shield);
@@ -104,6 +108,7 @@ static int64_t call_one_by_one(struct task *task, const struct injected_call *ca
 }
 
 int64_t inject_calls(struct task *task, const struct injected_call *calls, size_t count) {
+    ASSERT(count <= MOST_INJECTED_CALLS);
     if (!task->tracer->batches || count == 0)
         return call_one_by_one(task, calls, count);
     struct tracefmt_registers registers = task->registers;
@@ -283,6 +288,7 @@ int inject_code_mapping(struct task *task, int fd, uint64_t address, uint64_t si
 }
 
 int inject_fork(struct task *task, bool share_memory, struct task **child) {
+    ASSERT(!task->tracer->is_live);
     uint64_t flags = CLONE_PARENT | CLONE_FILES | SIGCHLD | (share_memory ? CLONE_VM : 0);
     struct tracefmt_registers registers =
         call_registers(task, STUB_SYSCALL, &(struct injected_call){SYS_clone, {flags}});

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/debug.h"
 #include "tracee/layout.h"
 
 struct space *space_create(void) {
@@ -51,6 +52,7 @@ struct space *space_copy(const struct space *space) {
 }
 
 void space_release(struct space *space) {
+    ASSERT(!space || space->users > 0);
     if (!space || --space->users > 0)
         return;
     if (space->buffer)

@@ -8,6 +8,7 @@
 #include <sys/uio.h>
 
 #include "base/alloc.h"
+#include "base/debug.h"
 #include "base/error.h"
 #include "base/tally.h"
 #include "tracee/layout.h"
@@ -61,6 +62,7 @@ int task_resume(struct task *task, enum task_run_mode mode, int signal) {
         tracer_poll_task(task);
     TRY(check_alive(task));
     TRY(task_ptrace(task, mode, 0, (void *)(intptr_t)signal));
+    DEBUG_LOG("%d resumes by request %d, with signal %d", task->tid, mode, signal);
     tallies[TALLY_STEPS] += mode == RUN_ONE_INSTRUCTION;
     if (mode != RUN_TO_CALL)
         task->next_call_stop = TASK_CALL_SKIPPED;

@@ -9,6 +9,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/debug.h"
 #include "base/error.h"
 #include "base/tally.h"
 #include "tracee/procfs.h"
@@ -129,6 +130,7 @@ static void take_report(struct tracer *tracer, pid_t tid, int status) {
     task->traps += stop == TASK_TRAPPED;
     if (stop == TASK_DEAD)
         map_remove(&tracer->tasks, tid);
+    DEBUG_LOG("%d reports status %#x, a task_stop of %d", tid, status, stop);
     tallies[TALLY_STOPS] += stop != TASK_DEAD;
     task->stop = stop;
     task->status = status;

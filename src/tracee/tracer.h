@@ -1,5 +1,9 @@
 /* tracer.h: the set of traced tasks. It owns them, and is the one place that waits for them.
- * A periodic timer cuts every wait short, so that the owner can look at the clock. */
+ * A periodic timer cuts every wait short, so that the owner can look at the clock.
+ *
+ * 1. A task stays TASK_RUNNING from its resumption until the tracer takes its next report.
+ * 2. A space lives while a task or another user counts itself in `users`.
+ * 3. Only a live task enters a call for the supervisor, and only a replayed one is forked by it. */
 #pragma once
 
 #include "base/map.h"

@@ -21,13 +21,13 @@ static uint32_t put_site(struct code code) {
 }
 
 bool code_reaches(struct code code, uint64_t address) {
-    int64_t distance = (int64_t)(address - code.unit->base);
+    int64_t distance = (int64_t)(address - code.unit->base.value);
     return distance <= INT32_MAX && distance >= (int64_t)INT32_MIN + code.unit->size;
 }
 
 /* The displacement of a rip-relative operand that ends its instruction. */
 static void put_relative(struct code code, uint64_t address) {
-    put_32(code, address - (code.unit->base + *code.end + sizeof(uint32_t)));
+    put_32(code, address - (code.unit->base.value + *code.end + sizeof(uint32_t)));
 }
 
 static void put_absolute(struct code code, uint8_t opcode, enum general_register number,
@@ -134,7 +134,7 @@ void put_instruction(struct code code, const struct instruction *instruction) {
     uint8_t *copy = code.unit->memory + *code.end;
     put_bytes(code, instruction->bytes, instruction->length);
     if (instruction->rip_relative) {
-        uint32_t displacement = instruction->target - (code.unit->base + *code.end);
+        uint32_t displacement = instruction->target - (code.unit->base.value + *code.end);
         memcpy(copy + instruction->modrm + 1, &displacement, sizeof displacement);
     }
 }
@@ -163,7 +163,7 @@ void put_thunks(struct unit *unit) {
     put_jump_by_rcx((struct code){unit, &(uint32_t){UNIT_LOOKUP}}, RUNTIME_LOOKUP);
     for (unsigned state = 0; state < LEAVE_THUNKS; state++) {
         struct code leave = {unit, &(uint32_t){UNIT_LEAVE + UNIT_LEAVE_BYTES * state}};
-        put_immediate_store(leave, RUNTIME_EXIT_UNIT, unit->base >> UNIT_BASE_SHIFT);
+        put_immediate_store(leave, RUNTIME_EXIT_UNIT, unit->base.value >> UNIT_BASE_SHIFT);
         put_spills(leave, 1 << RAX | !(state & RCX_SAVED) << RCX | !(state & R11_SAVED) << R11);
         if (state & R10_PARKED) {
             put_store(leave, R10, RUNTIME_BUDGET(0));

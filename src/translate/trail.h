@@ -23,12 +23,12 @@ enum {
 /* An id is a unit's tag, above an index in that unit's stretches. */
 enum { TRAIL_INDEX_BITS = 21, TRAIL_LOW_TAG = ZONE_SLOTS, TRAIL_UNIT_TAGS };
 
-static inline unsigned trail_tag_of(uint64_t unit_base) {
-    return unit_base == LOW_UNIT ? TRAIL_LOW_TAG : (unit_base - ZONE_START) / ZONE_STRIDE;
+static inline unsigned trail_tag_of(struct cache_address base) {
+    return base.value == LOW_UNIT ? TRAIL_LOW_TAG : (base.value - ZONE_START) / ZONE_STRIDE;
 }
 
-static inline uint64_t trail_unit_base(unsigned tag) {
-    return tag == TRAIL_LOW_TAG ? LOW_UNIT : zone_slot_start(tag);
+static inline struct cache_address trail_unit_base(unsigned tag) {
+    return (struct cache_address){tag == TRAIL_LOW_TAG ? LOW_UNIT : zone_slot_start(tag)};
 }
 
 extern const struct instrument trail_instrument;

@@ -2,6 +2,7 @@
  * them to each other and to the rest of the unit. */
 #include "translate/translate.h"
 
+#include "base/debug.h"
 #include "base/tally.h"
 #include "runtime/runtime.h"
 #include "translate/emitter.h"
@@ -125,6 +126,7 @@ static void link_branches(struct emitter *emitter) {
 
 /* With `after_pad`, a landing pad falls into it. Returns the offset of its first block. */
 static uint32_t emit_region(struct emitter *emitter, uint64_t pc, bool after_pad) {
+    ASSERT(source_contains(emitter->source, pc));
     struct region region;
     region_find(&region, emitter->unit, emitter->source, pc);
     struct block *first = region.blocks.items, *end = first + region.blocks.count;
@@ -137,6 +139,9 @@ static uint32_t emit_region(struct emitter *emitter, uint64_t pc, bool after_pad
         emit_block(emitter, block, block + 1 < end ? block + 1 : NULL);
     tallies[TALLY_BLOCKS_TRANSLATED] += region.blocks.count;
     link_branches(emitter);
+    ASSERT(unit_has_room(emitter->unit, 0, 0));
+    DEBUG_LOG("%zu blocks from %#lx are at %#lx", region.blocks.count, pc,
+              unit_address(emitter->unit, first->offset).value);
     uint32_t start = first->offset;
     region_free(&region);
     return start;

@@ -1,7 +1,10 @@
 /* translate.h: makes code that does what the program's does, and counts its ticks.
  *
  * The program's stack, flags and return addresses stay its own. A translation runs until it needs
- * the supervisor, and then goes to STUB_LEAVE. Any call here may clear a full unit. */
+ * the supervisor, and then goes to STUB_LEAVE. Any call here may clear a full unit.
+ *
+ * 1. The pc to translate lies in the source.
+ * 2. A unit's hot code ends before its cold code starts, and that ends before its table. */
 #pragma once
 
 #include "translate/region.h"

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/debug.h"
 #include "base/error.h"
 #include "runtime/runtime.h"
 #include "translate/assemble.h"
@@ -28,7 +29,7 @@ static void write_empty(struct unit *unit) {
     put_thunks(unit);
 }
 
-int unit_create(uint64_t base, uint32_t size, struct unit **unit) {
+int unit_create(struct cache_address base, uint32_t size, struct unit **unit) {
     int fd = memfd_create("reprise-code", MFD_CLOEXEC);
     void *memory = fd < 0 || ftruncate(fd, size)
                        ? MAP_FAILED
@@ -89,6 +90,7 @@ static size_t table_bytes(const struct unit *unit) {
 }
 
 void unit_clear(struct unit *unit) {
+    DEBUG_LOG("cleared the unit at %#lx", unit->base.value);
     memset(table_of(unit), 0, table_bytes(unit));
     write_empty(unit);
     unit->spots.count = unit->indexed = unit->annex.count = 0;

@@ -9,6 +9,7 @@
 #include <stdint.h>
 #include <unistd.h>
 
+#include "base/address.h"
 #include "base/map.h"
 #include "base/vec.h"
 #include "tracee/registers.h"
@@ -69,7 +70,7 @@ struct unit_attachment {
 
 struct unit {
     int fd;
-    uint64_t base;
+    struct cache_address base;
     uint32_t size;
     union {
         uint8_t *memory;
@@ -88,7 +89,7 @@ struct unit {
     const struct instrument *instrument;
 };
 
-int unit_create(uint64_t base, uint32_t size, struct unit **unit);
+int unit_create(struct cache_address base, uint32_t size, struct unit **unit);
 void unit_destroy(struct unit *unit);
 void unit_clear(struct unit *unit);
 void *unit_attachment(struct unit *unit, const struct attachment_kind *kind);
@@ -97,6 +98,14 @@ void *unit_attachment(struct unit *unit, const struct attachment_kind *kind);
 static inline void unit_close_file(struct unit *unit) {
     close(unit->fd);
     unit->fd = -1;
+}
+
+static inline struct cache_address unit_address(const struct unit *unit, uint32_t offset) {
+    return (struct cache_address){unit->base.value + offset};
+}
+
+static inline uint64_t unit_offset(const struct unit *unit, struct cache_address address) {
+    return address.value - unit->base.value;
 }
 
 static inline uint32_t unit_cold_start(const struct unit *unit) {

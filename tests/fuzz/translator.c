@@ -75,11 +75,12 @@ static void check_region(struct unit *unit, const struct source *source, uint64_
 static void check_translation(const struct unit *unit) {
     struct instruction made;
     for (uint32_t at = UNIT_FIRST_CODE; at < unit->header->hot_end; at += made.length) {
-        instruction_decode(&made, unit->base + at, unit->memory + at, unit->header->hot_end - at);
+        instruction_decode(&made, unit->base.value + at, unit->memory + at,
+                           unit->header->hot_end - at);
         REQUIRE(made.length > 0 && !instruction_calls_kernel(&made) &&
                 made.kind != INSTRUCTION_INTERCEPTED);
         if (instruction_ticks(&made) || made.kind == INSTRUCTION_JUMP)
-            REQUIRE(made.target - unit->base < unit->size);
+            REQUIRE(made.target - unit->base.value < unit->size);
     }
 }
 
@@ -104,7 +105,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const struct instrument *points[] = {NULL, switch_points.for_file("libc.so.6"), &switch_points};
     instruments_add(&program.source.instruments, points[choices.points % ARRAY_LENGTH(points)]);
     instruments_add(&program.source.instruments, choices.leaves_trail ? &trail_instrument : NULL);
-    REQUIRE(unit || unit_create(ZONE_START, UNIT_BYTES, &unit) == 0);
+    REQUIRE(unit || unit_create((struct cache_address){ZONE_START}, UNIT_BYTES, &unit) == 0);
     unit_clear(unit);
     for (size_t i = 0; i < ARRAY_LENGTH(choices.entries); i++) {
         size_t skipped = choices.entries[i] % size;

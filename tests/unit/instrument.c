@@ -78,7 +78,7 @@ static void run_caller(uint8_t *data) {
     struct unit *unit;
     struct source source = {(uintptr_t)program_start, (uintptr_t)program_end, .read = read_code};
     instruments_add(&source.instruments, &logger);
-    assert_int_equal(unit_create(LOW_UNIT, UNIT_BYTES, &unit), 0);
+    assert_int_equal(unit_create((struct cache_address){LOW_UNIT}, UNIT_BYTES, &unit), 0);
     map_at(LOW_UNIT, UNIT_BYTES, PROT_READ | PROT_EXEC, unit->fd);
     map_at(LOW_ENGINE_DATA, LOW_CALL_SCRATCH - LOW_ENGINE_DATA, PROT_READ | PROT_WRITE, -1);
     translate_entry(unit, &source, (uintptr_t)leaf, false);
