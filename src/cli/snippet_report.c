@@ -34,7 +34,7 @@ static json_t *json_from_quotient(uint64_t total, uint64_t repeats) {
 }
 
 /* As text, since many JSON readers round integers past 2^53. */
-static json_t *json_from_address(uint64_t address) {
+static json_t *json_from_address(tracee_address address) {
     return json_sprintf("0x%lx", address);
 }
 

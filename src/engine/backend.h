@@ -69,5 +69,5 @@ int stepper_step_uncounted(struct engine *engine, struct task *task, struct stop
 int stepper_step(struct engine *engine, struct task *task, struct stop *stop);
 
 /* Runs at full speed, and pauses at `breakpoint` if it is not 0. */
-int stepper_run_in_place(struct task *task, uint64_t breakpoint, bool interruptible,
+int stepper_run_in_place(struct task *task, tracee_address breakpoint, bool interruptible,
                          struct stop *stop);

@@ -167,16 +167,16 @@ static int share(struct engine *engine, struct task *task, const struct mapping 
     return map_into_task(task, shared->unit);
 }
 
-static size_t read_own_code(void *task, uint64_t address, void *bytes, size_t size) {
+static size_t read_own_code(void *task, tracee_address address, void *bytes, size_t size) {
     return own_code_read(own_in_use(map_of(task)), task, address, bytes, size);
 }
 
-static bool seal_own_code(void *task, uint64_t page) {
+static bool seal_own_code(void *task, tracee_address page) {
     return seals_trust(&map_of(task)->seals, task, page);
 }
 
-int code_map_resolve(struct engine *engine, struct task *task, uint64_t pc, struct unit **unit,
-                     struct source *source) {
+int code_map_resolve(struct engine *engine, struct task *task, tracee_address pc,
+                     struct unit **unit, struct source *source) {
     struct code_map *map = map_of(task);
     follow_changes(task);
     *source = (struct source){.read = memory_read_callback, .context = task};
@@ -301,7 +301,7 @@ static struct unit *unit_number(struct code_map *map, size_t index) {
     return index == 0 ? map->probing : NULL;
 }
 
-static struct unit *unit_for(struct code_map *map, uint64_t pc) {
+static struct unit *unit_for(struct code_map *map, tracee_address pc) {
     if (map->probe)
         return map->probing;
     vec_each (shared, &map->shared)

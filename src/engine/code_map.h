@@ -24,8 +24,8 @@ int code_map_check_seals(struct task *task, bool allowed);
 
 /* Finds the unit for `pc`, mapping it into the task if need be, and describes the code around `pc`.
  * `*unit` is NULL if the program cannot execute there. */
-int code_map_resolve(struct engine *engine, struct task *task, uint64_t pc, struct unit **unit,
-                     struct source *source);
+int code_map_resolve(struct engine *engine, struct task *task, tracee_address pc,
+                     struct unit **unit, struct source *source);
 
 /* Brings the runtime's tables up to date. Call it last before the task runs. */
 int code_map_publish(struct task *task);

@@ -141,7 +141,7 @@ static int finish_watched(struct engine *engine, struct task *task, struct stop 
     if (stop->kind != STOP_PAUSED || !stop->watched.length)
         return 0;
     const struct tracefmt_registers *registers = &task->registers;
-    uint64_t first = stop->watched.address, last = first + stop->watched.length - 1;
+    tracee_address first = stop->watched.address, last = first + stop->watched.length - 1;
     bool passed = false;
     for (int i = stop->watched.reads ? RSI : RDI; i <= RDI; i++)
         passed |= (registers->flags & FLAG_DIRECTION

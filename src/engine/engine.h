@@ -36,14 +36,16 @@ struct stop {
 };
 
 struct watched_word {
-    uint64_t address, value;
+    tracee_address address;
+    uint64_t value;
     unsigned size;
 };
 
 /* A point in a task's run: its `ticks`, then arrival number `arrivals` at `pc`, or if that is 0 the
  * first arrival with the given state. */
 struct position {
-    uint64_t ticks, pc, arrivals;
+    uint64_t ticks, arrivals;
+    tracee_address pc;
     const struct tracefmt_registers *registers;
     const struct watched_word *words;
     size_t word_count;

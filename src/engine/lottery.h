@@ -26,7 +26,7 @@ struct lottery {
 
 /* The point that a task is at. All zeros is none. */
 struct lottery_visit {
-    uint64_t pc;
+    tracee_address pc;
     uint32_t slot, arrival;
     double horizon; /* That of the point. */
     bool chosen;

@@ -24,7 +24,7 @@ static int arm_traps(struct engine *engine, struct task *task) {
     return INJECT_STATUS(task, SYS_prctl, PR_SET_TSC, PR_TSC_SIGSEGV);
 }
 
-static int run_trapping(struct engine *engine, struct task *task, uint64_t breakpoint,
+static int run_trapping(struct engine *engine, struct task *task, tracee_address breakpoint,
                         struct stop *stop) {
     TRY(planted_run(engine->traps, task, breakpoint, stop));
     if (stop->kind == STOP_FAULT && stop->signal.si_signo == SIGSEGV &&
@@ -103,7 +103,7 @@ static int read_ticks(struct task *task) {
 }
 
 static int run_counting(struct engine *engine, struct task *task, uint64_t tick_limit,
-                        uint64_t breakpoint, struct stop *stop) {
+                        tracee_address breakpoint, struct stop *stop) {
     TRY(set_interrupt(task, tick_limit == NO_TICK_LIMIT ? 0 : tick_limit - task->ticks));
     TRY(run_trapping(engine, task, breakpoint, stop));
     if (stop->kind == STOP_SIGNAL && is_overflow(task, &stop->signal))

@@ -24,26 +24,26 @@ bool own_code_can_change(const struct mapping *mapping) {
            (mapping->object && mapping->object->is_mutable);
 }
 
-size_t own_code_read(struct own_code *code, struct task *task, uint64_t address, void *bytes,
+size_t own_code_read(struct own_code *code, struct task *task, tracee_address address, void *bytes,
                      size_t size) {
     int kind = own_code_can_change(space_find(task->space, address)) ? PAGE_CHECKED : PAGE_TRUSTED;
-    for (uint64_t page = page_floor(address); page < address + size; page += PAGE_BYTES)
+    for (tracee_address page = page_floor(address); page < address + size; page += PAGE_BYTES)
         if (map_get(&code->pages, page) != PAGE_TRUSTED)
             map_put(&code->pages, page, kind);
     return memory_read(task, address, bytes, size);
 }
 
 /* Code that checks itself, or that a seal checks, stays good for as long as it can be executed. */
-static bool is_spoilt(struct space *space, uint64_t page, uint64_t kind) {
+static bool is_spoilt(struct space *space, tracee_address page, uint64_t kind) {
     return kind == PAGE_TRUSTED ||
            (kind == PAGE_CHECKED && space_extent(space, page, page + 1, PROT_EXEC) == page);
 }
 
 /* Goes through the change's pages or the code's, whichever are fewer. */
 static bool spoils(const struct map *pages, struct space *space, struct range change) {
-    uint64_t first = page_floor(change.start);
+    tracee_address first = page_floor(change.start);
     if ((change.end - first) / PAGE_BYTES < pages->capacity) {
-        for (uint64_t page = first; page < change.end; page += PAGE_BYTES)
+        for (tracee_address page = first; page < change.end; page += PAGE_BYTES)
             if (is_spoilt(space, page, map_get(pages, page)))
                 return true;
         return false;

@@ -18,7 +18,7 @@ void own_code_drop(struct own_code *code);
 bool own_code_can_change(const struct mapping *mapping);
 
 /* Reads code for the translator. */
-size_t own_code_read(struct own_code *code, struct task *task, uint64_t address, void *bytes,
+size_t own_code_read(struct own_code *code, struct task *task, tracee_address address, void *bytes,
                      size_t size);
 
 /* Drops the code if a change to the space has spoilt any of it. */

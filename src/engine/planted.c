@@ -8,7 +8,7 @@
 #include "tracee/space.h"
 
 struct site {
-    uint64_t pc;
+    tracee_address pc;
     uint8_t hidden;
 };
 
@@ -41,7 +41,7 @@ static void lift(struct task *task, sites *planted) {
     vec_free(planted);
 }
 
-int planted_run(const struct traps *traps, struct task *task, uint64_t breakpoint,
+int planted_run(const struct traps *traps, struct task *task, tracee_address breakpoint,
                 struct stop *stop) {
     if (traps_has_breakpoint(traps, task->registers.pc)) {
         stop->kind = STOP_BREAKPOINT;

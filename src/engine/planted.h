@@ -4,5 +4,5 @@
 #include "engine/backend.h"
 
 /* As an interruptible stepper_run_in_place, but also stops at `traps`, which may be NULL. */
-int planted_run(const struct traps *traps, struct task *task, uint64_t breakpoint,
+int planted_run(const struct traps *traps, struct task *task, tracee_address breakpoint,
                 struct stop *stop);

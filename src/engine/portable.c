@@ -55,8 +55,8 @@ static void finish_trailing_zeros(struct tracefmt_registers *registers,
 }
 
 /* Moves AVX-512 state between the registers and the program's area. */
-static int move_avx512_state(const struct engine_setup *setup, struct task *task, uint64_t address,
-                             uint64_t states, bool saves) {
+static int move_avx512_state(const struct engine_setup *setup, struct task *task,
+                             tracee_address address, uint64_t states, bool saves) {
     uint8_t registers[VECTOR_STATE_ROOM], area[SAVE_AREA_ROOM];
     size_t registers_size = sizeof registers, size = save_layout_bytes(&setup->layout, states);
     struct save_layout own = cpu_save_layout();
@@ -74,7 +74,7 @@ static int move_avx512_state(const struct engine_setup *setup, struct task *task
 /* The CPU saves or restores the components that are where it has them, and checks the operand. */
 static int use_other_layout(struct engine *engine, struct task *task, struct stop *stop) {
     uint64_t *general = task->registers.general, rax = general[RAX];
-    uint64_t address = operands_address(&stop->instruction, &task->registers);
+    tracee_address address = operands_address(&stop->instruction, &task->registers);
     general[RAX] &= ~(uint64_t)UINT32_MAX | STATE_LEGACY | STATE_AVX;
     int status = stepper_execute(engine, task, stop);
     general[RAX] = rax;
@@ -84,7 +84,7 @@ static int use_other_layout(struct engine *engine, struct task *task, struct sto
                              operands_store(&stop->instruction, false));
 }
 
-static int settle_area(struct task *task, uint64_t address, uint64_t states) {
+static int settle_area(struct task *task, tracee_address address, uint64_t states) {
     uint8_t area[SAVE_LEGACY_BYTES];
     TRY(memory_read_all(task, address, area, sizeof area));
     save_area_settle(area, states);
@@ -146,7 +146,8 @@ int portable_set_vector_state(const struct engine_setup *setup, const struct tas
 }
 
 /* The frame keeps the size that the kernel gave it, which rt_sigreturn checks. */
-int portable_settle_frame(const struct engine_setup *setup, struct task *task, uint64_t area) {
+int portable_settle_frame(const struct engine_setup *setup, struct task *task,
+                          tracee_address area) {
     enum { FEATURES_OFFSET = 472 }; /* In the kernel's _fpx_sw_bytes. */
     static const uint64_t offsets[] = {FEATURES_OFFSET, XSTATE_BV_OFFSET};
     if (!setup->level)

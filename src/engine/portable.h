@@ -23,4 +23,4 @@ int portable_set_vector_state(const struct engine_setup *setup, const struct tas
                               const void *area, size_t size);
 
 /* Makes the save area in a new signal frame name only state that is in the level. */
-int portable_settle_frame(const struct engine_setup *setup, struct task *task, uint64_t area);
+int portable_settle_frame(const struct engine_setup *setup, struct task *task, tracee_address area);

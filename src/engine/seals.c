@@ -45,11 +45,11 @@ uint64_t seals_patience(const struct seals *seals) {
     return seals->are_used ? REVIEW_PERIOD : worthwhile_run(seals);
 }
 
-static size_t first_from(const struct seals *seals, uint64_t page) {
+static size_t first_from(const struct seals *seals, tracee_address page) {
     return vec_count_leading(item, &seals->pages, item->page < page);
 }
 
-static struct seal *find(const struct seals *seals, uint64_t address) {
+static struct seal *find(const struct seals *seals, tracee_address address) {
     size_t index = first_from(seals, page_floor(address));
     return index < seals->pages.count && seals->pages.items[index].page == page_floor(address)
                ? &seals->pages.items[index]
@@ -61,7 +61,7 @@ static bool is_exempt(const struct seals *seals, const struct seal *seal) {
 }
 
 void seals_review(struct seals *seals, struct task *task) {
-    uint64_t pc = task->registers.pc;
+    tracee_address pc = task->registers.pc;
     const struct seal *seal = find(seals, pc);
     if (!seals_suit(task, space_find(task->space, pc)) || is_exempt(seals, seal) ||
         seals->clock < seals->barred_until)
@@ -110,7 +110,7 @@ int seals_verify(struct seals *seals, struct task *task, bool allowed) {
     return 0;
 }
 
-bool seals_trust(struct seals *seals, struct task *task, uint64_t page) {
+bool seals_trust(struct seals *seals, struct task *task, tracee_address page) {
     struct seal *seal = find(seals, page);
     if (!seal)
         *(seal = vec_make_room(&seals->pages, first_from(seals, page), 1)) =

@@ -11,7 +11,8 @@
 #include "tracee/space.h"
 
 struct seal {
-    uint64_t page, hash;
+    tracee_address page;
+    uint64_t hash;
     uint64_t exempt_until; /* By the clock. Each write makes a page wait twice as long. */
     unsigned writes;
     int protection;  /* The program's. */
@@ -45,7 +46,7 @@ void seals_review(struct seals *seals, struct task *task);
 int seals_verify(struct seals *seals, struct task *task, bool allowed);
 
 /* For the translator: seals the page unless it is written too often, and says whether it has. */
-bool seals_trust(struct seals *seals, struct task *task, uint64_t page);
+bool seals_trust(struct seals *seals, struct task *task, tracee_address page);
 
 /* Call it with the seals lifted. `cost` is the size of the dropped translation, in spots. */
 void seals_forget(struct seals *seals, size_t cost);

@@ -41,7 +41,7 @@ static int run_own_code(struct task *task, enum task_run_mode mode, bool interru
     return 0;
 }
 
-int stepper_run_in_place(struct task *task, uint64_t breakpoint, bool interruptible,
+int stepper_run_in_place(struct task *task, tracee_address breakpoint, bool interruptible,
                          struct stop *stop) {
     if (vsyscall_is_entered(task))
         return vsyscall_run(task, stop);
@@ -67,7 +67,7 @@ static int finish_repeats(struct task *task, struct stop *stop) {
 }
 
 static int hide_pushed_trap_flag(struct task *task) {
-    uint64_t address = task->registers.general[RSP];
+    tracee_address address = task->registers.general[RSP];
     uint16_t flags;
     TRY(memory_read_all(task, address, &flags, sizeof flags));
     flags &= ~FLAG_TRAP;
@@ -76,10 +76,11 @@ static int hide_pushed_trap_flag(struct task *task) {
 
 /* The translation stores to all of the area, and so meets faults and watchpoints where the CPU
  * would not. */
-static int fill_compacted(struct task *task, uint64_t address, uint32_t states, struct stop *stop) {
+static int fill_compacted(struct task *task, tracee_address address, uint32_t states,
+                          struct stop *stop) {
     uint8_t area[SAVE_AREA_ROOM];
     size_t size = save_compacted_bytes(states);
-    uint64_t end = space_extent(task->space, address, address + size, PROT_WRITE);
+    tracee_address end = space_extent(task->space, address, address + size, PROT_WRITE);
     if (end < address + size) {
         task->registers.pc = stop->instruction.pc;
         stop->kind = STOP_FAULT;
@@ -96,7 +97,7 @@ static int fill_compacted(struct task *task, uint64_t address, uint32_t states, 
     return memory_write(task, address, area, size);
 }
 
-static int mark_in_use(struct task *task, uint64_t area, uint32_t states) {
+static int mark_in_use(struct task *task, tracee_address area, uint32_t states) {
     uint32_t in_use;
     TRY(memory_read_all(task, area + XSTATE_BV_OFFSET, &in_use, sizeof in_use));
     in_use |= states;
@@ -108,7 +109,7 @@ static int save_state(struct engine *engine, struct task *task, struct stop *sto
     static const uint8_t zeros[32];
     const struct instruction *instruction = &stop->instruction;
     uint64_t *general = task->registers.general, rax = general[RAX], rdx = general[RDX];
-    uint64_t area = operands_address(instruction, &task->registers);
+    tracee_address area = operands_address(instruction, &task->registers);
     uint64_t requested = (rdx << 32 | (uint32_t)rax) & engine->setup.xcr0;
     bool takes_mask = instruction_takes_mask(instruction);
     if (takes_mask &&
@@ -146,7 +147,7 @@ int stepper_execute(struct engine *engine, struct task *task, struct stop *stop)
 }
 
 static bool can_execute(struct task *task, const struct instruction *instruction) {
-    uint64_t end = instruction_end(instruction);
+    tracee_address end = instruction_end(instruction);
     return space_extent(task->space, instruction->pc, end, PROT_EXEC) == end;
 }
 

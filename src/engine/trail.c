@@ -31,7 +31,8 @@ struct trail {
     /* While the task fills one half, the worker has the other, and all that follows. */
     struct worker *worker;
     struct trail_notes full;
-    uint64_t entered_at; /* The pc at which the first stretch began, if that is in its middle. */
+    tracee_address
+        entered_at; /* The pc at which the first stretch began, if that is in its middle. */
     bool is_damaged;
     struct trail_table tables[1 << (32 - TRAIL_INDEX_BITS)];
     VEC(uint32_t) tags_in_use;
@@ -126,7 +127,7 @@ static void hand_over(struct trail *trail, struct trail_notes notes) {
 }
 
 static void hand_over_piece(struct trail *trail, struct task *task, const struct stretch *piece,
-                            uint64_t stack) {
+                            tracee_address stack) {
     if (piece->count == 0)
         return;
     void *described = trail->reader->describe(trail->reader->context, task, piece);
@@ -137,9 +138,9 @@ static void hand_over_piece(struct trail *trail, struct task *task, const struct
 }
 
 /* How many of the stretch's instructions lie before `pc`. */
-static size_t count_before(const struct stretch *stretch, uint64_t pc) {
+static size_t count_before(const struct stretch *stretch, tracee_address pc) {
     size_t count = 0;
-    for (uint64_t at = stretch->pc; at < pc && count < stretch->count; count++)
+    for (tracee_address at = stretch->pc; at < pc && count < stretch->count; count++)
         at += stretch->shapes[count] & SHAPE_LENGTH;
     return count;
 }

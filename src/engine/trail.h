@@ -8,11 +8,11 @@
 
 /* Instructions that ran one after another. Any branch but the last was not taken. */
 struct stretch {
-    uint64_t pc;
+    tracee_address pc;
     const uint8_t *shapes;
     size_t count;
     enum stretch_exit exit;
-    uint64_t target; /* Of a direct branch, jump or call. */
+    tracee_address target; /* Of a direct branch, jump or call. */
 };
 
 /* What the reader has made of one unit's stretches. */
@@ -25,7 +25,7 @@ struct trail_notes {
     struct task *task;
     size_t count;
     const uint32_t *ids;
-    const uint64_t *stacks; /* For each id whose stretch's exit has one, rsp before that. */
+    const tracee_address *stacks; /* For each id whose stretch's exit has one, rsp before that. */
     struct trail *trail;
     const struct trail_table *tables; /* By tag. */
     uint64_t dialect; /* Where this is the same, the same id has the same description. */

@@ -39,7 +39,7 @@ static bool can_seal(const struct engine *engine) {
 
 /* Finds where in the cache the task's pc is, translating it if need be. 0 if it cannot execute. */
 static int find_way_in(struct engine *engine, struct task *task, struct excursion *excursion) {
-    uint64_t pc = task->registers.pc;
+    tracee_address pc = task->registers.pc;
     struct unit *unit;
     struct source source;
     excursion->address.value = 0;

@@ -6,11 +6,11 @@
 #include "base/error.h"
 #include "tracee/layout.h"
 
-void traps_add_breakpoint(struct traps *traps, uint64_t pc) {
+void traps_add_breakpoint(struct traps *traps, tracee_address pc) {
     vec_push(&traps->breakpoints, pc);
 }
 
-void traps_remove_breakpoint(struct traps *traps, uint64_t pc) {
+void traps_remove_breakpoint(struct traps *traps, tracee_address pc) {
     for (size_t i = 0; i < traps->breakpoints.count; i++) {
         if (traps->breakpoints.items[i] == pc) {
             vec_remove(&traps->breakpoints, i, 1);
@@ -19,7 +19,7 @@ void traps_remove_breakpoint(struct traps *traps, uint64_t pc) {
     }
 }
 
-bool traps_has_breakpoint(const struct traps *traps, uint64_t pc) {
+bool traps_has_breakpoint(const struct traps *traps, tracee_address pc) {
     for (size_t i = 0; traps && i < traps->breakpoints.count; i++)
         if (traps->breakpoints.items[i] == pc)
             return true;
@@ -53,7 +53,7 @@ bool traps_fill_slots(const struct traps *traps, struct watchpoint slots[DEBUG_S
 }
 
 int traps_add_watchpoint(struct traps *traps, struct watchpoint watchpoint) {
-    uint64_t start = watchpoint.address, end = start + watchpoint.length;
+    tracee_address start = watchpoint.address, end = start + watchpoint.length;
     if (end <= start || end > USER_SPACE_END || layout_is_reserved(start, end))
         return error_set(EINVAL, "the program can have no memory at %#lx", start);
     struct watchpoint slots[DEBUG_SLOTS];
@@ -65,7 +65,7 @@ int traps_add_watchpoint(struct traps *traps, struct watchpoint watchpoint) {
                       "watch less");
 }
 
-const struct watchpoint *traps_find_watchpoint(const struct traps *traps, uint64_t address,
+const struct watchpoint *traps_find_watchpoint(const struct traps *traps, tracee_address address,
                                                uint64_t length) {
     vec_each (watchpoint, &traps->watchpoints)
         if (watchpoint->address < address + length &&

@@ -9,21 +9,21 @@
 #include "tracee/debug_registers.h"
 
 struct traps {
-    VEC(uint64_t) breakpoints;
+    VEC(tracee_address) breakpoints;
     VEC(struct watchpoint) watchpoints;
 };
 
-void traps_add_breakpoint(struct traps *traps, uint64_t pc);
-void traps_remove_breakpoint(struct traps *traps, uint64_t pc);
+void traps_add_breakpoint(struct traps *traps, tracee_address pc);
+void traps_remove_breakpoint(struct traps *traps, tracee_address pc);
 
 /* `traps` may be NULL. */
-bool traps_has_breakpoint(const struct traps *traps, uint64_t pc);
+bool traps_has_breakpoint(const struct traps *traps, tracee_address pc);
 
 /* Fails with ENOSPC if the CPU's debug registers cannot cover it as well. */
 int traps_add_watchpoint(struct traps *traps, struct watchpoint watchpoint);
 
 /* Returns the first watchpoint that overlaps the range, or NULL. */
-const struct watchpoint *traps_find_watchpoint(const struct traps *traps, uint64_t address,
+const struct watchpoint *traps_find_watchpoint(const struct traps *traps, tracee_address address,
                                                uint64_t length);
 
 /* Returns the watchpoint that a debug register's slot is part of, or NULL for an empty slot. */

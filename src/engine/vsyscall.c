@@ -21,7 +21,7 @@ bool vsyscall_is_entered(struct task *task) {
 
 int vsyscall_run(struct task *task, struct stop *stop) {
     struct tracefmt_registers *registers = &task->registers, at_stub = *registers;
-    uint64_t caller;
+    tracee_address caller;
     TRY(memory_read_all(task, registers->general[RSP], &caller, sizeof caller));
     at_stub.pc = STUB_SYSCALL;
     at_stub.general[RAX] = functions[(registers->pc - VSYSCALL_PAGE) / FUNCTION_BYTES];

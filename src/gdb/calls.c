@@ -48,9 +48,9 @@ int calls_end(struct server *server) {
 }
 
 /* gdb has pushed a return address, and put a breakpoint there. Returns it, or 0. */
-static uint64_t find_return_address(const struct server *server) {
+static tracee_address find_return_address(const struct server *server) {
     struct task *copy = session_task(server->session, server->call.thread);
-    uint64_t address = 0;
+    tracee_address address = 0;
     if (copy && copy->registers.general[RSP] != server->call.saved.general.general[RSP])
         state_read(copy, copy->registers.general[RSP], &address, sizeof address);
     return points_find(server, address) ? address : 0;

@@ -7,10 +7,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/address.h"
+
 /* Each function gives the value zero-extended, or returns false. */
 struct condition_subject {
     bool (*read_register)(void *context, unsigned number, uint64_t *value);
-    bool (*read_memory)(void *context, uint64_t address, size_t size, uint64_t *value);
+    bool (*read_memory)(void *context, tracee_address address, size_t size, uint64_t *value);
     void *context;
 };
 

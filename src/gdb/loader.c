@@ -13,11 +13,11 @@
 /* The program can have overwritten its lists, so that they never end. */
 enum { MOST_ITEMS = 1 << 14 };
 
-static bool read_all(struct task *task, uint64_t address, void *bytes, size_t size) {
+static bool read_all(struct task *task, tracee_address address, void *bytes, size_t size) {
     return state_read(task, address, bytes, size) == size;
 }
 
-static uint64_t read_word(struct task *task, uint64_t address) {
+static uint64_t read_word(struct task *task, tracee_address address) {
     uint64_t word;
     return read_all(task, address, &word, sizeof word) ? word : 0;
 }
@@ -25,7 +25,7 @@ static uint64_t read_word(struct task *task, uint64_t address) {
 /* One of the executable's, or all zeros. */
 static Elf64_Phdr find_segment(const struct server *server, struct task *task, uint32_t type) {
     const struct outline_image *image = target_image(server->target);
-    uint64_t table = image_auxv_value(image, AT_PHDR);
+    tracee_address table = image_auxv_value(image, AT_PHDR);
     Elf64_Phdr segment;
     for (uint64_t i = 0; i < MIN(image_auxv_value(image, AT_PHNUM), MOST_ITEMS); i++)
         if (read_all(task, table + i * sizeof segment, &segment, sizeof segment) &&
@@ -35,7 +35,7 @@ static Elf64_Phdr find_segment(const struct server *server, struct task *task, u
 }
 
 /* The address of the loader's r_debug, or 0 until the loader has published it. */
-static uint64_t find_rendezvous(const struct server *server, struct task *task) {
+static tracee_address find_rendezvous(const struct server *server, struct task *task) {
     Elf64_Phdr table = find_segment(server, task, PT_PHDR);
     Elf64_Phdr dynamic = find_segment(server, task, PT_DYNAMIC);
     uint64_t bias = image_auxv_value(target_image(server->target), AT_PHDR) - table.p_vaddr;
@@ -49,8 +49,9 @@ static uint64_t find_rendezvous(const struct server *server, struct task *task) 
     return 0;
 }
 
-static void describe_library(struct server *server, struct task *task, uint64_t rendezvous,
-                             uint64_t address, const struct link_map *library, byte_buffer *xml) {
+static void describe_library(struct server *server, struct task *task, tracee_address rendezvous,
+                             tracee_address address, const struct link_map *library,
+                             byte_buffer *xml) {
     char path[PATH_MAX] = "";
     state_read(task, (uintptr_t)library->l_name, path, sizeof path - 1);
     const struct mapping *mapping = space_find(task->space, (uintptr_t)library->l_ld);
@@ -68,7 +69,7 @@ static void describe_library(struct server *server, struct task *task, uint64_t 
                library->l_addr, (uintptr_t)library->l_ld, rendezvous);
 }
 
-static uint64_t first_library(struct task *task, uint64_t rendezvous) {
+static tracee_address first_library(struct task *task, tracee_address rendezvous) {
     return rendezvous ? read_word(task, rendezvous + offsetof(struct r_debug, r_map)) : 0;
 }
 
@@ -82,7 +83,7 @@ int loader_describe_libraries(struct server *server, byte_buffer *xml) {
     for (size_t items = 0;
          rendezvous && items++ < MOST_ITEMS && read_all(task, rendezvous, &space, sizeof space);) {
         struct link_map library;
-        for (uint64_t address = (uintptr_t)space.r_map;
+        for (tracee_address address = (uintptr_t)space.r_map;
              address && items++ < MOST_ITEMS && read_all(task, address, &library, sizeof library);
              address = (uintptr_t)library.l_next)
             if (address != program)
@@ -105,7 +106,7 @@ static const char *const field_symbols[GLIBC_FIELDS] = {
 
 int loader_take_symbol(struct server *server, struct scanner *packet) {
     struct scanner value = scan_field(packet, ':');
-    uint64_t address = scan_has_more(&value) ? scan_number(&value) : 0;
+    tracee_address address = scan_has_more(&value) ? scan_number(&value) : 0;
     AUTO_FREE char *name = scan_hex_text(packet);
     TRY(packet_check(&value));
     TRY(packet_check(packet));
@@ -123,7 +124,7 @@ int loader_take_symbol(struct server *server, struct scanner *packet) {
 }
 
 /* Or 0. */
-static uint64_t read_field(const struct server *server, struct task *task, uint64_t library,
+static uint64_t read_field(const struct server *server, struct task *task, tracee_address library,
                            size_t field) {
     struct {
         uint32_t bits, count, offset;
@@ -134,23 +135,24 @@ static uint64_t read_field(const struct server *server, struct task *task, uint6
 }
 
 /* By the ABI, the executable's block ends at the thread pointer. */
-static uint64_t executable_block(const struct server *server, struct task *task) {
+static tracee_address executable_block(const struct server *server, struct task *task) {
     Elf64_Phdr segment = find_segment(server, task, PT_TLS);
     uint64_t mask = segment.p_align ? segment.p_align - 1 : 0;
-    uint64_t lowest = task->registers.fs_base - segment.p_memsz;
+    tracee_address lowest = task->registers.fs_base - segment.p_memsz;
     return lowest - ((lowest - segment.p_vaddr) & mask);
 }
 
 /* It is at a fixed distance below the thread pointer, or else is made at the thread's first use
  * and noted in its vector of modules, whose length lies one entry before its start. */
-static uint64_t library_block(const struct server *server, struct task *task, uint64_t library) {
+static tracee_address library_block(const struct server *server, struct task *task,
+                                    tracee_address library) {
     enum { ENTRY_BYTES = 16 };
     uint64_t offset = read_field(server, task, library, FIELD_TLS_OFFSET);
     if ((int64_t)offset > 0)
         return task->registers.fs_base - offset;
     uint64_t id = read_field(server, task, library, FIELD_MODULE_ID);
-    uint64_t vector = read_word(task, task->registers.fs_base + sizeof(uint64_t));
-    uint64_t block = read_word(task, vector + id * ENTRY_BYTES);
+    tracee_address vector = read_word(task, task->registers.fs_base + sizeof(uint64_t));
+    tracee_address block = read_word(task, vector + id * ENTRY_BYTES);
     return id && id <= read_word(task, vector - ENTRY_BYTES) && block != UINT64_MAX ? block : 0;
 }
 
@@ -159,7 +161,7 @@ int loader_find_tls(struct server *server, struct scanner *packet) {
     scan_expect(packet, ",");
     uint64_t offset = scan_number(packet);
     scan_expect(packet, ",");
-    uint64_t library = scan_number(packet), block = 0;
+    tracee_address library = scan_number(packet), block = 0;
     TRY(packet_check(packet));
     if (task && task->registers.fs_base)
         block = !library || library == first_library(task, find_rendezvous(server, task))

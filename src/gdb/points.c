@@ -136,7 +136,7 @@ void points_arm(struct server *server) {
     add_watchpoints(server, process, traps); /* They were seen to fit. */
 }
 
-const struct breakpoint *points_find(const struct server *server, uint64_t address) {
+const struct breakpoint *points_find(const struct server *server, tracee_address address) {
     vec_each (breakpoint, &server->breakpoints)
         if (breakpoint->address == address &&
             breakpoint->process == session_process(server->session))
@@ -160,7 +160,7 @@ static bool read_register(void *context, unsigned number, uint64_t *value) {
     return true;
 }
 
-static bool read_memory(void *context, uint64_t address, size_t size, uint64_t *value) {
+static bool read_memory(void *context, tracee_address address, size_t size, uint64_t *value) {
     *value = 0;
     return state_read(((struct hit *)context)->task, address, value, size) == size;
 }

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "gdb/server.h"
 
-static uint64_t pc_of(const struct server *server, uint32_t thread) {
+static tracee_address pc_of(const struct server *server, uint32_t thread) {
     const struct task *task = session_task(server->session, thread);
     return task ? task->registers.pc : 0;
 }
@@ -52,7 +52,7 @@ static int defer(struct server *server, struct session_stop *stop) {
 /* Returns 1 if the stop is one to go on from. */
 static int passes_over(struct server *server, struct session_stop *stop) {
     const struct resumption *running = server->running;
-    uint64_t pc = pc_of(server, running->stepping);
+    tracee_address pc = pc_of(server, running->stepping);
     if (stop->reason == SESSION_ARRIVED)
         return pc >= running->range_start && pc < running->range_end &&
                !is_at_breakpoint(server, running->stepping) && !server->deferred.stop.thread;

@@ -25,7 +25,7 @@ struct client_features {
 struct breakpoint {
     uint32_t process;
     bool is_hardware;
-    uint64_t address;
+    tracee_address address;
     VEC(byte_buffer) conditions; /* It counts if any holds, or there is none. */
 };
 
@@ -38,15 +38,15 @@ struct watch {
 struct resumption {
     enum session_direction direction;
     uint32_t process;
-    uint32_t stepping;               /* Or 0. */
-    uint64_t range_start, range_end; /* Stepping goes on while the pc is in it. */
-    uint32_t only;                   /* If not 0, gdb expects no other thread to stop. */
+    uint32_t stepping;                     /* Or 0. */
+    tracee_address range_start, range_end; /* Stepping goes on while the pc is in it. */
+    uint32_t only;                         /* If not 0, gdb expects no other thread to stop. */
 };
 
 /* See running.c. */
 struct deferred_stop {
     struct session_stop stop; /* Its thread is 0 if there is none. */
-    uint64_t pc;
+    tracee_address pc;
     enum session_direction direction;
     struct bookmark *place; /* NULL if the replay is still there. */
 };
@@ -54,8 +54,8 @@ struct deferred_stop {
 /* See calls.c. */
 struct function_call {
     unsigned depth;
-    uint32_t thread;         /* Whose registers have been changed, or 0. */
-    uint64_t return_address; /* While the function runs. */
+    uint32_t thread;               /* Whose registers have been changed, or 0. */
+    tracee_address return_address; /* While the function runs. */
     struct register_file saved;
 };
 
@@ -120,7 +120,7 @@ packet_handler state_read_registers, state_write_registers, state_read_register,
     state_write_register, state_read_memory, state_write_hex, state_write_binary;
 
 /* Reads only what the program itself has mapped. Returns how many leading bytes that is. */
-size_t state_read(struct task *task, uint64_t address, void *bytes, size_t size);
+size_t state_read(struct task *task, tracee_address address, void *bytes, size_t size);
 
 /* transfers.c, host_io.c */
 
@@ -139,7 +139,7 @@ packet_handler points_insert, points_remove, points_trust_conditions;
 /* Gives the session those of the chosen process. */
 void points_arm(struct server *server);
 void points_forget(struct server *server, uint32_t process); /* 0 for all. */
-const struct breakpoint *points_find(const struct server *server, uint64_t address);
+const struct breakpoint *points_find(const struct server *server, tracee_address address);
 
 /* Whether the task is at a breakpoint whose condition may hold. */
 bool points_stop_task(const struct server *server, struct task *task);

@@ -91,13 +91,13 @@ int state_write_register(struct server *server, struct scanner *packet) {
     return write_registers(server, number, packet);
 }
 
-size_t state_read(struct task *task, uint64_t address, void *bytes, size_t size) {
+size_t state_read(struct task *task, tracee_address address, void *bytes, size_t size) {
     uint64_t end = space_extent(task->space, address, address + MIN(size, ~address), 0);
     return end > address ? memory_read(task, address, bytes, end - address) : 0;
 }
 
 int state_read_memory(struct server *server, struct scanner *packet) {
-    uint64_t address = scan_number(packet);
+    tracee_address address = scan_number(packet);
     scan_expect(packet, ",");
     uint64_t size = scan_number(packet);
     TRY(packet_check(packet));
@@ -110,7 +110,7 @@ int state_read_memory(struct server *server, struct scanner *packet) {
     return size ? 0 : error_set(EFAULT, "cannot read memory at %#lx", address);
 }
 
-static int store(struct server *server, uint64_t address, const byte_buffer *bytes) {
+static int store(struct server *server, tracee_address address, const byte_buffer *bytes) {
     struct task *copy;
     if (bytes->count == 0) /* gdb asks in this way whether the packet is known. */
         return reply_ok(server);
@@ -124,7 +124,7 @@ static int store(struct server *server, uint64_t address, const byte_buffer *byt
 
 static int write_memory(struct server *server, struct scanner *packet,
                         void (*scan_bytes)(struct scanner *, byte_buffer *)) {
-    uint64_t address = scan_number(packet);
+    tracee_address address = scan_number(packet);
     scan_expect(packet, ",");
     uint64_t size = scan_number(packet);
     scan_expect(packet, ":");

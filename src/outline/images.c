@@ -3,6 +3,7 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "base/address.h"
 #include "base/alloc.h"
 #include "syscall/effects.h"
 #include "tracee/registers.h"
@@ -58,7 +59,7 @@ static void read_auxv(struct outline_image *image, const struct tracefmt_effect 
 
 static const struct outline_file *file_mapped_at(const struct outline_images *images,
                                                  const struct tracefmt_event *event,
-                                                 uint64_t address) {
+                                                 tracee_address address) {
     for (size_t i = 0; i < event->effect_count; i++) {
         const struct tracefmt_effect *effect = &event->effects[i];
         if (effect->kind == TRACEFMT_EFFECT_MAP &&

@@ -5,6 +5,7 @@
  * or process. "At event N" means once that event's effects are done. */
 #pragma once
 
+#include "base/address.h"
 #include "outline/images.h"
 #include "outline/open_files.h"
 
@@ -24,9 +25,10 @@ struct outline_process {
     struct map code;      /* The outline_files that it has mapped to run, by their indexes. */
 
     /* From symptoms.h, for culprit.h. */
-    uint64_t wait_event;                   /* Its last wait that returned a child's status. */
-    uint64_t report_event;                 /* Its last report from a sanitizer. */
-    uint64_t reporter_start, reporter_end; /* The code of a library that writes such reports. */
+    uint64_t wait_event;   /* Its last wait that returned a child's status. */
+    uint64_t report_event; /* Its last report from a sanitizer. */
+    tracee_address reporter_start,
+        reporter_end;     /* The code of a library that writes such reports. */
     uint32_t busy_thread; /* The last to be preempted, if it made no call after that. */
     bool ended_waiting;   /* A thread was waiting, perhaps for a child. */
 };

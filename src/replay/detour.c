@@ -56,7 +56,7 @@ static int64_t write_pieces(struct replayed_thread *thread, const uint64_t *argu
 static int64_t map_memory(struct replayed_thread *thread, const uint64_t *arguments) {
     struct task *task = thread->task;
     uint64_t length = page_ceiling(arguments[1]);
-    uint64_t address = space_find_room(task->space, LOW_END, ZONE_START, length);
+    tracee_address address = space_find_room(task->space, LOW_END, ZONE_START, length);
     if ((arguments[3] & (MAP_TYPE | MAP_ANONYMOUS | MAP_FIXED)) != (MAP_PRIVATE | MAP_ANONYMOUS) ||
         !address)
         return -ENOMEM;

@@ -54,7 +54,7 @@ static int set_vector_state(struct replayer *replayer, struct replayed_thread *t
                                      effect->size);
 }
 
-static int check_unreserved(uint64_t start, uint64_t length) {
+static int check_unreserved(tracee_address start, uint64_t length) {
     if (start + length < start || layout_is_reserved(start, start + length))
         return error_set(EBADMSG, "the trace uses %#lx, which this reprise needs for itself",
                          start);
@@ -152,7 +152,7 @@ static void deepen_stack(const struct space *space, struct tracefmt_effect *stac
     enum { MOST_BYTES = 1 << 30 };
     struct rlimit limit;
     uint64_t length = page_floor(space->stack_limit < MOST_BYTES ? space->stack_limit : MOST_BYTES);
-    uint64_t end = stack->map.address + stack->map.length;
+    tracee_address end = stack->map.address + stack->map.length;
     if (getrlimit(RLIMIT_STACK, &limit) != 0 || limit.rlim_max >= length ||
         stack->map.length >= length || end < length ||
         !space_is_free(space, end - length, stack->map.address))
@@ -293,7 +293,7 @@ int effects_apply(struct replayer *replayer, struct replayed_thread *thread,
 /* The model of the space changes at once, before the task gets there. The translator may consult it
  * meanwhile, so the change must leave code alone, or bring a file's. */
 static bool can_be_early(struct space *space, const struct tracefmt_effect *effect) {
-    uint64_t start = effect->range.address, end = start + effect->range.length;
+    tracee_address start = effect->range.address, end = start + effect->range.length;
     bool maps = effect->kind == TRACEFMT_EFFECT_MAP;
     uint64_t protection = maps || effect->kind == TRACEFMT_EFFECT_PROTECT ? effect->range.value : 0;
     if (effect->kind == TRACEFMT_EFFECT_REMAP &&

@@ -116,7 +116,7 @@ static void absorb(struct collector *collector, size_t size) {
     }
 }
 
-static void collect(void *context, uint64_t address, uint64_t length) {
+static void collect(void *context, tracee_address address, uint64_t length) {
     struct collector *collector = context;
     for (size_t got = PIECE_BYTES; length > 0 && got == PIECE_BYTES;
          address += got, length -= got) {

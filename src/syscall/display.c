@@ -18,7 +18,7 @@ struct excerpt {
 };
 
 /* Extends the excerpt to at most `limit` bytes, and returns whether all that fitted was read. */
-static bool append(struct excerpt *excerpt, uint64_t address, uint64_t length, size_t limit) {
+static bool append(struct excerpt *excerpt, tracee_address address, uint64_t length, size_t limit) {
     size_t wanted = MIN(length, limit - excerpt->size);
     if (wanted == 0)
         return true;
@@ -28,7 +28,7 @@ static bool append(struct excerpt *excerpt, uint64_t address, uint64_t length, s
     return got == wanted;
 }
 
-static bool take_string(struct excerpt *excerpt, uint64_t address) {
+static bool take_string(struct excerpt *excerpt, tracee_address address) {
     if (append(excerpt, address, FIRST_TRY, PATH_MAX) && !memchr(excerpt->bytes, 0, FIRST_TRY))
         append(excerpt, address + FIRST_TRY, PATH_MAX, PATH_MAX);
     bool readable = excerpt->size > 0;
@@ -36,7 +36,7 @@ static bool take_string(struct excerpt *excerpt, uint64_t address) {
     return readable;
 }
 
-static bool take_vector(struct excerpt *excerpt, uint64_t address, size_t count) {
+static bool take_vector(struct excerpt *excerpt, tracee_address address, size_t count) {
     struct iovec pieces[MOST_PIECES];
     count = MIN(count, (size_t)MOST_PIECES);
     if (!syscall_memory_get(excerpt->memory, address, pieces, count * sizeof *pieces))
@@ -48,7 +48,7 @@ static bool take_vector(struct excerpt *excerpt, uint64_t address, size_t count)
     return excerpt->size > 0;
 }
 
-static bool take(struct excerpt *excerpt, enum syscall_kind kind, uint64_t address,
+static bool take(struct excerpt *excerpt, enum syscall_kind kind, tracee_address address,
                  uint32_t length) {
     struct msghdr message;
     switch (kind) {

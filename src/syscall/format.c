@@ -38,7 +38,7 @@ static struct span find_input(const struct tracefmt_event *event, unsigned index
 }
 
 /* What a failed call leaves in a buffer is rarely its own, apart from a sleep's remainder. */
-static struct span find_output(const struct tracefmt_event *event, uint64_t address,
+static struct span find_output(const struct tracefmt_event *event, tracee_address address,
                                enum syscall_kind kind) {
     if (syscall_failed(event->result) && (kind != TIME_OUT || event->result == -EFAULT))
         return (struct span){0};
@@ -58,7 +58,7 @@ static void print_data(FILE *out, struct span data, uint64_t whole_size) {
 
 /* The iovecs are not in the trace, but their data is: the writes that are nothing else. */
 static bool print_scattered(const struct printer *printer, enum syscall_kind kind,
-                            uint64_t address) {
+                            tracee_address address) {
     const struct tracefmt_event *event = printer->event;
     struct msghdr message = {0};
     struct span header = find_output(event, address, kind);
@@ -68,7 +68,7 @@ static bool print_scattered(const struct printer *printer, enum syscall_kind kin
     size_t size = 0;
     for (size_t i = 0; i < event->effect_count && event->result > 0; i++) {
         const struct tracefmt_effect *effect = &event->effects[i];
-        uint64_t target = effect->write.address;
+        tracee_address target = effect->write.address;
         if (!is_own_write(effect) || target == address || target == (uintptr_t)message.msg_name ||
             target == (uintptr_t)message.msg_control)
             continue;
@@ -85,7 +85,7 @@ static bool print_scattered(const struct printer *printer, enum syscall_kind kin
 static bool print_pointed_to(const struct printer *printer, unsigned index) {
     const struct tracefmt_event *event = printer->event;
     enum syscall_kind kind = printer->form.arguments[index];
-    uint64_t address = event->arguments[index];
+    tracee_address address = event->arguments[index];
     if (kind == VECTOR_OUT || kind == MESSAGE_OUT)
         return print_scattered(printer, kind, address);
     struct span span =

@@ -10,6 +10,7 @@
  * parent back: a msghdr holds both pointers and results. */
 #pragma once
 
+#include "base/address.h"
 #include "base/vec.h"
 #include "syscall/table.h"
 
@@ -17,9 +18,9 @@
 struct syscall_sizing {
     unsigned traits;
     uint32_t header, unit;
-    uint64_t skipped;       /* The bytes that go to earlier iovecs. */
-    uint64_t count_address; /* Where the kernel leaves a 32-bit count, or 0. */
-    int64_t least_result;   /* A smaller success writes nothing here. */
+    uint64_t skipped;             /* The bytes that go to earlier iovecs. */
+    tracee_address count_address; /* Where the kernel leaves a 32-bit count, or 0. */
+    int64_t least_result;         /* A smaller success writes nothing here. */
 };
 
 struct syscall_buffer {

@@ -24,7 +24,7 @@ static const uint64_t USER_SPACE_END = UINT64_C(1) << 56;
 struct place {
     int parent;
     uint32_t pointer;
-    uint64_t address;
+    tracee_address address;
 };
 
 static struct place in_argument(const struct syscall_planner *planner, unsigned index) {
@@ -74,7 +74,8 @@ static int add_buffer(struct syscall_planner *planner, struct place place, uint6
 
 /* Reads a structure that describes other buffers. If that fails the call will fail too, provided
  * that the kernel gets the same bad address. */
-static bool fetch(struct syscall_planner *planner, uint64_t address, void *bytes, size_t size) {
+static bool fetch(struct syscall_planner *planner, tracee_address address, void *bytes,
+                  size_t size) {
     if (address != 0 && address < USER_SPACE_END &&
         syscall_memory_get(planner->memory, address, bytes, size))
         return true;
@@ -198,7 +199,7 @@ static void plan_vector(struct syscall_planner *planner, const struct syscall_ou
 /* Adds what the msghdr at `offset` of buffer `parent` points to. `data` sizes its iovecs. */
 static bool add_message_parts(struct syscall_planner *planner, int parent, size_t offset,
                               const struct msghdr *message, struct syscall_sizing data) {
-    uint64_t address = planner->plan->buffers.items[parent].address + offset;
+    tracee_address address = planner->plan->buffers.items[parent].address + offset;
     struct syscall_sizing part = {
         .traits = OUTPUT_ON_SUCCESS, .unit = 1, .least_result = data.least_result};
 

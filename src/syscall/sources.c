@@ -12,13 +12,13 @@ enum { DATA_ARGUMENT = 1 };
 
 struct visit {
     const struct syscall_memory *memory;
-    void (*each)(void *context, uint64_t address, uint64_t length);
+    void (*each)(void *context, tracee_address address, uint64_t length);
     void *context;
     size_t ranges;
 };
 
 /* Visits the first `left` bytes of `count` iovecs. */
-static void visit_vector(struct visit *visit, uint64_t address, size_t count, uint64_t left) {
+static void visit_vector(struct visit *visit, tracee_address address, size_t count, uint64_t left) {
     struct iovec pieces[IOV_MAX];
     size_t size = MIN(count, (size_t)IOV_MAX) * sizeof *pieces;
     count = visit->memory->read(visit->memory->context, address, pieces, size) / sizeof *pieces;
@@ -32,7 +32,7 @@ static void visit_vector(struct visit *visit, uint64_t address, size_t count, ui
     }
 }
 
-static void visit_messages(struct visit *visit, uint64_t address, uint64_t count) {
+static void visit_messages(struct visit *visit, tracee_address address, uint64_t count) {
     struct mmsghdr sent;
     for (; count > 0 && syscall_memory_get(visit->memory, address, &sent, sizeof sent);
          count--, address += sizeof sent)
@@ -40,7 +40,7 @@ static void visit_messages(struct visit *visit, uint64_t address, uint64_t count
 }
 
 size_t syscall_sources(const struct syscall_call *call, const struct syscall_memory *memory,
-                       void (*each)(void *context, uint64_t address, uint64_t length),
+                       void (*each)(void *context, tracee_address address, uint64_t length),
                        void *context) {
     const struct syscall_row *row = syscall_row(call->number);
     if (!row || call->result <= 0)

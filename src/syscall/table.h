@@ -9,6 +9,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/address.h"
+
 struct syscall_call {
     uint64_t number;
     uint64_t arguments[6];
@@ -40,11 +42,11 @@ enum {
 
 /* A view of the program's memory. `read` returns how many leading bytes it could read. */
 struct syscall_memory {
-    size_t (*read)(void *context, uint64_t address, void *bytes, size_t size);
+    size_t (*read)(void *context, tracee_address address, void *bytes, size_t size);
     void *context;
 };
 
-static inline bool syscall_memory_get(const struct syscall_memory *memory, uint64_t address,
+static inline bool syscall_memory_get(const struct syscall_memory *memory, tracee_address address,
                                       void *bytes, size_t size) {
     return memory->read(memory->context, address, bytes, size) == size;
 }

@@ -59,7 +59,7 @@ bool task_can_set_breakpoint(const struct task *task) {
     return task->watched[0].length == 0;
 }
 
-int task_set_breakpoint(const struct task *task, uint64_t address) {
+int task_set_breakpoint(const struct task *task, tracee_address address) {
     if (address)
         TRY(set_register(task, 0, address));
     return set_register(task, CONTROL_REGISTER, control_bits(task) | (address != 0));

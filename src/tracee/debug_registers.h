@@ -4,10 +4,13 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/address.h"
+
 enum { DEBUG_SLOTS = 4 };
 
 struct watchpoint {
-    uint64_t address, length;
+    tracee_address address;
+    uint64_t length;
     bool reads; /* As well as writes. The CPU cannot watch for reads alone. */
 };
 
@@ -27,4 +30,4 @@ const struct watchpoint *task_watchpoint_hit(const struct task *task);
 bool task_can_set_breakpoint(const struct task *task);
 
 /* Sets the task's one hardware breakpoint, or clears it with address 0. */
-int task_set_breakpoint(const struct task *task, uint64_t address);
+int task_set_breakpoint(const struct task *task, tracee_address address);

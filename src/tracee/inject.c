@@ -29,7 +29,7 @@ enum { BARE_CALL_LENGTH = STUB_NOP - STUB_SYSCALL };
 
 extern const uint8_t inject_stubs[], inject_stubs_end[];
 
-static struct tracefmt_registers call_registers(const struct task *task, uint64_t pc,
+static struct tracefmt_registers call_registers(const struct task *task, tracee_address pc,
                                                 const struct injected_call *call) {
     struct tracefmt_registers registers = task->registers;
     registers.pc = pc;
@@ -78,7 +78,7 @@ static int64_t check_result(const struct task *task, const struct injected_call 
 }
 
 /* `pc` holds a system call instruction and a trap. */
-static int64_t call_at(struct task *task, uint64_t pc, const struct injected_call *call) {
+static int64_t call_at(struct task *task, tracee_address pc, const struct injected_call *call) {
     struct tracefmt_registers registers = call_registers(task, pc, call);
     AUTO_SHIELD(shield);
     TRY(shield_raise(&shield, task, SHIELD_ALL_SIGNALS));
@@ -136,7 +136,7 @@ static int map_stubs(struct task *task) {
         SYS_mmap,
         {LOW_START, LOW_END - LOW_START, PROT_READ | PROT_EXEC,
          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1}};
-    uint64_t entry = task->registers.pc;
+    tracee_address entry = task->registers.pc;
     uint8_t original[BARE_CALL_LENGTH];
     TRY(memory_read_all(task, entry, original, sizeof original));
     TRY(memory_write(task, entry, inject_stubs, sizeof original));
@@ -277,7 +277,7 @@ int inject_descriptor(struct task *task, int fd, int flags) {
     return remote;
 }
 
-int inject_code_mapping(struct task *task, int fd, uint64_t address, uint64_t size) {
+int inject_code_mapping(struct task *task, int fd, tracee_address address, uint64_t size) {
     int remote = inject_descriptor(task, fd, O_RDONLY);
     TRY(remote);
     struct injected_call calls[] = {

@@ -33,7 +33,7 @@ int64_t inject_calls(struct task *task, const struct injected_call *calls, size_
 int inject_enter_call(struct task *task);
 
 /* Maps the start of the supervisor's `fd` at `address`, shared, for reading and execution. */
-int inject_code_mapping(struct task *task, int fd, uint64_t address, uint64_t size);
+int inject_code_mapping(struct task *task, int fd, tracee_address address, uint64_t size);
 
 /* Puts the task and its descendants under a seccomp filter. */
 int inject_filter(struct task *task, const struct sock_filter *code, size_t length);

@@ -44,11 +44,13 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-static inline uint64_t page_floor(uint64_t address) {
+#include "base/address.h"
+
+static inline tracee_address page_floor(tracee_address address) {
     return address & -(uint64_t)PAGE_BYTES;
 }
 
-static inline uint64_t page_ceiling(uint64_t address) {
+static inline tracee_address page_ceiling(tracee_address address) {
     return page_floor(address + PAGE_BYTES - 1);
 }
 
@@ -57,8 +59,8 @@ static inline uint64_t zone_slot_start(uint64_t slot) {
 }
 
 /* Finds the lowest reserved range that overlaps [start, end). */
-static inline bool layout_find_reserved(uint64_t start, uint64_t end, uint64_t *found_start,
-                                        uint64_t *found_end) {
+static inline bool layout_find_reserved(tracee_address start, tracee_address end,
+                                        tracee_address *found_start, tracee_address *found_end) {
     if (start < LOW_END && end > LOW_START) {
         *found_start = LOW_START;
         *found_end = LOW_END;
@@ -71,8 +73,8 @@ static inline bool layout_find_reserved(uint64_t start, uint64_t end, uint64_t *
     return start < *found_end && end > *found_start;
 }
 
-static inline bool layout_is_reserved(uint64_t start, uint64_t end) {
-    uint64_t found_start, found_end;
+static inline bool layout_is_reserved(tracee_address start, tracee_address end) {
+    tracee_address found_start, found_end;
     return layout_find_reserved(start, end, &found_start, &found_end);
 }
 #endif

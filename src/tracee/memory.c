@@ -13,8 +13,8 @@
 #include "tracee/space.h"
 
 /* The file stays open for the address space, unless descriptors are getting scarce. */
-static ssize_t transfer_by_file(struct task *task, uint64_t address, const struct iovec *local,
-                                bool write) {
+static ssize_t transfer_by_file(struct task *task, tracee_address address,
+                                const struct iovec *local, bool write) {
     int *kept = &task->space->memory_fd;
     AUTO_CLOSE int passing = -1;
     if (*kept < 0) {
@@ -26,7 +26,8 @@ static ssize_t transfer_by_file(struct task *task, uint64_t address, const struc
 
 /* process_vm_readv copies once but obeys protections, and does not grow the stack. The mem file
  * takes what it leaves. */
-static size_t transfer(struct task *task, uint64_t address, void *bytes, size_t size, bool write) {
+static size_t transfer(struct task *task, tracee_address address, void *bytes, size_t size,
+                       bool write) {
     size_t done = 0;
     while (done < size) {
         struct iovec local = {(char *)bytes + done, size - done};
@@ -42,11 +43,11 @@ static size_t transfer(struct task *task, uint64_t address, void *bytes, size_t 
     return done;
 }
 
-size_t memory_read(struct task *task, uint64_t address, void *bytes, size_t size) {
+size_t memory_read(struct task *task, tracee_address address, void *bytes, size_t size) {
     return transfer(task, address, bytes, size, false);
 }
 
-uint64_t memory_hash(struct task *task, uint64_t address, uint64_t size, uint64_t *hash) {
+uint64_t memory_hash(struct task *task, tracee_address address, uint64_t size, uint64_t *hash) {
     enum { PIECE_BYTES = 256 << 10 };
     AUTO_FREE void *bytes = alloc_checked(malloc(MIN(size, PIECE_BYTES) + 1));
     XXH3_state_t *state = alloc_checked(XXH3_createState());
@@ -61,11 +62,12 @@ uint64_t memory_hash(struct task *task, uint64_t address, uint64_t size, uint64_
     return done;
 }
 
-size_t memory_read_callback(void *task, uint64_t address, void *bytes, size_t size) {
+size_t memory_read_callback(void *task, tracee_address address, void *bytes, size_t size) {
     return memory_read(task, address, bytes, size);
 }
 
-static int transfer_all(struct task *task, uint64_t address, void *bytes, size_t size, bool write) {
+static int transfer_all(struct task *task, tracee_address address, void *bytes, size_t size,
+                        bool write) {
     size_t done = transfer(task, address, bytes, size, write);
     if (done == size)
         return 0;
@@ -73,10 +75,10 @@ static int transfer_all(struct task *task, uint64_t address, void *bytes, size_t
                      write ? "write" : "read", address + done, task->tid);
 }
 
-int memory_read_all(struct task *task, uint64_t address, void *bytes, size_t size) {
+int memory_read_all(struct task *task, tracee_address address, void *bytes, size_t size) {
     return transfer_all(task, address, bytes, size, false);
 }
 
-int memory_write(struct task *task, uint64_t address, const void *bytes, size_t size) {
+int memory_write(struct task *task, tracee_address address, const void *bytes, size_t size) {
     return transfer_all(task, address, (void *)bytes, size, true);
 }

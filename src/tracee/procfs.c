@@ -174,7 +174,7 @@ bool procfs_parse_mapping(const char *line, struct procfs_mapping *mapping) {
     return true;
 }
 
-bool procfs_find_mapping(pid_t tid, uint64_t address, struct procfs_mapping *mapping) {
+bool procfs_find_mapping(pid_t tid, tracee_address address, struct procfs_mapping *mapping) {
     AUTO_FREE char *text = procfs_read(tid, "maps", NULL);
     for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
         if (procfs_parse_mapping(line, mapping) && mapping->end > address) {

@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 #include <sys/types.h>
 
+#include "base/address.h"
+
 /* Fails once any look-up here has failed for want of descriptors or memory. Its answer, such as "no
  * such task", was then a false one, and nothing that follows from it may be kept. */
 int procfs_check(void);
@@ -54,7 +56,8 @@ uint64_t procfs_position(pid_t tid, int fd);
 int procfs_descriptor_flags(pid_t tid, int fd);
 
 struct procfs_mapping {
-    uint64_t start, end, offset, inode;
+    tracee_address start, end;
+    uint64_t offset, inode;
     dev_t device;
     int protection;
     bool shared;
@@ -65,4 +68,4 @@ struct procfs_mapping {
 bool procfs_parse_mapping(const char *line, struct procfs_mapping *mapping);
 
 /* Finds the first mapping that ends above `address`. It is given no name. */
-bool procfs_find_mapping(pid_t tid, uint64_t address, struct procfs_mapping *mapping);
+bool procfs_find_mapping(pid_t tid, tracee_address address, struct procfs_mapping *mapping);

@@ -69,7 +69,7 @@ void space_release(struct space *space) {
 }
 
 /* The index of the first mapping that ends above `address`. */
-static size_t first_above(const struct space *space, uint64_t address) {
+static size_t first_above(const struct space *space, tracee_address address) {
     return vec_count_leading(item, &space->mappings, item->end <= address);
 }
 
@@ -78,7 +78,7 @@ uint64_t space_stack_reach(const struct space *space) {
     return space->stack_limit < MOST_GROWTH ? space->stack_limit : MOST_GROWTH;
 }
 
-const struct mapping *space_find(struct space *space, uint64_t address) {
+const struct mapping *space_find(struct space *space, tracee_address address) {
     size_t index = first_above(space, address);
     if (index == space->mappings.count)
         return NULL;
@@ -90,12 +90,13 @@ const struct mapping *space_find(struct space *space, uint64_t address) {
     return address >= mapping->start ? mapping : NULL;
 }
 
-bool space_is_free(const struct space *space, uint64_t start, uint64_t end) {
+bool space_is_free(const struct space *space, tracee_address start, tracee_address end) {
     size_t index = first_above(space, start);
     return index == space->mappings.count || space->mappings.items[index].start >= end;
 }
 
-uint64_t space_find_room(const struct space *space, uint64_t low, uint64_t high, uint64_t length) {
+tracee_address space_find_room(const struct space *space, tracee_address low, tracee_address high,
+                               uint64_t length) {
     while (high >= low && high - low >= length) {
         if (space_is_free(space, high - length, high))
             return high - length;
@@ -105,7 +106,7 @@ uint64_t space_find_room(const struct space *space, uint64_t low, uint64_t high,
 }
 
 /* Finds a mapping or a reserved range that overlaps the `length` bytes at `start`. */
-static bool find_obstacle(const struct space *space, uint64_t start, uint64_t length,
+static bool find_obstacle(const struct space *space, tracee_address start, uint64_t length,
                           struct range *obstacle) {
     if (layout_find_reserved(start, start + length, &obstacle->start, &obstacle->end))
         return true;
@@ -116,12 +117,12 @@ static bool find_obstacle(const struct space *space, uint64_t start, uint64_t le
     return true;
 }
 
-uint64_t space_find_room_near(const struct space *space, uint64_t wanted, uint64_t length,
-                              struct range bounds) {
+tracee_address space_find_room_near(const struct space *space, tracee_address wanted,
+                                    uint64_t length, struct range bounds) {
     if (wanted < bounds.start || wanted > bounds.end || length > bounds.end - wanted)
         return 0;
     /* Whichever of the two candidates is nearer gets the next try. 0 is one that has run out. */
-    uint64_t below = wanted, above = wanted;
+    tracee_address below = wanted, above = wanted;
     while (below || above) {
         bool goes_up = !below || (above && above - wanted <= wanted - below);
         struct range obstacle;
@@ -135,7 +136,8 @@ uint64_t space_find_room_near(const struct space *space, uint64_t wanted, uint64
     return 0;
 }
 
-uint64_t space_extent(struct space *space, uint64_t start, uint64_t end, int protection) {
+tracee_address space_extent(struct space *space, tracee_address start, tracee_address end,
+                            int protection) {
     while (start < end) {
         const struct mapping *mapping = space_find(space, start);
         if (!mapping || (mapping->protection & protection) != protection)
@@ -146,7 +148,7 @@ uint64_t space_extent(struct space *space, uint64_t start, uint64_t end, int pro
 }
 
 /* Makes `address` a boundary, and returns the index of the first mapping at or above it. */
-static size_t split_at(struct space *space, uint64_t address) {
+static size_t split_at(struct space *space, tracee_address address) {
     size_t index = first_above(space, address);
     if (index == space->mappings.count || space->mappings.items[index].start >= address)
         return index;
@@ -157,7 +159,7 @@ static size_t split_at(struct space *space, uint64_t address) {
     return index + 1;
 }
 
-bool space_has_code(const struct space *space, uint64_t start, uint64_t end) {
+bool space_has_code(const struct space *space, tracee_address start, tracee_address end) {
     for (size_t i = first_above(space, start);
          i < space->mappings.count && space->mappings.items[i].start < end; i++)
         if (space->mappings.items[i].protection & PROT_EXEC)
@@ -165,13 +167,13 @@ bool space_has_code(const struct space *space, uint64_t start, uint64_t end) {
     return false;
 }
 
-static void note_change(struct space *space, uint64_t start, uint64_t end) {
+static void note_change(struct space *space, tracee_address start, tracee_address end) {
     if (space_has_code(space, start, end))
         vec_push(&space->changed_code, (struct range){start, end});
 }
 
 /* Returns the index of the gap that it leaves. */
-static size_t unmap(struct space *space, uint64_t start, uint64_t end) {
+static size_t unmap(struct space *space, tracee_address start, tracee_address end) {
     note_change(space, start, end);
     size_t first = split_at(space, start);
     erase(space, first, split_at(space, end));
@@ -199,7 +201,7 @@ static void place(struct space *space, struct mapping mapping) {
     merge_with_previous(space, index);
 }
 
-static void protect(struct space *space, uint64_t start, uint64_t end, int protection) {
+static void protect(struct space *space, tracee_address start, tracee_address end, int protection) {
     const struct mapping *lowest = space_find(space, start);
     if (lowest && (protection & PROT_GROWSDOWN))
         start = lowest->start;
@@ -214,7 +216,7 @@ static void protect(struct space *space, uint64_t start, uint64_t end, int prote
     merge_with_previous(space, first);
 }
 
-static void advise(struct space *space, uint64_t start, uint64_t end, int advice) {
+static void advise(struct space *space, tracee_address start, tracee_address end, int advice) {
     bool is_on_inheriting = advice == MADV_DONTFORK || advice == MADV_DOFORK;
     if (!is_on_inheriting && advice != MADV_WIPEONFORK && advice != MADV_KEEPONFORK) {
         note_change(space, start, end);
@@ -230,7 +232,8 @@ static void advise(struct space *space, uint64_t start, uint64_t end, int advice
     merge_with_previous(space, first);
 }
 
-void space_rebind(struct space *space, uint64_t start, uint64_t end, struct object *object) {
+void space_rebind(struct space *space, tracee_address start, tracee_address end,
+                  struct object *object) {
     note_change(space, start, end);
     size_t first = split_at(space, start), last = split_at(space, end);
     for (size_t i = first; i < last; i++) {
@@ -266,7 +269,7 @@ static void remap(struct space *space, const struct tracefmt_effect *effect) {
 }
 
 /* Writable code is checked as it runs, so only a write by force needs noting. */
-static void follow_write(struct space *space, uint64_t start, uint64_t end) {
+static void follow_write(struct space *space, tracee_address start, tracee_address end) {
     for (size_t i = first_above(space, start); i < space->mappings.count; i++) {
         struct mapping *mapping = &space->mappings.items[i];
         if (mapping->start >= end)
@@ -280,7 +283,7 @@ static void follow_write(struct space *space, uint64_t start, uint64_t end) {
 
 void space_apply(struct space *space, const struct tracefmt_effect *effect, struct object *object) {
     static _Atomic uint64_t last_origin;
-    uint64_t start = effect->range.address, end = start + effect->range.length;
+    tracee_address start = effect->range.address, end = start + effect->range.length;
     switch (effect->kind) {
     case TRACEFMT_EFFECT_MAP:
         place(space, (struct mapping){

@@ -6,6 +6,7 @@
 #include <stdint.h>
 #include <tracefmt.h>
 
+#include "base/address.h"
 #include "base/vec.h"
 
 /* A file that can be mapped. The recorder or the replayer owns it, and keeps it while in view. */
@@ -18,7 +19,8 @@ struct object {
 };
 
 struct mapping {
-    uint64_t start, end, offset;
+    tracee_address start, end;
+    uint64_t offset;
     struct object *object; /* NULL for anonymous memory. */
     uint64_t origin;       /* The same for all that stem from one MAP, by forks and splits. */
     int protection;
@@ -29,7 +31,7 @@ struct mapping {
 };
 
 struct range {
-    uint64_t start, end;
+    tracee_address start, end;
 };
 
 /* See record/state/secrecy.h. */
@@ -42,7 +44,7 @@ struct space {
     VEC(struct range)
     changed_code; /* Executable ranges that have changed; the engine empties it. */
     VEC(struct range) call_scratch; /* The parts of the scratch ranges in use, in order. */
-    uint64_t break_end;             /* The program break, rounded up to a page. */
+    tracee_address break_end;       /* The program break, rounded up to a page. */
     uint64_t stack_limit;
     uint64_t high_scratch_bytes;     /* How much is mapped at HIGH_SCRATCH. */
     uint64_t descriptors_stamp;      /* That of the table which the engine last saw here. */
@@ -66,24 +68,26 @@ struct space *space_copy(const struct space *space);
 void space_release(struct space *space);
 
 /* Returns NULL if nothing is mapped there. The pointer dies at the next change. */
-const struct mapping *space_find(struct space *space, uint64_t address);
+const struct mapping *space_find(struct space *space, tracee_address address);
 
-bool space_is_free(const struct space *space, uint64_t start, uint64_t end);
-bool space_has_code(const struct space *space, uint64_t start, uint64_t end);
+bool space_is_free(const struct space *space, tracee_address start, tracee_address end);
+bool space_has_code(const struct space *space, tracee_address start, tracee_address end);
 
 /* Returns the highest address in [low, high) with `length` free bytes, or 0. */
-uint64_t space_find_room(const struct space *space, uint64_t low, uint64_t high, uint64_t length);
+tracee_address space_find_room(const struct space *space, tracee_address low, tracee_address high,
+                               uint64_t length);
 
 /* Returns the address nearest to `wanted` with `length` bytes in `bounds` that are neither mapped
  * nor reserved, or 0. */
-uint64_t space_find_room_near(const struct space *space, uint64_t wanted, uint64_t length,
-                              struct range bounds);
+tracee_address space_find_room_near(const struct space *space, tracee_address wanted,
+                                    uint64_t length, struct range bounds);
 
 /* How large a stack can become. */
 uint64_t space_stack_reach(const struct space *space);
 
 /* Returns how far from `start`, up to `end`, memory is mapped with at least `protection`. */
-uint64_t space_extent(struct space *space, uint64_t start, uint64_t end, int protection);
+tracee_address space_extent(struct space *space, tracee_address start, tracee_address end,
+                            int protection);
 
 static inline bool space_permits(struct space *space, uint64_t start, uint64_t size,
                                  int protection) {
@@ -95,4 +99,5 @@ static inline bool space_permits(struct space *space, uint64_t start, uint64_t s
 void space_apply(struct space *space, const struct tracefmt_effect *effect, struct object *object);
 
 /* Makes the mappings in the range show another object. */
-void space_rebind(struct space *space, uint64_t start, uint64_t end, struct object *object);
+void space_rebind(struct space *space, tracee_address start, tracee_address end,
+                  struct object *object);

@@ -12,7 +12,7 @@ struct site {
 
 /* Where the `pcs` were last found in a unit, so that only new spots need be searched. */
 struct sites {
-    VEC(uint64_t) pcs;
+    VEC(tracee_address) pcs;
     VEC(struct site) found;
     size_t spots_searched;
     bool are_planted;
@@ -44,7 +44,7 @@ void breakpoints_make_precise(struct unit *unit) {
     unit->instrument = &precise;
 }
 
-void breakpoints_plant(struct unit *unit, const uint64_t *pcs, size_t count) {
+void breakpoints_plant(struct unit *unit, const tracee_address *pcs, size_t count) {
     if (unit->instrument != &precise || count == 0)
         return;
     struct sites *sites = unit_attachment(unit, &sites_kind);
@@ -97,7 +97,7 @@ static bool emit_probe(const struct instrument *self, struct emitter *emitter) {
     return true;
 }
 
-struct probe probe_at(uint64_t pc, const struct probe_condition *conditions, size_t count) {
+struct probe probe_at(tracee_address pc, const struct probe_condition *conditions, size_t count) {
     enum { PROBE_ROOM = 256, CONDITION_ROOM = 128 };
     struct instrument instrument = {.needs = NEEDS_EVERY_JUMP,
                                     .room = PROBE_ROOM + count * CONDITION_ROOM,

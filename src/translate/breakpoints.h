@@ -10,12 +10,13 @@ void breakpoints_make_precise(struct unit *unit);
 
 /* In a precise unit, puts an int3 wherever the translation of one of the `pcs` starts. They stay
  * for as long as one task runs it. */
-void breakpoints_plant(struct unit *unit, const uint64_t *pcs, size_t count);
+void breakpoints_plant(struct unit *unit, const tracee_address *pcs, size_t count);
 void breakpoints_lift(struct unit *unit);
 
 /* The `size` bytes at `address` equal `value`. */
 struct probe_condition {
-    uint64_t address, value;
+    tracee_address address;
+    uint64_t value;
     unsigned size;
 };
 
@@ -27,4 +28,4 @@ struct probe {
 
 /* Makes code leave the cache at `pc` when all the conditions are met, or when it has counted
  * RUNTIME_ARRIVALS_LEFT down to 0. They can test a register at its RUNTIME_SPILL address. */
-struct probe probe_at(uint64_t pc, const struct probe_condition *conditions, size_t count);
+struct probe probe_at(tracee_address pc, const struct probe_condition *conditions, size_t count);

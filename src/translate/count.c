@@ -29,7 +29,7 @@ static void charge_before(struct emitter *emitter, const struct instruction *ins
 }
 
 /* It needs rcx. If that is in use, a parked r11 can keep it without a trip through memory. */
-static void charge_keeping_flags(struct emitter *emitter, uint64_t pc) {
+static void charge_keeping_flags(struct emitter *emitter, tracee_address pc) {
     struct code hot = emitter->hot, cold = emitter->cold;
     bool by_r11 = (emitter->parking.parked & DISPATCH_REGISTERS) == 1 << R11;
     emit_spot_at(emitter, pc);

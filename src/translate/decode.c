@@ -114,7 +114,7 @@ static bool is_exotic(const struct instruction *instruction,
     return instruction->rip_relative && instruction->short_address;
 }
 
-void instruction_decode(struct instruction *instruction, uint64_t pc, const uint8_t *bytes,
+void instruction_decode(struct instruction *instruction, tracee_address pc, const uint8_t *bytes,
                         size_t size) {
     ZydisDecoderContext context;
     ZydisDecodedInstruction decoded;

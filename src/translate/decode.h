@@ -6,6 +6,7 @@
 #include <stdint.h>
 #include <tracefmt.h>
 
+#include "base/address.h"
 #include "translate/variance.h"
 
 enum { INSTRUCTION_MAX_LENGTH = 15, OPCODE_INT3 = 0xcc };
@@ -32,8 +33,8 @@ enum instruction_kind {
 enum save_form { SAVE_XSAVE, SAVE_XSAVEC, SAVE_XRSTOR, SAVE_FXSAVE, SAVE_X87_ENVIRONMENT };
 
 struct instruction {
-    uint64_t pc;
-    uint64_t target; /* Of a direct branch, or of a rip-relative operand. */
+    tracee_address pc;
+    tracee_address target; /* Of a direct branch, or of a rip-relative operand. */
     uint8_t bytes[INSTRUCTION_MAX_LENGTH];
     uint8_t length;
     enum instruction_kind kind;
@@ -59,10 +60,10 @@ struct instruction {
 };
 
 /* `size` is how many bytes can be read at `pc`. */
-void instruction_decode(struct instruction *instruction, uint64_t pc, const uint8_t *bytes,
+void instruction_decode(struct instruction *instruction, tracee_address pc, const uint8_t *bytes,
                         size_t size);
 
-static inline uint64_t instruction_end(const struct instruction *instruction) {
+static inline tracee_address instruction_end(const struct instruction *instruction) {
     return instruction->pc + instruction->length;
 }
 

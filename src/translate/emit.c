@@ -5,7 +5,7 @@
 #include "runtime/runtime.h"
 #include "translate/emitter.h"
 
-struct unit_spot *emit_spot(struct emitter *emitter, uint64_t pc) {
+struct unit_spot *emit_spot(struct emitter *emitter, tracee_address pc) {
     struct unit_spot *spot = vec_extend(&emitter->unit->spots, 1);
     memset(spot, 0, sizeof *spot);
     spot->pc = pc;
@@ -17,7 +17,7 @@ struct unit_spot *emit_spot(struct emitter *emitter, uint64_t pc) {
     return spot;
 }
 
-struct unit_spot *emit_spot_at(struct emitter *emitter, uint64_t pc) {
+struct unit_spot *emit_spot_at(struct emitter *emitter, tracee_address pc) {
     struct unit_spot *spot = &emitter->unit->spots.items[emitter->unit->spots.count - 1];
     bool continues = spot->pc + spot->length == pc &&
                      spot->offset + spot->length == *emitter->hot.end &&
@@ -26,7 +26,7 @@ struct unit_spot *emit_spot_at(struct emitter *emitter, uint64_t pc) {
     return continues ? spot : emit_spot(emitter, pc);
 }
 
-void emit_branch(struct emitter *emitter, int condition, uint64_t target,
+void emit_branch(struct emitter *emitter, int condition, tracee_address target,
                  const struct block *block) {
     struct parking *parking = &emitter->parking;
     /* As from generated code to its runtime. What is there differs from process to process. */
@@ -49,7 +49,7 @@ void emit_branch(struct emitter *emitter, int condition, uint64_t target,
     vec_push(&emitter->branches, (struct branch){link, block});
 }
 
-void emit_borrow(struct emitter *emitter, uint64_t pc, unsigned registers) {
+void emit_borrow(struct emitter *emitter, tracee_address pc, unsigned registers) {
     emit_spot_at(emitter, pc)->spilled = registers;
     parking_park(&emitter->parking, emitter->hot, registers);
 }
@@ -190,7 +190,7 @@ static void emit_count_branch(struct emitter *emitter, const struct instruction 
 
 /* One store: two halves would defeat store forwarding to the return. */
 static void push_return_address(struct emitter *emitter, const struct instruction *call) {
-    uint64_t address = instruction_end(call);
+    tracee_address address = instruction_end(call);
     if (address <= INT32_MAX) {
         PUT(emitter->hot, 0x68);
         put_32(emitter->hot, address);
@@ -212,7 +212,8 @@ static void emit_indirect(struct emitter *emitter, const struct instruction *ins
 }
 
 /* Finds the jump of a PLT entry at `pc`. */
-static bool find_linkage_jump(const struct source *source, uint64_t pc, struct instruction *jump) {
+static bool find_linkage_jump(const struct source *source, tracee_address pc,
+                              struct instruction *jump) {
     uint8_t bytes[2 * INSTRUCTION_MAX_LENGTH];
     if (source->can_change || !source_contains(source, pc) ||
         !source_contains(source, pc + sizeof bytes))

@@ -30,14 +30,14 @@ struct emitter {
 /* emit.c */
 
 /* Starts a spot here. Code that is not a plain copy must be the last thing in its spot. */
-struct unit_spot *emit_spot(struct emitter *emitter, uint64_t pc);
+struct unit_spot *emit_spot(struct emitter *emitter, tracee_address pc);
 
 /* Makes sure that the current spot has come exactly as far as `pc`, and returns it. */
-struct unit_spot *emit_spot_at(struct emitter *emitter, uint64_t pc);
+struct unit_spot *emit_spot_at(struct emitter *emitter, tracee_address pc);
 
 /* Saves the registers for work that stands for the instruction at `pc`, and parks those that can
  * be. That work must reload the others. */
-void emit_borrow(struct emitter *emitter, uint64_t pc, unsigned registers);
+void emit_borrow(struct emitter *emitter, tracee_address pc, unsigned registers);
 
 /* Brings in the parked registers that the instruction reads. */
 void emit_fetch(struct emitter *emitter, const struct instruction *instruction);
@@ -47,7 +47,7 @@ void emit_address(struct emitter *emitter, const struct instruction *instruction
                   const struct memory_access *access);
 
 /* `block` is the target's if that is in the region, or else NULL. */
-void emit_branch(struct emitter *emitter, int condition, uint64_t target,
+void emit_branch(struct emitter *emitter, int condition, tracee_address target,
                  const struct block *block);
 void emit_instruction(struct emitter *emitter, const struct instruction *instruction);
 
@@ -66,7 +66,7 @@ struct guard {
 
 /* It also saves the registers in `saved`, so that their spill words can be compared. */
 struct guard guard_begin(struct emitter *emitter, unsigned saved);
-void guard_compare(struct guard *guard, uint64_t address, const uint8_t *bytes, size_t size);
+void guard_compare(struct guard *guard, tracee_address address, const uint8_t *bytes, size_t size);
 void guard_restore(struct code code);
 void guard_land_mismatches(struct guard *guard, struct code code); /* And restores. */
 

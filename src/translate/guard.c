@@ -13,7 +13,7 @@ struct guard guard_begin(struct emitter *emitter, unsigned saved) {
     return (struct guard){.code = emitter->hot};
 }
 
-void guard_compare(struct guard *guard, uint64_t address, const uint8_t *bytes, size_t size) {
+void guard_compare(struct guard *guard, tracee_address address, const uint8_t *bytes, size_t size) {
     put_constant(guard->code, R11, address);
     /* Every access is aligned, because the program may have set the alignment-check flag. */
     for (size_t at = 0, width; at < size; at += width) {

@@ -129,8 +129,8 @@ static struct memory_access find_first(const struct instruction *instruction, bo
     return (struct memory_access){.base = -1, .index = -1};
 }
 
-static uint64_t address_of(struct memory_access access,
-                           const struct tracefmt_registers *registers) {
+static tracee_address address_of(struct memory_access access,
+                                 const struct tracefmt_registers *registers) {
     const uint64_t *general = registers->general;
     uint64_t bases[] = {[SEGMENT_FS] = registers->fs_base, [SEGMENT_GS] = registers->gs_base};
     uint64_t offset = access.displacement + (access.base < 0 ? 0 : general[access.base]) +
@@ -144,14 +144,14 @@ bool operands_store(const struct instruction *instruction, bool ignore_stack) {
 }
 
 size_t operands_written(const struct instruction *instruction,
-                        const struct tracefmt_registers *registers, uint64_t *address) {
+                        const struct tracefmt_registers *registers, tracee_address *address) {
     struct memory_access store = find_first(instruction, true);
     *address = address_of(store, registers);
     return store.size;
 }
 
-uint64_t operands_address(const struct instruction *instruction,
-                          const struct tracefmt_registers *registers) {
+tracee_address operands_address(const struct instruction *instruction,
+                                const struct tracefmt_registers *registers) {
     return address_of(find_first(instruction, false), registers);
 }
 

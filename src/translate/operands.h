@@ -30,11 +30,11 @@ bool operands_store(const struct instruction *instruction, bool ignore_stack);
 
 /* Returns how many bytes it writes when run with `registers`, and where. */
 size_t operands_written(const struct instruction *instruction,
-                        const struct tracefmt_registers *registers, uint64_t *address);
+                        const struct tracefmt_registers *registers, tracee_address *address);
 
 /* The address of the first operand that it has in memory, or 0. */
-uint64_t operands_address(const struct instruction *instruction,
-                          const struct tracefmt_registers *registers);
+tracee_address operands_address(const struct instruction *instruction,
+                                const struct tracefmt_registers *registers);
 
 /* The number and width of its first operand, which must be a general register. */
 int operands_destination(const struct instruction *instruction, unsigned *bits);

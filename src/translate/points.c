@@ -13,7 +13,7 @@ static const char *const runtime_libraries[] = {
 };
 
 /* Neighbours get different slots, and files do not all start at the same one. */
-static uint32_t slot_of(enum point_kind kind, uint64_t pc) {
+static uint32_t slot_of(enum point_kind kind, tracee_address pc) {
     uint64_t place = pc / 2, scatter = place / POINT_SLOTS_PER_KIND * 0x9e3779b97f4a7c15 >> 32;
     return kind * POINT_SLOTS_PER_KIND + (place + scatter) % POINT_SLOTS_PER_KIND;
 }

@@ -11,15 +11,15 @@ struct search {
     struct region *region;
     struct unit *unit;
     const struct source *source;
-    uint64_t entry;
+    tracee_address entry;
     struct map decoded, leaders; /* Sets of pcs. */
-    VEC(uint64_t) pending;
-    uint64_t window_start;
+    VEC(tracee_address) pending;
+    tracee_address window_start;
     size_t window_size;
     uint8_t window[WINDOW_BYTES];
 };
 
-static void decode_at(struct search *search, uint64_t pc, struct instruction *instruction) {
+static void decode_at(struct search *search, tracee_address pc, struct instruction *instruction) {
     const struct source *source = search->source;
     if (pc < search->window_start ||
         pc + INSTRUCTION_MAX_LENGTH > search->window_start + search->window_size) {
@@ -32,7 +32,7 @@ static void decode_at(struct search *search, uint64_t pc, struct instruction *in
     variance_restrict(instruction, source->variances);
 }
 
-static void add_leader(struct search *search, uint64_t pc) {
+static void add_leader(struct search *search, tracee_address pc) {
     if (source_contains(search->source, pc) &&
         pc - search->entry + NEARBY_BYTES < 2UL * NEARBY_BYTES)
         vec_push(&search->pending, pc);
@@ -60,20 +60,20 @@ static void follow(struct search *search, const struct instruction *last) {
         add_leader(search, instruction_end(last));
 }
 
-static bool needs_decoding(struct search *search, uint64_t pc) {
+static bool needs_decoding(struct search *search, tracee_address pc) {
     return search->region->instructions.count < REGION_MAX_INSTRUCTIONS &&
            source_contains(search->source, pc) && !map_get(&search->decoded, pc) &&
            (pc == search->entry || !unit_find_block(search->unit, pc));
 }
 
 static bool can_change(const struct source *source, const struct instruction *instruction) {
-    uint64_t last = instruction_end(instruction) - (instruction->length > 0);
+    tracee_address last = instruction_end(instruction) - (instruction->length > 0);
     return source->can_change &&
            !(source->seal && source->seal(source->context, page_floor(instruction->pc)) &&
              source->seal(source->context, page_floor(last)));
 }
 
-static void decode_run(struct search *search, uint64_t pc) {
+static void decode_run(struct search *search, tracee_address pc) {
     const struct source *source = search->source;
     for (bool is_first = true; needs_decoding(search, pc); is_first = false) {
         struct instruction *instruction = vec_extend(&search->region->instructions, 1);
@@ -120,7 +120,7 @@ static void connect_blocks(struct region *region) {
 }
 
 void region_find(struct region *region, struct unit *unit, const struct source *source,
-                 uint64_t pc) {
+                 tracee_address pc) {
     struct search search = {.region = region, .unit = unit, .source = source, .entry = pc};
     *region = (struct region){0};
     add_leader(&search, pc);

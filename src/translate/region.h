@@ -8,18 +8,18 @@
 
 /* A range of the program's code, all of one nature. */
 struct source {
-    uint64_t start, end;
+    tracee_address start, end;
     bool can_change; /* With no system call, so that each block must check its bytes. */
     bool is_stack;
     unsigned variances; /* Those to deal with. */
     struct instruments instruments;
-    size_t (*read)(void *context, uint64_t address, void *bytes, size_t size);
+    size_t (*read)(void *context, tracee_address address, void *bytes, size_t size);
     /* Or NULL. If it returns true, the page cannot change after all. */
-    bool (*seal)(void *context, uint64_t page);
+    bool (*seal)(void *context, tracee_address page);
     void *context;
 };
 
-static inline bool source_contains(const struct source *source, uint64_t pc) {
+static inline bool source_contains(const struct source *source, tracee_address pc) {
     return pc >= source->start && pc < source->end;
 }
 
@@ -48,5 +48,5 @@ enum { REGION_MAX_INSTRUCTIONS = 2048 };
 
 /* Stops at blocks that `unit` has already, other than the one at `pc`. */
 void region_find(struct region *region, struct unit *unit, const struct source *source,
-                 uint64_t pc);
+                 tracee_address pc);
 void region_free(struct region *region);

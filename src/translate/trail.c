@@ -53,10 +53,10 @@ static const struct block *start_of_run(const struct emitter *emitter) {
 }
 
 /* Notes the stretch from the start of the run to the end of the current block. */
-static void emit_note(struct emitter *emitter, enum stretch_exit exit, uint64_t target) {
+static void emit_note(struct emitter *emitter, enum stretch_exit exit, tracee_address target) {
     struct unit *unit = emitter->unit;
     const struct block *first = start_of_run(emitter);
-    uint64_t pc = first->instructions->pc;
+    tracee_address pc = first->instructions->pc;
     uint32_t id = trail_tag_of(unit->base) << TRAIL_INDEX_BITS | trail_stretches(unit).count;
     parking_park(&emitter->parking, emitter->hot, BUDGET_REGISTER);
     put_note(emitter->hot, id, stretch_exit_has_stack(exit), target && target <= pc);

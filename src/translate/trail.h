@@ -35,7 +35,7 @@ extern const struct instrument trail_instrument;
 
 /* One way out of a run. All but the pcs are offsets in its unit. */
 struct unit_stretch {
-    uint64_t pc, target;
+    tracee_address pc, target;
     uint32_t start, end; /* Of the run's code. */
     uint32_t noted;      /* Just past its note. */
     uint32_t shapes;

@@ -28,20 +28,20 @@ static struct emitter emitter_for(struct unit *unit, const struct source *source
 }
 
 /* The body of the entry is whatever comes next. */
-static void emit_pad(struct emitter *emitter, uint64_t pc) {
+static void emit_pad(struct emitter *emitter, tracee_address pc) {
     struct unit_entry entry = {.pc = pc, .pad = put_landing_pad(emitter->hot, pc)};
     entry.body = *emitter->hot.end;
     unit_set_entry(emitter->unit, entry);
     emitter->parking = parking_only(PARKABLE);
 }
 
-static bool has_pad(const struct unit *unit, uint64_t pc) {
+static bool has_pad(const struct unit *unit, tracee_address pc) {
     const struct unit_entry *entry = unit_find_entry(unit, pc);
     return entry && entry->pad;
 }
 
 /* Goes from `pc` to `target`, which is `block` if it is in the region. `next` will follow. */
-static void emit_way(struct emitter *emitter, uint64_t pc, uint64_t target,
+static void emit_way(struct emitter *emitter, tracee_address pc, tracee_address target,
                      const struct block *block, const struct block *next) {
     bool falls = block && block == next;
     if (falls && parking_suits(emitter->parking, block->parked))
@@ -56,7 +56,7 @@ static void emit_way(struct emitter *emitter, uint64_t pc, uint64_t target,
 static void emit_ending(struct emitter *emitter, const struct block *block,
                         const struct block *next) {
     const struct instruction *last = block_last(block);
-    uint64_t end = instruction_end(last);
+    tracee_address end = instruction_end(last);
     if (last->kind == INSTRUCTION_JUMP) {
         emit_way(emitter, last->pc, last->target, block->ways[WAY_TAKEN], next);
     } else if (instruction_falls_through(last)) {
@@ -125,7 +125,7 @@ static void link_branches(struct emitter *emitter) {
 }
 
 /* With `after_pad`, a landing pad falls into it. Returns the offset of its first block. */
-static uint32_t emit_region(struct emitter *emitter, uint64_t pc, bool after_pad) {
+static uint32_t emit_region(struct emitter *emitter, tracee_address pc, bool after_pad) {
     ASSERT(source_contains(emitter->source, pc));
     struct region region;
     region_find(&region, emitter->unit, emitter->source, pc);
@@ -147,7 +147,7 @@ static uint32_t emit_region(struct emitter *emitter, uint64_t pc, bool after_pad
     return start;
 }
 
-uint32_t translate_entry(struct unit *unit, const struct source *source, uint64_t pc,
+uint32_t translate_entry(struct unit *unit, const struct source *source, tracee_address pc,
                          bool indirect) {
     const struct unit_entry *entry = unit_find_entry(unit, pc);
     if (entry && (entry->pad || !indirect))
@@ -180,7 +180,7 @@ uint32_t translate_link(struct unit *unit, const struct source *source, struct u
     return unit_find_block(unit, link.target)->offset;
 }
 
-uint32_t translate_again(struct unit *unit, const struct source *source, uint64_t pc,
+uint32_t translate_again(struct unit *unit, const struct source *source, tracee_address pc,
                          uint32_t offset) {
     unsigned generation = unit->generation;
     struct parking parking = parking_only(unit_locate(unit, offset).spilled);

@@ -10,12 +10,12 @@
 #include "translate/region.h"
 
 /* Returns the offset at which to run `pc`. With `indirect`, the runtime will find it too. */
-uint32_t translate_entry(struct unit *unit, const struct source *source, uint64_t pc,
+uint32_t translate_entry(struct unit *unit, const struct source *source, tracee_address pc,
                          bool indirect);
 
 /* After EXIT_LINK: makes the branch lead to the translation of its target, and returns that. */
 uint32_t translate_link(struct unit *unit, const struct source *source, struct unit_link link);
 
 /* After EXIT_STALE: makes the old block at `offset` lead to a new translation, and returns that. */
-uint32_t translate_again(struct unit *unit, const struct source *source, uint64_t pc,
+uint32_t translate_again(struct unit *unit, const struct source *source, tracee_address pc,
                          uint32_t offset);

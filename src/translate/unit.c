@@ -105,13 +105,13 @@ bool unit_has_room(const struct unit *unit, size_t code_bytes, size_t entries) {
            2 * (header->entry_count + entries) * ENTRY_BYTES < unit->size - header->table_offset;
 }
 
-static uint8_t *bits_near(struct unit *unit, uint64_t pc) {
+static uint8_t *bits_near(struct unit *unit, tracee_address pc) {
     if (!unit->block_bits)
         unit->block_bits = alloc_zeroed(unit->size / CHAR_BIT);
     return &unit->block_bits[(pc & (unit->size - 1)) / CHAR_BIT];
 }
 
-const struct unit_spot *unit_find_block(struct unit *unit, uint64_t pc) {
+const struct unit_spot *unit_find_block(struct unit *unit, tracee_address pc) {
     for (; unit->indexed < unit->spots.count; unit->indexed++) {
         const struct unit_spot *spot = &unit->spots.items[unit->indexed];
         if (!spot->starts_block)
@@ -126,7 +126,7 @@ const struct unit_spot *unit_find_block(struct unit *unit, uint64_t pc) {
 }
 
 /* The same search as the runtime's. */
-static struct unit_entry *find_slot(const struct unit *unit, uint64_t pc) {
+static struct unit_entry *find_slot(const struct unit *unit, tracee_address pc) {
     for (uint32_t at = (uint32_t)pc * UNIT_HASH_FACTOR >> UNIT_HASH_SHIFT;; at += ENTRY_BYTES) {
         struct unit_entry *slot = (void *)(table_of(unit) + (at & unit->header->table_mask));
         if (!slot->body || slot->pc == pc)
@@ -134,7 +134,7 @@ static struct unit_entry *find_slot(const struct unit *unit, uint64_t pc) {
     }
 }
 
-const struct unit_entry *unit_find_entry(const struct unit *unit, uint64_t pc) {
+const struct unit_entry *unit_find_entry(const struct unit *unit, tracee_address pc) {
     const struct unit_entry *slot = find_slot(unit, pc);
     return slot->body ? slot : NULL;
 }

@@ -20,21 +20,21 @@ struct parking {
 };
 
 struct unit_link {
-    uint64_t target;
+    tracee_address target;
     uint32_t site; /* The offset of the branch's displacement. */
     struct parking parking;
 } __attribute__((packed));
 
 /* Where the translation of a pc starts. An indirect branch enters at `pad`, if it is not 0. */
 struct unit_entry {
-    uint64_t pc;
+    tracee_address pc;
     uint32_t pad, body;
 };
 
 /* From `offset`, `length` bytes stand for the same bytes at `pc`. What follows, up to the next
  * spot, is the work of the one instruction after them. */
 struct unit_spot {
-    uint64_t pc;
+    tracee_address pc;
     uint32_t offset;
     uint16_t spilled; /* The registers that this work has spilled by the time it can fault. */
     uint8_t length;
@@ -115,10 +115,10 @@ static inline uint32_t unit_cold_start(const struct unit *unit) {
 bool unit_has_room(const struct unit *unit, size_t code_bytes, size_t entries);
 
 /* Returns the first spot of the newest block that starts at `pc`, or NULL. */
-const struct unit_spot *unit_find_block(struct unit *unit, uint64_t pc);
+const struct unit_spot *unit_find_block(struct unit *unit, tracee_address pc);
 
 /* Returns NULL if there is none. */
-const struct unit_entry *unit_find_entry(const struct unit *unit, uint64_t pc);
+const struct unit_entry *unit_find_entry(const struct unit *unit, tracee_address pc);
 void unit_set_entry(struct unit *unit, struct unit_entry entry);
 
 /* Points the 32-bit displacement at `site` to `offset`. */
@@ -126,7 +126,7 @@ void unit_patch(struct unit *unit, uint32_t site, uint32_t offset);
 
 /* What the program's state is when the CPU is at some offset. */
 struct unit_place {
-    uint64_t pc;
+    tracee_address pc;
     unsigned spilled; /* The registers to take from their spill words, if it is clean or faulted. */
     bool charged;
     bool clean; /* It is between instructions, and the flags are the program's own. */

@@ -32,14 +32,14 @@ struct listing {
     size_t lines;
 };
 
-static void list_frame_line(struct listing *listing, uint64_t pc, const char *description) {
+static void list_frame_line(struct listing *listing, tracee_address pc, const char *description) {
     AUTO_FREE char *escaped = text_escape(description); /* A name may hold a newline. */
     fprintf(listing->text, "  #%zu 0x%012" PRIx64 " in %s\n", listing->number++, pc, escaped);
     listing->lines++;
 }
 
-static char *describe(const struct module *module, uint64_t pc, const struct source_place *place,
-                      bool is_inlined) {
+static char *describe(const struct module *module, tracee_address pc,
+                      const struct source_place *place, bool is_inlined) {
     AUTO_FREE char *offset =
         alloc_printf("%s+0x%" PRIx64, basename(module->mapping->name), pc - module->bias);
     if (place->file)
@@ -51,7 +51,7 @@ static char *describe(const struct module *module, uint64_t pc, const struct sou
 }
 
 static void list_frame(struct listing *listing, const struct frame *frame) {
-    uint64_t pc = frame->registers[FRAME_PC];
+    tracee_address pc = frame->registers[FRAME_PC];
     if (walk_is_signal_return(listing->memory, frame)) {
         list_frame_line(listing, pc, "the return from a signal handler");
         return;

@@ -6,9 +6,12 @@
 #include <stdint.h>
 #include <tracefmt.h>
 
+#include "base/address.h"
+
 /* One mapping of a file. A module usually has several. */
 struct backtrace_mapping {
-    uint64_t start, end, offset;
+    tracee_address start, end;
+    uint64_t offset;
     const char *name;                /* The path that the program used. */
     struct tracefmt_content content; /* For open_file. */
 };
@@ -18,7 +21,7 @@ struct backtrace_thread {
     const struct backtrace_mapping *mappings; /* In address order. */
     size_t mapping_count;
     /* Returns how many bytes it read. */
-    size_t (*read)(void *context, uint64_t address, void *bytes, size_t size);
+    size_t (*read)(void *context, tracee_address address, void *bytes, size_t size);
     /* Returns a descriptor for the caller to close, or a negative number. */
     int (*open_file)(void *context, const struct backtrace_mapping *mapping);
     void *context;

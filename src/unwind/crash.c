@@ -13,7 +13,7 @@ struct subject {
     struct tracefmt_reader *files;
 };
 
-static size_t read_memory(void *subject, uint64_t address, void *bytes, size_t size) {
+static size_t read_memory(void *subject, tracee_address address, void *bytes, size_t size) {
     return memory_read(((struct subject *)subject)->task, address, bytes, size);
 }
 

@@ -8,7 +8,7 @@
 
 enum { PAGE_BYTES = 4096 };
 
-static const char *get_page(struct unwind_memory *memory, uint64_t start) {
+static const char *get_page(struct unwind_memory *memory, tracee_address start) {
     char *page = map_get_pointer(&memory->pages, start);
     if (page)
         return page;
@@ -20,7 +20,8 @@ static const char *get_page(struct unwind_memory *memory, uint64_t start) {
     return page;
 }
 
-bool unwind_memory_read(struct unwind_memory *memory, uint64_t address, void *bytes, size_t size) {
+bool unwind_memory_read(struct unwind_memory *memory, tracee_address address, void *bytes,
+                        size_t size) {
     for (size_t done = 0; done < size;) {
         size_t offset = (address + done) % PAGE_BYTES;
         size_t length = MIN(size - done, PAGE_BYTES - offset);

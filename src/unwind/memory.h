@@ -14,5 +14,6 @@ struct unwind_memory {
 };
 
 /* Reads all of the bytes, or returns false. */
-bool unwind_memory_read(struct unwind_memory *memory, uint64_t address, void *bytes, size_t size);
+bool unwind_memory_read(struct unwind_memory *memory, tracee_address address, void *bytes,
+                        size_t size);
 void unwind_memory_free(struct unwind_memory *memory);

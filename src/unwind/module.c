@@ -30,14 +30,15 @@ static bool read_file(const struct file_source *source, uint64_t offset, void *b
 }
 
 /* Returns whether `address` is in a loadable segment of an ELF file. */
-static bool read_layout(struct module *module, const struct file_source *source, uint64_t address) {
+static bool read_layout(struct module *module, const struct file_source *source,
+                        tracee_address address) {
     Elf64_Ehdr header;
     if (!read_file(source, 0, &header, sizeof header) ||
         memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64)
         return false;
 
     uint64_t offset = address - module->mapping->start + module->mapping->offset;
-    uint64_t eh_frame_hdr = 0;
+    tracee_address eh_frame_hdr = 0;
     bool is_loaded = false;
     for (size_t i = 0; i < header.e_phnum; i++) {
         Elf64_Phdr segment;
@@ -89,7 +90,7 @@ static bool open_symbols(struct module *module, int fd) {
 }
 
 static struct module *open_module(struct unwind_memory *memory,
-                                  const struct backtrace_mapping *mapping, uint64_t address) {
+                                  const struct backtrace_mapping *mapping, tracee_address address) {
     struct module *module = alloc_zeroed(sizeof *module);
     module->mapping = mapping;
     module->bias = mapping->start - mapping->offset;
@@ -100,7 +101,7 @@ static struct module *open_module(struct unwind_memory *memory,
     return module;
 }
 
-const struct module *modules_find(struct modules *modules, uint64_t address) {
+const struct module *modules_find(struct modules *modules, tracee_address address) {
     vec_each (module, &modules->opened)
         if (address >= (*module)->mapping->start && address < (*module)->mapping->end)
             return *module;

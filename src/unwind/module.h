@@ -10,7 +10,7 @@
 struct module {
     const struct backtrace_mapping *mapping;
     uint64_t bias;               /* An address in memory, less the same at link time. */
-    uint64_t eh_frame_hdr;       /* In memory, or 0. */
+    tracee_address eh_frame_hdr; /* In memory, or 0. */
     struct eh_frame_index index; /* Built where there is no .eh_frame_hdr. */
     Dwfl *session;
     Dwfl_Module *symbols; /* Takes link-time addresses. NULL without a readable ELF file. */
@@ -23,7 +23,7 @@ struct modules {
 };
 
 /* NULL if no file is mapped there. The module lives until modules_free. */
-const struct module *modules_find(struct modules *modules, uint64_t address);
+const struct module *modules_find(struct modules *modules, tracee_address address);
 void modules_free(struct modules *modules);
 
 /* Reads an ELF file at its link-time addresses. libdw takes `fd` unless this returns NULL. Either

@@ -42,7 +42,7 @@ static int open_file(void *subject, const struct backtrace_mapping *mapping) {
 }
 
 /* Apart from the stack, an unwinder reads only what the program does not change. */
-static size_t read_memory(void *context, uint64_t address, void *bytes, size_t size) {
+static size_t read_memory(void *context, tracee_address address, void *bytes, size_t size) {
     struct subject *subject = context;
     const struct stack_copy *copy = subject->copy;
     if (address - copy->stack_start < copy->stack_size) {

@@ -8,7 +8,8 @@ enum { STACK_COPY_BYTES = 32768, STACK_COPY_MAPPINGS = 2048 };
 
 struct stack_copy {
     struct tracefmt_registers registers;
-    uint64_t stack_start, stack_size;
+    tracee_address stack_start;
+    uint64_t stack_size;
     uint8_t stack[STACK_COPY_BYTES];
     size_t mapping_count;
     struct stack_copy_mapping {

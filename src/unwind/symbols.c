@@ -68,8 +68,8 @@ static size_t locate_in_unit(Dwarf_Die *unit, Dwarf_Addr address, struct source_
     return count;
 }
 
-size_t symbols_locate(const struct module *module, uint64_t address, struct source_place *places,
-                      size_t capacity) {
+size_t symbols_locate(const struct module *module, tracee_address address,
+                      struct source_place *places, size_t capacity) {
     *places = (struct source_place){0};
     if (!module->symbols)
         return 1;

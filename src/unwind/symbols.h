@@ -15,5 +15,5 @@ struct source_place {
 
 /* Gives the functions inlined at `address`, from the innermost, then the one that holds them.
  * Returns how many places it stored: at least one, and at most `capacity`. */
-size_t symbols_locate(const struct module *module, uint64_t address, struct source_place *places,
-                      size_t capacity);
+size_t symbols_locate(const struct module *module, tracee_address address,
+                      struct source_place *places, size_t capacity);

@@ -15,7 +15,7 @@ struct frame walk_first_frame(const struct tracefmt_registers *registers) {
     return frame;
 }
 
-static bool code_is(struct unwind_memory *memory, uint64_t address, const uint8_t *code,
+static bool code_is(struct unwind_memory *memory, tracee_address address, const uint8_t *code,
                     size_t size) {
     uint8_t actual[16];
     return unwind_memory_read(memory, address, actual, size) && memcmp(actual, code, size) == 0;
@@ -26,7 +26,7 @@ bool walk_is_signal_return(struct unwind_memory *memory, const struct frame *fra
     /* mov $SYS_rt_sigreturn to rax or to eax; syscall */
     static const uint8_t with_rax[] = {0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05};
     static const uint8_t with_eax[] = {0xb8, 15, 0, 0, 0, 0x0f, 0x05};
-    uint64_t pc = frame->registers[FRAME_PC];
+    tracee_address pc = frame->registers[FRAME_PC];
     return code_is(memory, pc, with_rax, sizeof with_rax) ||
            code_is(memory, pc, with_eax, sizeof with_eax);
 }
@@ -36,7 +36,7 @@ static bool leave_signal_frame(struct unwind_memory *memory, struct frame *frame
         REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8,
         REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};
     gregset_t saved;
-    uint64_t address = frame->registers[FRAME_RSP] + offsetof(ucontext_t, uc_mcontext.gregs);
+    tracee_address address = frame->registers[FRAME_RSP] + offsetof(ucontext_t, uc_mcontext.gregs);
     if (!unwind_memory_read(memory, address, saved, sizeof saved))
         return false;
     for (size_t i = 0; i < FRAME_REGISTERS; i++)
@@ -45,7 +45,7 @@ static bool leave_signal_frame(struct unwind_memory *memory, struct frame *frame
     return true;
 }
 
-static bool follows_call(struct unwind_memory *memory, uint64_t address) {
+static bool follows_call(struct unwind_memory *memory, tracee_address address) {
     enum { SHORTEST_CALL = 2, LONGEST_CALL = 8 };
     ZydisDecoder decoder;
     ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
@@ -61,9 +61,9 @@ static bool follows_call(struct unwind_memory *memory, uint64_t address) {
 }
 
 /* Returns through the word at `slot`, if that looks like a return address. */
-static bool return_through(struct unwind_memory *memory, struct frame *frame, uint64_t slot) {
+static bool return_through(struct unwind_memory *memory, struct frame *frame, tracee_address slot) {
     struct frame caller = *frame;
-    uint64_t *pc = &caller.registers[FRAME_PC];
+    tracee_address *pc = &caller.registers[FRAME_PC];
     if (!unwind_memory_read(memory, slot, pc, sizeof *pc) ||
         !(follows_call(memory, *pc) || walk_is_signal_return(memory, &caller)))
         return false;

@@ -43,7 +43,7 @@ static int read_number(const struct annotation *annotation, const char *word, in
 }
 
 static int read_address(const struct annotation *annotation, const char *word, int base,
-                        uint64_t size, uint64_t *address) {
+                        uint64_t size, tracee_address *address) {
     TRY(read_number(annotation, word, base, address));
     if (*address > SNIPPET_ADDRESS_END - size)
         return REJECT(annotation, "memory at %s would pass the end of user space, %#lx", word,

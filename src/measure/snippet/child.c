@@ -127,7 +127,7 @@ static int map_zeros(struct task *child, struct range range, int protection, int
                 sharing | MAP_FIXED | MAP_ANONYMOUS | MAP_POPULATE, -1);
 }
 
-static int call_from(struct task *child, uint64_t address) {
+static int call_from(struct task *child, tracee_address address) {
     static const uint8_t syscall_instruction[SYSCALL_LENGTH] = {0x0f, 0x05};
     child->registers.pc = address;
     return memory_write(child, address, syscall_instruction, sizeof syscall_instruction);

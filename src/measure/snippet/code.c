@@ -29,7 +29,7 @@ unsigned snippet_code_line(const struct snippet_code *code, uint64_t offset) {
 }
 
 int snippet_code_place(const struct snippet_code *code, const struct snippet_source *source,
-                       uint64_t address, uint8_t *copy) {
+                       tracee_address address, uint8_t *copy) {
     if (code->size > 0)
         memcpy(copy, code->bytes, code->size);
     vec_each (fixup, &code->fixups) {

@@ -35,4 +35,4 @@ unsigned snippet_code_line(const struct snippet_code *code, uint64_t offset);
 
 /* Writes a copy that is to run at `address`. */
 int snippet_code_place(const struct snippet_code *code, const struct snippet_source *source,
-                       uint64_t address, uint8_t *copy);
+                       tracee_address address, uint8_t *copy);

@@ -49,7 +49,7 @@ bool snippet_ending_has_address(const struct snippet_ending *ending) {
 static const char *find_cause(const struct snippet_ending *ending,
                               const struct snippet_image *image) {
     const siginfo_t *signal = &ending->signal;
-    uint64_t address = (uint64_t)signal->si_addr;
+    tracee_address address = (uint64_t)signal->si_addr;
     bool is_bad_address = signal->si_signo == SIGSEGV && snippet_ending_has_address(ending);
     /* rsp starts as 0, so a push goes to the very top. */
     if (is_bad_address && ending->registers.general[RSP] == 0 && -address - 1 < PAGE_BYTES)

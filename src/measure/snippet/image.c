@@ -16,12 +16,13 @@ enum { INT3 = 0xcc, LOOP_BYTES = 9 };
 const char *const repeat_mode_names[REPEAT_MODES] = {
     [REPEAT_COPY] = "copy", [REPEAT_LOOP] = "loop"};
 
-static bool is_near(struct range range, uint64_t start, uint64_t end) {
+static bool is_near(struct range range, tracee_address start, tracee_address end) {
     return range.start < end + PAGE_BYTES && start < range.end + PAGE_BYTES;
 }
 
 /* The first room from `start` on that has an unmapped page on each side. */
-static struct range find_room(const struct snippet_image *image, uint64_t start, uint64_t size) {
+static struct range find_room(const struct snippet_image *image, tracee_address start,
+                              uint64_t size) {
     for (;;) {
         struct range room = {start, start + size}, reserved;
         vec_each (map, &image->source->maps)
@@ -220,7 +221,7 @@ bool snippet_image_uses_reserved(const struct snippet_image *image) {
     return layout_is_reserved(image->text.start, image->text.end);
 }
 
-bool snippet_image_contains(const struct snippet_image *image, uint64_t pc) {
+bool snippet_image_contains(const struct snippet_image *image, tracee_address pc) {
     return pc - image->text.start < image->code->size * copy_count(image);
 }
 

@@ -21,11 +21,11 @@ struct snippet_image {
     struct repetition repetition;
     enum general_register loop_register;
 
-    struct range text;        /* Whole pages. The run starts at the first byte. */
-    uint8_t *bytes;           /* Of `text`. */
-    uint64_t end_pc;          /* Just past the int3 that ends the run. */
-    VEC(struct range) blocks; /* The zeroed memory of LIVEIN registers. */
-    uint64_t spare_page;      /* Free, for the code that sets the process up. */
+    struct range text;         /* Whole pages. The run starts at the first byte. */
+    uint8_t *bytes;            /* Of `text`. */
+    tracee_address end_pc;     /* Just past the int3 that ends the run. */
+    VEC(struct range) blocks;  /* The zeroed memory of LIVEIN registers. */
+    tracee_address spare_page; /* Free, for the code that sets the process up. */
     struct start_state start;
 };
 
@@ -44,7 +44,7 @@ void snippet_image_free(struct snippet_image *image);
 bool snippet_image_uses_reserved(const struct snippet_image *image);
 
 /* Whether `pc` is in a copy of the snippet, as opposed to the harness or anywhere else. */
-bool snippet_image_contains(const struct snippet_image *image, uint64_t pc);
+bool snippet_image_contains(const struct snippet_image *image, tracee_address pc);
 
 /* The ticks of the harness in one run. */
 uint64_t snippet_image_own_ticks(const struct snippet_image *image);

@@ -27,7 +27,7 @@ struct memory_definition {
 struct memory_map {
     unsigned line;
     size_t definition;
-    uint64_t start, end; /* Whole pages. No two maps overlap. */
+    tracee_address start, end; /* Whole pages. No two maps overlap. */
 };
 
 struct snippet_source {
@@ -37,7 +37,7 @@ struct snippet_source {
     VEC(struct memory_definition) definitions;
     VEC(struct memory_map) maps;
     unsigned live_in; /* A bit for each 64-bit general register. */
-    uint64_t address;
+    tracee_address address;
     enum general_register loop_register;
     unsigned address_line, loop_register_line; /* 0 without the annotation. */
 };

@@ -10,7 +10,7 @@ enum walk_end { WALK_GOING, WALK_FINISHED, WALK_CRASHED, WALK_NEEDS_STEP, WALK_L
 struct walk {
     enum walk_end end;
     uint64_t ticks;
-    uint64_t last_pc; /* Under `step`, the last instruction of the snippet that began. */
+    tracee_address last_pc; /* Under `step`, the last instruction of the snippet that began. */
 };
 
 /* Such a call could take the translator's pages, or change code behind its back. */

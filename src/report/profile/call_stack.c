@@ -56,7 +56,7 @@ static void truncate_to(struct call_stack *stack, size_t depth) {
 }
 
 /* Suspends the frames whose return addresses lie below `slot`. */
-static void suspend_below(struct call_stack *stack, uint64_t slot) {
+static void suspend_below(struct call_stack *stack, tracee_address slot) {
     if (slot + WORD < stack->handler_floor)
         truncate_to(stack, stack->handler_depth);
     size_t depth = stack->frames.count;
@@ -75,12 +75,12 @@ static void suspend_below(struct call_stack *stack, uint64_t slot) {
     truncate_to(stack, depth);
 }
 
-static bool returns_to(const struct frame *frame, uint64_t pc) {
+static bool returns_to(const struct frame *frame, tracee_address pc) {
     return frame->call && frame->call->end_pc == pc;
 }
 
 /* Takes up the frames that were suspended in a call that returns through `slot` to `pc`. */
-static void resume_dormant(struct call_stack *stack, uint64_t slot, uint64_t pc) {
+static void resume_dormant(struct call_stack *stack, tracee_address slot, tracee_address pc) {
     struct dormant *dormant = map_get_pointer(&stack->dormant->by_slot, slot);
     if (!dormant || !returns_to(&dormant->frames[dormant->count - 1], pc))
         return;
@@ -90,7 +90,7 @@ static void resume_dormant(struct call_stack *stack, uint64_t slot, uint64_t pc)
     free(dormant);
 }
 
-static bool has_frame(const struct call_stack *stack, uint64_t slot) {
+static bool has_frame(const struct call_stack *stack, tracee_address slot) {
     const struct frame *frame = top(stack);
     while (frame->slot < slot)
         frame--;
@@ -98,7 +98,7 @@ static bool has_frame(const struct call_stack *stack, uint64_t slot) {
 }
 
 /* The thread goes on at `pc` as if it had returned through `slot`. */
-static void unwind(struct call_stack *stack, uint64_t slot, uint64_t pc) {
+static void unwind(struct call_stack *stack, tracee_address slot, tracee_address pc) {
     if (!has_frame(stack, slot))
         resume_dormant(stack, slot, pc);
     suspend_below(stack, slot);
@@ -132,7 +132,7 @@ static void count_transfer(const struct call_stack *stack, struct passage *from,
     transfer->count += stack->weight;
 }
 
-static void follow_call(struct call_stack *stack, struct passage *from, uint64_t rsp,
+static void follow_call(struct call_stack *stack, struct passage *from, tracee_address rsp,
                         struct passage *to) {
     if (top(stack)->slot < rsp) { /* The program has dropped a return address. */
         suspend_below(stack, rsp);
@@ -145,7 +145,7 @@ static void follow_call(struct call_stack *stack, struct passage *from, uint64_t
 
 /* longjmp, exceptions and some switches between coroutines end in an indirect jump. */
 static inline bool jump_may_unwind(const struct call_stack *stack, const struct frame *frame,
-                                   const struct call_node *node, uint64_t rsp,
+                                   const struct call_node *node, tracee_address rsp,
                                    const struct passage *to) {
     return frame->slot < rsp || rsp < stack->handler_floor ||
            (to->function != node->function && !to->is_entry);
@@ -170,7 +170,7 @@ static struct passage *follow_rest(struct call_stack *stack, struct passage *pas
 }
 
 /* `rsp` is as it was before the exit of `from`, which may be NULL. */
-static void arrive(struct call_stack *stack, struct passage *from, uint64_t rsp,
+static void arrive(struct call_stack *stack, struct passage *from, tracee_address rsp,
                    struct passage *to) {
     from = from ? follow_rest(stack, from) : NULL;
     int exit = from ? from->exit : STRETCH_JUMPS;
@@ -193,7 +193,7 @@ void call_stack_arrive(struct call_stack *stack, struct passage *place) {
 }
 
 bool call_stack_is_ordinary(const struct call_stack *stack, const struct passage *to) {
-    uint64_t rsp = stack->pending_stack;
+    tracee_address rsp = stack->pending_stack;
     int exit = stack->pending ? stack->pending->exit : STRETCH_JUMPS;
     if (exit == STRETCH_RETURNS)
         return top(stack)->slot == rsp && stack->frames.count > 1;
@@ -202,7 +202,7 @@ bool call_stack_is_ordinary(const struct call_stack *stack, const struct passage
     return !stretch_exit_has_stack(exit) || top(stack)->slot >= rsp;
 }
 
-void call_stack_take(struct call_stack *stack, struct passage *passage, uint64_t rsp) {
+void call_stack_take(struct call_stack *stack, struct passage *passage, tracee_address rsp) {
     arrive(stack, stack->pending, stack->pending_stack, passage);
     passage->count += stack->weight;
     stack->node->self += passage->instructions * stack->weight;
@@ -245,7 +245,7 @@ static __attribute__((noinline)) void count_batch(const struct trail_notes *note
 /* Does what `arrive` would for as many turns as are ordinary, and returns the next. With the
  * stack's top in memory, each turn would wait for the last one's store. */
 static __attribute__((noinline)) const struct turn *follow_ordinary(struct call_stack *stack,
-                                                                    const uint64_t *stacks,
+                                                                    const tracee_address *stacks,
                                                                     const struct batch *batch,
                                                                     const struct turn *turn) {
     const uint64_t weight = stack->weight;
@@ -255,7 +255,7 @@ static __attribute__((noinline)) const struct turn *follow_ordinary(struct call_
     struct call_node *node = stack->node;
     for (; turn < end; turn++) {
         struct passage *from = batch->passages[turn->note], *to = batch->passages[turn->note + 1];
-        uint64_t rsp = stacks[turn->note - 1];
+        tracee_address rsp = stacks[turn->note - 1];
         if (from->exit == STRETCH_RETURNS) {
             if (frame->slot != rsp || !returns_to(frame, to->pc) ||
                 frame->node->function != to->function)
@@ -285,7 +285,7 @@ static __attribute__((noinline)) const struct turn *follow_ordinary(struct call_
     return turn;
 }
 
-static void follow_batch(struct call_stack *stack, const uint64_t *stacks,
+static void follow_batch(struct call_stack *stack, const tracee_address *stacks,
                          const struct batch *batch) {
     for (const struct turn *turn = batch->turns; turn < batch->turns + batch->turn_count;) {
         arrive(stack, turn->note ? batch->passages[turn->note] : stack->pending,
@@ -327,6 +327,6 @@ void call_stack_enter_handler(struct call_stack *stack, const struct handler_ent
     entry->handler->calls += stack->weight;
 }
 
-void call_stack_leave_handler(struct call_stack *stack, uint64_t rsp) {
+void call_stack_leave_handler(struct call_stack *stack, tracee_address rsp) {
     unwind(stack, rsp, 0);
 }

@@ -7,7 +7,7 @@
 #include "report/profile/passage.h"
 
 struct frame {
-    uint64_t slot;          /* The address of the return address. */
+    tracee_address slot;    /* The address of the return address. */
     struct passage *call;   /* NULL for the kernel's. */
     struct call_node *node; /* Where a return leads. */
 };
@@ -29,10 +29,10 @@ struct call_stack {
     struct dormant_frames *dormant;
     /* The last passage, whose exit is still to be followed, and rsp before that. */
     struct passage *pending;
-    uint64_t pending_stack;
+    tracee_address pending_stack;
     /* While a handler runs on a stack above the thread's own: its lowest address, and its frames.
      */
-    uint64_t handler_floor;
+    tracee_address handler_floor;
     size_t handler_depth;
 };
 
@@ -48,7 +48,7 @@ bool call_stack_follow(struct call_stack *stack, const struct trail_notes *notes
                        size_t end);
 
 /* Follows one note, which is slower. */
-void call_stack_take(struct call_stack *stack, struct passage *passage, uint64_t rsp);
+void call_stack_take(struct call_stack *stack, struct passage *passage, tracee_address rsp);
 
 /* Whether taking `to` would involve no frame but the top one, and no dormant ones. It is for a
  * stack with no `handler_floor`. */
@@ -58,12 +58,12 @@ bool call_stack_is_ordinary(const struct call_stack *stack, const struct passage
 void call_stack_arrive(struct call_stack *stack, struct passage *place);
 
 struct handler_entry {
-    uint64_t interrupted_stack, stack; /* rsp before and after. */
-    uint64_t alternate_stack;          /* The lowest address of the thread's, if it has one. */
+    tracee_address interrupted_stack, stack; /* rsp before and after. */
+    tracee_address alternate_stack; /* The lowest address of the thread's, if it has one. */
     struct function *handler, *restorer;
 };
 
 void call_stack_enter_handler(struct call_stack *stack, const struct handler_entry *entry);
 
 /* For rt_sigreturn, called with `rsp`. */
-void call_stack_leave_handler(struct call_stack *stack, uint64_t rsp);
+void call_stack_leave_handler(struct call_stack *stack, tracee_address rsp);

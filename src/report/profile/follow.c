@@ -19,7 +19,7 @@ struct follower {
     /* Of the latest event, whose thread is the one that runs. */
     uint32_t thread, process;
     struct call_stack *stack;
-    uint64_t stack_on_arrival;
+    tracee_address stack_on_arrival;
     uint64_t ticks;
     bool is_done;
 };
@@ -66,7 +66,7 @@ static void follow(void *context, const struct trail_notes *notes) {
     phrase_book_follow(follower->phrases, follower->stack, notes);
 }
 
-static struct passage *place_of(struct follower *follower, struct task *task, uint64_t pc) {
+static struct passage *place_of(struct follower *follower, struct task *task, tracee_address pc) {
     return describe(follower, task, &(struct stretch){.pc = pc, .shapes = (const uint8_t[1]){0}});
 }
 
@@ -117,7 +117,7 @@ static int enter_handler(struct follower *follower, struct task *task) {
         uint64_t restorer, flags, link;
         stack_t alternate;
     } frame;
-    uint64_t rsp = task->registers.general[RSP];
+    tracee_address rsp = task->registers.general[RSP];
     if (rsp == follower->stack_on_arrival) /* The frame did not fit. */
         return 0;
     TRY(memory_read_all(task, rsp, &frame, sizeof frame));

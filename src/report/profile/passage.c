@@ -10,7 +10,7 @@
 
 struct place {
     struct function *function;
-    uint64_t address;
+    tracee_address address;
     uint64_t start, end; /* Of this part of the function. */
 };
 
@@ -50,7 +50,7 @@ static char *name_mapping(const struct mapping *mapping) {
 }
 
 static struct place place_generated(struct profile *profile, const struct mapping *mapping,
-                                    uint32_t process, uint64_t pc) {
+                                    uint32_t process, tracee_address pc) {
     struct binary *binary = generated_code_of(profile, process);
     const struct perf_map_entry *entry = perf_maps_find(profile->perf_maps, process, pc);
     uint64_t start = mapping ? mapping->start : 0;
@@ -65,7 +65,7 @@ static struct place place_generated(struct profile *profile, const struct mappin
 }
 
 static struct place find_place(struct profile *profile, struct task *task, uint32_t process,
-                               uint64_t pc) {
+                               tracee_address pc) {
     const struct mapping *mapping = space_find(task->space, pc);
     struct binary *binary = mapping && mapping->object ? file_of(profile, mapping->object) : NULL;
     struct place place;

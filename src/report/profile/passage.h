@@ -20,11 +20,11 @@ struct passage {
     uint64_t count;
     uint32_t instructions;
     uint8_t exit;
-    bool is_entry;       /* It starts where its function does. */
-    bool may_turn;       /* Its exit may change the stack, or the function on top. */
-    uint64_t pc, end_pc; /* As in memory. */
-    uint64_t calls;      /* Of its function, that arrived here. */
-    uint64_t returns;    /* From its own call, to the next instruction. */
+    bool is_entry;             /* It starts where its function does. */
+    bool may_turn;             /* Its exit may change the stack, or the function on top. */
+    tracee_address pc, end_pc; /* As in memory. */
+    uint64_t calls;            /* Of its function, that arrived here. */
+    uint64_t returns;          /* From its own call, to the next instruction. */
 
     struct passage *rest;
     struct map transfers;     /* By the function and the offset that they went to. */

@@ -96,7 +96,8 @@ static void take_line(struct perf_map *map, const char *line, uint64_t event) {
     index_entry(map, entry);
 }
 
-static void take_text(struct perf_map *map, struct task *task, uint64_t address, size_t size) {
+static void take_text(struct perf_map *map, struct task *task, tracee_address address,
+                      size_t size) {
     map->text.count -= size - memory_read(task, address, vec_extend(&map->text, size), size);
 }
 
@@ -128,7 +129,7 @@ void perf_maps_take(struct perf_maps *maps, struct task *task, uint32_t process,
         vec_remove(&map->text, 0, done);
 }
 
-static const struct perf_map_entry *find_entry(const struct perf_map *map, uint64_t pc,
+static const struct perf_map_entry *find_entry(const struct perf_map *map, tracee_address pc,
                                                uint64_t now) {
     const struct page *page = map_get_pointer(&map->pages, pc / PAGE_BYTES);
     const struct perf_map_entry *found = NULL;
@@ -139,7 +140,8 @@ static const struct perf_map_entry *find_entry(const struct perf_map *map, uint6
     return found;
 }
 
-const struct perf_map_entry *perf_maps_find(struct perf_maps *maps, uint32_t process, uint64_t pc) {
+const struct perf_map_entry *perf_maps_find(struct perf_maps *maps, uint32_t process,
+                                            tracee_address pc) {
     struct perf_map *map = map_of(maps, process);
     const struct perf_map_entry *entry = find_entry(map, pc, maps->event);
     if (!entry)

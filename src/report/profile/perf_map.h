@@ -6,7 +6,7 @@
 #include "tracee/task.h"
 
 struct perf_map_entry {
-    uint64_t start, end;
+    tracee_address start, end;
     uint64_t event; /* That wrote it. */
     char name[];
 };
@@ -24,7 +24,8 @@ void perf_maps_take(struct perf_maps *maps, struct task *task, uint32_t process,
                     const struct tracefmt_event *event);
 
 /* The latest entry for the address so far, else the first to come, else NULL. */
-const struct perf_map_entry *perf_maps_find(struct perf_maps *maps, uint32_t process, uint64_t pc);
+const struct perf_map_entry *perf_maps_find(struct perf_maps *maps, uint32_t process,
+                                            tracee_address pc);
 
 /* Whether there is now an entry for an address that had none when it was looked up. */
 bool perf_maps_came_late(struct perf_maps *maps);

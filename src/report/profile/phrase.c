@@ -33,7 +33,7 @@ struct phrase {
     uint64_t dialect;
     struct call_node *node, *next_node;
     struct passage *pending, *next_pending;
-    uint64_t pending_stack;
+    tracee_address pending_stack;
     uint8_t length, stack_count;
     uint8_t frames_read, frames_left; /* Both start at the same depth. */
     uint8_t stack_notes[LONGEST];     /* Those whose rsp matters. */
@@ -94,7 +94,7 @@ static void settle(struct call_stack *stack, const struct phrase *phrase) {
     stack->frames.count = 0;
     memcpy(vec_extend(&stack->frames, phrase->frames_read), frames_read_by(phrase),
            phrase->frames_read * sizeof(struct frame));
-    uint64_t stacks[LONGEST] = {0};
+    tracee_address stacks[LONGEST] = {0};
     for (size_t i = 0; i < phrase->stack_count; i++)
         stacks[phrase->stack_notes[i]] = stacks_of(phrase)[i];
     for (size_t i = 0; i < phrase->length; i++)
@@ -156,7 +156,7 @@ static inline bool recurs(const struct phrase *phrase, const struct call_stack *
                            phrase->frames_read);
 }
 
-static void repeat(struct phrase *phrase, struct call_stack *stack, const uint64_t *stacks) {
+static void repeat(struct phrase *phrase, struct call_stack *stack, const tracee_address *stacks) {
     phrase->uses += stack->weight;
     stack->frames.count -= phrase->frames_read - 1; /* The lowest never changes. */
     for (size_t i = 1; i < phrase->frames_left; i++)
