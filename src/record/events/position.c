@@ -81,7 +81,7 @@ int position_settle(struct thread *thread, enum tracefmt_event_kind kind) {
     struct walk walk = {0};
     struct stop stop = {.kind = STOP_PAUSED};
     AUTO_SHIELD(shield);
-    TRY(shield_raise(&shield, thread->task, SHIELD_HOLDING_SIGNALS));
+    TRY(shield_raise(&shield, thread->task, SHIELD_ALL_SIGNALS));
     size_t extra = kind == TRACEFMT_EVENT_PREEMPTION
                        ? nrand48(thread->recorder->random_state) % MOST_EXTRA_STEPS
                        : 0;

@@ -99,7 +99,7 @@ static int run_engine(struct thread *thread, uint64_t tick_limit, struct stop *s
     struct recorder *recorder = thread->recorder;
     ASSERT(thread == recorder->current && !recorder->draft.thread);
     AUTO_SHIELD(shield);
-    uint64_t blocked = thread->signal_waits ? SHIELD_HOLDING_SIGNALS : muffle_respite(thread);
+    uint64_t blocked = thread->signal_waits ? SHIELD_ALL_SIGNALS : muffle_respite(thread);
     if (blocked)
         TRY(shield_raise(&shield, thread->task, blocked));
     recorder->in_respite = blocked && recorder_has_ticks(recorder);

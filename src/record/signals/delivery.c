@@ -64,7 +64,7 @@ static int offer(struct task *task, const siginfo_t *info) {
     if (task->stop != TASK_SIGNALLED) {
         struct tracefmt_registers registers = at_stub(task, STUB_NOP);
         AUTO_SHIELD(shield);
-        TRY(shield_raise(&shield, task, SHIELD_HOLDING_SIGNALS));
+        TRY(shield_raise(&shield, task, SHIELD_ALL_SIGNALS));
         TRY(task_run(task, &registers, RUN_ONE_INSTRUCTION, false));
     }
     return task_ptrace(task, PTRACE_SETSIGINFO, 0, (void *)info);
