@@ -36,6 +36,7 @@ static const struct limit {
     {RLIMIT_STACK, 0, ""},
 };
 
+/* The whole process's, and set before it has a second thread. */
 static struct rlimit given[ARRAY_LENGTH(limits)];
 static bool is_lifted;
 
@@ -122,7 +123,9 @@ static bool is_out_of_mappings(pid_t pid) {
     return count + MOST_FOR_ONE_CALL >= most;
 }
 
-const char *allowance_explain_refused_mapping(pid_t pid) {
-    return is_out_of_mappings(pid) ? "it has too many mappings; raise the sysctl vm.max_map_count"
-                                   : strerror(ENOMEM);
+int allowance_explain_refused_mapping(pid_t pid) {
+    if (!is_out_of_mappings(pid))
+        return error_set(ENOMEM, "%s", strerror(ENOMEM));
+    return error_hint(error_set(ENOMEM, "it has too many mappings"),
+                      "raise the sysctl vm.max_map_count");
 }

@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 
 #include "base/alloc.h"
-#include "base/error.h"
 #include "base/text.h"
+#include "base/trace_error.h"
 #include "cli/command.h"
 #include "cli/traces.h"
 
@@ -40,8 +40,7 @@ static int read_folders(const struct arguments *arguments, size_t option, folder
 
 static int remove_packed(const char *path) {
     struct tracefmt_error error;
-    return tracefmt_remove_packed(path, &error) < 0 ? error_set(error.code, "%s", error.message)
-                                                    : 0;
+    return tracefmt_remove_packed(path, &error) < 0 ? error_from_trace(&error) : 0;
 }
 
 static int pack(const struct arguments *arguments, struct pack_options *settings) {
@@ -51,10 +50,8 @@ static int pack(const struct arguments *arguments, struct pack_options *settings
     struct pack_totals added;
     int status = pack_trace(settings, &added);
     if (status == -EBADMSG)
-        return error_set(EBADMSG,
-                         "%s\nif that is a packed file, 'reprise pack --remove' takes "
-                         "them all out",
-                         error_message());
+        return error_hint(status,
+                          "\nif that is a packed file, 'reprise pack --remove' takes them all out");
     TRY(status);
     AUTO_FREE char *name = text_escape(settings->path);
     printf("added %" PRIu64 " source file%s and %" PRIu64 " debug file%s (%.1f MB) to %s\n",

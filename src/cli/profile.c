@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/error.h"
 #include "base/log.h"
 #include "base/tally.h"
+#include "base/trace_error.h"
 #include "cli/command.h"
 #include "cli/process_choice.h"
 #include "cli/report_file.h"
@@ -80,10 +80,11 @@ static int choose_engine(const struct arguments *arguments, struct replay_option
         return arguments_reject(arguments, "'%s' cannot count a profile; choose soft or step",
                                 counter);
     if (header->tick_kind == TRACEFMT_TICKS_EVENT)
-        return error_set(EINVAL,
-                         "the trace's ticks are counts of the event %s, so it cannot be replayed "
-                         "for a profile; record with '--counter soft'",
-                         header->event);
+        return error_hint(error_set(EINVAL,
+                                    "the trace's ticks are counts of the event %s, so it cannot be "
+                                    "replayed for a profile",
+                                    header->event),
+                          "record with '--counter soft'");
     return setup_for_replay(&replay->setup, counter, header);
 }
 
@@ -125,7 +126,8 @@ static int profile_process(const struct arguments *arguments, struct profile_opt
                            const struct outline *outline) {
     const char *wanted = arguments_value(arguments, OPTION_PROCESS);
     if (outline->processes.count == 0)
-        return error_set(ENODATA, "the trace ends before its program starts; record it again");
+        return error_hint(error_set(ENODATA, "the trace ends before its program starts"),
+                          "record it again");
     const struct outline_process *process = outline->processes.items[0];
     if (wanted) {
         TRY(process_choose(outline, wanted, &settings->process));
@@ -152,7 +154,7 @@ static int profile_trace(const struct arguments *arguments, struct profile_optio
     struct tracefmt_summary summary;
     struct tracefmt_error error;
     if (tracefmt_reader_summary(settings->replay.reader, &summary, &error) < 0)
-        return error_set(error.code, "%s", error.message);
+        return error_from_trace(&error);
     TRY(choose_events(arguments, summary.events, settings));
     TRY(choose_engine(arguments, &settings->replay));
     AUTO_FREE char *cache = traces_cache_folder();

@@ -1,4 +1,9 @@
-/* backend.h: what each way of counting supplies to engine.c, and what they share. */
+/* backend.h: what each way of counting supplies to engine.c, and what they share.
+ *
+ * 1. The client is set at most once.
+ * 2. An excursion starts in a unit that the task has mapped.
+ * 3. Seals are in force only inside a call on the backend, and are lifted before they are
+ * forgotten. */
 #pragma once
 
 #include "engine/client.h"
@@ -9,6 +14,7 @@ struct engine {
     struct engine_setup setup;
     const struct traps *traps; /* Or NULL. */
     struct client *client;
+    struct client bare_client; /* Until another is set. It has an instrument at most. */
     /* For the translated engine. */
     struct unit_pool *units;
     struct runtime *runtime;
@@ -63,5 +69,5 @@ int stepper_step_uncounted(struct engine *engine, struct task *task, struct stop
 int stepper_step(struct engine *engine, struct task *task, struct stop *stop);
 
 /* Runs at full speed, and pauses at `breakpoint` if it is not 0. */
-int stepper_run_in_place(struct task *task, uint64_t breakpoint, bool interruptible,
+int stepper_run_in_place(struct task *task, tracee_address breakpoint, bool interruptible,
                          struct stop *stop);

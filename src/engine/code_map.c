@@ -45,7 +45,7 @@ static void free_map(void *state) {
 }
 
 static uint64_t new_edition(void) {
-    static uint64_t editions;
+    static _Atomic uint64_t editions;
     return ++editions;
 }
 
@@ -114,13 +114,13 @@ static void follow_changes(struct task *task) {
 
 static int map_into_task(struct task *task, const struct unit *unit) {
     map_of(task)->list_is_stale = true;
-    return inject_code_mapping(task, unit->fd, unit->base, unit->size);
+    return inject_code_mapping(task, unit->fd, unit->base.value, unit->size);
 }
 
 static int need_unit(struct task *task, struct unit **unit, unsigned slot) {
     if (*unit)
         return 0;
-    TRY(unit_create(zone_slot_start(slot), UNIT_ROOM, unit));
+    TRY(unit_create((struct cache_address){zone_slot_start(slot)}, UNIT_ROOM, unit));
     TRY(map_into_task(task, *unit));
     unit_close_file(*unit);
     return 0;
@@ -167,16 +167,16 @@ static int share(struct engine *engine, struct task *task, const struct mapping 
     return map_into_task(task, shared->unit);
 }
 
-static size_t read_own_code(void *task, uint64_t address, void *bytes, size_t size) {
+static size_t read_own_code(void *task, tracee_address address, void *bytes, size_t size) {
     return own_code_read(own_in_use(map_of(task)), task, address, bytes, size);
 }
 
-static bool seal_own_code(void *task, uint64_t page) {
+static bool seal_own_code(void *task, tracee_address page) {
     return seals_trust(&map_of(task)->seals, task, page);
 }
 
-int code_map_resolve(struct engine *engine, struct task *task, uint64_t pc, struct unit **unit,
-                     struct source *source) {
+int code_map_resolve(struct engine *engine, struct task *task, tracee_address pc,
+                     struct unit **unit, struct source *source) {
     struct code_map *map = map_of(task);
     follow_changes(task);
     *source = (struct source){.read = memory_read_callback, .context = task};
@@ -230,15 +230,13 @@ static int publish_list(struct task *task) {
     }
     const struct unit *rest = map->probe ? map->probing : own_in_use(map)->unit;
     if (rest)
-        list[count++] = (struct runtime_unit){0, UINT64_MAX, rest->base};
+        list[count++] = (struct runtime_unit){0, UINT64_MAX, rest->base.value};
     list[count++] = (struct runtime_unit){0};
     return memory_write(task, RUNTIME_UNITS, list, count * sizeof *list);
 }
 
 static int reset_targets(struct task *task) {
-    static uint64_t misses[TARGET_SLOTS];
-    for (size_t i = 0; i < TARGET_SLOTS && !misses[i]; i++)
-        misses[i] = RUNTIME_LOOKUP;
+    static const uint64_t misses[] = {[0 ... TARGET_SLOTS - 1] = RUNTIME_LOOKUP};
     return memory_write(task, RUNTIME_TARGETS, misses, sizeof misses);
 }
 
@@ -265,11 +263,11 @@ int code_map_publish(struct task *task) {
     return 0;
 }
 
-static bool unit_contains(const struct unit *unit, uint64_t address) {
-    return unit && address - unit->base < unit->size;
+static bool unit_contains(const struct unit *unit, struct cache_address address) {
+    return unit && unit_offset(unit, address) < unit->size;
 }
 
-struct unit *code_map_unit_at(const struct task *task, uint64_t address) {
+struct unit *code_map_unit_at(const struct task *task, struct cache_address address) {
     const struct code_map *map = map_of(task);
     vec_each (shared, &map->shared)
         if (unit_contains((*shared)->unit, address))
@@ -303,7 +301,7 @@ static struct unit *unit_number(struct code_map *map, size_t index) {
     return index == 0 ? map->probing : NULL;
 }
 
-static struct unit *unit_for(struct code_map *map, uint64_t pc) {
+static struct unit *unit_for(struct code_map *map, tracee_address pc) {
     if (map->probe)
         return map->probing;
     vec_each (shared, &map->shared)

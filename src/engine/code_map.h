@@ -24,8 +24,8 @@ int code_map_check_seals(struct task *task, bool allowed);
 
 /* Finds the unit for `pc`, mapping it into the task if need be, and describes the code around `pc`.
  * `*unit` is NULL if the program cannot execute there. */
-int code_map_resolve(struct engine *engine, struct task *task, uint64_t pc, struct unit **unit,
-                     struct source *source);
+int code_map_resolve(struct engine *engine, struct task *task, tracee_address pc,
+                     struct unit **unit, struct source *source);
 
 /* Brings the runtime's tables up to date. Call it last before the task runs. */
 int code_map_publish(struct task *task);
@@ -35,7 +35,7 @@ int code_map_publish(struct task *task);
 uint64_t code_map_edition(const struct task *task);
 
 /* The unit that contains the cache address, or NULL. */
-struct unit *code_map_unit_at(const struct task *task, uint64_t address);
+struct unit *code_map_unit_at(const struct task *task, struct cache_address address);
 
 /* Counts a block that was found changed. Many of them drop the space's own unit, since each leaves
  * a detour behind. */

@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include "base/alloc.h"
+#include "base/debug.h"
 #include "base/error.h"
 #include "base/tally.h"
 #include "engine/backend.h"
@@ -24,10 +25,9 @@ static const struct {
 };
 
 struct engine *engine_create(const struct engine_setup *setup, struct tracer *tracer) {
-    static struct client no_client;
     struct engine *engine = alloc_zeroed(sizeof *engine);
     engine->backend = kinds[setup->counter].backend;
-    engine->client = &no_client;
+    engine->client = &engine->bare_client;
     engine->setup = *setup;
     if (setup->intercepts & TRACEFMT_INTERCEPT_COMPONENTS)
         engine->setup.variances |= VARIANCE_COMPONENTS;
@@ -55,6 +55,7 @@ bool engine_offers(const struct engine *engine, enum engine_offer offer) {
 }
 
 void engine_set_client(struct engine *engine, struct client *client) {
+    ASSERT(engine->client == &engine->bare_client && !engine->client->instrument);
     engine->client = client;
 }
 
@@ -136,10 +137,11 @@ static int prepare(const struct engine *engine, struct task *task, struct stop *
  * every CPU tells that from a stop ahead of it, so this asks what its pointers have just passed. */
 static int finish_watched(struct engine *engine, struct task *task, struct stop *stop) {
     enum { JUST_PASSED_BYTES = 1 << 16, FLAG_DIRECTION = 0x400 };
+    DEBUG_LOG("a stop_kind of %d at %#lx, tick %lu", stop->kind, task->registers.pc, task->ticks);
     if (stop->kind != STOP_PAUSED || !stop->watched.length)
         return 0;
     const struct tracefmt_registers *registers = &task->registers;
-    uint64_t first = stop->watched.address, last = first + stop->watched.length - 1;
+    tracee_address first = stop->watched.address, last = first + stop->watched.length - 1;
     bool passed = false;
     for (int i = stop->watched.reads ? RSI : RDI; i <= RDI; i++)
         passed |= (registers->flags & FLAG_DIRECTION
@@ -237,7 +239,7 @@ int engine_run_intercepted(struct engine *engine, struct task *task, struct stop
         general[RDX] = engine->setup.xcr0 >> 32;
     } else {
         AUTO_SHIELD(shield);
-        TRY(shield_raise(&shield, task, SHIELD_HOLDING_SIGNALS));
+        TRY(shield_raise(&shield, task, SHIELD_ALL_SIGNALS));
         return stepper_execute(engine, task, stop);
     }
     task->registers.pc = instruction_end(&stop->instruction);

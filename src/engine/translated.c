@@ -39,10 +39,10 @@ static bool can_seal(const struct engine *engine) {
 
 /* Finds where in the cache the task's pc is, translating it if need be. 0 if it cannot execute. */
 static int find_way_in(struct engine *engine, struct task *task, struct excursion *excursion) {
-    uint64_t pc = task->registers.pc;
+    tracee_address pc = task->registers.pc;
     struct unit *unit;
     struct source source;
-    excursion->address = 0;
+    excursion->address.value = 0;
     if (excursion->reason == EXIT_STALE)
         code_map_note_stale(task);
     TRY(code_map_check_seals(task, can_seal(engine)));
@@ -64,7 +64,8 @@ static int find_way_in(struct engine *engine, struct task *task, struct excursio
         offset = translate_entry(unit, &source, pc, reason == EXIT_LOOKUP);
     int refused = seals_enforce(code_map_seals(task), task);
     TRY(refused);
-    excursion->address = refused ? 0 : unit->base + offset;
+    if (!refused)
+        excursion->address = unit_address(unit, offset);
     return code_map_publish(task);
 }
 
@@ -90,7 +91,7 @@ static void share_budget(struct excursion *excursion, uint64_t ticks) {
 static int step_past_charge(struct engine *engine, struct task *task) {
     struct stop step = {0};
     AUTO_SHIELD(shield);
-    TRY(shield_raise(&shield, task, SHIELD_HOLDING_SIGNALS));
+    TRY(shield_raise(&shield, task, SHIELD_ALL_SIGNALS));
     return stepper_step(engine, task, &step);
 }
 
@@ -129,7 +130,7 @@ static int run_in_cache(struct engine *engine, struct task *task, uint64_t tick_
                      (reason == EXIT_BUDGET && exact && left == 1);
         if (!steps)
             TRY(find_way_in(engine, task, &excursion));
-        if (steps || !excursion.address) {
+        if (steps || !excursion.address.value) {
             excursion.reason = reason == EXIT_BUDGET ? reason : EXIT_NONE;
             TRY(seals_lift(code_map_seals(task), task));
             TRY(stepper_step(engine, task, stop));

@@ -7,6 +7,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/debug.h"
 #include "base/error.h"
 #include "base/shelf.h"
 #include "tracee/procfs.h"
@@ -133,16 +134,17 @@ static int save(struct replayer *replayer, struct checkpoint *checkpoint) {
 }
 
 int checkpoint_take(struct cursor *cursor, struct checkpoint **checkpoint) {
+    ASSERT(!cursor->replayer.is_one_way);
+    DEBUG_LOG("takes one at work %lu", cursor->moment.work);
     *checkpoint = alloc_zeroed(sizeof **checkpoint);
     (*checkpoint)->moment = cursor->moment;
     (*checkpoint)->passes = cursor->passes;
     int status = save(&cursor->replayer, *checkpoint);
     if (status == 0)
         return 0;
-    status = error_set(-status, "cannot make a checkpoint: %s", error_message());
     checkpoint_free(cursor, *checkpoint);
     *checkpoint = NULL;
-    return status;
+    return error_prepend(status, "cannot make a checkpoint");
 }
 
 static int restore_thread(struct replayer *replayer, const struct saved_thread *saved,
@@ -164,6 +166,8 @@ static int restore_thread(struct replayer *replayer, const struct saved_thread *
 
 int checkpoint_restore(struct cursor *cursor, const struct checkpoint *checkpoint) {
     struct replayer *replayer = &cursor->replayer;
+    DEBUG_LOG("goes back to event %lu, work %lu", checkpoint->moment.event,
+              checkpoint->moment.work);
     cursor->thread = NULL;
     threads_remove_all(replayer);
     backings_drop_all(replayer);
@@ -174,8 +178,7 @@ int checkpoint_restore(struct cursor *cursor, const struct checkpoint *checkpoin
     for (size_t i = 0; status == 0 && i < checkpoint->threads.count; i++)
         status = restore_thread(replayer, &checkpoint->threads.items[i], &copies);
     map_free(&copies);
-    if (status < 0)
-        return error_set(-status, "cannot go back to a checkpoint: %s", error_message());
+    TRY(error_prepend(status, "cannot go back to a checkpoint"));
     cursor->moment = checkpoint->moment;
     cursor->passes = checkpoint->passes;
     cursor->batch = 0;

@@ -3,7 +3,8 @@
 #include <errno.h>
 
 #include "base/alloc.h"
-#include "base/error.h"
+#include "base/debug.h"
+#include "base/trace_error.h"
 #include "replay/search.h"
 #include "replay/session_state.h"
 
@@ -25,7 +26,7 @@ static int start(struct session *session, const struct session_options *options)
     struct tracefmt_error error;
     TRY(history_start(history, options));
     if (tracefmt_reader_open_abridged(options->replay.path, &session->browser, &error) < 0)
-        return error_set(error.code, "%s", error.message);
+        return error_from_trace(&error);
     TRY(history_go_to_goal(history, goal_at_event(FIRST_PLACE)));
     history->cursor.process = history->cursor.replayer.first_process;
     history_pause(history);
@@ -37,10 +38,10 @@ int session_open(const struct session_options *options, struct session **session
     int status = start(*session, options);
     if (status == 0)
         return 0;
-    AUTO_FREE char *cause = alloc_printf("%s", error_message());
+    AUTO_KEEP_ERROR;
     session_close(*session);
     *session = NULL;
-    return error_set(-status, "%s", cause);
+    return status;
 }
 
 void session_close(struct session *session) {
@@ -83,14 +84,14 @@ uint64_t session_event(const struct session *session) {
 static int browse_on(struct session *session, const struct tracefmt_event **event) {
     struct tracefmt_error error;
     int more = tracefmt_reader_next(session->browser, event, &error);
-    return more < 0 ? error_set(error.code, "%s", error.message) : more;
+    return more < 0 ? error_from_trace(&error) : more;
 }
 
 int session_read_event(struct session *session, uint64_t number,
                        const struct tracefmt_event **event) {
     struct tracefmt_error error;
     if (tracefmt_reader_seek(session->browser, number, &error) < 0)
-        return error_set(error.code, "%s", error.message);
+        return error_from_trace(&error);
     int more = browse_on(session, event);
     TRY(more);
     return more ? 0 : error_set(ERANGE, "the trace has events 1 to %lu", number - 1);
@@ -212,10 +213,10 @@ static int begin_move(struct session *session, struct session_stop *stop) {
 /* A stop names the thread to blame if there is one, or else the one that the user has in mind. */
 static int end_move(struct session *session, int status, struct session_stop *stop) {
     const struct cursor *cursor = &session->history.cursor;
+    DEBUG_LOG("a move ends at work %lu, with status %d", cursor->moment.work, status);
     if (status < 0) {
-        AUTO_FREE char *cause = alloc_printf("%s", error_message());
+        AUTO_KEEP_ERROR;
         history_recover(&session->history);
-        status = error_set(-status, "%s", cause);
     }
     history_pause(&session->history);
     if (status == -EINTR)
@@ -279,7 +280,7 @@ static int go_to_ticks(struct session *session, uint32_t id, uint64_t ticks) {
     if (!thread)
         return complain_of_absence(session, id);
     if (!cursor->replayer.has_ticks)
-        return error_set(EINVAL, "this trace has no ticks; go to an event instead");
+        return error_hint(error_set(EINVAL, "this trace has no ticks"), "go to an event instead");
     uint64_t counted = thread->first_ticks;
     if (ticks < counted)
         return error_set(ERANGE, "thread %u began this image with %lu ticks", id, counted);

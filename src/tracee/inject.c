@@ -14,6 +14,7 @@
 
 #include "base/alloc.h"
 #include "base/allowance.h"
+#include "base/debug.h"
 #include "base/error.h"
 #include "base/tally.h"
 #include "tracee/layout.h"
@@ -28,7 +29,7 @@ enum { BARE_CALL_LENGTH = STUB_NOP - STUB_SYSCALL };
 
 extern const uint8_t inject_stubs[], inject_stubs_end[];
 
-static struct tracefmt_registers call_registers(const struct task *task, uint64_t pc,
+static struct tracefmt_registers call_registers(const struct task *task, tracee_address pc,
                                                 const struct injected_call *call) {
     struct tracefmt_registers registers = task->registers;
     registers.pc = pc;
@@ -59,14 +60,16 @@ static int run_stub(struct task *task, const struct tracefmt_registers *register
 
 static int64_t check_result(const struct task *task, const struct injected_call *call,
                             int64_t result) {
+    DEBUG_LOG("%d made call %lu(%#lx, %#lx, %#lx) = %ld", task->tid, call->number,
+              call->arguments[0], call->arguments[1], call->arguments[2], result);
     if (result >= 0)
         return result;
     /* Advice fails like this for a mere hole. */
     if (result == -ENOMEM && call->number != SYS_madvise)
-        return error_set(ENOMEM, "cannot map %lu KiB at %#lx in thread %d: %s",
-                         call->arguments[call->number == SYS_mremap ? 2 : 1] >> 10,
-                         call->arguments[0], task->tid,
-                         allowance_explain_refused_mapping(task->tid));
+        return error_prepend(allowance_explain_refused_mapping(task->tid),
+                             "cannot map %lu KiB at %#lx in thread %d",
+                             call->arguments[call->number == SYS_mremap ? 2 : 1] >> 10,
+                             call->arguments[0], task->tid);
     /* ESRCH would read as the death of the task itself. */
     return error_set(result == -ESRCH ? EIO : (int)-result,
                      "system call %lu(%#lx, %#lx, %#lx) failed in thread %d: %s", call->number,
@@ -75,10 +78,10 @@ static int64_t check_result(const struct task *task, const struct injected_call 
 }
 
 /* `pc` holds a system call instruction and a trap. */
-static int64_t call_at(struct task *task, uint64_t pc, const struct injected_call *call) {
+static int64_t call_at(struct task *task, tracee_address pc, const struct injected_call *call) {
     struct tracefmt_registers registers = call_registers(task, pc, call);
     AUTO_SHIELD(shield);
-    TRY(shield_raise(&shield, task, SHIELD_HOLDING_SIGNALS));
+    TRY(shield_raise(&shield, task, SHIELD_ALL_SIGNALS));
     TRY(run_stub(task, &registers, RUN_TO_CALL));
     if (task->stop == TASK_CALL_ENTRY) {
         TRY(task_resume(task, RUN_TO_CALL, 0));
@@ -89,10 +92,11 @@ static int64_t call_at(struct task *task, uint64_t pc, const struct injected_cal
 }
 
 int inject_enter_call(struct task *task) {
+    ASSERT(task->tracer->is_live);
     struct tracefmt_registers registers =
         call_registers(task, STUB_SYSCALL, &(struct injected_call){.number = SYS_getpid});
     AUTO_SHIELD(shield);
-    TRY(shield_raise(&shield, task, SHIELD_HOLDING_SIGNALS));
+    TRY(shield_raise(&shield, task, SHIELD_ALL_SIGNALS));
     return run_stub(task, &registers, RUN_TO_CALL);
 }
 
@@ -104,6 +108,7 @@ static int64_t call_one_by_one(struct task *task, const struct injected_call *ca
 }
 
 int64_t inject_calls(struct task *task, const struct injected_call *calls, size_t count) {
+    ASSERT(count <= MOST_INJECTED_CALLS);
     if (!task->tracer->batches || count == 0)
         return call_one_by_one(task, calls, count);
     struct tracefmt_registers registers = task->registers;
@@ -113,7 +118,7 @@ int64_t inject_calls(struct task *task, const struct injected_call *calls, size_
     registers.general[R13] = task->tracer->is_live ? STUB_LEAVE : STUB_TRAP;
     TRY(memory_write(task, CALL_LIST, calls, count * sizeof *calls));
     AUTO_SHIELD(shield);
-    TRY(shield_raise(&shield, task, SHIELD_HOLDING_SIGNALS));
+    TRY(shield_raise(&shield, task, SHIELD_ALL_SIGNALS));
     TRY(run_stub(task, &registers, RUN_FREELY));
     size_t last = (task->kernel.rbx - CALL_LIST) / sizeof *calls;
     return check_result(task, &calls[last < count ? last : 0], (int64_t)task->kernel.rbp);
@@ -131,7 +136,7 @@ static int map_stubs(struct task *task) {
         SYS_mmap,
         {LOW_START, LOW_END - LOW_START, PROT_READ | PROT_EXEC,
          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1}};
-    uint64_t entry = task->registers.pc;
+    tracee_address entry = task->registers.pc;
     uint8_t original[BARE_CALL_LENGTH];
     TRY(memory_read_all(task, entry, original, sizeof original));
     TRY(memory_write(task, entry, inject_stubs, sizeof original));
@@ -272,7 +277,7 @@ int inject_descriptor(struct task *task, int fd, int flags) {
     return remote;
 }
 
-int inject_code_mapping(struct task *task, int fd, uint64_t address, uint64_t size) {
+int inject_code_mapping(struct task *task, int fd, tracee_address address, uint64_t size) {
     int remote = inject_descriptor(task, fd, O_RDONLY);
     TRY(remote);
     struct injected_call calls[] = {
@@ -283,12 +288,15 @@ int inject_code_mapping(struct task *task, int fd, uint64_t address, uint64_t si
 }
 
 int inject_fork(struct task *task, bool share_memory, struct task **child) {
+    ASSERT(!task->tracer->is_live);
     uint64_t flags = CLONE_PARENT | CLONE_FILES | SIGCHLD | (share_memory ? CLONE_VM : 0);
     struct tracefmt_registers registers =
         call_registers(task, STUB_SYSCALL, &(struct injected_call){SYS_clone, {flags}});
     TRY(run_stub(task, &registers, RUN_FREELY));
+    int code = (int)-task->kernel.rax;
     if (task->stop != TASK_SPAWNED)
-        return error_set(EAGAIN, "cannot make a process: %s", strerror((int)-task->kernel.rax));
+        return error_set(code == ENOMEM ? code : EAGAIN, "cannot make a process: %s",
+                         strerror(code));
     TRY(tracer_await_child(task, child));
     TRY(task_resume(task, RUN_TO_CALL, 0));
     return task_wait(task);

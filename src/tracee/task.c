@@ -8,6 +8,7 @@
 #include <sys/uio.h>
 
 #include "base/alloc.h"
+#include "base/debug.h"
 #include "base/error.h"
 #include "base/tally.h"
 #include "tracee/layout.h"
@@ -61,6 +62,7 @@ int task_resume(struct task *task, enum task_run_mode mode, int signal) {
         tracer_poll_task(task);
     TRY(check_alive(task));
     TRY(task_ptrace(task, mode, 0, (void *)(intptr_t)signal));
+    DEBUG_LOG("%d resumes by request %d, with signal %d", task->tid, mode, signal);
     tallies[TALLY_STEPS] += mode == RUN_ONE_INSTRUCTION;
     if (mode != RUN_TO_CALL)
         task->next_call_stop = TASK_CALL_SKIPPED;
@@ -168,7 +170,7 @@ static int outlast_interrupt(struct task *task) {
     before.pc -= SYSCALL_LENGTH;
     before.general[RAX] = task->kernel.orig_rax;
     AUTO_SHIELD(shield);
-    TRY(shield_raise(&shield, task, SHIELD_HOLDING_SIGNALS));
+    TRY(shield_raise(&shield, task, SHIELD_ALL_SIGNALS));
     do /* Only a stale signal of our own can get in the way. */
         TRY(run_once(task, &before, RUN_TO_CALL, false));
     while (task->stop != TASK_CALL_ENTRY);

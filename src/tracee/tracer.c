@@ -9,12 +9,13 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/debug.h"
 #include "base/error.h"
 #include "base/tally.h"
 #include "tracee/procfs.h"
 #include "tracee/space.h"
 
-static volatile sig_atomic_t periods;
+static volatile sig_atomic_t periods; /* The process has one timer, for all its tracers. */
 
 static void count_period(int signal) {
     (void)signal;
@@ -129,6 +130,7 @@ static void take_report(struct tracer *tracer, pid_t tid, int status) {
     task->traps += stop == TASK_TRAPPED;
     if (stop == TASK_DEAD)
         map_remove(&tracer->tasks, tid);
+    DEBUG_LOG("%d reports status %#x, a task_stop of %d", tid, status, stop);
     tallies[TALLY_STOPS] += stop != TASK_DEAD;
     task->stop = stop;
     task->status = status;

@@ -54,7 +54,7 @@ static const struct mnemonic_row mnemonics[ZYDIS_MNEMONIC_MAX_VALUE + 1] = {
 // clang-format on
 
 const ZydisDecoder *zydis_decoder(void) {
-    static ZydisDecoder decoder;
+    static _Thread_local ZydisDecoder decoder;
     if (!decoder.stack_width)
         ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
     return &decoder;
@@ -114,7 +114,7 @@ static bool is_exotic(const struct instruction *instruction,
     return instruction->rip_relative && instruction->short_address;
 }
 
-void instruction_decode(struct instruction *instruction, uint64_t pc, const uint8_t *bytes,
+void instruction_decode(struct instruction *instruction, tracee_address pc, const uint8_t *bytes,
                         size_t size) {
     ZydisDecoderContext context;
     ZydisDecodedInstruction decoded;

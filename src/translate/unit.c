@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/debug.h"
 #include "base/error.h"
 #include "runtime/runtime.h"
 #include "translate/assemble.h"
@@ -28,7 +29,7 @@ static void write_empty(struct unit *unit) {
     put_thunks(unit);
 }
 
-int unit_create(uint64_t base, uint32_t size, struct unit **unit) {
+int unit_create(struct cache_address base, uint32_t size, struct unit **unit) {
     int fd = memfd_create("reprise-code", MFD_CLOEXEC);
     void *memory = fd < 0 || ftruncate(fd, size)
                        ? MAP_FAILED
@@ -37,7 +38,7 @@ int unit_create(uint64_t base, uint32_t size, struct unit **unit) {
         int status = errno == EFBIG
                          ? error_set(EFBIG,
                                      "translated code needs a memory file of %u MiB, which is over "
-                                     "the file size limit; raise that with ulimit -f",
+                                     "the file size limit",
                                      size >> 20)
                          : error_from_errno("cannot make room for translated code");
         release_descriptor(&fd);
@@ -89,6 +90,7 @@ static size_t table_bytes(const struct unit *unit) {
 }
 
 void unit_clear(struct unit *unit) {
+    DEBUG_LOG("cleared the unit at %#lx", unit->base.value);
     memset(table_of(unit), 0, table_bytes(unit));
     write_empty(unit);
     unit->spots.count = unit->indexed = unit->annex.count = 0;
@@ -103,13 +105,13 @@ bool unit_has_room(const struct unit *unit, size_t code_bytes, size_t entries) {
            2 * (header->entry_count + entries) * ENTRY_BYTES < unit->size - header->table_offset;
 }
 
-static uint8_t *bits_near(struct unit *unit, uint64_t pc) {
+static uint8_t *bits_near(struct unit *unit, tracee_address pc) {
     if (!unit->block_bits)
         unit->block_bits = alloc_zeroed(unit->size / CHAR_BIT);
     return &unit->block_bits[(pc & (unit->size - 1)) / CHAR_BIT];
 }
 
-const struct unit_spot *unit_find_block(struct unit *unit, uint64_t pc) {
+const struct unit_spot *unit_find_block(struct unit *unit, tracee_address pc) {
     for (; unit->indexed < unit->spots.count; unit->indexed++) {
         const struct unit_spot *spot = &unit->spots.items[unit->indexed];
         if (!spot->starts_block)
@@ -124,7 +126,7 @@ const struct unit_spot *unit_find_block(struct unit *unit, uint64_t pc) {
 }
 
 /* The same search as the runtime's. */
-static struct unit_entry *find_slot(const struct unit *unit, uint64_t pc) {
+static struct unit_entry *find_slot(const struct unit *unit, tracee_address pc) {
     for (uint32_t at = (uint32_t)pc * UNIT_HASH_FACTOR >> UNIT_HASH_SHIFT;; at += ENTRY_BYTES) {
         struct unit_entry *slot = (void *)(table_of(unit) + (at & unit->header->table_mask));
         if (!slot->body || slot->pc == pc)
@@ -132,7 +134,7 @@ static struct unit_entry *find_slot(const struct unit *unit, uint64_t pc) {
     }
 }
 
-const struct unit_entry *unit_find_entry(const struct unit *unit, uint64_t pc) {
+const struct unit_entry *unit_find_entry(const struct unit *unit, tracee_address pc) {
     const struct unit_entry *slot = find_slot(unit, pc);
     return slot->body ? slot : NULL;
 }

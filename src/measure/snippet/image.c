@@ -16,12 +16,13 @@ enum { INT3 = 0xcc, LOOP_BYTES = 9 };
 const char *const repeat_mode_names[REPEAT_MODES] = {
     [REPEAT_COPY] = "copy", [REPEAT_LOOP] = "loop"};
 
-static bool is_near(struct range range, uint64_t start, uint64_t end) {
+static bool is_near(struct range range, tracee_address start, tracee_address end) {
     return range.start < end + PAGE_BYTES && start < range.end + PAGE_BYTES;
 }
 
 /* The first room from `start` on that has an unmapped page on each side. */
-static struct range find_room(const struct snippet_image *image, uint64_t start, uint64_t size) {
+static struct range find_room(const struct snippet_image *image, tracee_address start,
+                              uint64_t size) {
     for (;;) {
         struct range room = {start, start + size}, reserved;
         vec_each (map, &image->source->maps)
@@ -121,9 +122,9 @@ static int choose_loop_register(struct snippet_image *image) {
     for (size_t i = 0; i < ARRAY_LENGTH(choices); i++)
         if (!(use.used >> (image->loop_register = choices[i]) & 1))
             return 0;
-    return error_set(EINVAL,
-                     "%s leaves no register for the loop's counter; use '--repeat-mode copy'",
-                     source->name);
+    return error_hint(
+        error_set(EINVAL, "%s leaves no register for the loop's counter", source->name),
+        "use '--repeat-mode copy'");
 }
 
 /* dec REGISTER; jnz start. Unlike sub, dec keeps the carry flag. */
@@ -183,10 +184,9 @@ int snippet_image_build(struct snippet_image *image, const struct snippet_source
                         const struct snippet_code *code, struct repetition repetition) {
     *image = (struct snippet_image){.source = source, .code = code, .repetition = repetition};
     if (code->size > SNIPPET_CODE_LIMIT / copy_count(image))
-        return error_set(E2BIG,
-                         "%lu copies of %zu bytes are more than %d MiB of code; lower -n, or use "
-                         "'--repeat-mode loop'",
-                         copy_count(image), code->size, SNIPPET_CODE_LIMIT >> 20);
+        return error_hint(error_set(E2BIG, "%lu copies of %zu bytes are more than %d MiB of code",
+                                    copy_count(image), code->size, SNIPPET_CODE_LIMIT >> 20),
+                          "lower -n, or use '--repeat-mode loop'");
     bool loops = repetition.mode == REPEAT_LOOP;
     if (loops)
         TRY(choose_loop_register(image));
@@ -221,7 +221,7 @@ bool snippet_image_uses_reserved(const struct snippet_image *image) {
     return layout_is_reserved(image->text.start, image->text.end);
 }
 
-bool snippet_image_contains(const struct snippet_image *image, uint64_t pc) {
+bool snippet_image_contains(const struct snippet_image *image, tracee_address pc) {
     return pc - image->text.start < image->code->size * copy_count(image);
 }
 

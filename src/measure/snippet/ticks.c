@@ -10,7 +10,7 @@ enum walk_end { WALK_GOING, WALK_FINISHED, WALK_CRASHED, WALK_NEEDS_STEP, WALK_L
 struct walk {
     enum walk_end end;
     uint64_t ticks;
-    uint64_t last_pc; /* Under `step`, the last instruction of the snippet that began. */
+    tracee_address last_pc; /* Under `step`, the last instruction of the snippet that began. */
 };
 
 /* Such a call could take the translator's pages, or change code behind its back. */
@@ -84,19 +84,18 @@ int snippet_count_ticks(struct snippet_bench *bench, const struct snippet_image 
     }
     const char *name = image->source->name;
     if (walk.end == WALK_LATE)
-        return error_set(ETIMEDOUT,
-                         "%s finished, but counting its ticks with '%s' timed out; raise --timeout "
-                         "or lower -n%s",
-                         name, counter_names[setup->counter],
-                         wanted_soft && setup->counter == COUNTER_STEP
-                             ? "\n'soft' is much faster, but cannot serve a snippet that changes "
-                               "its mappings or declares one of the translator's addresses"
-                             : "");
+        return error_hint(error_set(ETIMEDOUT,
+                                    "%s finished, but counting its ticks with '%s' timed out", name,
+                                    counter_names[setup->counter]),
+                          "raise --timeout or lower -n%s",
+                          wanted_soft && setup->counter == COUNTER_STEP
+                              ? "\n'soft' is much faster, but cannot serve a snippet that changes "
+                                "its mappings or declares one of the translator's addresses"
+                              : "");
     if (walk.end != WALK_FINISHED)
-        return error_set(EFAULT,
-                         "%s did not reach its end in the run that counts ticks; make it do "
-                         "the same every time",
-                         name);
+        return error_hint(
+            error_set(EFAULT, "%s did not reach its end in the run that counts ticks", name),
+            "make it do the same every time");
     *ticks = walk.ticks;
     return 0;
 }

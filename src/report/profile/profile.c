@@ -3,8 +3,8 @@
 #include <errno.h>
 
 #include "base/alloc.h"
-#include "base/error.h"
 #include "base/text.h"
+#include "base/trace_error.h"
 #include "report/profile/choice.h"
 
 static int replay_once(const struct profile_options *options, struct perf_maps *maps,
@@ -15,7 +15,7 @@ static int replay_once(const struct profile_options *options, struct perf_maps *
     profile->perf_maps = maps;
     struct tracefmt_error error;
     if (tracefmt_reader_seek(options->replay.reader, 1, &error) < 0)
-        return error_set(error.code, "%s", error.message);
+        return error_from_trace(&error);
     return profile_follow_replay(profile, ticks);
 }
 
@@ -74,10 +74,9 @@ static int conclude(struct profile *profile, const struct binary_choice *choice,
     if (options->binary && chosen == 0)
         return refuse_idle_binary(profile);
     if (options->format->takes_one_binary && chosen > 1)
-        return error_set(EINVAL,
-                         "the trace ran %zu different files called '%s'; give --binary a copy of "
-                         "one, or choose a process with -p",
-                         chosen, options->binary);
+        return error_hint(error_set(EINVAL, "the trace ran %zu different files called '%s'", chosen,
+                                    options->binary),
+                          "give --binary a copy of one, or choose a process with -p");
     call_tree_add_up(&profile->tree);
     return REPLAY_MATCHED;
 }
