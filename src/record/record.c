@@ -8,7 +8,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/error.h"
+#include "base/trace_error.h"
 #include "engine/cpu.h"
 #include "engine/shortcut.h"
 #include "record/calls/buffered.h"
@@ -54,7 +54,7 @@ static int create_trace(struct recorder *recorder) {
     struct tracefmt_error error;
     if (tracefmt_writer_create(options->trace_path, options->store_folder, &header,
                                &recorder->writer, &error) < 0)
-        return error_set(error.code, "%s", error.message);
+        return error_from_trace(&error);
     return 0;
 }
 
@@ -115,7 +115,7 @@ static int close_trace(struct recorder *recorder, int status) {
     if (!recorder->outcome->started)
         tracefmt_writer_discard(recorder->writer);
     else if (tracefmt_writer_close(recorder->writer, status == 0, &error) < 0 && status == 0)
-        return error_set(error.code, "%s", error.message);
+        return error_from_trace(&error);
     return status;
 }
 

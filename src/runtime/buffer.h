@@ -79,7 +79,7 @@ enum descriptor_class { CLASS_UNKNOWN, CLASS_FILE, CLASS_DEVICE, CLASS_POLLED, C
 enum { CLASS_NO_WRITES = 4, CLASS_STREAM = 8, CLASS_BITS = 4 };
 enum { GUARD_SLOTS = 1 << (16 - CLASS_BITS), GUARD_OF_STREAM = 1 << 14 };
 
-/* A file that is in the trace as a snapshot. */
+/* A file that is in the trace as a fixed object. */
 struct known_file {
     uint64_t device, inode, size;
     struct timespec changed;

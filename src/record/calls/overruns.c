@@ -7,7 +7,7 @@
 #include "tracee/memory.h"
 #include "tracee/procfs.h"
 
-static uint64_t writable_part(const struct thread *thread, uint64_t address, uint64_t size) {
+static uint64_t writable_part(const struct thread *thread, tracee_address address, uint64_t size) {
     return space_extent(thread->task->space, address, address + size, PROT_WRITE) - address;
 }
 

@@ -10,7 +10,7 @@
 
 /* What a thread is about to do to memory. */
 struct access {
-    uint64_t address; /* Or 0. */
+    tracee_address address; /* Or 0. */
     bool writes;
 };
 

@@ -10,8 +10,8 @@
 #include <xxhash.h>
 
 #include "base/alloc.h"
-#include "base/error.h"
 #include "base/log.h"
+#include "base/trace_error.h"
 #include "engine/portable.h"
 #include "record/events/observer.h"
 #include "record/events/timing.h"
@@ -81,7 +81,7 @@ void draft_extend(struct recorder *recorder, const void *bytes, size_t size) {
     keep_piece(recorder, size);
 }
 
-void draft_memory(struct thread *owner, uint64_t address, uint64_t size) {
+void draft_memory(struct thread *owner, tracee_address address, uint64_t size) {
     struct draft *draft = &owner->recorder->draft;
     uint64_t end = space_extent(owner->task->space, address, address + size, 0), at = address;
     struct tracefmt_effect effect = {
@@ -102,7 +102,7 @@ void draft_memory(struct thread *owner, uint64_t address, uint64_t size) {
         space_apply(owner->task->space, &effect, NULL);
 }
 
-bool draft_store(struct thread *thread, uint64_t address, const void *bytes, size_t size) {
+bool draft_store(struct thread *thread, tracee_address address, const void *bytes, size_t size) {
     if (!space_permits(thread->task->space, address, size, PROT_WRITE) ||
         memory_write(thread->task, address, bytes, size) < 0)
         return false;
@@ -110,7 +110,7 @@ bool draft_store(struct thread *thread, uint64_t address, const void *bytes, siz
     return true;
 }
 
-void draft_output_memory(struct thread *thread, int stream, uint64_t address, uint64_t size) {
+void draft_output_memory(struct thread *thread, int stream, tracee_address address, uint64_t size) {
     uint64_t hash, length = memory_hash(thread->task, address, size, &hash);
     DRAFT(thread->recorder, OUTPUT, .output = {stream, address, length, hash});
 }
@@ -159,12 +159,12 @@ int draft_append(struct recorder *recorder, const struct tracefmt_event *event) 
     struct tracefmt_error error;
     const struct tracefmt_error *failure = &recorder->draft.failure;
     if (failure->code)
-        return error_set(failure->code, "%s", failure->message);
+        return error_from_trace(failure);
     TRY(procfs_check());
     DEBUG_LOG("an event of kind %d, code %lu, at %#lx", event->kind, event->code, event->pc);
     debug_place.event = ++recorder->event_count + 1;
     if (recorder->writer && tracefmt_writer_append(recorder->writer, event, &error) < 0)
-        return error_set(error.code, "%s", error.message);
+        return error_from_trace(&error);
     return 0;
 }
 
@@ -200,7 +200,7 @@ void draft_cut_trace_short(struct recorder *recorder, const char *cause) {
 int draft_flush(struct recorder *recorder) {
     struct tracefmt_error error;
     if (recorder->writer && tracefmt_writer_flush(recorder->writer, &error) < 0)
-        return error_set(error.code, "%s", error.message);
+        return error_from_trace(&error);
     return 0;
 }
 

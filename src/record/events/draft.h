@@ -17,13 +17,13 @@ void draft_add(struct recorder *recorder, struct tracefmt_effect effect, struct 
 
 /* Writes an output of a call that the kernel has not run, and adds it. False if the program could
  * not write there. */
-bool draft_store(struct thread *thread, uint64_t address, const void *bytes, size_t size);
+bool draft_store(struct thread *thread, tracee_address address, const void *bytes, size_t size);
 
 /* Adds what the owner's memory now holds there, as far as it can be read. */
-void draft_memory(struct thread *owner, uint64_t address, uint64_t size);
+void draft_memory(struct thread *owner, tracee_address address, uint64_t size);
 
 /* Adds that this memory of the thread's has gone to the recording's `stream`. */
-void draft_output_memory(struct thread *thread, int stream, uint64_t address, uint64_t size);
+void draft_output_memory(struct thread *thread, int stream, tracee_address address, uint64_t size);
 
 /* Adds that the kernel has copied the next `size` bytes of our own `fd` to `stream`. */
 void draft_output_file(struct recorder *recorder, int stream, int fd, uint64_t size);

@@ -24,7 +24,7 @@ struct walk {
     size_t word_count;
 };
 
-static void watch(struct walk *walk, uint64_t address, size_t size) {
+static void watch(struct walk *walk, tracee_address address, size_t size) {
     for (size_t done = 0; done < size && walk->word_count < MOST_WORDS; done += sizeof(uint64_t)) {
         struct watched_word word = {.address = address + done, .size = sizeof(uint64_t)};
         if (size - done < word.size)

@@ -26,7 +26,7 @@ static bool is_relative_call(const struct syscall_call *call) {
 
 static void read_path(const struct thread *thread, char path[PATH_MAX]) {
     enum { USUAL_LENGTH = 255 };
-    uint64_t address = thread->call.made.arguments[is_relative_call(&thread->call.made)];
+    tracee_address address = thread->call.made.arguments[is_relative_call(&thread->call.made)];
     path[memory_read(thread->task, address, path, USUAL_LENGTH)] = 0;
     if (strlen(path) == USUAL_LENGTH)
         path[memory_read(thread->task, address, path, PATH_MAX - 1)] = 0;

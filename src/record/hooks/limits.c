@@ -114,7 +114,7 @@ static int enter_set_affinity(struct thread *thread) {
 
 /* A thread finds itself on one of the CPUs that it has asked for. */
 static int leave_get_cpu(struct thread *thread) {
-    uint64_t address = thread->call.made.arguments[0];
+    tracee_address address = thread->call.made.arguments[0];
     unsigned cpu = thread->recorder->options->setup.cpu;
     if (call_failed(thread) || !address || CPU_ISSET(cpu, &thread->affinity))
         return 0;

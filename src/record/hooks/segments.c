@@ -71,7 +71,8 @@ static int find_namespace(const struct thread *thread, ino_t *namespace) {
     return 0;
 }
 
-static int draft_content(struct thread *thread, const struct object *segment, uint64_t address) {
+static int draft_content(struct thread *thread, const struct object *segment,
+                         tracee_address address) {
     static const uint8_t zeros[PAGE_BYTES];
     uint8_t page[PAGE_BYTES];
     bool had_data = false;
@@ -119,7 +120,7 @@ static int leave_shmat(struct thread *thread) {
 
 static int leave_shmdt(struct thread *thread) {
     struct space *space = thread->task->space;
-    uint64_t address = thread->call.made.arguments[0];
+    tracee_address address = thread->call.made.arguments[0];
     const struct mapping *first = call_failed(thread) ? NULL : space_find(space, address);
     const struct object *segment = first ? first->object : NULL;
     for (size_t i = space->mappings.count; segment && i-- > 0;) {

@@ -26,14 +26,14 @@ static int close_draft(struct thread *thread) {
     return draft_commit(thread->recorder);
 }
 
-static void add_parting_write(struct thread *thread, uint64_t address, uint32_t value) {
+static void add_parting_write(struct thread *thread, tracee_address address, uint32_t value) {
     if (space_extent(thread->task->space, address, address + sizeof value, PROT_WRITE) > address)
         vec_push(&thread->parting_writes, (struct parting_write){address, value});
 }
 
 /* The lowest bit of a list entry marks a priority-inheriting lock. */
 static void release_robust_lock(struct thread *thread, pid_t owner, uint64_t entry, long offset) {
-    uint64_t address = (entry & ~1ULL) + offset;
+    tracee_address address = (entry & ~1ULL) + offset;
     uint32_t word;
     if (entry && memory_read(thread->task, address, &word, sizeof word) == sizeof word &&
         (pid_t)(word & FUTEX_TID_MASK) == owner)

@@ -25,7 +25,7 @@ enum {
 /* Where a range of the victim's memory can be read. */
 struct source {
     struct task *task;
-    uint64_t address, length;
+    tracee_address address, length;
     bool is_sparse; /* Only the pages that the task has in its page tables can have changed. */
 };
 
@@ -34,7 +34,8 @@ static bool survives(const struct thread *thread, const struct thread *victim) {
 }
 
 /* It may have been killed as well, or be far into an exec. */
-static bool still_maps(const struct task *task, const struct mapping *mapping, uint64_t address) {
+static bool still_maps(const struct task *task, const struct mapping *mapping,
+                       tracee_address address) {
     struct procfs_mapping real;
     return procfs_find_mapping(task->tid, address, &real) && real.shared == mapping->shared &&
            (real.start <= address || mapping->grows_down);
@@ -47,7 +48,7 @@ static bool is_same_memory(const struct mapping *one, const struct mapping *othe
 /* Finds a survivor's view of the victim's `address`. If there is none, the source has no task, and
  * its length says how far that holds. */
 static struct source find_view(const struct thread *victim, const struct mapping *own,
-                               uint64_t address) {
+                               tracee_address address) {
     uint64_t offset = own->offset + (address - own->start), length = own->end - address;
     vec_each (thread, &victim->recorder->threads) {
         struct task *task = (*thread)->task;
@@ -85,7 +86,7 @@ static int commit_if_full(struct recorder *recorder) {
     return is_full ? draft_commit(recorder) : 0;
 }
 
-static int copy_pages(struct thread *victim, uint64_t address, struct source source) {
+static int copy_pages(struct thread *victim, tracee_address address, struct source source) {
     enum { SWAPPED_OR_PRESENT = 62 };
     AUTO_CLOSE int pagemap =
         source.is_sparse ? procfs_open(source.task->tid, O_RDONLY, "pagemap") : -1;
@@ -128,7 +129,7 @@ static int copy_mapping(struct thread *victim, struct mapping own) {
     if (is_file)
         return MIN(is_file, 0);
     struct source source;
-    for (uint64_t address = own.start; address < own.end; address += source.length) {
+    for (tracee_address address = own.start; address < own.end; address += source.length) {
         source = find_view(victim, &own, address);
         /* Anyone may attach a segment later. */
         bool is_seen = source.task || (own.shared && own.object);

@@ -69,12 +69,13 @@ static int record_instruction(struct thread *thread, struct stop *stop) {
 static int record_pause(struct thread *thread) {
     struct recorder *recorder = thread->recorder;
     if (!recorder_has_ticks(recorder) && spins_in_the_way(recorder))
-        return error_set(ETIME,
-                         "thread %d has run for %d s without a system call while %s waits, and "
-                         "'--counter none' can switch only at system calls; record with "
-                         "'--counter soft'",
-                         thread->id, SPIN_SECONDS,
-                         thread->signal_waits ? "a signal" : "another thread");
+        return error_hint(
+            error_set(ETIME,
+                      "thread %d has run for %d s without a system call while %s waits, and "
+                      "'--counter none' can switch only at system calls",
+                      thread->id, SPIN_SECONDS,
+                      thread->signal_waits ? "a signal" : "another thread"),
+            "record with '--counter soft'");
     if (!recorder_has_ticks(recorder) || !thread->adrift)
         return 0;
     recorder->slice_given_up = true;

@@ -76,7 +76,7 @@ bool call_is_watched(const struct thread *thread) {
     return false;
 }
 
-bool call_read(const struct thread *thread, uint64_t address, void *bytes, size_t size) {
+bool call_read(const struct thread *thread, tracee_address address, void *bytes, size_t size) {
     struct space *space = thread->task->space;
     return (space_permits(space, address, size, PROT_READ) ||
             space_permits(space, address, size, PROT_WRITE)) &&

@@ -90,7 +90,7 @@ bool call_is(const struct thread *thread, enum syscall_hook hook);
 bool call_is_watched(const struct thread *thread);
 
 /* Reads an input of the call. Unlike our other reads, it fails where the kernel's would. */
-bool call_read(const struct thread *thread, uint64_t address, void *bytes, size_t size);
+bool call_read(const struct thread *thread, tracee_address address, void *bytes, size_t size);
 
 struct syscall_memory call_memory(const struct thread *thread);
 struct descriptor call_descriptor(struct thread *thread, uint64_t fd);

@@ -73,7 +73,7 @@ static uint64_t room_needed(struct thread *thread) {
 }
 
 static uint64_t moved_address(const struct call *call, const struct syscall_buffer *buffer) {
-    uint64_t address = call->relocation.start;
+    tracee_address address = call->relocation.start;
     for (const struct syscall_buffer *before = call->plan.buffers.items; before < buffer; before++)
         address += room_for(before);
     return address;
@@ -133,7 +133,7 @@ int scratch_relocate(struct thread *thread) {
     return 0;
 }
 
-static size_t read_as_moved(void *context, uint64_t address, void *bytes, size_t size) {
+static size_t read_as_moved(void *context, tracee_address address, void *bytes, size_t size) {
     struct thread *thread = context;
     vec_each (buffer, &thread->call.plan.buffers)
         if (buffer->is_read && !buffer->in_place && address - buffer->address < buffer->capacity)

@@ -18,7 +18,7 @@ enum thread_state {
 
 /* A word that the kernel writes when a thread leaves its address space, by exit or by exec. */
 struct parting_write {
-    uint64_t address;
+    tracee_address address;
     uint32_t value;
 };
 
