@@ -18,7 +18,7 @@ set(exports ${CMAKE_CURRENT_SOURCE_DIR}/tracefmt.map)
 add_library(tracefmt_shared SHARED $<TARGET_OBJECTS:tracefmt>)
 target_link_libraries(tracefmt_shared PRIVATE -lzstd -lxxhash -pthread)
 target_link_options(tracefmt_shared PRIVATE -Wl,--version-script=${exports})
-set_target_properties(tracefmt_shared PROPERTIES OUTPUT_NAME tracefmt SOVERSION 1
+set_target_properties(tracefmt_shared PROPERTIES OUTPUT_NAME tracefmt SOVERSION 2
                       LINKER_LANGUAGE C LINK_DEPENDS ${exports})
 file(RELATIVE_PATH includes_from_libraries ${CMAKE_INSTALL_FULL_LIBDIR}
      ${CMAKE_INSTALL_FULL_INCLUDEDIR})

@@ -23,6 +23,7 @@ static char *module_of(const char *file) {
 
 void debug_fail(const char *file, int line, const char *condition) {
     AUTO_FREE char *module = module_of(file);
+    log_allow_waiting(true);
     log_message("internal error at event %lu, thread %u: %s:%d expects %s\n"
                 "this is a bug in reprise; REPRISE_LOG=all shows what led to it",
                 debug_place.event, debug_place.thread, module, line, condition);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
@@ -60,6 +61,12 @@ static const uint64_t *find_seed(struct tracefmt_reader *reader) {
     return effect ? &effect->chaos.seed : NULL;
 }
 
+/* NULL if the recorder left none in the trace. */
+static char *find_messages(const char *path) {
+    AUTO_FREE char *file = alloc_printf("%s/" TRACEFMT_MESSAGES, path);
+    return access(file, F_OK) == 0 ? alloc_printf("%s", file) : NULL;
+}
+
 static void print_json(const char *path, const struct tracefmt_header *header,
                        const struct tracefmt_summary *summary, const uint64_t *seed) {
     bool has_ticks = header->tick_kind != TRACEFMT_TICKS_NONE;
@@ -82,6 +89,8 @@ static void print_json(const char *path, const struct tracefmt_header *header,
     json_object_set_new(info, "ticks", has_ticks ? json_count(summary->ticks) : json_null());
     json_object_set_new(info, "threads", json_count(summary->threads));
     json_object_set_new(info, "processes", json_count(summary->processes));
+    AUTO_FREE char *messages = find_messages(path);
+    json_object_set_new(info, "messages", messages ? json_from_text(messages) : json_null());
     json_set_ending(info, summary->status);
     json_print(stdout, info);
 }
@@ -128,6 +137,9 @@ static void print_text(const char *path, const struct tracefmt_header *header,
     print_field("program", summary->status < 0 ? alloc_printf("does not end in the trace")
                                                : text_wait_status((int)summary->status));
     print_field("complete", alloc_printf("%s", summary->complete ? "yes" : "no"));
+    char *messages = find_messages(path);
+    if (messages)
+        print_field("messages", messages);
     print_field("counter", *header->event ? alloc_printf("%s (%s)", header->counter, header->event)
                                           : alloc_printf("%s", header->counter));
     if (seed)

@@ -60,7 +60,9 @@ unsigned resume_catches(void *context, const struct tracefmt_event *event) {
         [TRACEFMT_EVENT_SYSCALL_ENTRY] = SESSION_CATCH_BEFORE,
         [TRACEFMT_EVENT_SYSCALL_EXIT] = SESSION_CATCH_AFTER,
     };
-    return event->code < CATCHABLE_CALLS && server->catches_call[event->code]
+    bool is_repeat =
+        event->kind == TRACEFMT_EVENT_SYSCALL_ENTRY && event->reach == TRACEFMT_REACH_NOWHERE;
+    return !is_repeat && event->code < CATCHABLE_CALLS && server->catches_call[event->code]
                ? call_edges[event->kind]
                : 0;
 }

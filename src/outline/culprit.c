@@ -132,7 +132,7 @@ static const struct outline_process *follow_statuses(const struct outline *outli
     /* From the youngest, so that children come before their parents. */
     for (size_t i = count; i-- > 1;) {
         const struct outline_process *child = processes[i];
-        if (!child->parent || child->parent->status == 0)
+        if (!child->parent || child->parent->status == 0 || child->image->is_unrecorded)
             continue;
         const struct outline_process *cause = families[i].cause ? families[i].cause : child;
         struct family *family = &families[child->parent->index];
@@ -169,7 +169,7 @@ const struct outline_process *culprit_find(const struct outline *outline) {
                               : harm_of(process) >= ABORTED && !was_excused(process) &&
                                     process->last_event > failed->first_event &&
                                     moment_of(process) < failed->last_event;
-        if (counts && (!worst || is_worse(process, worst)))
+        if (counts && !process->image->is_unrecorded && (!worst || is_worse(process, worst)))
             worst = process;
     }
     return worst ? worst : failed;
@@ -193,7 +193,8 @@ void culprit_log_others(const struct outline *outline, const struct outline_proc
     size_t count = 0;
     for (enum harm harm = FAULTED; harm >= KILLED; harm--)
         vec_each (process, &outline->processes) {
-            if (*process == culprit || harm_of(*process) != harm)
+            if (*process == culprit || (*process)->image->is_unrecorded ||
+                harm_of(*process) != harm)
                 continue;
             if (count++ == 0)
                 log_message("others that '--crash -p PID' can go to:");

@@ -6,7 +6,7 @@
 #include "outline/outline.h"
 
 /* NULL if the run ended with status 0, and no process died of a signal or of a sanitizer's report.
- */
+ * A child that ran outside the recording has nothing to show, so it is passed over. */
 const struct outline_process *culprit_find(const struct outline *outline);
 
 /* Whether it died of a signal, or failed after a sanitizer's report. */

@@ -8,6 +8,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/trace_error.h"
 #include "engine/cpu.h"
 #include "engine/shortcut.h"
@@ -153,5 +154,7 @@ int record_program(const struct record_options *options, struct record_outcome *
     outcome->interrupted = relay_was_interrupted();
 
     release(&recorder);
-    return close_trace(&recorder, status);
+    status = close_trace(&recorder, status);
+    log_allow_waiting(true);
+    return status;
 }

@@ -35,6 +35,7 @@ struct descriptors *descriptors_create(struct stream_files *streams) {
     struct descriptors *table = make_table(streams);
     for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++) {
         entry_at(table, stream)->stream = stream;
+        streams->held[stream] = stream;
         streams->is_terminal[stream] = isatty(stream);
         if (fstat(stream, &streams->of[stream]) != 0)
             streams->of[stream] = (struct stat){0};
@@ -60,11 +61,18 @@ void descriptors_release(struct descriptors *table) {
     free(table);
 }
 
+/* A pseudo-terminal's number is given out again once both its ends are closed, held or not. */
+static bool is_gone(const struct stream_files *streams, int stream) {
+    struct stat now;
+    return streams->is_terminal[stream] && fstat(streams->held[stream], &now) == 0 && !now.st_nlink;
+}
+
 /* Finds the stream behind a descriptor that the program opened anew, as /dev/stdout or /dev/tty. */
 static int stream_of(const struct stream_files *streams, const struct stat *file) {
     for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++) {
         const struct stat *ours = &streams->of[stream];
-        if (ours->st_dev == file->st_dev && ours->st_ino == file->st_ino)
+        if (ours->st_dev == file->st_dev && ours->st_ino == file->st_ino &&
+            !is_gone(streams, stream))
             return stream;
         if (S_ISCHR(file->st_mode) && file->st_rdev == makedev(TERMINAL_ALIASES, 0) &&
             streams->is_terminal[stream])

@@ -55,6 +55,11 @@ nm -D --defined-only "$PKG_CONFIG_PATH/../libtracefmt.so" | grep -oP ' T \K\w+' 
 grep -v '^typedef' moved/include/tracefmt.h | grep -oP '\btracefmt_\w+(?=\()' | sort -u >declared
 expect_same declared exported
 
+# Programs built for libtracefmt.so.1 expect a smaller struct tracefmt_effect.
+expect_status 0 readelf -dV "$PKG_CONFIG_PATH/../libtracefmt.so"
+expect_match 'soname: \[libtracefmt\.so\.2\]' "$STDOUT"
+expect_match 'Name: TRACEFMT_2$' "$STDOUT"
+
 # The manual has every command and option that the help has.
 expect_status 0 env MANWIDTH=200 LC_ALL=C man --warnings=all -l moved/share/man/man1/reprise.1
 expect_same /dev/null "$STDERR"

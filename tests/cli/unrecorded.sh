@@ -49,6 +49,8 @@ expect_status 0 "$REPRISE" dump soft
 expect_match 'now running outside the recording: \./old' "$STDOUT"
 
 expect_status 124 "$REPRISE" record --timeout 0.5 -o slow sh -c './old /bin/sleep 100 </dev/null; :'
+expect_match '^reprise: process [0-9]+ .* at event [0-9]+ \(sh\)$' "$STDERR"
+expect_no_match 'at event [0-9]+ \(old\)' "$STDERR"
 expect_status 0 "$REPRISE" replay slow
 
 # A count must be exact.

@@ -18,6 +18,15 @@ static void on_needless_break(int number, siginfo_t *info, void *context) {
     CHECK(!"the lease was broken");
 }
 
+static void lease_after_mapping(void) {
+    int fd = create_file("later", 'd', PAGE);
+    char *view = map(PAGE, READ_WRITE, MAP_SHARED, fd);
+    int other = open("later", O_RDONLY);
+    CHECK_FAILS(fcntl(other, F_SETLEASE, F_WRLCK), EAGAIN);
+    CHECK(close(other) == 0 && fcntl(fd, F_SETLEASE, F_WRLCK) == 0);
+    CHECK(pwrite(fd, "e", 1, 0) == 1 && view[0] == 'e' && fcntl(fd, F_GETLEASE) == F_WRLCK);
+}
+
 int main(void) {
     handle(SIGIO, give_up, SA_RESTART);
     for (way = 0; way < 6; way++) {
@@ -39,5 +48,9 @@ int main(void) {
     char *view = map(PAGE, READ_WRITE, MAP_SHARED, leased);
     CHECK(pwrite(leased, "c", 1, 0) == 1 && lseek(leased, 0, SEEK_CUR) == PAGE);
     CHECK(fcntl(leased, F_GETLEASE) == F_WRLCK);
+
+    /* A lease ends with its holder. */
+    run_in_child(lease_after_mapping);
+    CHECK(open("later", O_RDONLY | O_NONBLOCK) >= 0);
     printf("%c%c %d\n", view[0], view[1], getpid());
 }

@@ -131,6 +131,45 @@ static void a_changing_source_is_named_by_what_was_copied(void **state) {
     assert_int_equal(verify_trace("trace", NULL), 0);
 }
 
+/* Each patch is deleted once it has been used, so a reader that went back to it would fail. */
+static void the_next_version_needs_only_its_own_patch(void **state) {
+    (void)state;
+    enum { FILES = 2, VERSIONS = 5, SIZE = 1 << 20 };
+    struct tracefmt_content contents[VERSIONS][FILES];
+    const char *paths[FILES] = {"one", "two"};
+    struct tracefmt_writer *writer = start_trace("trace", NULL);
+    AUTO_FREE char *bytes = alloc_zeroed(SIZE);
+    for (int i = 0; i < FILES; i++) {
+        memset(bytes, 'a' + i, SIZE);
+        AUTO_CLOSE int fd = open(paths[i], O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+        assert_int_equal(write(fd, bytes, SIZE), SIZE);
+        for (char version = 0; version < VERSIONS; version++) {
+            assert_int_equal(pwrite(fd, &version, 1, 0), 1);
+            contents[+version][i] = add_path(writer, paths[i]);
+        }
+    }
+    finish_trace(writer);
+
+    struct tracefmt_reader *reader = open_trace("trace");
+    int opened[VERSIONS][FILES];
+    for (int version = 1; version < VERSIONS; version++)
+        for (int i = 0; i < FILES; i++) {
+            struct tracefmt_content content = contents[version][i];
+            opened[version][i] = tracefmt_reader_open_file(reader, content, &failure);
+            assert_ok(opened[version][i]);
+            AUTO_FREE char *patch =
+                alloc_printf("trace/patch-%016lx%016lx", content.high, content.low);
+            assert_return_code(unlink(patch), errno);
+        }
+    tracefmt_reader_close(reader);
+    for (int version = 1; version < VERSIONS; version++)
+        for (int i = 0; i < FILES; i++) {
+            AUTO_CLOSE int fd = opened[version][i];
+            assert_int_equal(read(fd, bytes, SIZE), SIZE);
+            assert_true(bytes[0] == version && bytes[SIZE - 1] == 'a' + i);
+        }
+}
+
 static bool record_and_remove(const char *path, int source) {
     struct tracefmt_writer *writer;
     struct tracefmt_content content;
@@ -225,6 +264,7 @@ int main(void) {
         TEST_IN_FOLDER(holes_do_not_change_the_name),
         TEST_IN_FOLDER(a_huge_sparse_file_stays_small),
         TEST_IN_FOLDER(a_changing_source_is_named_by_what_was_copied),
+        TEST_IN_FOLDER(the_next_version_needs_only_its_own_patch),
         TEST_IN_FOLDER(recordings_and_pruning_run_at_once),
         TEST_IN_FOLDER(pruning_frees_only_what_no_trace_links),
         TEST_IN_FOLDER(only_a_traces_own_files_are_removed),

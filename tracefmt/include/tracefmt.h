@@ -331,6 +331,9 @@ void tracefmt_reader_watch(struct tracefmt_reader *reader, tracefmt_watcher *wat
 int tracefmt_reader_open_file(struct tracefmt_reader *reader, struct tracefmt_content content,
                               struct tracefmt_error *error);
 
+/* A text file in the trace's folder, for what the recorder could not say on its standard error. */
+#define TRACEFMT_MESSAGES "messages"
+
 /* Checks every byte of the trace, and that it holds each file that an event names.
  * Keeps the reader's place. */
 int tracefmt_reader_verify(struct tracefmt_reader *reader, struct tracefmt_summary *summary,

@@ -231,10 +231,39 @@ int tf_patch_check(const struct tf_folder *trace, struct tracefmt_content conten
     return status;
 }
 
-/* Lists `*content` and its bases, up to the whole file, which it leaves in `*content`. */
-static int list_chain(const struct tf_folder *trace, struct tracefmt_content *content,
-                      struct tf_buffer *chain, uint64_t *largest, struct tracefmt_error *error) {
-    for (struct trailer trailer = {.depth = UINT64_MAX}; trailer.depth > 1;
+static size_t find_copy(const struct tf_rebuilt *rebuilt, struct tracefmt_content content) {
+    size_t index = 0;
+    while (index < rebuilt->count && !tf_content_equal(rebuilt->copies[index].content, content))
+        index++;
+    return index;
+}
+
+/* The caller gets the descriptor. */
+static int take_copy(struct tf_rebuilt *rebuilt, size_t index) {
+    struct tf_copy *copy = &rebuilt->copies[index];
+    int fd = copy->fd;
+    memmove(copy, copy + 1, (--rebuilt->count - index) * sizeof *copy);
+    return fd;
+}
+
+static void keep_copy(struct tf_rebuilt *rebuilt, struct tf_copy copy) {
+    if (rebuilt->count == sizeof rebuilt->copies / sizeof copy)
+        close(take_copy(rebuilt, rebuilt->count - 1));
+    memmove(rebuilt->copies + 1, rebuilt->copies, rebuilt->count++ * sizeof copy);
+    rebuilt->copies[0] = copy;
+}
+
+void tf_rebuilt_free(struct tf_rebuilt *rebuilt) {
+    while (rebuilt->count > 0)
+        close(take_copy(rebuilt, 0));
+}
+
+/* Lists `*content` and its bases, up to one that is whole or rebuilt, which it leaves there. */
+static int list_chain(const struct tf_folder *trace, const struct tf_rebuilt *rebuilt,
+                      struct tracefmt_content *content, struct tf_buffer *chain, uint64_t *largest,
+                      struct tracefmt_error *error) {
+    for (struct trailer trailer = {.depth = UINT64_MAX};
+         trailer.depth > 1 && find_copy(rebuilt, *content) == rebuilt->count;
          *content = trailer.base) {
         uint64_t depth = trailer.depth;
         int status = read_patch(trace, *content, -1, &trailer, error);
@@ -266,31 +295,41 @@ static int rebuild(const struct tf_folder *trace, int whole, const struct tf_buf
     uint64_t size = MAX(lseek(whole, 0, SEEK_END), 0);
     if (tf_folder_check_size(trace, MAX(size, largest), error) < 0)
         return -error->code;
-    int target = make_nameless_file(largest), status = 0;
+    int target = make_nameless_file(MAX(size, largest)), status = 0;
     if (target < 0 || tf_content_scan(whole, size, target, &content, NULL) < 0)
         status = tf_fail_errno(error, "cannot make a temporary copy of a file of %s", trace->path);
     for (size_t at = chain->size; status == 0 && at > 0; at -= sizeof content) {
         memcpy(&content, chain->bytes + at - sizeof content, sizeof content);
         status = read_patch(trace, content, target, &trailer, error);
     }
-    char path[64];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", target);
-    if (status == 0 && (status = open(path, O_RDONLY | O_CLOEXEC)) < 0)
-        status = tf_fail_errno(error, "cannot open a temporary copy of a file of %s", trace->path);
-    if (target >= 0)
+    if (status < 0 && target >= 0)
         close(target);
-    return status;
+    return status < 0 ? status : target;
 }
 
-int tf_patch_open(const struct tf_folder *trace, struct tracefmt_content content,
-                  tf_file_opener *open_whole, void *context, struct tracefmt_error *error) {
+int tf_patch_open(const struct tf_folder *trace, struct tf_rebuilt *rebuilt,
+                  struct tracefmt_content content, tf_file_opener *open_whole, void *context,
+                  struct tracefmt_error *error) {
     struct tf_buffer chain = {0};
+    struct tracefmt_content start = content;
     uint64_t largest = 0;
-    int status = list_chain(trace, &content, &chain, &largest, error);
-    int whole = status < 0 ? status : open_whole(context, content, error);
-    status = whole < 0 ? whole : rebuild(trace, whole, &chain, largest, error);
-    if (whole >= 0)
-        close(whole);
+    int fd = list_chain(trace, rebuilt, &start, &chain, &largest, error);
+    size_t index = find_copy(rebuilt, start);
+    if (fd == 0)
+        fd = index < rebuilt->count ? take_copy(rebuilt, index) : open_whole(context, start, error);
+    if (fd >= 0 && chain.size > 0) { /* In a copy, since the base may still be in use. */
+        int base = fd;
+        fd = rebuild(trace, base, &chain, largest, error);
+        close(base);
+    }
     tf_buffer_free(&chain);
-    return status;
+    if (fd < 0)
+        return fd;
+    keep_copy(rebuilt, (struct tf_copy){content, fd});
+    char path[64];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    fd = open(path, O_RDONLY | O_CLOEXEC);
+    return fd < 0
+               ? tf_fail_errno(error, "cannot open a temporary copy of a file of %s", trace->path)
+               : fd;
 }

@@ -32,9 +32,22 @@ int tf_patch_write(const struct tf_folder *trace, struct tf_base *base, int fd, 
 int tf_patch_check(const struct tf_folder *trace, struct tracefmt_content content,
                    struct tracefmt_content *base, struct tracefmt_error *error);
 
+/* The contents that were last rebuilt, the latest first. The next version of a file starts from one
+ * of them. All zeros is an empty list. */
+struct tf_rebuilt {
+    struct tf_copy {
+        struct tracefmt_content content;
+        int fd;
+    } copies[8];
+    size_t count;
+};
+
+void tf_rebuilt_free(struct tf_rebuilt *rebuilt);
+
 /* Returns a read-only descriptor for a nameless file with the content. `open_whole` opens and
  * checks the whole file that the patches start from. */
 typedef int tf_file_opener(void *context, struct tracefmt_content content,
                            struct tracefmt_error *error);
-int tf_patch_open(const struct tf_folder *trace, struct tracefmt_content content,
-                  tf_file_opener *open_whole, void *context, struct tracefmt_error *error);
+int tf_patch_open(const struct tf_folder *trace, struct tf_rebuilt *rebuilt,
+                  struct tracefmt_content content, tf_file_opener *open_whole, void *context,
+                  struct tracefmt_error *error);

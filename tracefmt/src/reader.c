@@ -23,6 +23,7 @@ struct tracefmt_reader {
     bool has_summary;
     struct tracefmt_summary summary;
     void *checked_files; /* A tsearch tree of tracefmt_content. */
+    struct tf_rebuilt rebuilt;
     tracefmt_watcher *watcher;
     void *watcher_context;
 };
@@ -87,6 +88,7 @@ void tracefmt_reader_close(struct tracefmt_reader *reader) {
     if (reader->events.fd >= 0)
         close(reader->events.fd);
     tdestroy(reader->checked_files, free);
+    tf_rebuilt_free(&reader->rebuilt);
     tf_stream_free(&reader->stream);
     tf_header_free(&reader->header);
     tf_folder_close(&reader->folder);
@@ -217,9 +219,9 @@ static int open_whole(void *context, struct tracefmt_content content,
 
 int tracefmt_reader_open_file(struct tracefmt_reader *reader, struct tracefmt_content content,
                               struct tracefmt_error *error) {
-    int fd = is_patched(reader, content)
-                 ? tf_patch_open(&reader->folder, content, open_whole, reader, error)
-                 : open_whole(reader, content, error);
+    int fd = is_patched(reader, content) ? tf_patch_open(&reader->folder, &reader->rebuilt, content,
+                                                         open_whole, reader, error)
+                                         : open_whole(reader, content, error);
     return explain(reader, fd, fd < 0 && !tf_patch_or_file_exists(&reader->folder, content), error);
 }
 

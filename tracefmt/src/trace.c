@@ -85,8 +85,8 @@ static int remove_if_stored(const char *name, void *folder, struct tracefmt_erro
 
 int tf_trace_empty(const struct tf_folder *folder, struct tracefmt_error *error) {
     /* The header goes last, so a removal that is cut short can be run again. */
-    static const char *const names[] = {TF_PARTIAL_FILE, TF_SUMMARY_FILE, TF_EVENTS_FILE,
-                                        TF_HEADER_FILE};
+    static const char *const names[] = {TRACEFMT_MESSAGES, TF_PARTIAL_FILE, TF_SUMMARY_FILE,
+                                        TF_EVENTS_FILE, TF_HEADER_FILE};
     int status = tf_packed_remove(folder, error);
     if (status == 0)
         status = tf_folder_each(folder, remove_if_stored, (void *)folder, error);

@@ -78,8 +78,7 @@ static int finish(struct thread *thread) {
     ASSERT(call->phase == CALL_RETURNED);
     if (entry_is_logged(thread))
         begin_event(thread, TRACEFMT_EVENT_SYSCALL_EXIT, TRACEFMT_REACH_NOWHERE);
-    call_return(thread,
-                call->course == COURSE_POSTPONED ? -SYSCALL_ERESTARTSYS : call->made.result);
+    call_return(thread, call->made.result);
     if (call->course == COURSE_ISSUED)
         TRY(run_leave_hook(thread));
     TRY(locks_follow_call(thread));
@@ -147,6 +146,25 @@ static bool was_trapped(const struct thread *thread) {
            task_has_pending(thread->task, is_from_seccomp);
 }
 
+/* A write that gives way with part of its bytes out logs those as a further entry. */
+static int issue_piece(struct thread *thread) {
+    struct call *call = &thread->call;
+    int stream = call->stream;
+    if (call->gives_way) {
+        struct syscall_memory memory = call_memory(thread);
+        TRY(call_log_entry(thread));
+        begin_event(thread, TRACEFMT_EVENT_SYSCALL_ENTRY, TRACEFMT_REACH_NOWHERE);
+        syscall_displayed_arguments(&call->made, &memory, keep_argument, thread->recorder);
+        TRY(call_hook(call)->leave(thread));
+        TRY(draft_commit(thread->recorder));
+        TRY(streams_release(thread));
+    }
+    if (stream && !streams_claim(thread, stream))
+        call->issued = (struct syscall_call){.number = SYS_pause};
+    streams_note_sleep(thread);
+    return enter_kernel(thread);
+}
+
 static int take_result(struct thread *thread) {
     struct call *call = &thread->call;
     struct task *task = thread->task;
@@ -159,9 +177,13 @@ static int take_result(struct thread *thread) {
         call->course = COURSE_SKIPPED;
         return 0;
     }
+    if (streams_is_waiting(thread) && call->deadline_ns) /* As on any socket with a timeout. */
+        call->made.result = -EINTR;
+    else if (call->course == COURSE_POSTPONED)
+        call->made.result = -SYSCALL_ERESTARTSYS;
     int goes_on = remainder_plan(thread);
     TRY(goes_on);
-    return goes_on ? enter_kernel(thread) : served_fetch(thread);
+    return goes_on ? issue_piece(thread) : served_fetch(thread);
 }
 
 int call_continue(struct thread *thread) {
@@ -255,6 +277,9 @@ static bool begin_call(struct thread *thread, bool is_legacy) {
     call_set_phase(thread, CALL_ENTERED);
     call->course = COURSE_ISSUED;
     call->woken = false;
+    call->gives_way &= restarted != 0;
+    call->has_tried &= restarted != 0;
+    call->logged_output = 0;
     call->entered_ns = call->returned_ns = clock_now_ns();
     if (restarted != -EINTR) {
         call->wait_start_ns = call->entered_ns;

@@ -34,6 +34,10 @@ static const struct transfer *transfer_of(const struct syscall_call *call) {
     return NULL;
 }
 
+bool remainder_can_follow(const struct syscall_call *call) {
+    return transfer_of(call);
+}
+
 /* The rest of the buffer that the byte at `offset` is in. Empty if there is no such byte. */
 static struct iovec piece_at(struct task *task, const struct syscall_call *call,
                              const struct transfer *transfer, uint64_t offset) {
@@ -140,6 +144,7 @@ int remainder_plan(struct thread *thread) {
     if (result > 0) {
         call->wait_start_ns = call->returned_ns;
         call->deadline_ns = 0;
+        call->has_tried = false;
     }
     bool was_whole = was_piece && (uint64_t)result == call->issued.arguments[2];
     int goes_on = result > 0 || syscall_interrupted(result) ? plan_piece(thread, was_whole) : 0;

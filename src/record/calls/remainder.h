@@ -9,3 +9,6 @@
 /* Call it each time that the kernel has set `call.made.result`. Returns 1 if `call.issued` is now a
  * call for more. Otherwise the result is that of the whole. */
 int remainder_plan(struct thread *thread);
+
+/* Whether the call is one that it carries on with. */
+bool remainder_can_follow(const struct syscall_call *call);

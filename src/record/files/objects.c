@@ -269,6 +269,27 @@ bool objects_include(const struct recorder *recorder, const struct descriptor *f
     return false;
 }
 
+void objects_share_opening(struct thread *thread, int fd, bool is_shared) {
+    struct descriptor descriptor = call_descriptor(thread, fd);
+    struct file_object *file =
+        find_file(thread->recorder, descriptor.device, descriptor.inode, true);
+    pid_t tid = thread->task->tid;
+    if (!file || file->shelved < 0 || (procfs_descriptor_flags(tid, fd) & O_ACCMODE) == O_WRONLY)
+        return;
+    int opened = is_shared ? procfs_take_descriptor(thread->process->id, fd)
+                           : procfs_open(tid, O_RDONLY | O_NONBLOCK, "fd/%d", fd);
+    if (opened >= 0) {
+        shelf_drop(&file->shelved);
+        file->shelved = shelf_put(opened, O_RDONLY);
+    }
+}
+
+void objects_close_unused(struct recorder *recorder) {
+    vec_each (file, &recorder->objects)
+        if (!(*file)->object.views)
+            shelf_drop(&(*file)->shelved);
+}
+
 static int copy_from_file(struct recorder *recorder, const struct file_object *file, int fd,
                           uint64_t offset, uint64_t end) {
     AUTO_FREE void *bytes = alloc_checked(malloc(CHUNK));

@@ -43,6 +43,13 @@ bool objects_follow_stores(struct recorder *recorder, const struct object *objec
 /* Adds to the draft that the size of the file open as our own `fd`, even by O_PATH, has changed. */
 int objects_follow_truncation(struct recorder *recorder, int fd);
 
+/* Any other opening of a file rules out a write lease on it. So if we keep the file of the thread's
+ * `fd` open, this replaces our opening by the program's, or else by one of our own again. */
+void objects_share_opening(struct thread *thread, int fd, bool is_shared);
+
+/* For when a process has gone: closes the files that only it had in view, and any lease on them. */
+void objects_close_unused(struct recorder *recorder);
+
 /* Lets go of the files that are out of view, and not worth keeping. */
 void objects_drop_unused(struct recorder *recorder);
 

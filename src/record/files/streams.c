@@ -2,12 +2,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "engine/shortcut.h"
+#include "record/calls/remainder.h"
+#include "tracee/procfs.h"
 
 /* A write that stops has a wall time, which occasional output is worth. */
 enum { MOST_OUTPUT_STOPS = 64 };
@@ -18,7 +21,19 @@ static bool lead_to_one_file(const struct recorder *recorder, int stream, int ot
            files[stream].st_ino == files[other].st_ino;
 }
 
+/* Closes our side of the stream, as far as its other end can tell. */
+static bool let_go(struct recorder *recorder, int stream) {
+    AUTO_CLOSE int nothing = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    bool is_inherited = fcntl(stream, F_GETFD) == 0;
+    int held = nothing >= 0 && is_inherited ? procfs_open(getpid(), O_PATH, "fd/%d", stream) : -1;
+    if (held < 0)
+        return false;
+    recorder->stream_files.held[stream] = held; /* For as long as reprise runs. */
+    return dup2(nothing, stream) == stream;
+}
+
 void streams_start(struct recorder *recorder) {
+    log_allow_waiting(false); /* The reader may be waiting for the program. */
     /* The program may open them anew, by name. */
     for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++) {
         const struct stat *file = &recorder->stream_files.of[stream];
@@ -26,9 +41,8 @@ void streams_start(struct recorder *recorder) {
             shortcut_guard_file(recorder->engine, file->st_ino, GUARD_OF_STREAM);
     }
     /* With no trace to write, the caller has a report of its own to print. */
-    AUTO_CLOSE int nothing = recorder->writer ? open("/dev/null", O_WRONLY | O_CLOEXEC) : -1;
-    if (nothing >= 0 && fcntl(STDOUT_FILENO, F_GETFD) == 0)
-        dup2(nothing, STDOUT_FILENO);
+    if (recorder->writer)
+        let_go(recorder, STDOUT_FILENO);
 }
 
 static bool has_errors_open(const struct thread *thread) {
@@ -40,38 +54,63 @@ static bool has_errors_open(const struct thread *thread) {
 
 void streams_follow_closing(struct recorder *recorder) {
     enum { GRACE = 2 }; /* Many programs close it on their way out. */
-    mode_t mode = recorder->stream_files.of[STDERR_FILENO].st_mode;
-    if (!recorder->writer || (!S_ISFIFO(mode) && !S_ISSOCK(mode)) ||
+    const struct stream_files *files = &recorder->stream_files;
+    mode_t mode = files->of[STDERR_FILENO].st_mode;
+    bool is_terminal = files->is_terminal[STDERR_FILENO];
+    if (!log_flush() || !recorder->writer || !(S_ISFIFO(mode) || S_ISSOCK(mode) || is_terminal) ||
         recorder->looks_without_errors >= GRACE)
         return;
     vec_each (thread, &recorder->threads)
         if (has_errors_open(*thread))
             return;
-    if (++recorder->looks_without_errors < GRACE)
+    /* Whoever is at a terminal wants our messages, so we keep one that we could not open again. */
+    if (++recorder->looks_without_errors < GRACE ||
+        (is_terminal && eaccess("/proc/self/fd/2", W_OK) != 0) || !let_go(recorder, STDERR_FILENO))
         return;
-    AUTO_FREE char *path = alloc_printf("%s/messages", recorder->options->trace_path);
-    AUTO_CLOSE int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (file < 0)
-        return;
-    log_message("the program has closed its standard error, so further messages go to %s", path);
-    dup2(file, STDERR_FILENO);
+    log_divert(is_terminal ? alloc_printf("/proc/self/fd/%d", files->held[STDERR_FILENO]) : NULL,
+               alloc_printf("%s/" TRACEFMT_MESSAGES, recorder->options->trace_path));
 }
 
 static bool uses_file_of(const struct thread *thread, int stream) {
     return thread->call.stream && lead_to_one_file(thread->recorder, thread->call.stream, stream);
 }
 
-bool streams_claim(struct thread *thread, int stream) {
-    struct recorder *recorder = thread->recorder;
-    thread->call.stream = stream;
+static struct thread *sleeper_on(const struct recorder *recorder, int stream) {
     vec_each (sleeper, &recorder->sleeping_writers)
         if (uses_file_of(*sleeper, stream))
-            return false;
-    return true;
+            return *sleeper;
+    return NULL;
+}
+
+bool streams_claim(struct thread *thread, int stream) {
+    const struct thread *sleeper = sleeper_on(thread->recorder, stream);
+    bool gives_way = thread->call.gives_way;
+    thread->call.gives_way = false;
+    thread->call.stream = stream;
+    return !gives_way && (!sleeper || sleeper == thread);
+}
+
+bool streams_is_waiting(const struct thread *thread) {
+    return thread->call.stream && thread->call.issued.number == SYS_pause;
+}
+
+void streams_review(struct thread *thread) {
+    if (!streams_is_waiting(thread) || thread->state != THREAD_IN_CALL || thread->call.woken)
+        return;
+    struct thread *sleeper = sleeper_on(thread->recorder, thread->call.stream);
+    if (!sleeper) {
+        call_wake(thread);
+    } else if (!thread->call.has_tried && sleeper->call.may_block &&
+               sleeper->task->stop == TASK_RUNNING && remainder_can_follow(&sleeper->call.made)) {
+        sleeper->call.gives_way = sleeper->call.has_tried = true;
+        call_wake(sleeper);
+    }
 }
 
 void streams_note_sleep(struct thread *thread) {
-    if (!thread->call.stream || thread->call.course == COURSE_POSTPONED)
+    const struct call *call = &thread->call;
+    if (!call->stream || call->course == COURSE_POSTPONED || streams_is_waiting(thread) ||
+        sleeper_on(thread->recorder, call->stream) == thread)
         return;
     vec_push(&thread->recorder->sleeping_writers, thread);
     shortcut_guard_file(thread->recorder->engine,

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <linux/close_range.h>
 
+#include "record/files/objects.h"
 #include "record/hooks/hooks.h"
 
 /* Linux closes the descriptor even if the call then fails or blocks. */
@@ -30,10 +31,23 @@ static int leave_dup(struct thread *thread) {
     return 0;
 }
 
+static bool asks_for_write_lease(const struct syscall_call *call) {
+    return (int)call->arguments[1] == F_SETLEASE && (int)call->arguments[2] == F_WRLCK;
+}
+
+static int enter_fcntl(struct thread *thread) {
+    if (asks_for_write_lease(&thread->call.made)) {
+        thread->recorder->has_write_leases = true;
+        objects_close_unused(thread->recorder);
+        objects_share_opening(thread, (int)thread->call.made.arguments[0], true);
+    }
+    return 0;
+}
+
 static int leave_fcntl(struct thread *thread) {
     int operation = (int)thread->call.made.arguments[1];
-    thread->recorder->has_write_leases |=
-        operation == F_SETLEASE && (int)thread->call.made.arguments[2] == F_WRLCK;
+    if (asks_for_write_lease(&thread->call.made) && call_failed(thread))
+        objects_share_opening(thread, (int)thread->call.made.arguments[0], false);
     return operation == F_DUPFD || operation == F_DUPFD_CLOEXEC ? leave_dup(thread) : 0;
 }
 
@@ -44,7 +58,9 @@ static int leave_unshare(struct thread *thread) {
 }
 
 const struct hook descriptor_hooks[SYSCALL_HOOKS] = {
-    [HOOK_CLOSE] = {.enter = enter_close},     [HOOK_CLOSE_RANGE] = {.leave = leave_close_range},
-    [HOOK_DUP] = {.leave = leave_dup},         [HOOK_FCNTL] = {.leave = leave_fcntl},
+    [HOOK_CLOSE] = {.enter = enter_close},
+    [HOOK_CLOSE_RANGE] = {.leave = leave_close_range},
+    [HOOK_DUP] = {.leave = leave_dup},
+    [HOOK_FCNTL] = {.enter = enter_fcntl, .leave = leave_fcntl},
     [HOOK_UNSHARE] = {.leave = leave_unshare},
 };

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -115,9 +116,18 @@ static int follow_file_write(struct thread *thread) {
     return objects_follow_write(thread, fd, offset, length);
 }
 
+struct output {
+    struct thread *thread;
+    uint64_t to_skip;
+};
+
 static void draft_output(void *context, uint64_t address, uint64_t length) {
-    struct thread *thread = context;
-    draft_output_memory(thread, thread->call.stream, address, length);
+    struct output *output = context;
+    uint64_t skipped = MIN(output->to_skip, length);
+    output->to_skip -= skipped;
+    if (skipped < length)
+        draft_output_memory(output->thread, output->thread->call.stream, address + skipped,
+                            length - skipped);
 }
 
 static int leave_write(struct thread *thread) {
@@ -125,7 +135,9 @@ static int leave_write(struct thread *thread) {
     if (thread->call.made.result <= 0)
         return 0;
     if (thread->call.stream) {
-        syscall_sources(&thread->call.made, &memory, draft_output, thread);
+        syscall_sources(&thread->call.made, &memory, draft_output,
+                        &(struct output){thread, thread->call.logged_output});
+        thread->call.logged_output = thread->call.made.result;
         streams_note_stop(thread->task->space);
     }
     return thread->call.exclusive ? follow_file_write(thread) : 0;

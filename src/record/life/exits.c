@@ -10,6 +10,7 @@
 #include "base/alloc.h"
 #include "base/error.h"
 #include "record/events/draft.h"
+#include "record/files/objects.h"
 #include "record/life/image.h"
 #include "record/life/lost_stores.h"
 #include "record/state/identity.h"
@@ -164,6 +165,8 @@ int exit_record_death(struct thread *thread) {
         thread->process->wait_status = task->status;
     thread_remove(thread);
     tracer_remove(task);
+    if (recorder->has_write_leases)
+        objects_close_unused(recorder);
     return 0;
 }
 

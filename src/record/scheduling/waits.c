@@ -39,6 +39,7 @@ int waits_do_chores(struct recorder *recorder) {
     vec_each (thread, &recorder->threads) {
         muffle_review(*thread);
         served_review(*thread);
+        streams_review(*thread);
         unrecorded_review(*thread);
     }
     /* By the clock, since periods go uncounted while a busy machine runs something else. */

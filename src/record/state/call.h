@@ -58,6 +58,8 @@ struct call {
     uint64_t restart_pc, restart_ticks; /* For CALL_RESTARTING. */
     uint64_t mapped_object;             /* By a buffered mmap. */
     int stream;                         /* That it writes to, or waits for. Or 0. */
+    bool gives_way, has_tried;          /* See files/streams.h. */
+    uint64_t logged_output;             /* How many of its bytes the trace has already. */
     uint64_t muffled, own_mask; /* The signals that muffle.h has blocked, and the program's. */
     int64_t transferred;        /* Of `whole`, while remainder.h has pieces issued for it. */
     struct syscall_call whole;
