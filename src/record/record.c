@@ -91,8 +91,8 @@ static int launch(struct recorder *recorder) {
     struct thread *thread;
     TRY(pass_gate(recorder, &thread));
     descriptors_leave_to_child();
-    relay_start();
     TRY(tracer_start(&recorder->tracer, recorder->options->setup.cpu));
+    relay_start();
     TRY(tracer_finish_launch(thread->task, recorder->options->setup.cpu));
     draft_begin(thread, TRACEFMT_EVENT_START, TRACEFMT_REACH_NOWHERE);
     limits_adopt(thread->process);

@@ -27,10 +27,10 @@ static const struct syscall_row rows[] = {
     CALL(signalfd4, {FD, POINTER, SIZE, FD_FLAGS}),
 
     CALL(kill, {INT, SIGNAL}, .hook = HOOK_KILL),
-    CALL(tkill, {INT, SIGNAL}),
-    CALL(tgkill, {INT, INT, SIGNAL}),
-    CALL(rt_sigqueueinfo, {INT, SIGNAL, POINTER}),
-    CALL(rt_tgsigqueueinfo, {INT, INT, SIGNAL, POINTER}),
+    CALL(tkill, {INT, SIGNAL}, .hook = HOOK_KILL),
+    CALL(tgkill, {INT, INT, SIGNAL}, .hook = HOOK_KILL),
+    CALL(rt_sigqueueinfo, {INT, SIGNAL, POINTER}, .hook = HOOK_KILL),
+    CALL(rt_tgsigqueueinfo, {INT, INT, SIGNAL, POINTER}, .hook = HOOK_KILL),
     CALL(pidfd_send_signal, {FD, SIGNAL, POINTER, HEX}),
 };
 

@@ -87,7 +87,7 @@ enum syscall_hook {
     HOOK_SIGACTION,
     HOOK_SIGRETURN,
     HOOK_RESTART,
-    HOOK_TIMED_WAIT, /* the epoll waits, rt_sigtimedwait, semtimedop */
+    HOOK_TIMED_WAIT, /* the epoll waits, selects and polls, rt_sigtimedwait, semtimedop */
     /* Descriptors and files */
     HOOK_OPEN, /* open, openat, openat2, creat, open_by_handle_at */
     HOOK_CLOSE,

@@ -91,6 +91,11 @@ static pid_t memory_owner(pid_t tid, int fd, const struct stat *file) {
     return (pid_t)strtol(strrchr(path, '/') + 1, NULL, 10);
 }
 
+static bool is_signalfd(pid_t tid, int fd) {
+    AUTO_FREE char *path = procfs_link(tid, fd);
+    return strcmp(path, "anon_inode:[signalfd]") == 0;
+}
+
 struct descriptor descriptors_get(struct descriptors *table, pid_t tid, int fd) {
     if (fd >= 0 && (size_t)fd < table->entries.count && table->entries.items[fd].classified)
         return table->entries.items[fd];
@@ -100,6 +105,8 @@ struct descriptor descriptors_get(struct descriptors *table, pid_t tid, int fd) 
     struct descriptor *entry = entry_at(table, fd);
     bool is_memory_device = S_ISCHR(file.st_mode) && major(file.st_rdev) == MEMORY_DEVICES;
     entry->classified = true;
+    entry->type = file.st_mode & S_IFMT;
+    entry->is_signalfd = !entry->type && is_signalfd(tid, fd);
     entry->is_file = S_ISREG(file.st_mode);
     entry->is_fuse_device =
         S_ISCHR(file.st_mode) && file.st_rdev == makedev(MISCELLANEOUS_DEVICES, FUSE_DEVICE);

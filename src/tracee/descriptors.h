@@ -12,7 +12,8 @@ struct descriptor {
     bool classified;
     bool never_blocks; /* A regular file, a directory, a disk or a memory device. */
     bool is_file;
-    bool is_fuse_device;
+    bool is_fuse_device, is_signalfd;
+    mode_t type;     /* The S_IFMT bits. */
     int stream;      /* 1 or 2 if it leads to the recording's stdout or stderr, else 0. */
     pid_t memory_of; /* The PID if it is a /proc/PID/mem, or 0. */
     dev_t device;

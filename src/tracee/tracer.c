@@ -17,7 +17,7 @@
 
 static volatile sig_atomic_t periods; /* The process has one timer, for all its tracers. */
 
-static void count_period(int signal) {
+void tracer_count_period(int signal) {
     (void)signal;
     periods = (periods + 1) & TRACER_PERIOD_MASK;
 }
@@ -37,7 +37,7 @@ static int bind_to_cpu(pid_t tid, unsigned cpu) {
 int tracer_start(struct tracer *tracer, unsigned cpu) {
     TRY(bind_to_cpu(0, cpu));
     tracer->period_seen = periods;
-    sigaction(SIGALRM, &(struct sigaction){.sa_handler = count_period}, NULL);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = tracer_count_period}, NULL);
     signal(SIGCHLD, SIG_DFL); /* If it were ignored, the kernel would reap for us. */
     sigset_t alarm;
     sigemptyset(&alarm);

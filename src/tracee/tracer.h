@@ -38,6 +38,9 @@ int tracer_start(struct tracer *tracer, unsigned cpu);
 /* Kills and frees every task that is left, and stops the timer. */
 void tracer_finish(struct tracer *tracer);
 
+/* The handler of the timer's SIGALRM, for whoever replaces it to call. */
+void tracer_count_period(int signal);
+
 /* How many periods have passed, within the mask. */
 unsigned tracer_periods(void);
 

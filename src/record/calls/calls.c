@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <string.h>
-#include <sys/param.h>
 #include <sys/syscall.h>
 
 #include "base/alloc.h"
@@ -15,6 +14,7 @@
 #include "record/hooks/locks.h"
 #include "record/life/exits.h"
 #include "record/life/spawn.h"
+#include "record/signals/ignored.h"
 #include "record/signals/muffle.h"
 #include "record/state/scratch.h"
 #include "record/state/secrecy.h"
@@ -70,6 +70,7 @@ static int run_leave_hook(struct thread *thread) {
         TRY(secrecy_lift(thread));
     scratch_finish_plan(thread);
     overruns_include(thread);
+    ignored_hide_from_call(thread);
     return hook->leave ? hook->leave(thread) : 0;
 }
 
@@ -222,8 +223,7 @@ static int record_last_call(struct thread *thread) {
     if (call->course != COURSE_ISSUED || !outlasts_caller(hook) || task_fetch_registers(task) < 0 ||
         task->kernel.orig_rax != call->issued.number)
         return 0;
-    int64_t result = (int64_t)task->kernel.rax;
-    call->made.result = call->transferred ? call->transferred + MAX(result, 0) : result;
+    call->made.result = remainder_total(call, (int64_t)task->kernel.rax);
     if (call_failed(thread))
         return 0;
     begin_event(thread, TRACEFMT_EVENT_SYSCALL_EXIT, TRACEFMT_REACH_NOWHERE);
@@ -276,12 +276,14 @@ static bool begin_call(struct thread *thread, bool is_legacy) {
     call->shown_number = thread->task->registers.general[RAX];
     call_set_phase(thread, CALL_ENTERED);
     call->course = COURSE_ISSUED;
-    call->woken = false;
+    bool waits_on = restarted && call_was_disturbed(thread) && !call->was_stopped;
+    call_forget_disturbance(thread);
+    call->was_stopped = false;
     call->gives_way &= restarted != 0;
     call->has_tried &= restarted != 0;
     call->logged_output = 0;
     call->entered_ns = call->returned_ns = clock_now_ns();
-    if (restarted != -EINTR) {
+    if (!waits_on) {
         call->wait_start_ns = call->entered_ns;
         call->deadline_ns = 0;
     }

@@ -1,7 +1,6 @@
 /* remainder.h: finishes a transfer that only tracing has cut short.
- * SIGCONT wakes a traced thread whatever its mask, and so do we. A write, or a read with
- * MSG_WAITALL, then returns early, and is made again for the rest, a buffer at a time. A socket's
- * timeout keeps its deadline. */
+ * A traced thread is woken by a signal that it ignores, by any SIGCONT, and by us. A call that had
+ * moved some of its data then returns early, and is made again for the rest. */
 #pragma once
 
 #include "record/state/recorder.h"
@@ -10,5 +9,8 @@
  * call for more. Otherwise the result is that of the whole. */
 int remainder_plan(struct thread *thread);
 
-/* Whether the call is one that it carries on with. */
+/* The result of the whole, if the call that was last issued gave `result`. */
+int64_t remainder_total(const struct call *call, int64_t result);
+
+/* Whether the call is one that it carries on with, and whose result counts bytes from memory. */
 bool remainder_can_follow(const struct syscall_call *call);

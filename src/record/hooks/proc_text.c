@@ -36,7 +36,7 @@ static void put_filters(const struct field *field) {
 static void put_blocked(const struct field *field) {
     uint64_t mask = strtoull(field->value, NULL, 16);
     task_ptrace(field->owner->task, PTRACE_GETSIGMASK, sizeof mask, &mask);
-    fprintf(field->out, "%016lx", mask);
+    fprintf(field->out, "%016lx", mask & ~field->owner->call.muffled);
 }
 
 static void put_ignored(const struct field *field) {

@@ -9,8 +9,10 @@
 #include "record/hooks/hooks.h"
 #include "record/life/exits.h"
 #include "record/life/image.h"
+#include "record/signals/ignored.h"
 #include "record/signals/relay.h"
 #include "record/state/identity.h"
+#include "tracee/shield.h"
 
 static int enter_clone(struct thread *thread) {
     if (thread->call.made.number == SYS_clone)
@@ -68,16 +70,38 @@ static bool has_our_rights(const struct thread *thread) {
 }
 
 /* Reprise could outlive any other signal that the program sends to the group that they share. */
-static int enter_kill(struct thread *thread) {
-    pid_t target = (pid_t)thread->call.made.arguments[0];
-    int signal = (int)thread->call.made.arguments[1];
-    if ((signal != SIGKILL && signal != SIGSTOP) || target > 0 || target == -1)
+static int kill_group(struct thread *thread, pid_t target, int signal) {
+    if ((signal != SIGKILL && signal != SIGSTOP) || target == -1)
         return 0;
     bool hits_us = target
                        ? target == -getpgrp() && identity_of_process(thread) == thread->process->id
                        : getpgid(thread->process->id) == getpgrp();
     return hits_us && has_our_rights(thread) && relay_send_to_group(signal) ? call_skip(thread, 0)
                                                                             : 0;
+}
+
+/* The receiver will see the signal only in its turn. By then it may have a handler for one that it
+ * ignores now, and a SIGCONT may have cancelled a stop. */
+static int enter_kill(struct thread *thread) {
+    struct syscall_call *call = &thread->call.issued;
+    bool names_both = call->number == SYS_tgkill || call->number == SYS_rt_tgsigqueueinfo;
+    pid_t target = (pid_t)call->arguments[names_both];
+    int signal = (int)call->arguments[names_both + 1];
+    if (target <= 0)
+        return call->number == SYS_kill ? kill_group(thread, target, signal) : 0;
+    struct thread *receiver = signal > 0 && signal < NSIG ? identity_find(thread, target) : NULL;
+    if (!receiver || receiver == thread)
+        return 0;
+    siginfo_t info = {.si_signo = signal, .si_code = SI_TKILL};
+    if (signal == SIGSTOP && identity_depth(receiver) == identity_depth(thread))
+        info.si_pid = thread->id;
+    bool is_ignored = ignored_on_arrival(receiver, &info);
+    receiver->call.was_stopped |= signal == SIGSTOP && !is_ignored;
+    /* These act when they are sent, and that wait hides the thread's mask. */
+    if (is_ignored && signal != SIGCONT && !(signal_bit(signal) & STOP_SIGNALS) &&
+        !(receiver->state == THREAD_IN_CALL && receiver->call.made.number == SYS_rt_sigtimedwait))
+        call->arguments[names_both + 1] = 0;
+    return 0;
 }
 
 const struct hook task_hooks[SYSCALL_HOOKS] = {

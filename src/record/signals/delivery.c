@@ -11,8 +11,8 @@
 #include "engine/portable.h"
 #include "record/events/draft.h"
 #include "record/events/position.h"
+#include "record/signals/ignored.h"
 #include "record/signals/muffle.h"
-#include "record/signals/relay.h"
 #include "record/state/identity.h"
 #include "tracee/inject.h"
 #include "tracee/layout.h"
@@ -23,24 +23,22 @@
 
 enum { SIGNAL_IGNORED = -1, SIGNAL_BLOCKED = -2 }; /* Beside the tracefmt_dispositions. */
 
-static int disposition_of(const struct thread *thread, const siginfo_t *info) {
-    if (engine_owns_signal(thread->recorder->engine, thread->task, info))
+static int disposition_of(struct thread *thread, const siginfo_t *arrived) {
+    if (engine_owns_signal(thread->recorder->engine, thread->task, arrived))
         return SIGNAL_IGNORED;
-    relay_note_received(thread->recorder, info->si_signo);
+    siginfo_t info = *arrived;
+    shield_restore_sender(thread->task, &info);
     AUTO_FREE char *status = thread_read_status(thread);
-    uint64_t bit = signal_bit(info->si_signo);
+    bool is_ignored = ignored_includes(thread, status, &info);
+    ignored_note_taken(thread, info.si_signo, is_ignored);
+    uint64_t bit = signal_bit(info.si_signo);
     if (procfs_field(status, "SigBlk:", 16) & bit)
         return SIGNAL_BLOCKED;
     if (procfs_field(status, "SigCgt:", 16) & bit)
         return TRACEFMT_SIGNAL_HANDLED;
-    if ((procfs_field(status, "SigIgn:", 16) | thread->process->ignored_traps | HARMLESS_SIGNALS) &
-        bit)
+    if (is_ignored)
         return SIGNAL_IGNORED;
-    if (bit & STOP_SIGNALS)
-        return TRACEFMT_SIGNAL_STOPS;
-    /* The first process of a pid namespace ignores what it has no handler for. */
-    return identity_of_process(thread) == 1 && !signal_is_fault(info) ? SIGNAL_IGNORED
-                                                                      : TRACEFMT_SIGNAL_FATAL;
+    return bit & STOP_SIGNALS ? TRACEFMT_SIGNAL_STOPS : TRACEFMT_SIGNAL_FATAL;
 }
 
 /* A fault that the program has blocked kills it. The kernel would have seen to that by dropping
@@ -224,8 +222,19 @@ static int deliver_one(struct thread *thread, const siginfo_t *arrived, int disp
         return enter_handler(thread, info->si_signo);
     if (disposition == TRACEFMT_SIGNAL_FATAL)
         return let_die(thread, info);
+    thread->call.was_stopped = true;
     TRY(draft_commit(recorder));
     return resume_at_stub(thread->task, info->si_signo);
+}
+
+/* Drops a signal, or has the kernel put a blocked one back in its queue. Unless it is muffled, an
+ * ignored flood is back before the task has come to the stub. */
+static int pass_over(struct thread *thread, int signal, int disposition) {
+    AUTO_SHIELD(shield);
+    thread->call.woken = true;
+    if (muffle_respite(thread) & signal_bit(signal))
+        TRY(shield_raise(&shield, thread->task, muffle_respite(thread)));
+    return resume_at_stub(thread->task, disposition == SIGNAL_BLOCKED ? signal : 0);
 }
 
 /* Deals with the signal that the task is stopped for, where it is, and with any that follow. */
@@ -234,10 +243,9 @@ static int deliver_pending(struct thread *thread) {
     while (task->stop == TASK_SIGNALLED) {
         siginfo_t info = task->signal;
         int disposition = disposition_of(thread, &info);
+        muffle_note_signal(thread, &info);
         if (disposition < 0) {
-            /* The kernel puts a blocked signal back in its queue. */
-            thread->call.woken = true;
-            TRY(resume_at_stub(task, disposition == SIGNAL_BLOCKED ? info.si_signo : 0));
+            TRY(pass_over(thread, info.si_signo, disposition));
         } else {
             draft_begin(thread, TRACEFMT_EVENT_SIGNAL, TRACEFMT_REACH_NOWHERE);
             TRY(deliver_one(thread, &info, disposition));
@@ -307,7 +315,7 @@ int signals_record(struct thread *thread, const struct stop *stop) {
 static int restart_call(struct thread *thread) {
     struct call *call = &thread->call;
     struct tracefmt_registers *registers = &thread->task->registers;
-    bool fails = call->made.result == -EINTR && !call->woken;
+    bool fails = call->made.result == -EINTR && (call->was_stopped || !call_was_disturbed(thread));
     call_set_phase(thread, fails ? CALL_OVER : CALL_RESTARTING);
     if (fails)
         return 0;
@@ -344,5 +352,6 @@ int signals_join_group_stop(struct thread *thread) {
     TRY(task_ptrace(task, PTRACE_LISTEN, 0, NULL));
     task->stop = TASK_RUNNING;
     thread->state = THREAD_STOPPED;
+    thread->call.was_stopped = true;
     return 0;
 }

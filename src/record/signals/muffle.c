@@ -6,36 +6,19 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "record/state/identity.h"
-#include "tracee/procfs.h"
+#include "tracee/memory.h"
 #include "tracee/shield.h"
 
 enum {
-    STORM_SIGNALS = 4,      /* So many in a row, */
-    STORM_TICKS = 1 << 12,  /* each so soon after the thread had set out. */
+    STORM_SIGNALS = 8,      /* So many in a row, */
+    STORM_TICKS = 1 << 12,  /* each before the thread has run for so long, */
+    STORM_NS = 100000,      /* or spent so long in calls. */
     RESPITE_TICKS = 1 << 19 /* Or until the period ends. */
 };
 
-static uint64_t ignored_signals(const struct thread *thread) {
-    struct process *process = thread->process;
-    if (!process->ignored_signals) {
-        AUTO_FREE char *status = thread_read_status(thread);
-        process->ignored_signals = (procfs_field(status, "SigIgn:", 16) | HARMLESS_SIGNALS) &
-                                   ~procfs_field(status, "SigCgt:", 16);
-    }
-    return process->ignored_signals | process->ignored_traps;
-}
-
-/* Another process in the same memory may share the actions too. */
-static void forget_ignored_signals(const struct thread *thread) {
-    thread->process->ignored_signals = 0;
-    if (thread->task->space->users > thread->process->threads.count)
-        vec_each (other, &thread->recorder->threads)
-            if ((*other)->task->space == thread->task->space)
-                (*other)->process->ignored_signals = 0;
-}
-
-/* Setting the mask would make the kernel forget the one that such a call is to put back. */
-static bool brings_own_mask(const struct syscall_call *call) {
+/* The index of the mask that the call brings, or -1. Setting the thread's mask would make the
+ * kernel forget the one that such a call is to put back. */
+static int mask_argument(const struct syscall_call *call) {
     static const struct {
         uint64_t number;
         int argument;
@@ -45,32 +28,46 @@ static bool brings_own_mask(const struct syscall_call *call) {
                  {SYS_epoll_pwait, 4},
                  {SYS_epoll_pwait2, 4}};
     for (size_t i = 0; i < ARRAY_LENGTH(masks); i++)
-        if (masks[i].number == call->number)
-            return call->arguments[masks[i].argument];
-    return false;
+        if (masks[i].number == call->number && call->arguments[masks[i].argument])
+            return masks[i].argument;
+    return -1;
 }
 
-/* These frequent ones lose nothing by being made again. */
-static bool restarts_exactly(const struct syscall_call *call) {
-    return call->number == SYS_futex || call->number == SYS_wait4 || call->number == SYS_pause ||
-           call->number == SYS_poll;
-}
-
-static uint64_t signals_to_block(struct thread *thread) {
-    const struct call *call = &thread->call;
-    /* A fork starts again for as long as any signal is pending. */
-    if (call->plan.row->hook == HOOK_CLONE)
-        return muffle_respite(thread);
-    if ((!call->plan.blocks && call->made.number != SYS_getrandom) || brings_own_mask(&call->made))
+int muffle_replace_mask(struct thread *thread, tracee_address room) {
+    struct call *call = &thread->call;
+    int argument = mask_argument(&call->made);
+    if (argument < 0 || !muffle_respite(thread))
         return 0;
-    uint64_t respite = call->made.number == SYS_pause ? 0 : muffle_respite(thread);
-    return respite | (restarts_exactly(&call->made) ? 0 : ignored_signals(thread));
+    struct {
+        uint64_t address, size, mask;
+    } copy = {.address = call->made.arguments[argument]};
+    bool is_indirect = call->made.number == SYS_pselect6;
+    if (is_indirect && !call_read(thread, copy.address, &copy, sizeof copy - sizeof copy.mask))
+        return 0;
+    if (!copy.address) {
+        copy.size = sizeof copy.mask;
+        TRY(task_ptrace(thread->task, PTRACE_GETSIGMASK, copy.size, &copy.mask));
+    } else if (!call_read(thread, copy.address, &copy.mask, sizeof copy.mask)) {
+        return 0;
+    }
+    call->muffled = muffle_respite(thread) & ~copy.mask;
+    copy.mask |= call->muffled;
+    copy.address = room + sizeof copy - sizeof copy.mask;
+    call->issued.arguments[argument] = is_indirect ? room : copy.address;
+    return memory_write(thread->task, room, &copy, sizeof copy);
+}
+
+/* A fork starts again for as long as any signal is pending. A pause waits for nothing else. */
+static bool needs_time(const struct call *call) {
+    return call->plan.row->hook == HOOK_CLONE || call->made.number == SYS_getrandom ||
+           (call->plan.blocks && call->made.number != SYS_pause);
 }
 
 int muffle_begin_call(struct thread *thread) {
     struct call *call = &thread->call;
-    uint64_t blocked = signals_to_block(thread);
-    if (!blocked)
+    uint64_t blocked = muffle_respite(thread);
+    thread->respite.issued_ns = thread->task->reported_ns;
+    if (!blocked || !needs_time(call) || mask_argument(&call->made) >= 0)
         return 0;
     TRY(task_ptrace(thread->task, PTRACE_GETSIGMASK, sizeof call->own_mask, &call->own_mask));
     call->muffled = blocked & ~call->own_mask;
@@ -84,32 +81,46 @@ int muffle_clear_child(const struct thread *parent, struct task *child) {
 }
 
 int muffle_end_call(struct thread *thread) {
-    int status = muffle_clear_child(thread, thread->task);
+    thread->respite.ns_in_calls += thread->task->reported_ns - thread->respite.issued_ns;
+    bool was_set = mask_argument(&thread->call.made) < 0;
+    int status = was_set ? muffle_clear_child(thread, thread->task) : 0;
     thread->call.muffled = 0;
     return status;
 }
 
-static void start_respite(struct thread *thread) {
+/* The thread is about to go back to its work. A respite begins if its last signal was of a flood.
+ */
+static void set_out(struct thread *thread) {
+    thread->respite.start_ticks = thread->task->ticks;
     thread->respite.end_ticks = thread->task->ticks + RESPITE_TICKS;
+    thread->respite.ns_in_calls = 0;
     thread->respite.period = tracer_periods();
 }
 
-/* The respite is for the code that the handler goes back to, by a return or by siglongjmp. Other
- * code that sets its mask may count on getting what is pending. */
+/* After these the program may count on having got its signal, or on getting no more. */
+static bool settles_signals(uint64_t number) {
+    static const uint64_t numbers[] = {
+        SYS_kill,          SYS_tkill,        SYS_tgkill,          SYS_pidfd_send_signal,
+        SYS_setitimer,     SYS_alarm,        SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo,
+        SYS_timer_settime, SYS_timer_delete, SYS_rt_sigprocmask};
+    for (size_t i = 0; i < ARRAY_LENGTH(numbers); i++)
+        if (numbers[i] == number)
+            return true;
+    return false;
+}
+
+/* The respite is for the code that the handler goes back to, by a return or by siglongjmp. */
 void muffle_note_call(struct thread *thread, uint64_t number) {
-    if (number == SYS_rt_sigaction || number == SYS_execve || number == SYS_execveat)
-        forget_ignored_signals(thread);
-    if (number != SYS_rt_sigreturn && number != SYS_rt_sigprocmask)
-        return;
-    if (number == SYS_rt_sigreturn || thread->respite.in_handler)
-        start_respite(thread);
-    else
-        thread->respite.signals = 0;
-    thread->respite.in_handler = false;
+    struct respite *respite = &thread->respite;
+    if (number == SYS_rt_sigreturn || (number == SYS_rt_sigprocmask && respite->in_handler)) {
+        set_out(thread);
+        respite->in_handler = false;
+    } else if (respite->signals && settles_signals(number)) {
+        respite->end_ticks = 0;
+    }
 }
 
 void muffle_note_handler(struct thread *thread) {
-    forget_ignored_signals(thread);
     thread->respite.in_handler = true;
 }
 
@@ -124,18 +135,23 @@ static bool can_outpace_us(const struct thread *thread, const siginfo_t *info) {
 
 void muffle_note_signal(struct thread *thread, const siginfo_t *info) {
     struct respite *respite = &thread->respite;
-    bool is_soon = thread->task->ticks - thread->logged_ticks < STORM_TICKS;
+    bool is_soon =
+        thread->task->ticks - respite->start_ticks < STORM_TICKS && respite->ns_in_calls < STORM_NS;
     respite->in_a_row = is_soon ? respite->in_a_row + 1 : 0;
-    if (respite->in_a_row < STORM_SIGNALS || !can_outpace_us(thread, info))
-        return;
-    /* Buffered, it would see the mask that we have set. */
-    process_stop_call(thread->process, SYS_rt_sigprocmask);
-    respite->signals |= signal_bit(info->si_signo);
-    start_respite(thread);
+    if (respite->in_a_row < STORM_SIGNALS) {
+        respite->signals = 0;
+    } else if (can_outpace_us(thread, info)) {
+        /* Buffered, it would see the mask that we have set. */
+        process_stop_call(thread->process, SYS_rt_sigprocmask);
+        respite->signals |= signal_bit(info->si_signo);
+    } else {
+        respite->signals &= ~signal_bit(info->si_signo);
+    }
+    set_out(thread);
 }
 
-uint64_t muffle_respite(struct thread *thread) {
-    struct respite *respite = &thread->respite;
+uint64_t muffle_respite(const struct thread *thread) {
+    const struct respite *respite = &thread->respite;
     bool is_over = thread->task->ticks >= respite->end_ticks || respite->period != tracer_periods();
     return is_over ? 0 : respite->signals;
 }
@@ -145,7 +161,7 @@ void muffle_review(struct thread *thread) {
     if (thread->state != THREAD_IN_CALL || thread->task->stop != TASK_RUNNING || !call->may_block ||
         call->woken)
         return;
-    if ((call->muffled && (call->muffled & ~signals_to_block(thread))) ||
+    if ((call->muffled & ~muffle_respite(thread)) ||
         (call->deadline_ns && clock_now_ns() >= call->deadline_ns))
         call_wake(thread);
 }

@@ -12,12 +12,6 @@
 /* Long enough for the program's own copy of a signal to turn up. */
 enum { GRACE_PERIODS = 4 };
 
-/* These our own writes raise. */
-#define IGNORED (signal_bit(SIGPIPE) | signal_bit(SIGXFSZ))
-/* These do us no harm, or are the tracer's. */
-#define LEFT_ALONE                                                                                 \
-    (signal_bit(SIGCHLD) | signal_bit(SIGURG) | signal_bit(SIGWINCH) | signal_bit(SIGALRM))
-
 /* These belong to the handler, and so to the whole process. */
 static volatile sig_atomic_t senders[NSIG], waited[NSIG], interrupted;
 
@@ -27,8 +21,18 @@ static bool cancels(int signal, int other) {
            (other == SIGCONT && (signal_bit(signal) & STOP_SIGNALS));
 }
 
+/* Our children and our own writes raise these. */
+static bool is_about_us(const siginfo_t *info) {
+    return (info->si_signo == SIGCHLD && info->si_code > 0) ||
+           ((info->si_signo == SIGPIPE || info->si_signo == SIGXFSZ) && info->si_pid == getpid());
+}
+
 static void note_signal(int signal, siginfo_t *info, void *context) {
     (void)context;
+    if (signal == SIGALRM && info->si_code == SI_KERNEL)
+        tracer_count_period(signal);
+    if (is_about_us(info))
+        return;
     if (signal_is_fault(info) || (signal == SIGABRT && info->si_pid == getpid())) {
         sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
         raise(signal); /* A crash of our own. */
@@ -65,12 +69,12 @@ static void take_polled_signal(void) {
 }
 
 void relay_start(void) {
-    struct sigaction action = {.sa_sigaction = note_signal, .sa_flags = SA_SIGINFO | SA_RESTART};
-    for (int number = 1; number < NSIG; number++)
-        if (signal_bit(number) & IGNORED)
-            signal(number, SIG_IGN);
-        else if (!(signal_bit(number) & LEFT_ALONE))
-            sigaction(number, &action, NULL);
+    for (int number = 1; number < NSIG; number++) {
+        /* The tracer's timer must cut waits short, and its stops need no SIGCHLD. */
+        int flags = SA_SIGINFO | SA_NOCLDSTOP | (number == SIGALRM ? 0 : SA_RESTART);
+        sigaction(number, &(struct sigaction){.sa_sigaction = note_signal, .sa_flags = flags},
+                  NULL);
+    }
     sigset_t polled = polled_signals(), needed;
     sigemptyset(&needed);
     sigaddset(&needed, SIGCONT);

@@ -5,7 +5,7 @@
 
 #include "record/state/recorder.h"
 
-/* Call it after the fork, so that the program inherits none of this. */
+/* Call it after the fork, so that the program inherits none of this, and after tracer_start. */
 void relay_start(void);
 
 /* Whether reprise has been asked to end, whatever the program made of it. */

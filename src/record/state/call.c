@@ -61,6 +61,15 @@ void call_wake(struct thread *thread) {
         task_ptrace(thread->task, PTRACE_INTERRUPT, 0, NULL);
 }
 
+bool call_was_disturbed(const struct thread *thread) {
+    return thread->call.woken || thread->call.needless_signals != thread->process->needless_signals;
+}
+
+void call_forget_disturbance(struct thread *thread) {
+    thread->call.woken = false;
+    thread->call.needless_signals = thread->process->needless_signals;
+}
+
 bool call_is(const struct thread *thread, enum syscall_hook hook) {
     const struct syscall_row *row = thread->call.plan.row;
     return thread->state == THREAD_IN_CALL && row && row->hook == hook;

@@ -47,12 +47,14 @@ struct call {
     struct syscall_plan plan;
     uint64_t shown_number; /* For the trace: restart_syscall's, while that resumes `made`. */
     bool may_block;
-    bool exclusive; /* No other thread may run until it returns. */
-    bool woken;     /* By us, or by a signal that natively it would not have noticed. */
+    bool exclusive;            /* No other thread may run until it returns. */
+    bool woken;                /* By us, or by a SIGCONT. */
+    bool was_stopped;          /* By job control, which interrupts it natively too. */
+    unsigned needless_signals; /* Its process's count, when it was issued. */
 
     /* Monotonic times. */
     uint64_t entered_ns, returned_ns;
-    uint64_t wait_start_ns; /* When it was first made, if a needless EINTR has restarted it. */
+    uint64_t wait_start_ns; /* When it was first made, if a needless waking has restarted it. */
     uint64_t deadline_ns;   /* When to wake it, since the kernel has started its timeout anew. */
 
     uint64_t restart_pc, restart_ticks; /* For CALL_RESTARTING. */
@@ -63,6 +65,7 @@ struct call {
     uint64_t muffled, own_mask; /* The signals that muffle.h has blocked, and the program's. */
     int64_t transferred;        /* Of `whole`, while remainder.h has pieces issued for it. */
     struct syscall_call whole;
+    uint64_t piece_size;
     struct fetch *fetch;     /* For served.h, or NULL. */
     struct range scratch;    /* Lent to a hook. */
     struct range relocation; /* Where its buffers are, if they have been moved. */
@@ -84,6 +87,10 @@ bool call_failed(const struct thread *thread);
 
 /* Interrupts one that is in the kernel, in a way that the program will not notice. */
 void call_wake(struct thread *thread);
+
+/* Whether something may have woken it that natively it would not have noticed. */
+bool call_was_disturbed(const struct thread *thread);
+void call_forget_disturbance(struct thread *thread);
 
 /* Whether the thread is in a call with that hook. */
 bool call_is(const struct thread *thread, enum syscall_hook hook);

@@ -38,6 +38,10 @@ pid_t identity_of_process(const struct thread *thread) {
     return ids.at[ids.depth];
 }
 
+size_t identity_depth(const struct thread *thread) {
+    return thread_ids(thread).depth;
+}
+
 static ino_t namespace_of(const struct thread *thread) {
     AUTO_FREE char *path = alloc_printf("/proc/%d/ns/pid", thread->task->tid);
     struct stat file;
@@ -45,7 +49,7 @@ static ino_t namespace_of(const struct thread *thread) {
 }
 
 struct thread *identity_find(const struct thread *caller, pid_t id) {
-    size_t depth = thread_ids(caller).depth;
+    size_t depth = identity_depth(caller);
     if (depth == 0)
         return thread_find(caller->recorder, id);
     struct thread *deeper = NULL;

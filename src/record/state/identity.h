@@ -10,3 +10,6 @@ pid_t identity_of_process(const struct thread *thread);
 
 /* The living thread that `caller` knows as `id`, or NULL if that is none of the recording's. */
 struct thread *identity_find(const struct thread *caller, pid_t id);
+
+/* How many pid namespaces the thread is below ours. */
+size_t identity_depth(const struct thread *thread);

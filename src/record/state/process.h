@@ -22,7 +22,7 @@ struct process {
     struct pretended_limits limits;
     struct call_set stopping_calls; /* Those not to buffer: all, once it has a seccomp filter. */
     uint64_t ignored_traps;         /* Of TRAP_SIGNALS, which our own traps make default. */
-    uint64_t ignored_signals;       /* For muffle.c, or 0 if they must be looked up. */
+    unsigned needless_signals; /* How many have come that wake a thread only if it is traced. */
 };
 
 /* Inherits from `parent`, or if that is NULL from reprise. The caller gives it descriptors. */

@@ -57,7 +57,11 @@ struct recorder {
     bool has_write_leases, serves_files;
     struct map edited_files;
 
+    /* calls/ */
+    bool has_low_marks; /* A socket has been given an SO_RCVLOWAT. */
+
     /* signals/ */
+    bool has_signalfds;
     struct {
         unsigned noticed_at[NSIG];  /* The period in which we saw that reprise had got it. */
         unsigned received_at[NSIG]; /* The period after the one in which the program got it. */

@@ -25,7 +25,8 @@ struct parting_write {
 /* Time that a thread gets to itself in a storm of signals. See signals/muffle.h. */
 struct respite {
     unsigned in_a_row; /* Signals that left it no time. */
-    uint64_t signals, end_ticks;
+    uint64_t signals, start_ticks, end_ticks;
+    uint64_t ns_in_calls, issued_ns; /* Since `start_ticks`, and when the last of them began. */
     unsigned period;
     bool in_handler;
 };

@@ -65,7 +65,9 @@ static bool can_transfer(uint32_t fd, uint64_t length, bool writes) {
     case CLASS_DEVICE:
         return length <= PAGE_BYTES;
     case CLASS_POLLED:
-        return writes ? length <= PIPE_BUF && is_ready(fd, POLLOUT) : is_ready(fd, POLLIN);
+        /* A terminal can poll as ready, and then wait for more. */
+        return writes ? length <= PIPE_BUF && is_ready(fd, POLLOUT)
+                      : !(entry & CLASS_NO_WRITES) && is_ready(fd, POLLIN);
     default:
         return false;
     }
