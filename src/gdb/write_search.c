@@ -56,7 +56,8 @@ static void put_write(struct server *server, uint32_t thread) {
     uint64_t value[DEBUG_SLOTS];
     AUTO_FREE char *name = target_thread_name(target, thread);
     AUTO_FREE char *backtrace =
-        crash_describe_stack(task, target->files.reader, server->search->modules, true);
+        crash_describe_stack(task, target->files.reader, target->session_options.replay.path,
+                             server->search->modules, true);
     put_format(&server->reply, "write;%lx;%x;", target_event(target), thread);
     put_hex(&server->reply, name, strlen(name));
     put_format(&server->reply, ";");

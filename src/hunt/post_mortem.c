@@ -20,7 +20,7 @@ void post_mortem_log_hold(const struct hold_report *hold, const char *trace_path
     log_message("chaos last held back thread %d, for %.2f ms from event %" PRIu64 ", at:",
                 hold->thread, (double)hold->length_ns / 1e6, hold->event);
     if (tracefmt_reader_open(trace_path, &files, &error) == 0) {
-        stack_copy_log_backtrace(&hold->place, files);
+        stack_copy_log_backtrace(&hold->place, files, trace_path);
         tracefmt_reader_close(files);
     }
 }

@@ -146,7 +146,7 @@ static void log_events(struct replayer *replayer, struct replayed_thread *thread
 void divergence_report(struct replayer *replayer, struct replayed_thread *thread, uint64_t number) {
     log_events(replayer, thread, number);
     log_message("the thread is at:");
-    crash_log_backtrace(thread->task, replayer->options->reader);
+    crash_log_backtrace(thread->task, replayer->options->reader, replayer->options->path);
     if (has_less_stack_than_recorded(thread->task))
         log_message(
             "the program was recorded with a higher stack limit than is allowed here; if it "

@@ -17,7 +17,8 @@ static void report_death(const struct replayer *replayer, const struct replayed_
             memcpy(&info, event->effects[i].data, sizeof info);
     if (info.si_signo > 0 && info.si_signo < NSIG)
         crash_report(thread->task, (pid_t)thread->id, &info,
-                     thread->process == replayer->first_process, replayer->options->reader);
+                     thread->process == replayer->first_process, replayer->options->reader,
+                     replayer->options->path);
 }
 
 static int run_to_end(struct cursor *cursor) {

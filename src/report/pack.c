@@ -16,7 +16,6 @@
 #include "outline/outline.h"
 #include "unwind/debug_files.h"
 
-#define SYSTEM_DEBUG_FOLDER "/usr/lib/debug"
 #define PLACEHOLDER "reprise-placeholder"
 
 /* One message stands for many files. */

@@ -25,6 +25,9 @@ struct backtrace_thread {
     /* Returns a descriptor for the caller to close, or a negative number. */
     int (*open_file)(void *context, const struct backtrace_mapping *mapping);
     void *context;
+    /* The trace's folder. With NULL no separate debug file is sought, there or anywhere: a recorder
+     * must not wait for a file that its program serves. */
+    const char *trace;
 };
 
 /* Logs one line for each frame, as far as the stack can be followed. */

@@ -22,7 +22,7 @@ static int open_file(void *subject, const struct backtrace_mapping *mapping) {
     return tracefmt_reader_open_file(((struct subject *)subject)->files, mapping->content, &error);
 }
 
-char *crash_describe_stack(struct task *task, struct tracefmt_reader *files,
+char *crash_describe_stack(struct task *task, struct tracefmt_reader *files, const char *trace,
                            struct backtrace_cache *cache, bool is_past) {
     VEC(struct backtrace_mapping) mappings = {0};
     vec_each (mapping, &task->space->mappings)
@@ -37,16 +37,17 @@ char *crash_describe_stack(struct task *task, struct tracefmt_reader *files,
         .read = read_memory,
         .open_file = open_file,
         .context = &(struct subject){task, files},
+        .trace = trace,
     };
     char *text = backtrace_describe(&thread, cache, is_past);
     vec_free(&mappings);
     return text;
 }
 
-void crash_log_backtrace(struct task *task, struct tracefmt_reader *files) {
+void crash_log_backtrace(struct task *task, struct tracefmt_reader *files, const char *trace) {
     failpoint("backtrace");
     struct backtrace_cache *cache = backtrace_cache_create();
-    AUTO_FREE char *text = crash_describe_stack(task, files, cache, false);
+    AUTO_FREE char *text = crash_describe_stack(task, files, trace, cache, false);
     backtrace_cache_free(cache);
     log_message("%s", text);
 }
@@ -61,7 +62,7 @@ bool crash_is_news(int signal, bool first_process) {
 }
 
 void crash_report(struct task *task, pid_t tid, const siginfo_t *signal, bool first_process,
-                  struct tracefmt_reader *files) {
+                  struct tracefmt_reader *files, const char *trace) {
     if (!crash_is_news(signal->si_signo, first_process))
         return;
     AUTO_FREE char *name = text_signal_name(signal->si_signo);
@@ -69,5 +70,5 @@ void crash_report(struct task *task, pid_t tid, const siginfo_t *signal, bool fi
         log_message("thread %d dies of %s at address %#lx:", tid, name, (uintptr_t)signal->si_addr);
     else
         log_message("thread %d dies of %s:", tid, name);
-    crash_log_backtrace(task, files);
+    crash_log_backtrace(task, files, trace);
 }

@@ -1,14 +1,15 @@
-/* crash.h: backtraces of traced tasks, with their files taken from the trace. */
+/* crash.h: backtraces of traced tasks, with their files taken from the trace.
+ * `trace` is as in a backtrace_thread. */
 #pragma once
 
 #include "tracee/task.h"
 #include "unwind/backtrace.h"
 
 /* Where the task is now. */
-void crash_log_backtrace(struct task *task, struct tracefmt_reader *files);
+void crash_log_backtrace(struct task *task, struct tracefmt_reader *files, const char *trace);
 
 /* The same as text: see backtrace_describe. */
-char *crash_describe_stack(struct task *task, struct tracefmt_reader *files,
+char *crash_describe_stack(struct task *task, struct tracefmt_reader *files, const char *trace,
                            struct backtrace_cache *cache, bool is_past);
 
 bool crash_dumps_core(int signal);
@@ -18,4 +19,4 @@ bool crash_is_news(int signal, bool first_process);
 
 /* Reports that thread `tid` is about to die of a signal, if that is news. */
 void crash_report(struct task *task, pid_t tid, const siginfo_t *signal, bool first_process,
-                  struct tracefmt_reader *files);
+                  struct tracefmt_reader *files, const char *trace);

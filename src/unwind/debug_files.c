@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <tracefmt.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -142,8 +143,6 @@ static int find_common(const struct debug_search *search, Dwarf *dwarf, const ch
     if (in_debug_folder)
         consider_in_folders(search, file, &wanted, in_debug_folder);
     consider_in_folders(search, file, &wanted, by_id);
-    if (file->dwarf)
-        dwarf_setalt(dwarf, file->dwarf);
     return report(search, by_id, file, link);
 }
 
@@ -232,6 +231,8 @@ int debug_files_search(const struct debug_search *search, int fd, const char *pa
     if (!dwarf)
         return 0;
     TRY(find_common(search, dwarf, separate.path ?: path, &common));
+    if (common.dwarf)
+        dwarf_setalt(dwarf, common.dwarf);
     return search_units(search, dwarf, path);
 }
 
@@ -240,9 +241,23 @@ static int ignore_debug_file(void *context, const char *name, const char *path, 
     return 0;
 }
 
-int debug_files_open_separate(const char *folder, Elf *elf, const char *path) {
+static int open_for_trace(const char *trace, Elf *elf, Dwarf *dwarf, const char *path) {
     AUTO_DEBUG_FILE(file);
-    find_separate(&(struct debug_search){&folder, 1, .take_debug_file = ignore_debug_file}, elf,
-                  path, &file);
+    AUTO_FREE char *packed = join(trace, TRACEFMT_DEBUG);
+    const char *folders[] = {packed, SYSTEM_DEBUG_FOLDER};
+    struct debug_search search = {folders, ARRAY_LENGTH(folders),
+                                  .take_debug_file = ignore_debug_file};
+    if (dwarf)
+        find_common(&search, dwarf, path, &file);
+    else
+        find_separate(&search, elf, path, &file);
     return file.path ? fcntl(file.fd, F_DUPFD_CLOEXEC, 0) : -1;
+}
+
+int debug_files_open_separate(const char *trace, Elf *elf, const char *path) {
+    return open_for_trace(trace, elf, NULL, path);
+}
+
+int debug_files_open_common(const char *trace, Dwarf *dwarf, const char *path) {
+    return open_for_trace(trace, NULL, dwarf, path);
 }

@@ -2,9 +2,11 @@
  * information, and its source files. Only this machine's disk is searched, never a server. */
 #pragma once
 
-#include <libelf.h>
+#include <elfutils/libdw.h>
 #include <stdbool.h>
 #include <stddef.h>
+
+#define SYSTEM_DEBUG_FOLDER "/usr/lib/debug"
 
 struct debug_search {
     /* Laid out as /usr/lib/debug is, which is not searched unless it is among them. */
@@ -24,6 +26,8 @@ struct debug_search {
  * file, and 0 if it has none or is no program or library. */
 int debug_files_search(const struct debug_search *search, int fd, const char *path);
 
-/* Returns a descriptor for the separate debug file of `elf`, which was at `path`, or -1. Besides
- * the places that its debug link names, it looks in `folder`. */
-int debug_files_open_separate(const char *folder, Elf *elf, const char *path);
+/* These return a descriptor, or -1, for the separate debug file of the program that was at `path`,
+ * and for dwz's common file. Besides the places that the link names, they look among the packed
+ * files of the folder `trace`, and in SYSTEM_DEBUG_FOLDER. */
+int debug_files_open_separate(const char *trace, Elf *elf, const char *path);
+int debug_files_open_common(const char *trace, Dwarf *dwarf, const char *path);

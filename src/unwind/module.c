@@ -5,9 +5,17 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "unwind/debug_files.h"
 
-/* Not the "standard" callbacks, which ask debuginfod servers. */
-static const Dwfl_Callbacks local_debug_info = {.find_debuginfo = dwfl_build_id_find_debuginfo};
+/* debug_files.c does that. libdw would look in fewer places, or ask debuginfod servers. */
+static int find_no_debug_file(Dwfl_Module *symbols, void **data, const char *name, Dwarf_Addr base,
+                              const char *path, const char *link, GElf_Word crc, char **found) {
+    (void)symbols, (void)data, (void)name, (void)base, (void)path, (void)link, (void)crc,
+        (void)found;
+    return -1;
+}
+
+static const Dwfl_Callbacks own_debug_info = {.find_debuginfo = find_no_debug_file};
 
 struct file_source {
     struct unwind_memory *memory;
@@ -57,7 +65,7 @@ static bool read_layout(struct module *module, const struct file_source *source,
 }
 
 Dwfl_Module *module_open_symbols(int fd, const char *name, Dwfl **session) {
-    *session = alloc_checked(dwfl_begin(&local_debug_info));
+    *session = alloc_checked(dwfl_begin(&own_debug_info));
     Dwfl_Module *symbols = dwfl_report_elf(*session, name, name, fd, 0, true);
     dwfl_report_end(*session, NULL, NULL);
     return symbols;
@@ -77,8 +85,37 @@ Elf_Scn *module_find_section(Elf *elf, const char *name, GElf_Shdr *header) {
     return NULL;
 }
 
+Dwfl_Module *module_use_debug_files(struct module_debug_files *files, Dwfl_Module *symbols,
+                                    const char *path, const char *trace) {
+    Elf *elf = dwfl_module_getelf(symbols, &(GElf_Addr){0});
+    int fd = module_find_section(elf, ".debug_line", &(GElf_Shdr){0})
+                 ? -1
+                 : debug_files_open_separate(trace, elf, path);
+    Dwfl_Module *separate = fd < 0 ? NULL : module_open_symbols(fd, path, &files->session);
+    if (separate)
+        symbols = separate;
+    else
+        release_descriptor(&fd);
+    elf = dwfl_module_getelf(symbols, &(GElf_Addr){0});
+    Dwarf *dwarf = elf && module_find_section(elf, ".gnu_debugaltlink", &(GElf_Shdr){0})
+                       ? dwfl_module_getdwarf(symbols, &(Dwarf_Addr){0})
+                       : NULL;
+    fd = dwarf ? debug_files_open_common(trace, dwarf, path) : -1;
+    if (fd >= 0 && (files->common = dwarf_begin(fd, DWARF_C_READ))) {
+        elf_cntl(dwarf_getelf(files->common), ELF_C_FDREAD); /* It is done with the descriptor. */
+        dwarf_setalt(dwarf, files->common);
+    }
+    release_descriptor(&fd);
+    return symbols;
+}
+
+void module_close_debug_files(struct module_debug_files *files) {
+    dwfl_end(files->session);
+    dwarf_end(files->common);
+}
+
 /* Returns whether libdw took the descriptor. */
-static bool open_symbols(struct module *module, int fd) {
+static bool open_symbols(struct module *module, int fd, const char *trace) {
     module->symbols = module_open_symbols(fd, module->mapping->name, &module->session);
     if (!module->symbols)
         return false;
@@ -86,6 +123,9 @@ static bool open_symbols(struct module *module, int fd) {
     Elf *elf = dwfl_module_getelf(module->symbols, &bias);
     if (elf && !module->eh_frame_hdr)
         eh_frame_index_build(elf, &module->index);
+    if (elf && trace)
+        module->symbols = module_use_debug_files(&module->debug_files, module->symbols,
+                                                 module->mapping->name, trace);
     return true;
 }
 
@@ -96,7 +136,7 @@ static struct module *open_module(struct unwind_memory *memory,
     module->bias = mapping->start - mapping->offset;
     int fd = memory->thread->open_file(memory->thread->context, mapping);
     bool is_elf = read_layout(module, &(struct file_source){memory, mapping, fd}, address);
-    if (fd >= 0 && !(is_elf && open_symbols(module, fd)))
+    if (fd >= 0 && !(is_elf && open_symbols(module, fd, memory->thread->trace)))
         close(fd);
     return module;
 }
@@ -121,6 +161,7 @@ const struct module *modules_find(struct modules *modules, tracee_address addres
 void modules_free(struct modules *modules) {
     vec_each (module, &modules->opened) {
         dwfl_end((*module)->session);
+        module_close_debug_files(&(*module)->debug_files);
         vec_free(&(*module)->index.rows);
         free(*module);
     }

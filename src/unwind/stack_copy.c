@@ -16,13 +16,22 @@ void stack_copy_take(struct stack_copy *copy, struct task *task) {
     copy->stack_start = page_floor(task->registers.general[RSP]);
     copy->stack_size = memory_read(task, copy->stack_start, copy->stack, sizeof copy->stack);
     copy->mapping_count = 0;
+    const char *last = NULL;
+    size_t name = 0, end = 0;
     vec_each (mapping, &task->space->mappings) {
         if (!mapping->object || copy->mapping_count == STACK_COPY_MAPPINGS)
             continue;
-        struct stack_copy_mapping *kept = &copy->mappings[copy->mapping_count++];
-        *kept = (struct stack_copy_mapping){mapping->start, mapping->end, mapping->offset,
-                                            mapping->object->content, ""};
-        strncat(kept->name, basename(mapping->object->name), sizeof kept->name - 1);
+        if (mapping->object->name != last) {
+            size_t size = strlen(mapping->object->name) + 1;
+            if (end + size > sizeof copy->names)
+                continue;
+            last = mapping->object->name;
+            memcpy(copy->names + end, last, size);
+            name = end;
+            end += size;
+        }
+        copy->mappings[copy->mapping_count++] = (struct stack_copy_mapping){
+            mapping->start, mapping->end, mapping->offset, mapping->object->content, name};
     }
 }
 
@@ -69,13 +78,14 @@ static size_t read_memory(void *context, tracee_address address, void *bytes, si
     return 0;
 }
 
-void stack_copy_log_backtrace(const struct stack_copy *copy, struct tracefmt_reader *files) {
+void stack_copy_log_backtrace(const struct stack_copy *copy, struct tracefmt_reader *files,
+                              const char *trace) {
     struct subject subject = {.copy = copy, .files = files};
     VEC(struct backtrace_mapping) mappings = {0};
     for (size_t i = 0; i < copy->mapping_count; i++) {
         const struct stack_copy_mapping *kept = &copy->mappings[i];
         vec_push(&mappings, (struct backtrace_mapping){kept->start, kept->end, kept->offset,
-                                                       kept->name, kept->content});
+                                                       copy->names + kept->name, kept->content});
     }
     backtrace_log(&(struct backtrace_thread){
         .registers = &copy->registers,
@@ -84,6 +94,7 @@ void stack_copy_log_backtrace(const struct stack_copy *copy, struct tracefmt_rea
         .read = read_memory,
         .open_file = open_file,
         .context = &subject,
+        .trace = trace,
     });
     for (size_t i = 0; i < subject.opened.capacity; i++)
         if (subject.opened.slots[i].value)

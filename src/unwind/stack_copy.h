@@ -4,7 +4,7 @@
 
 #include "tracee/task.h"
 
-enum { STACK_COPY_BYTES = 32768, STACK_COPY_MAPPINGS = 2048 };
+enum { STACK_COPY_BYTES = 32768, STACK_COPY_MAPPINGS = 2048, STACK_COPY_NAME_BYTES = 128 << 10 };
 
 struct stack_copy {
     struct tracefmt_registers registers;
@@ -15,11 +15,13 @@ struct stack_copy {
     struct stack_copy_mapping {
         uint64_t start, end, offset;
         struct tracefmt_content content;
-        char name[64];
+        size_t name; /* An offset in `names`. */
     } mappings[STACK_COPY_MAPPINGS];
+    char names[STACK_COPY_NAME_BYTES];
 };
 
 void stack_copy_take(struct stack_copy *copy, struct task *task);
 
-/* `files` is the trace that the task was being recorded into. */
-void stack_copy_log_backtrace(const struct stack_copy *copy, struct tracefmt_reader *files);
+/* `files` is the trace that the task was being recorded into, and `trace` its folder. */
+void stack_copy_log_backtrace(const struct stack_copy *copy, struct tracefmt_reader *files,
+                              const char *trace);

@@ -90,7 +90,7 @@ static char *capture_backtrace(pid_t thread, open_function *open_file) {
     FILE *original = stderr;
     stderr = open_memstream(&text, &size);
     backtrace_log(&(struct backtrace_thread){&registers, mappings.items, mappings.count,
-                                             read_memory, open_file, &thread});
+                                             read_memory, open_file, &thread, .trace = "."});
     fclose(stderr);
     stderr = original;
     vec_free(&mappings);

@@ -24,7 +24,7 @@ static void log_thread(const struct thread *thread, struct tracefmt_reader *file
     log_message("thread %d of process %d (%s) %s%s:", thread->id, thread->process->id,
                 name ? strtok(name, "\n") ?: "" : "", row ? "waits in " : doing,
                 row ? row->name : "");
-    crash_log_backtrace(thread->task, files);
+    crash_log_backtrace(thread->task, files, recorder_trace_for_backtrace(thread->recorder));
 }
 
 static void log_threads(struct recorder *recorder) {

@@ -186,7 +186,8 @@ static int report_death(struct thread *thread, const siginfo_t *info) {
         return 0;
     TRY(draft_flush(recorder));
     if (tracefmt_reader_open(recorder->options->trace_path, &files, &error) == 0) {
-        crash_report(thread->task, thread->id, info, is_first, files);
+        crash_report(thread->task, thread->id, info, is_first, files,
+                     recorder_trace_for_backtrace(recorder));
         tracefmt_reader_close(files);
     }
     return 0;

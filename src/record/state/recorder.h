@@ -88,3 +88,8 @@ struct recorder {
 static inline bool recorder_has_ticks(const struct recorder *recorder) {
     return recorder->options->setup.tick_kind != TRACEFMT_TICKS_NONE;
 }
+
+/* Any path to a debug file might lead through a mount that the program serves. */
+static inline const char *recorder_trace_for_backtrace(const struct recorder *recorder) {
+    return recorder->serves_files ? NULL : recorder->options->trace_path;
+}

@@ -4,20 +4,6 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "unwind/debug_files.h"
-#include "unwind/module.h"
-
-/* libdw itself finds only those that are installed. */
-static void use_debug_file(struct binary *binary, const char *trace) {
-    AUTO_FREE char *packed = alloc_printf("%s/" TRACEFMT_DEBUG, trace);
-    int fd = debug_files_open_separate(packed, binary->elf, binary->path);
-    Dwfl_Module *symbols =
-        fd < 0 ? NULL : module_open_symbols(fd, binary->path, &binary->debug_session);
-    if (symbols)
-        binary->symbols = symbols;
-    else
-        release_descriptor(&fd);
-}
 
 struct binary *binary_open(int fd, const char *path, struct tracefmt_content content,
                            const char *trace) {
@@ -34,15 +20,14 @@ struct binary *binary_open(int fd, const char *path, struct tracefmt_content con
         binary_free(binary);
         return NULL;
     }
-    if (!binary_has_section(binary, ".debug_line"))
-        use_debug_file(binary, trace);
+    binary->symbols = module_use_debug_files(&binary->debug_files, binary->symbols, path, trace);
     binary_find_spans(binary);
     return binary;
 }
 
 void binary_free(struct binary *binary) {
-    dwfl_end(binary->debug_session);
     dwfl_end(binary->session);
+    module_close_debug_files(&binary->debug_files);
     vec_free(&binary->spans);
     map_free(&binary->generated);
     vec_free(&binary->passages);

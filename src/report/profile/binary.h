@@ -7,6 +7,7 @@
 
 #include "base/map.h"
 #include "base/vec.h"
+#include "unwind/module.h"
 
 struct function {
     struct binary *binary; /* NULL for the root of a program's call stacks. */
@@ -38,8 +39,9 @@ struct binary {
     struct tracefmt_content content;
     uint64_t instructions; /* That it ran. */
     bool is_chosen;        /* The report is about it. */
-    Dwfl *session, *debug_session;
-    Dwfl_Module *symbols;   /* Of its separate debug file, if that is in `debug_session`. */
+    Dwfl *session;
+    struct module_debug_files debug_files;
+    Dwfl_Module *symbols;   /* Of its separate debug file, if it has one. */
     Elf *elf;               /* NULL for generated code. */
     VEC(struct span) spans; /* In order. */
     struct map generated;   /* Functions, by their mapping's start or their perf map entry. */

@@ -78,7 +78,7 @@ static void print_branch(const struct table *table, const struct counted_instruc
             table->binary_width, binary, branch->address, function->name);
     struct source_place place = {0};
     /* Unpacking a system library's debug file takes longer than most replays. */
-    if (table->profile->options->binary || function->binary->debug_session ||
+    if (table->profile->options->binary || function->binary->debug_files.session ||
         binary_has_section(function->binary, ".debug_line"))
         symbols_locate(&(struct module){.symbols = function->binary->symbols}, branch->address,
                        &place, 1);
