@@ -33,6 +33,10 @@ expect_status() {
     local expected=$1 actual=0
     shift
     "$@" >"$STDOUT" 2>"$STDERR" || actual=$?
+    # Whether record says this depends on the machine: with AVX-512, the C library is enough.
+    if [[ " $* " == *' record '* ]] && grep -aq '^reprise: replay needs a CPU' "$STDERR"; then
+        sed -i '/^reprise: replay needs a CPU/d' "$STDERR"
+    fi
     ((actual == expected)) || fail "status $actual, not $expected, from: $*"$'\n'"$(tail -n 40 "$STDERR")"
 }
 

@@ -66,8 +66,7 @@ static int read_checkpoint_bytes(const struct arguments *arguments, uint64_t *by
 static void prefer_translation(struct replay_options *replay) {
     struct engine_setup soft;
     if ((replay->setup.counter != COUNTER_NONE && replay->setup.counter != COUNTER_STEP) ||
-        setup_for_replay(&soft, counter_names[COUNTER_SOFT],
-                         tracefmt_reader_header(replay->reader)) < 0)
+        setup_for_replay(&soft, counter_names[COUNTER_SOFT], replay->reader) < 0)
         return;
     soft.cache_folder = replay->setup.cache_folder;
     replay->setup = soft;

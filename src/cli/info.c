@@ -10,7 +10,7 @@
 #include "cli/command.h"
 #include "cli/json.h"
 #include "cli/traces.h"
-#include "engine/cpu_features.h"
+#include "engine/stand_in.h"
 #include "syscall/effects.h"
 
 enum { OPTION_JSON, OPTION_COUNT };
@@ -28,27 +28,24 @@ static json_t *json_count(uint64_t count) {
     return json_integer((json_int_t)count);
 }
 
-/* What a CPU needs to replay the trace. */
-struct needs {
-    enum cpu_level level;
-    cpu_features more;
-    bool is_portable; /* Its vendor and model do not matter. */
-};
-
-static struct needs needs_of(const struct tracefmt_header *header) {
-    cpu_features features = cpu_features_in(header->cpuid, header->cpuid_count);
-    enum cpu_level level = cpu_features_level(features);
-    return (struct needs){level, features & ~cpu_features_of_level(level),
-                          header->intercepts & TRACEFMT_INTERCEPT_VARIANCES};
+static bool is_portable(const struct tracefmt_header *header) {
+    return header->intercepts & TRACEFMT_INTERCEPT_VARIANCES;
 }
 
-static void needs_to_json(json_t *info, struct needs needs) {
-    json_t *more = json_array();
-    for (const char *name; (name = cpu_features_take(&needs.more));)
-        json_array_append_new(more, json_string(name));
-    json_object_set_new(info, "cpu_level", json_string(cpu_level_names[needs.level]));
-    json_object_set_new(info, "cpu_extra_features", more);
-    json_object_set_new(info, "portable", json_boolean(needs.is_portable));
+static void needs_to_json(json_t *info, struct tracefmt_reader *reader) {
+    struct cpu_needs needs = stand_in_needs(reader);
+    enum cpu_level level = cpu_features_level(needs.features);
+    cpu_features extra = needs.features & ~cpu_features_of_level(level);
+    json_t *names = json_array();
+    for (const char *name; (name = cpu_features_take(&extra));)
+        json_array_append_new(names, json_string(name));
+    json_object_set_new(info, "cpu_level", json_string(cpu_level_names[level]));
+    json_object_set_new(info, "cpu_extra_features", names);
+    json_object_set_new(info, "cpu_needs_known", json_boolean(needs.are_known));
+    json_object_set_new(info, "cpu_approximations",
+                        needs.are_known ? json_boolean(needs.has_approximations) : json_null());
+    json_object_set_new(info, "portable",
+                        json_boolean(is_portable(tracefmt_reader_header(reader))));
 }
 
 /* NULL unless the trace was recorded under chaos. It lives as long as the reader stays there. */
@@ -67,8 +64,10 @@ static char *find_messages(const char *path) {
     return access(file, F_OK) == 0 ? alloc_printf("%s", file) : NULL;
 }
 
-static void print_json(const char *path, const struct tracefmt_header *header,
-                       const struct tracefmt_summary *summary, const uint64_t *seed) {
+static void print_json(const char *path, struct tracefmt_reader *reader,
+                       const struct tracefmt_summary *summary) {
+    const struct tracefmt_header *header = tracefmt_reader_header(reader);
+    const uint64_t *seed = find_seed(reader);
     bool has_ticks = header->tick_kind != TRACEFMT_TICKS_NONE;
     json_t *info = json_object();
     json_object_set_new(info, "path", json_from_text(path));
@@ -83,7 +82,7 @@ static void print_json(const char *path, const struct tracefmt_header *header,
                         *header->event ? json_from_text(header->event) : json_null());
     json_object_set_new(info, "tick_kind", json_string(tick_kinds[header->tick_kind]));
     json_object_set_new(info, "chaos_seed", seed ? json_count(*seed) : json_null());
-    needs_to_json(info, needs_of(header));
+    needs_to_json(info, reader);
     json_object_set_new(info, "complete", json_boolean(summary->complete));
     json_object_set_new(info, "events", json_count(summary->events));
     json_object_set_new(info, "ticks", has_ticks ? json_count(summary->ticks) : json_null());
@@ -117,18 +116,25 @@ static char *describe_ticks(const struct tracefmt_header *header, uint64_t ticks
                         branches ? "conditional branches" : header->event);
 }
 
-static char *describe_needs(const struct tracefmt_header *header) {
-    struct needs needs = needs_of(header);
-    AUTO_FREE char *more = cpu_features_list(needs.more);
-    const char *kind = needs.is_portable                               ? "any Intel or AMD CPU"
+static char *describe_needs(struct tracefmt_reader *reader) {
+    const struct tracefmt_header *header = tracefmt_reader_header(reader);
+    struct cpu_needs needs = stand_in_needs(reader);
+    enum cpu_level level =
+        cpu_features_level(needs.features & (needs.are_known ? UINT64_MAX : UNWATCHED_FEATURES));
+    AUTO_FREE char *more = cpu_features_list(needs.features & ~cpu_features_of_level(level));
+    const char *kind = is_portable(header)                             ? "any Intel or AMD CPU"
                        : header->intercepts & TRACEFMT_INTERCEPT_CPUID ? "a CPU"
                                                                        : "the recorded CPU model,";
-    return alloc_printf("%s of level %s%s%s", kind, cpu_level_names[needs.level],
-                        *more ? " with " : "", more);
+    const char *link = needs.are_known ? " with " : ", perhaps with ";
+    return alloc_printf(
+        "%s of level %s%s%s%s", kind, cpu_level_names[level], *more ? link : "", more,
+        needs.has_approximations ? ", whose approximations are the recorded one's" : "");
 }
 
-static void print_text(const char *path, const struct tracefmt_header *header,
-                       const struct tracefmt_summary *summary, const uint64_t *seed) {
+static void print_text(const char *path, struct tracefmt_reader *reader,
+                       const struct tracefmt_summary *summary) {
+    const struct tracefmt_header *header = tracefmt_reader_header(reader);
+    const uint64_t *seed = find_seed(reader);
     print_field("trace", alloc_printf("%s", path));
     print_field("command", text_quote_command(header->command, header->command_count));
     print_field("directory", alloc_printf("%s", header->directory));
@@ -144,7 +150,7 @@ static void print_text(const char *path, const struct tracefmt_header *header,
                                           : alloc_printf("%s", header->counter));
     if (seed)
         print_field("chaos", alloc_printf("seed %" PRIu64, *seed));
-    print_field("needs", describe_needs(header));
+    print_field("needs", describe_needs(reader));
     print_field("events", alloc_printf("%" PRIu64, summary->events));
     print_field("ticks", describe_ticks(header, summary->ticks));
     print_field("threads", alloc_printf("%" PRIu64, summary->threads));
@@ -163,9 +169,9 @@ static int run(const struct arguments *arguments) {
     if (status < 0)
         error_from_trace(&error);
     else if (arguments_value(arguments, OPTION_JSON))
-        print_json(path, tracefmt_reader_header(reader), &summary, find_seed(reader));
+        print_json(path, reader, &summary);
     else
-        print_text(path, tracefmt_reader_header(reader), &summary, find_seed(reader));
+        print_text(path, reader, &summary);
     tracefmt_reader_close(reader);
     return status;
 }

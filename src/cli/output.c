@@ -117,7 +117,7 @@ static int replay(const struct arguments *arguments, const char *path, const str
     AUTO_FREE char *cache = traces_cache_folder();
     TRY(traces_open(path, &settings.reader, NULL));
     int status = setup_for_replay(&settings.setup, arguments_value(arguments, OPTION_COUNTER),
-                                  tracefmt_reader_header(settings.reader));
+                                  settings.reader);
     settings.setup.cache_folder = cache;
     struct trace_progress progress;
     trace_progress_start_replay(&progress, settings.reader);

@@ -85,7 +85,7 @@ static int choose_engine(const struct arguments *arguments, struct replay_option
                                     "replayed for a profile",
                                     header->event),
                           "record with '--counter soft'");
-    return setup_for_replay(&replay->setup, counter, header);
+    return setup_for_replay(&replay->setup, counter, replay->reader);
 }
 
 static int choose_events(const struct arguments *arguments, uint64_t events,

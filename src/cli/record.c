@@ -13,6 +13,7 @@
 #include "cli/command.h"
 #include "cli/ending.h"
 #include "cli/traces.h"
+#include "engine/stand_in.h"
 #include "hunt/hunt.h"
 #include "hunt/post_mortem.h"
 
@@ -122,6 +123,21 @@ static int read_hunt_options(const struct arguments *arguments, struct hunt_opti
     return 0;
 }
 
+static void log_cpu_needs(const struct record_options *record) {
+    struct tracefmt_reader *trace;
+    if (record->setup.level ||
+        tracefmt_reader_open(record->trace_path, &trace, &(struct tracefmt_error){0}) < 0)
+        return;
+    struct cpu_needs needs =
+        tracefmt_reader_was_closed(trace) ? stand_in_needs(trace) : (struct cpu_needs){0};
+    tracefmt_reader_close(trace);
+    AUTO_FREE char *names = cpu_features_list(needs.features & ~UNWATCHED_FEATURES);
+    bool has_v3 = cpu_features_level(needs.features) >= CPU_LEVEL_V3;
+    if (needs.are_known && *names)
+        log_message("replay needs a CPU with %s; '--cpu %s' avoids that", names,
+                    cpu_level_names[has_v3 ? CPU_LEVEL_V3 : CPU_LEVEL_V2]);
+}
+
 static int record_until_failure(const struct arguments *arguments, struct record_options record) {
     struct hunt_options hunt = {.record = record, .runs = UINT64_MAX, .jobs = 1};
     int status = read_hunt_options(arguments, &hunt);
@@ -134,8 +150,10 @@ static int record_until_failure(const struct arguments *arguments, struct record
     bool kept_trace = false;
     if (status == 0)
         status = hunt_run(&hunt, &kept_trace);
-    if (kept_trace)
+    if (kept_trace) {
         traces_set_latest(hunt.record.trace_path);
+        log_cpu_needs(&hunt.record);
+    }
     fail_on_free(&hunt.fail_on);
     return status < 0 ? status : end_like_program(status);
 }
@@ -164,6 +182,8 @@ static int record_once(const struct arguments *arguments, struct record_options 
         traces_unclaim(claimed, previous);
     bool failed = status == 0 && !outcome.interrupted &&
                   (post_mortem_status(&outcome) || outcome.crashed_process);
+    if (outcome.started)
+        log_cpu_needs(&record);
     if (outcome.started && record.chaos)
         log_message("the chaos seed was %" PRIu64, record.seed);
     if (failed && record.chaos)

@@ -84,7 +84,7 @@ int replay_settings_apply(const struct arguments *arguments, const char *operand
     TRY(traces_open(operand, &settings.reader, &path));
     settings.path = path;
     int status = setup_for_replay(&settings.setup, arguments_value(arguments, OPTION_COUNTER),
-                                  tracefmt_reader_header(settings.reader));
+                                  settings.reader);
     settings.setup.cache_folder = cache;
     if (status == 0)
         status = act(arguments, &settings);

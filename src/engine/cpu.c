@@ -12,10 +12,15 @@
 #include "base/vec.h"
 #include "translate/variance.h"
 
-enum { SIGNATURE_LEAF = 1, FEATURE_LEAF = 7, XSAVE_LEAF = 0xd };
-
 static const uint32_t described[][2] = {
-    {0, 0}, {1, 0}, {7, 0}, {7, 1}, {XSAVE_LEAF, 0}, {XSAVE_LEAF, 1}, {CPUID_EXTENDED + 1, 0},
+    {0, 0},
+    {1, 0},
+    {7, 0},
+    {7, 1},
+    {XSAVE_LEAF, 0},
+    {XSAVE_LEAF, 1},
+    {CPUID_EXTENDED + 1, 0},
+    {CPUID_EXTENDED + 8, 0},
 };
 
 static const struct {
@@ -47,7 +52,7 @@ static struct tracefmt_cpuid ask_cpu(uint32_t leaf, uint32_t subleaf) {
 }
 
 /* Intel answers for a leaf that it lacks with the last one that it has. */
-static struct tracefmt_cpuid ask_if_defined(uint32_t leaf, uint32_t subleaf) {
+struct tracefmt_cpuid cpu_answer(uint32_t leaf, uint32_t subleaf) {
     bool is_defined = leaf <= ask_cpu(leaf & CPUID_EXTENDED, 0).eax;
     return is_defined ? ask_cpu(leaf, subleaf)
                       : (struct tracefmt_cpuid){.leaf = leaf, .subleaf = subleaf};
@@ -58,10 +63,18 @@ static void describe_save_area(const struct engine_setup *setup, struct tracefmt
     if (state == 0) {
         answer->eax = setup->xcr0;
         answer->ebx = answer->ecx = save_layout_bytes(&setup->layout, setup->xcr0);
-    } else if (state >= FIRST_EXTENDED_STATE && state < LEVEL_STATES && setup->xcr0 >> state & 1) {
+    } else if (state >= FIRST_EXTENDED_STATE && state < FIXED_SIZE_STATES &&
+               setup->xcr0 >> state & 1) {
         answer->eax = save_state_bytes(state);
         answer->ebx = setup->layout.offsets[state];
     }
+}
+
+static void hide_amx_state(const struct engine_setup *setup, struct tracefmt_cpuid *answer) {
+    if (answer->subleaf == 0)
+        describe_save_area(setup, answer);
+    else if (answer->subleaf < 32 && STATE_AMX >> answer->subleaf & 1)
+        answer->eax = answer->ebx = answer->ecx = 0;
 }
 
 struct tracefmt_cpuid cpu_as_shown(const struct engine_setup *setup, uint32_t leaf,
@@ -70,6 +83,8 @@ struct tracefmt_cpuid cpu_as_shown(const struct engine_setup *setup, uint32_t le
     cpu_features_hide(&answer, setup->level);
     if (leaf == XSAVE_LEAF && setup->level >= CPU_LEVEL_V3)
         describe_save_area(setup, &answer);
+    else if (leaf == XSAVE_LEAF && !setup->level && setup->xcr0 != cpu_xcr0())
+        hide_amx_state(setup, &answer);
     return answer;
 }
 
@@ -87,8 +102,8 @@ bool cpu_can_trap_cpuid(void) {
 
 struct save_layout cpu_save_layout(void) {
     struct save_layout layout = {0};
-    for (unsigned state = FIRST_EXTENDED_STATE; state < LEVEL_STATES; state++)
-        layout.offsets[state] = ask_if_defined(XSAVE_LEAF, state).ebx;
+    for (unsigned state = FIRST_EXTENDED_STATE; state < FIXED_SIZE_STATES; state++)
+        layout.offsets[state] = cpu_answer(XSAVE_LEAF, state).ebx;
     return layout;
 }
 
@@ -96,7 +111,7 @@ size_t cpu_describe(const struct engine_setup *setup,
                     struct tracefmt_cpuid leaves[CPU_DESCRIPTION_ROOM]) {
     size_t count = 0;
     for (; count < ARRAY_LENGTH(described); count++)
-        leaves[count] = ask_if_defined(described[count][0], described[count][1]);
+        leaves[count] = cpu_answer(described[count][0], described[count][1]);
     for (unsigned state = FIRST_EXTENDED_STATE; state < 64; state++)
         if (setup->xcr0 >> state & 1)
             leaves[count++] = ask_cpu(XSAVE_LEAF, state);
@@ -106,25 +121,25 @@ size_t cpu_describe(const struct engine_setup *setup,
     return count;
 }
 
-static cpu_features own_features(void) {
+cpu_features cpu_own_features(void) {
     struct tracefmt_cpuid leaves[CPU_DESCRIPTION_ROOM];
-    return cpu_features_in(leaves, cpu_describe(&(struct engine_setup){0}, leaves));
-}
-
-static int check_xcr0(uint64_t needed, bool exactly) {
+    cpu_features features =
+        cpu_features_in(leaves, cpu_describe(&(struct engine_setup){0}, leaves));
+    /* The kernel may have left their state off. */
     uint64_t xcr0 = cpu_xcr0();
-    if (exactly ? needed == xcr0 : !(needed & ~xcr0))
-        return 0;
-    return error_hint(
-        error_set(ENOTSUP,
-                  "this machine enables the register state %#lx (XCR0), and %#lx is needed", xcr0,
-                  needed),
-        "use a machine that enables it, or record with '--cpu x86-64-v2'");
+    return features & ~(xcr0 & STATE_AVX ? 0 : FEATURE(AVX)) &
+           ~(xcr0 & STATE_AVX512 ? 0 : FEATURE(AVX512F));
 }
 
-/* Names what this CPU lacks, and the level to record for instead. */
-static int check_features(cpu_features needed, const char *use) {
-    cpu_features here = own_features();
+void cpu_set_for_recording(struct engine_setup *setup) {
+    bool decodes = setup->intercepts & TRACEFMT_INTERCEPT_UNTRAPPED;
+    setup->xcr0 = cpu_xcr0() & ~(uint64_t)(decodes ? STATE_AMX : 0);
+    setup->layout = cpu_save_layout();
+    setup->may_need = decodes ? cpu_own_features() : 0;
+}
+
+int cpu_check_features(cpu_features needed, const char *use) {
+    cpu_features here = cpu_own_features();
     if (!(needed & ~here))
         return 0;
     AUTO_FREE char *lacking = cpu_features_list(needed & ~here);
@@ -137,68 +152,25 @@ static int check_features(cpu_features needed, const char *use) {
                       strchr(lacking, ',') ? "them" : "it", cpu_level_names[level]);
 }
 
+bool cpu_has_layout(const struct save_layout *layout, uint64_t states) {
+    struct save_layout own = cpu_save_layout();
+    for (unsigned state = FIRST_EXTENDED_STATE; state < FIXED_SIZE_STATES; state++)
+        if (states >> state & 1 && layout->offsets[state] != own.offsets[state])
+            return false;
+    return !(states & ~cpu_xcr0());
+}
+
 int cpu_set_level(struct engine_setup *setup, enum cpu_level level, struct save_layout layout) {
     AUTO_FREE char *use = alloc_printf("which %s includes", cpu_level_names[level]);
-    TRY(check_features(cpu_features_of_level(level), use));
-    TRY(check_xcr0(levels[level].xcr0, false));
+    TRY(cpu_check_features(cpu_features_of_level(level), use));
     setup->level = level;
     setup->xcr0 = levels[level].xcr0;
     setup->layout = layout;
+    setup->mxcsr_mask = COMMON_MXCSR_MASK;
     setup->variances = levels[level].excluded | VARIANCE_APPROXIMATE | VARIANCE_RESERVED_BYTES;
-    if (!(ask_if_defined(FEATURE_LEAF, 0).ebx & bit_BMI))
+    if (!(cpu_answer(FEATURE_LEAF, 0).ebx & bit_BMI))
         setup->variances |= VARIANCE_TRAILING_ZEROS;
-    struct save_layout own = cpu_save_layout();
-    for (unsigned state = FIRST_EXTENDED_STATE; state < LEVEL_STATES; state++)
-        if (setup->xcr0 >> state & 1 && layout.offsets[state] != own.offsets[state])
-            setup->variances |= VARIANCE_STATE_LAYOUT;
+    if (!cpu_has_layout(&layout, setup->xcr0))
+        setup->variances |= VARIANCE_STATE_LAYOUT;
     return 0;
-}
-
-static bool is_extended_state(const struct tracefmt_cpuid *answer) {
-    return answer->leaf == XSAVE_LEAF && answer->subleaf >= FIRST_EXTENDED_STATE;
-}
-
-static int take_level(struct engine_setup *setup, const struct tracefmt_header *header,
-                      enum cpu_level level) {
-    enum { AVX_STATE = 2 };
-    struct save_layout layout = {0};
-    for (size_t i = 0; i < header->cpuid_count; i++)
-        if (is_extended_state(&header->cpuid[i]) && header->cpuid[i].subleaf < LEVEL_STATES)
-            layout.offsets[header->cpuid[i].subleaf] = header->cpuid[i].ebx;
-    if (!level || header->xcr0 != levels[level].xcr0 ||
-        !save_layout_is_sound(&layout, header->xcr0) ||
-        (header->xcr0 & STATE_AVX && layout.offsets[AVX_STATE] != SAVE_HEADER_END))
-        return error_set(EBADMSG, "the trace's header describes no CPU that exists");
-    return cpu_set_level(setup, level, layout);
-}
-
-static int check_same_kind(const struct tracefmt_header *header) {
-    bool saw_real_cpu = !(header->intercepts & TRACEFMT_INTERCEPT_CPUID);
-    for (size_t i = 0; i < header->cpuid_count; i++) {
-        struct tracefmt_cpuid recorded = header->cpuid[i];
-        struct tracefmt_cpuid here = ask_cpu(recorded.leaf, recorded.subleaf);
-        if (is_extended_state(&recorded) && (recorded.eax != here.eax || recorded.ebx != here.ebx))
-            return error_hint(
-                error_set(ENOTSUP,
-                          "this CPU lays out XSAVE component %u differently from the recorded one",
-                          recorded.subleaf),
-                "use a CPU of the recorded kind, or record with '--cpu %s'",
-                cpu_level_names[cpu_features_level(own_features())]);
-        if (saw_real_cpu && recorded.leaf == SIGNATURE_LEAF && recorded.eax != here.eax)
-            return error_hint(error_set(ENOTSUP,
-                                        "the trace was recorded without intercepting cpuid, so it "
-                                        "needs the same CPU model (%#x, not %#x)",
-                                        recorded.eax, here.eax),
-                              "record with '--counter soft' to replay elsewhere");
-    }
-    bool masks_saves = header->intercepts & TRACEFMT_INTERCEPT_UNTRAPPED;
-    return check_xcr0(header->xcr0, !masks_saves);
-}
-
-int cpu_set_for_replay(struct engine_setup *setup, const struct tracefmt_header *header) {
-    cpu_features recorded = cpu_features_in(header->cpuid, header->cpuid_count);
-    TRY(check_features(recorded, "which the recorded program was offered"));
-    if (header->intercepts & TRACEFMT_INTERCEPT_VARIANCES)
-        return take_level(setup, header, cpu_features_level(recorded));
-    return check_same_kind(header);
 }

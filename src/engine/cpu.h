@@ -1,4 +1,4 @@
-/* cpu.h: the CPU as the program sees it, and whether this one can stand in for a recorded one. */
+/* cpu.h: this CPU, as it is and as the program sees it. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,9 +7,12 @@
 #include "engine/setup.h"
 
 enum { CPU_DESCRIPTION_ROOM = 80 };
+enum { SIGNATURE_LEAF = 1, FEATURE_LEAF = 7, XSAVE_LEAF = 0xd };
 
-/* With the features hidden whose results cannot be repeated, or that are above the setup's level.
- */
+/* Zeros for a leaf that it lacks. */
+struct tracefmt_cpuid cpu_answer(uint32_t leaf, uint32_t subleaf);
+
+/* Without what cpu_features_hide takes out, or state that is not in the setup. */
 struct tracefmt_cpuid cpu_as_shown(const struct engine_setup *setup, uint32_t leaf,
                                    uint32_t subleaf);
 
@@ -19,6 +22,16 @@ bool cpu_leaf_has_subleaves(uint32_t leaf);
 uint64_t cpu_xcr0(void);
 struct save_layout cpu_save_layout(void);
 bool cpu_can_trap_cpuid(void);
+cpu_features cpu_own_features(void);
+
+/* Whether it has those components, at those offsets. */
+bool cpu_has_layout(const struct save_layout *layout, uint64_t states);
+
+/* Names what it lacks, and the level to record for instead. `use` is as "which the run used". */
+int cpu_check_features(cpu_features needed, const char *use);
+
+/* For a setup with its intercepts, and no level. */
+void cpu_set_for_recording(struct engine_setup *setup);
 
 /* Fills in the leaves that a trace's header needs, and returns their number. */
 size_t cpu_describe(const struct engine_setup *setup,
@@ -26,6 +39,3 @@ size_t cpu_describe(const struct engine_setup *setup,
 
 /* Gives the setup a level, with XSAVE areas in that layout. Fails if this CPU is below it. */
 int cpu_set_level(struct engine_setup *setup, enum cpu_level level, struct save_layout layout);
-
-/* Gives the setup the trace's level, if it has one. Fails if this CPU cannot replay the trace. */
-int cpu_set_for_replay(struct engine_setup *setup, const struct tracefmt_header *header);

@@ -18,23 +18,43 @@ const char *const cpu_level_names[CPU_LEVELS] = {
     [CPU_LEVEL_V4] = "x86-64-v4",
 };
 
-struct feature {
+struct feature_bit {
     const char *name;
     uint32_t leaf, subleaf;
     uint8_t word, bit, level;
 };
 
 // clang-format off
-static const struct feature unrepeatable[] = {
+static const struct feature_bit hidden[] = {
+    /* Their results cannot be repeated. */
     {"rdrand", 1, 0, ECX, 30, MORE},             {"hle", 7, 0, EBX, 4, MORE},
     {"rtm", 7, 0, EBX, 11, MORE},                {"rdseed", 7, 0, EBX, 18, MORE},
     {"waitpkg", 7, 0, ECX, 5, MORE},             {"rdpid", 7, 0, ECX, 22, MORE},
     {"xsaveopt", 0xd, 1, EAX, 0, MORE},          {"xgetbv1", 0xd, 1, EAX, 2, MORE},
     {"monitorx", EXTENDED(1), 0, ECX, 29, MORE}, {"rdpru", EXTENDED(8), 0, EBX, 4, MORE},
+    /* Only AMD has these. A program that asks has another way to do the same. */
+    {"sse4a", EXTENDED(1), 0, ECX, 6, MORE},     {"xop", EXTENDED(1), 0, ECX, 11, MORE},
+    {"lwp", EXTENDED(1), 0, ECX, 15, MORE},      {"fma4", EXTENDED(1), 0, ECX, 16, MORE},
+    {"tbm", EXTENDED(1), 0, ECX, 21, MORE},      {"3dnowext", EXTENDED(1), 0, EDX, 30, MORE},
+    {"3dnow", EXTENDED(1), 0, EDX, 31, MORE},    {"clzero", EXTENDED(8), 0, EBX, 0, MORE},
+    /* And only Intel these. */
+    {"avx512pf", 7, 0, EBX, 26, MORE},           {"avx512er", 7, 0, EBX, 27, MORE},
+    {"keylocker", 7, 0, ECX, 23, MORE},          {"avx5124vnniw", 7, 0, EDX, 2, MORE},
+    {"avx5124fmaps", 7, 0, EDX, 3, MORE},        {"serialize", 7, 0, EDX, 14, MORE},
+    {"tsxldtrk", 7, 0, EDX, 16, MORE},           {"amx-bf16", 7, 0, EDX, 22, MORE},
+    {"amx-tile", 7, 0, EDX, 24, MORE},           {"amx-int8", 7, 0, EDX, 25, MORE},
+    {"amx-fp16", 7, 1, EAX, 21, MORE},           {"amx-complex", 7, 1, EDX, 8, MORE},
+    /* The decoder may not know these, and could then neither translate them nor note their use. */
+    {"sha512", 7, 1, EAX, 0, MORE},              {"sm3", 7, 1, EAX, 1, MORE},
+    {"sm4", 7, 1, EAX, 2, MORE},                 {"rao-int", 7, 1, EAX, 3, MORE},
+    {"cmpccxadd", 7, 1, EAX, 7, MORE},           {"avx-ifma", 7, 1, EAX, 23, MORE},
+    {"avx-vnni-int8", 7, 1, EDX, 4, MORE},       {"avx-ne-convert", 7, 1, EDX, 5, MORE},
+    {"avx-vnni-int16", 7, 1, EDX, 10, MORE},     {"avx10", 7, 1, EDX, 19, MORE},
+    {"apx", 7, 1, EDX, 21, MORE},
 };
 
-/* The levels are those of the System V x86-64 psABI. */
-static const struct feature usable[] = {
+/* In the order of enum feature. The levels are those of the System V x86-64 psABI. */
+static const struct feature_bit usable[] = {
     {"sse3", 1, 0, ECX, 0, V2},                  {"ssse3", 1, 0, ECX, 9, V2},
     {"sse4.1", 1, 0, ECX, 19, V2},               {"sse4.2", 1, 0, ECX, 20, V2},
     {"popcnt", 1, 0, ECX, 23, V2},               {"cx16", 1, 0, ECX, 13, V2},
@@ -62,7 +82,11 @@ static const struct feature usable[] = {
     {"avx512fp16", 7, 0, EDX, 23, MORE},         {"amx", 7, 0, EDX, 24, MORE},
     {"avxvnni", 7, 1, EAX, 4, MORE},             {"avx512bf16", 7, 1, EAX, 5, MORE},
     {"sse4a", EXTENDED(1), 0, ECX, 6, MORE},     {"xop", EXTENDED(1), 0, ECX, 11, MORE},
-    {"fma4", EXTENDED(1), 0, ECX, 16, MORE},     {"xsavec", 0xd, 1, EAX, 1, MORE},
+    {"fma4", EXTENDED(1), 0, ECX, 16, MORE},     {"tbm", EXTENDED(1), 0, ECX, 21, MORE},
+    {"3dnow", EXTENDED(1), 0, EDX, 31, MORE},    {"clzero", EXTENDED(8), 0, EBX, 0, MORE},
+    {"movdiri", 7, 0, ECX, 27, MORE},            {"movdir64b", 7, 0, ECX, 28, MORE},
+    {"avx512vp2intersect", 7, 0, EDX, 8, MORE},  {"keylocker", 7, 0, ECX, 23, MORE},
+    {"approximations", 1, 0, EDX, 25 /* SSE */, MORE},
 };
 
 /* What a level leaves in view besides its features: names, caches, topology and clocks. Every other
@@ -87,7 +111,7 @@ static const struct description {
 };
 // clang-format on
 
-_Static_assert(ARRAY_LENGTH(usable) <= 8 * sizeof(cpu_features), "each needs a bit");
+_Static_assert(ARRAY_LENGTH(usable) == FEATURES, "each needs a row");
 
 int cpu_level_parse(const char *name, enum cpu_level *level) {
     for (*level = CPU_LEVEL_V2; *level < CPU_LEVELS; ++*level)
@@ -102,7 +126,7 @@ static uint32_t *word_of(struct tracefmt_cpuid *answer, int word) {
     return words[word];
 }
 
-static bool is_in_leaf(const struct feature *feature, const struct tracefmt_cpuid *answer) {
+static bool is_in_leaf(const struct feature_bit *feature, const struct tracefmt_cpuid *answer) {
     return feature->leaf == answer->leaf && feature->subleaf == answer->subleaf;
 }
 
@@ -163,9 +187,9 @@ static void limit_to_level(struct tracefmt_cpuid *answer, enum cpu_level level) 
 }
 
 void cpu_features_hide(struct tracefmt_cpuid *answer, enum cpu_level level) {
-    for (size_t i = 0; i < ARRAY_LENGTH(unrepeatable); i++)
-        if (is_in_leaf(&unrepeatable[i], answer))
-            *word_of(answer, unrepeatable[i].word) &= ~(1U << unrepeatable[i].bit);
+    for (size_t i = 0; i < ARRAY_LENGTH(hidden); i++)
+        if (is_in_leaf(&hidden[i], answer))
+            *word_of(answer, hidden[i].word) &= ~(1U << hidden[i].bit);
     if (level)
         limit_to_level(answer, level);
 }

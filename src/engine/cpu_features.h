@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <tracefmt.h>
 
+#include "translate/features.h"
+
 #define CPUID_EXTENDED 0x80000000
 
 /* CPU_LEVEL_NONE is also what a CPU below x86-64-v2 has, and a feature above x86-64-v4. */
@@ -12,9 +14,6 @@ enum cpu_level { CPU_LEVEL_NONE, CPU_LEVEL_V2, CPU_LEVEL_V3, CPU_LEVEL_V4, CPU_L
 extern const char *const cpu_level_names[CPU_LEVELS];
 
 int cpu_level_parse(const char *name, enum cpu_level *level);
-
-/* A bit for each feature that a program may use because it sees it offered. */
-typedef uint64_t cpu_features;
 
 cpu_features cpu_features_in(const struct tracefmt_cpuid *answers, size_t count);
 cpu_features cpu_features_of_level(enum cpu_level level);
@@ -28,5 +27,6 @@ const char *cpu_features_take(cpu_features *features);
 /* Their names, with commas. The caller frees it. */
 char *cpu_features_list(cpu_features features);
 
-/* Hides the features whose results cannot be repeated, and with a level all that are not in it. */
+/* Hides the features whose results cannot be repeated, that only one vendor has or that are too new
+ * to decode, and with a level all that are not in it. */
 void cpu_features_hide(struct tracefmt_cpuid *answer, enum cpu_level level);

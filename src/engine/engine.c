@@ -54,6 +54,10 @@ bool engine_offers(const struct engine *engine, enum engine_offer offer) {
     return kinds[engine->setup.counter].offers & offer;
 }
 
+cpu_features engine_needs(const struct engine *engine) {
+    return engine->setup.may_need & (engine->used | UNWATCHED_FEATURES);
+}
+
 void engine_set_client(struct engine *engine, struct client *client) {
     ASSERT(engine->client == &engine->bare_client && !engine->client->instrument);
     engine->client = client;

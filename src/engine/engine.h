@@ -67,6 +67,9 @@ enum engine_offer {
 
 bool engine_offers(const struct engine *engine, enum engine_offer offer);
 
+/* What a CPU needs to repeat the run so far. 0 under a level, or if the engine cannot tell. */
+cpu_features engine_needs(const struct engine *engine);
+
 /* Call it before the task's first instruction. `parent` is NULL for the first task. */
 int engine_add_task(struct engine *engine, struct task *task, const struct task *parent);
 void engine_remove_task(struct engine *engine, struct task *task);

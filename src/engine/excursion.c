@@ -9,6 +9,7 @@
 #include "engine/code_map.h"
 #include "syscall/table.h"
 #include "tracee/shield.h"
+#include "translate/marks.h"
 #include "translate/parking.h"
 
 enum { LEAVE_REGISTERS = 1 << RAX | 1 << RCX | 1 << R11 };
@@ -128,6 +129,12 @@ static void take_ticks(struct task *task, const struct runtime_data *data,
     }
 }
 
+/* The marks come first, so that no event is logged without the features that led to it. */
+static int collect(struct engine *engine, struct task *task, uint64_t cursor) {
+    engine->used |= marks_take(task->space->buffer->data->marks);
+    return buffer_collect(task, cursor);
+}
+
 /* Turns what the kernel and the runtime have into the program's state. `stop` has what stopped the
  * task, if that came `from_outside`. */
 static int come_back(struct engine *engine, struct task *task, struct excursion *excursion,
@@ -145,7 +152,7 @@ static int come_back(struct engine *engine, struct task *task, struct excursion 
     take_ticks(task, &data, excursion);
     excursion->reason = has_left(task) ? (int)(data.exit % (1 << EXIT_REASON_BITS)) : EXIT_NONE;
     bool in_runtime = excursion->reason == EXIT_CALL || is_in_runtime(address);
-    TRY(buffer_collect(task, in_runtime ? data.cursor_at_entry : data.cursor));
+    TRY(collect(engine, task, in_runtime ? data.cursor_at_entry : data.cursor));
 
     if (in_runtime) {
         /* A fault here came from a pointer that the program gave to a call already made. */
@@ -227,7 +234,7 @@ static int salvage(struct engine *engine, struct task *task, struct excursion *e
         stop->kind = STOP_PAUSED;
         return come_back(engine, task, excursion, true, stop);
     }
-    TRY(buffer_collect(task, data->cursor));
+    TRY(collect(engine, task, data->cursor));
     return error_set(ESRCH, "thread %d was killed", task->tid);
 }
 

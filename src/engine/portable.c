@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "engine/backend.h"
 #include "engine/cpu.h"
+#include "engine/foreign_saves.h"
 #include "tracee/memory.h"
 #include "translate/operands.h"
 
@@ -54,36 +55,6 @@ static void finish_trailing_zeros(struct tracefmt_registers *registers,
     registers->flags |= (had_no_bit ? FLAG_CARRY : 0) | ((uint16_t)*result == 0 ? FLAG_ZERO : 0);
 }
 
-/* Moves AVX-512 state between the registers and the program's area. */
-static int move_avx512_state(const struct engine_setup *setup, struct task *task,
-                             tracee_address address, uint64_t states, bool saves) {
-    uint8_t registers[VECTOR_STATE_ROOM], area[SAVE_AREA_ROOM];
-    size_t registers_size = sizeof registers, size = save_layout_bytes(&setup->layout, states);
-    struct save_layout own = cpu_save_layout();
-    TRY(task_get_vector_state(task, registers, &registers_size));
-    TRY(memory_read_all(task, address, area, size));
-    if (!saves) {
-        save_area_move(registers, &own, area, &setup->layout, states);
-        return task_set_vector_state(task, registers, registers_size);
-    }
-    save_area_move(area, &setup->layout, registers, &own, states);
-    area[XSTATE_BV_OFFSET] |= states;
-    return memory_write(task, address, area, size);
-}
-
-/* The CPU saves or restores the components that are where it has them, and checks the operand. */
-static int use_other_layout(struct engine *engine, struct task *task, struct stop *stop) {
-    uint64_t *general = task->registers.general, rax = general[RAX];
-    tracee_address address = operands_address(&stop->instruction, &task->registers);
-    general[RAX] &= ~(uint64_t)UINT32_MAX | STATE_LEGACY | STATE_AVX;
-    int status = stepper_execute(engine, task, stop);
-    general[RAX] = rax;
-    if (status < 0 || stop->kind != STOP_PAUSED || !(rax & STATE_AVX512))
-        return status;
-    return move_avx512_state(&engine->setup, task, address, rax & STATE_AVX512,
-                             operands_store(&stop->instruction, false));
-}
-
 static int settle_area(struct task *task, tracee_address address, uint64_t states) {
     uint8_t area[SAVE_LEGACY_BYTES];
     TRY(memory_read_all(task, address, area, sizeof area));
@@ -98,7 +69,9 @@ int portable_execute(struct engine *engine, struct task *task, struct stop *stop
         raise_illegal(stop);
         return 0;
     }
-    TRY(variances & VARIANCE_STATE_LAYOUT ? use_other_layout(engine, task, stop)
+    if (variances & VARIANCE_XCR0)
+        return engine_run_intercepted(engine, task, stop);
+    TRY(variances & VARIANCE_STATE_LAYOUT ? foreign_saves_execute(&engine->setup, task, stop)
                                           : stepper_execute(engine, task, stop));
     if (stop->kind != STOP_PAUSED)
         return 0;
@@ -111,20 +84,26 @@ int portable_execute(struct engine *engine, struct task *task, struct stop *stop
                                                         : task->registers.general[RAX]);
 }
 
-/* Copies the level's state, and nothing else, into a zeroed area. */
+/* Copies the state that both CPUs have, and nothing else, into a zeroed area. */
 static void convert(uint8_t *to, const struct save_layout *to_layout, const uint8_t *from,
                     const struct save_layout *from_layout, uint64_t states) {
-    enum { KERNEL_NOTES_OFFSET = 464 };
-    memcpy(to, from, KERNEL_NOTES_OFFSET);
-    save_area_settle(to, states);
-    to[XSTATE_BV_OFFSET] = from[XSTATE_BV_OFFSET] & STATE_LEGACY;
+    uint64_t in_use;
+    states &= STATE_FIXED_SIZE & cpu_xcr0();
     save_area_move(to, to_layout, from, from_layout, states);
+    memcpy(to + MXCSR_OFFSET, from + MXCSR_OFFSET, sizeof(uint32_t));
+    save_area_settle(to, states);
+    memcpy(&in_use, from + XSTATE_BV_OFFSET, sizeof in_use);
+    memcpy(to + XSTATE_BV_OFFSET, &(uint64_t){in_use & states}, sizeof in_use);
+}
+
+static bool needs_converting(const struct engine_setup *setup) {
+    return setup->level || setup->variances & VARIANCE_STATE_LAYOUT;
 }
 
 int portable_get_vector_state(const struct engine_setup *setup, const struct task *task,
                               uint8_t area[VECTOR_STATE_ROOM], size_t *size) {
     *size = VECTOR_STATE_ROOM;
-    if (!setup->level)
+    if (!needs_converting(setup))
         return task_get_vector_state(task, area, size);
     uint8_t registers[VECTOR_STATE_ROOM];
     struct save_layout own = cpu_save_layout();
@@ -136,7 +115,7 @@ int portable_get_vector_state(const struct engine_setup *setup, const struct tas
 
 int portable_set_vector_state(const struct engine_setup *setup, const struct task *task,
                               const void *area, size_t size) {
-    if (!setup->level)
+    if (!needs_converting(setup))
         return task_set_vector_state(task, area, size);
     uint8_t padded[SAVE_AREA_ROOM] = {0}, registers[SAVE_AREA_ROOM] = {0};
     struct save_layout own = cpu_save_layout();

@@ -1,5 +1,5 @@
-/* portable.h: makes this CPU behave as every CPU of the setup's level does, whoever made it.
- * translate/variance.h lists the differences. Without a level nothing here changes anything. */
+/* portable.h: makes this CPU behave as every CPU of the setup's level does, whoever made it, or
+ * without a level as the recording CPU did. translate/variance.h lists the differences. */
 #pragma once
 
 #include "engine/engine.h"

@@ -1,4 +1,4 @@
-/* save_area.h: XSAVE areas in standard form for the state of the x86-64 levels, and compacted. */
+/* save_area.h: XSAVE areas, in standard form and compacted, for the components up to PKRU. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,15 +11,19 @@ enum {
     STATE_SSE = 2,
     STATE_AVX = 4,
     STATE_AVX512 = 0xe0,
+    STATE_FIXED_SIZE = 0x2ff, /* All of a program's components up to PKRU. */
+    STATE_AMX = 0x60000,
     STATE_LEGACY = STATE_X87 | STATE_SSE,
 };
-enum { FIRST_EXTENDED_STATE = 2, LEVEL_STATES = 8, FIXED_SIZE_STATES = 10 };
-enum { SAVE_LEGACY_BYTES = 512, XSTATE_BV_OFFSET = 512, SAVE_HEADER_END = 576 };
+enum { FIRST_EXTENDED_STATE = 2, FIXED_SIZE_STATES = 10 };
+enum { SAVE_LEGACY_BYTES = 512, XSTATE_BV_OFFSET = 512, XCOMP_BV_OFFSET = 520 };
+enum { MXCSR_OFFSET = 24, MXCSR_MASK_OFFSET = 28, SAVE_HEADER_END = 576 };
+enum { INITIAL_MXCSR = 0x1f80, COMMON_MXCSR_MASK = 0xffff };
 enum { SAVE_AREA_ROOM = 4096 }; /* For any layout that save_layout_is_sound accepts. */
 
 /* Where each extended component starts. */
 struct save_layout {
-    uint32_t offsets[LEVEL_STATES];
+    uint32_t offsets[FIXED_SIZE_STATES];
 };
 
 /* The same on every CPU, for a component below FIXED_SIZE_STATES. */
@@ -31,13 +35,16 @@ size_t save_layout_bytes(const struct save_layout *layout, uint64_t states);
 /* Whether the components are in order, apart, and within SAVE_AREA_ROOM. */
 bool save_layout_is_sound(const struct save_layout *layout, uint64_t states);
 
-/* Copies those of the extended components from one area to another, with their XSTATE_BV bits. */
+/* Copies those components from one area to another, but not MXCSR, padding or the header. With no
+ * `from`, they get the state of a program that has never touched them. */
 void save_area_move(uint8_t *to, const struct save_layout *to_layout, const uint8_t *from,
                     const struct save_layout *from_layout, uint64_t states);
 
 /* Gives one value to the bytes of the legacy region that vendors fill differently when they save
  * those components. runtime_settle_save does the same. */
 void save_area_settle(uint8_t *area, uint64_t states);
+
+struct save_layout save_compacted_layout(uint64_t states);
 
 /* The size of a compacted area, up to the end of those components. All are of a fixed size. */
 size_t save_compacted_bytes(uint32_t states);

@@ -8,6 +8,7 @@
 #include "counter/pmu.h"
 #include "counter/self_test.h"
 #include "engine/cpu.h"
+#include "engine/stand_in.h"
 
 enum { COUNTER_AUTO = COUNTER_KINDS };
 enum {
@@ -79,12 +80,14 @@ static int prepare(struct engine_setup *setup, enum counter_kind counter, const 
 }
 
 int setup_for_recording(struct engine_setup *setup, const char *counter, const char *event) {
-    *setup = (struct engine_setup){.xcr0 = cpu_xcr0(), .cpu = sched_getcpu()};
+    *setup = (struct engine_setup){.cpu = sched_getcpu()};
     int kind = parse_counter(counter);
     TRY(kind);
     if (event && kind != COUNTER_AUTO && kind != COUNTER_PMU)
         return error_set(EINVAL, "--event needs '--counter pmu'; '%s' uses no perf event", counter);
-    return prepare(setup, event ? COUNTER_PMU : kind == COUNTER_AUTO ? COUNTER_SOFT : kind, event);
+    TRY(prepare(setup, event ? COUNTER_PMU : kind == COUNTER_AUTO ? COUNTER_SOFT : kind, event));
+    cpu_set_for_recording(setup);
+    return 0;
 }
 
 int setup_for_counting(struct engine_setup *setup, const char *counter) {
@@ -136,12 +139,20 @@ static int prepare_replay(struct engine_setup *setup, enum counter_kind counter,
                          "the trace holds the results of instructions such as cpuid, which '%s' "
                          "cannot intercept here%s",
                          name, other_event ? "" : "; replay it with '--counter soft'");
+    if (setup->variances && !(setup->intercepts & TRACEFMT_INTERCEPT_UNTRAPPED))
+        return error_hint(
+            error_set(ENOTSUP,
+                      "the recorded CPU saves its registers differently from this one, which '%s' "
+                      "cannot imitate",
+                      name),
+            "%s with '--counter soft'", other_event ? "record" : "replay it");
     setup->intercepts = header->intercepts;
     return 0;
 }
 
 int setup_for_replay(struct engine_setup *setup, const char *counter,
-                     const struct tracefmt_header *header) {
+                     struct tracefmt_reader *trace) {
+    const struct tracefmt_header *header = tracefmt_reader_header(trace);
     /* Where cpuid and its like ran on the CPU itself, their results name the core. */
     bool needs_same_core = !(header->intercepts & TRACEFMT_INTERCEPT_CPUID);
     *setup = (struct engine_setup){
@@ -151,7 +162,7 @@ int setup_for_replay(struct engine_setup *setup, const char *counter,
     };
     int kind = parse_counter(counter);
     TRY(kind);
-    TRY(cpu_set_for_replay(setup, header));
+    TRY(stand_in_prepare(setup, trace));
     if (kind != COUNTER_AUTO)
         return prepare_replay(setup, kind, header);
     int recorded = parse_counter(header->counter);

@@ -22,8 +22,11 @@ struct engine_setup {
     const char *cache_folder; /* For the caller to set, or NULL. */
     /* With a level, the program runs the same on every CPU that has it. */
     enum cpu_level level;
-    struct save_layout layout; /* As the program knows it. */
-    unsigned variances;        /* Those that running it here must deal with. */
+    /* These two are as the program knows them. */
+    struct save_layout layout;
+    uint32_t mxcsr_mask;
+    unsigned variances;    /* Those that running it here must deal with. */
+    cpu_features may_need; /* In a recording that watches what is used: all that this CPU has. */
 };
 
 /* `counter` is a value of --counter, and `event` one of --event. Either may be NULL.
@@ -40,7 +43,7 @@ int setup_for_level(struct engine_setup *setup, const char *counter, const char 
 /* Without `counter`, takes the recorded one if it works here. Fails, with the reason, if this
  * machine or that counter cannot replay the trace. */
 int setup_for_replay(struct engine_setup *setup, const char *counter,
-                     const struct tracefmt_header *header);
+                     struct tracefmt_reader *trace);
 
 /* The CPUs that could take the place of `setup->cpu`: under `pmu`, only cores of its type. */
 void setup_list_cpus(const struct engine_setup *setup, cpu_set_t *cpus);

@@ -137,6 +137,7 @@ static int save_state(struct engine *engine, struct task *task, struct stop *sto
 
 int stepper_execute(struct engine *engine, struct task *task, struct stop *stop) {
     const struct instruction *instruction = &stop->instruction;
+    engine->used |= instruction->features;
     if (instruction_is_save(instruction) &&
         (engine->setup.intercepts & TRACEFMT_INTERCEPT_UNTRAPPED))
         return save_state(engine, task, stop);

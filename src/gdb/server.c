@@ -9,6 +9,7 @@
 #include "base/debug.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "engine/cpu.h"
 
 enum { REPORT_SECONDS = 5, MOST_LOGGED = 200 };
 
@@ -203,7 +204,7 @@ void server_run(struct target *target, int fd) {
     AUTO_FREE struct server *server = alloc_zeroed(sizeof *server);
     server->target = target;
     server->session = target->session;
-    server->xcr0 = target->header->xcr0;
+    server->xcr0 = target->header->xcr0 & cpu_xcr0(); /* The run has not used the rest. */
     server->connection = (struct connection){.fd = fd, .acknowledges = true};
     server->thread = target->stop.thread;
     vec_push(&server->attached, session_process(target->session));

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "engine/stand_in.h"
 #include "replay/replayer.h"
 #include "syscall/describe.h"
 #include "syscall/table.h"
@@ -63,9 +64,12 @@ static bool is_expected_stop(const struct tracefmt_event *event, const struct ta
 int divergence_check_arrival(struct replayer *replayer, struct replayed_thread *thread,
                              const struct tracefmt_event *event, const struct stop *stop) {
     const struct task *task = thread->task;
+    bool has_other_ticks = replayer->has_ticks && task->ticks != thread->ticks;
+    if (has_other_ticks || event->pc != task->registers.pc)
+        TRY(stand_in_check_stop(thread->task, stop));
     if (!is_expected_stop(event, task, stop))
         return fail_at_stop(task, stop);
-    if (replayer->has_ticks && task->ticks != thread->ticks)
+    if (has_other_ticks)
         return error_set(EDIVERGED, "its count of ticks differs");
     if (task->registers.pc != event->pc)
         return error_set(EDIVERGED, "it is at another instruction");
@@ -151,8 +155,11 @@ void divergence_report(struct replayer *replayer, struct replayed_thread *thread
         log_message(
             "the program was recorded with a higher stack limit than is allowed here; if it "
             "came near that, raise the hard limit, which 'ulimit -s' sets");
-    if (!(tracefmt_reader_header(replayer->options->reader)->intercepts &
-          TRACEFMT_INTERCEPT_UNTRAPPED))
+    const struct tracefmt_header *header = tracefmt_reader_header(replayer->options->reader);
+    if (stand_in_is_foreign(header))
+        log_message("the trace is from another model of CPU; if it replays there, record it with "
+                    "'--cpu x86-64-v3'");
+    if (!(header->intercepts & TRACEFMT_INTERCEPT_UNTRAPPED))
         log_message("this trace leaves out rdrand and its like; if the program uses them, record "
                     "it with '--counter soft'");
 }

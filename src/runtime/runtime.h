@@ -24,6 +24,8 @@
 #define RUNTIME_RESUME (LOW_ENGINE_DATA + 296)
 #define RUNTIME_ANSWER(number) (LOW_ENGINE_DATA + 304 + 8 * (number))
 #define RUNTIME_ARRIVALS_LEFT RUNTIME_ANSWER(5)
+#define RUNTIME_MARKS RUNTIME_ANSWER(6)
+#define RUNTIME_MARK_BYTES 256
 
 #define RUNTIME_STACK_TOP (LOW_ENGINE_DATA + PAGE_BYTES)
 #define RUNTIME_DESCRIPTORS RUNTIME_STACK_TOP
@@ -111,14 +113,16 @@ struct runtime_data {
     uint64_t resume;    /* Where in the cache the runtime returns to. */
     uint64_t answer[5]; /* With what in rax, rcx, rdx, rbx and r11. */
 
-    uint64_t arrivals_left; /* For a probe. */
+    uint64_t arrivals_left;            /* For a probe. */
+    uint8_t marks[RUNTIME_MARK_BYTES]; /* See translate/marks.h. The supervisor clears them. */
     uint8_t
         stopping_calls[64]; /* From the supervisor: a bit for each call that is not to be made. */
 };
 
 _Static_assert(LOW_ENGINE_DATA + offsetof(struct runtime_data, cursor) == RUNTIME_CURSOR &&
                    LOW_ENGINE_DATA + offsetof(struct runtime_data, exit) == RUNTIME_EXIT &&
-                   LOW_ENGINE_DATA + offsetof(struct runtime_data, answer) == RUNTIME_ANSWER(0),
+                   LOW_ENGINE_DATA + offsetof(struct runtime_data, answer) == RUNTIME_ANSWER(0) &&
+                   LOW_ENGINE_DATA + offsetof(struct runtime_data, marks) == RUNTIME_MARKS,
                "assembly uses the offsets above");
 
 /* At RUNTIME_SEALED: a range around the pages that the supervisor has write-protected, or zeros. */

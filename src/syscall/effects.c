@@ -60,6 +60,8 @@ static const struct effect_layout layouts[TRACEFMT_EFFECT_KINDS] = {
                                 .words = {COUNT("entered"), COUNT("returned"), COUNT("turn")},
                                 .role = EFFECT_ONLY_INFORMS},
     [TRACEFMT_EFFECT_CHAOS] = {"chaos", .words = {COUNT("seed")}, .role = EFFECT_ONLY_INFORMS},
+    [TRACEFMT_EFFECT_CPU_NEEDS] = {"cpu_needs", .words = {BITS("features")},
+                                   .role = EFFECT_ONLY_INFORMS},
 };
 
 const struct effect_layout *effect_layout(enum tracefmt_effect_kind kind) {

@@ -133,6 +133,7 @@ void instruction_decode(struct instruction *instruction, tracee_address pc, cons
     instruction->repeats = (decoded.attributes & (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE |
                                                   ZYDIS_ATTRIB_HAS_REPNE)) != 0;
     instruction->variances = variance_of(&decoded);
+    instruction->features = features_of(&decoded, instruction->variances);
     describe_operand(instruction, &decoded);
     operands_describe_use(instruction, &context, &decoded);
 

@@ -7,6 +7,7 @@
 #include <tracefmt.h>
 
 #include "base/address.h"
+#include "translate/features.h"
 #include "translate/variance.h"
 
 enum { INSTRUCTION_MAX_LENGTH = 15, OPCODE_INT3 = 0xcc };
@@ -57,6 +58,7 @@ struct instruction {
     bool pushes_flags : 1;
     bool can_change : 1; /* In a region: with no system call, and no fault. */
     uint16_t variances;
+    cpu_features features; /* The watched ones that it uses. */
 };
 
 /* `size` is how many bytes can be read at `pc`. */

@@ -46,7 +46,7 @@ void emit_branch(struct emitter *emitter, int condition, tracee_address target,
         parking_prepare(parking, emitter->hot, parked);
     }
     struct unit_link link = {target, put_jump(emitter->hot, condition), *parking};
-    vec_push(&emitter->branches, (struct branch){link, block});
+    vec_push(&emitter->branches, (struct branch){link, block, emitter->block});
 }
 
 void emit_borrow(struct emitter *emitter, tracee_address pc, unsigned registers) {
@@ -164,7 +164,7 @@ static void emit_taken(struct emitter *emitter, int condition, const struct inst
     if (target)
         parking_prepare(&emitter->parking, hot, target->parked);
     struct unit_link link = {branch->target, put_jump(hot, CONDITION_ALWAYS), emitter->parking};
-    vec_push(&emitter->branches, (struct branch){link, target});
+    vec_push(&emitter->branches, (struct branch){link, target, emitter->block});
     emitter->parking = onward;
     if (site)
         unit_patch(emitter->unit, site, *hot.end);

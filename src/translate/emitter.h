@@ -7,6 +7,7 @@
 struct branch {
     struct unit_link link;
     const struct block *block; /* Its target, if that is in the region. */
+    const struct block *from;
 };
 
 struct emitter {

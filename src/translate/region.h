@@ -32,7 +32,8 @@ struct block {
     struct block *ways[BLOCK_WAYS];
     bool is_join;    /* Something leads here other than the block that lies before it. */
     unsigned parked; /* At its start. */
-    uint32_t offset; /* Once it is emitted. */
+    /* Once it is emitted. The second is for a way in that has set its marks already. */
+    uint32_t offset, past_marks;
 };
 
 static inline const struct instruction *block_last(const struct block *block) {

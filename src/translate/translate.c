@@ -6,6 +6,7 @@
 #include "base/tally.h"
 #include "runtime/runtime.h"
 #include "translate/emitter.h"
+#include "translate/marks.h"
 
 enum { INSTRUCTION_ROOM = 448 }; /* A generous bound on what an instruction can become. */
 
@@ -68,6 +69,20 @@ static void emit_ending(struct emitter *emitter, const struct block *block,
     }
 }
 
+/* Returns false if it relies on the block before it, so that nothing else may lead here. */
+static bool emit_marks(struct emitter *emitter, struct block *block) {
+    cpu_features features = marks_of(block);
+    block->past_marks = block->offset;
+    if (!features)
+        return true;
+    if (!block->is_join && marks_carry_over(block - 1, block))
+        return false;
+    emit_spot_at(emitter, block->instructions->pc);
+    marks_put(emitter->hot, features);
+    block->past_marks = emit_spot(emitter, block->instructions->pc)->offset;
+    return true;
+}
+
 static void emit_block(struct emitter *emitter, struct block *block, const struct block *next) {
     emitter->block = block;
     emitter->parking = parking_only(block->parked);
@@ -76,6 +91,8 @@ static void emit_block(struct emitter *emitter, struct block *block, const struc
     emit_spot(emitter, block->instructions->pc)->starts_block = true;
     if (block->instructions->can_change)
         emit_source_check(emitter, block);
+    if (!emit_marks(emitter, block))
+        emitter->unit->spots.items[first_spot].starts_block = false;
     vec_each (instrument, &emitter->instruments)
         if ((*instrument)->begin_block && !(*instrument)->begin_block(*instrument, emitter))
             emitter->unit->spots.items[first_spot].starts_block = false;
@@ -116,8 +133,10 @@ static void link_outward(struct emitter *emitter, struct unit_link link) {
 
 static void link_branches(struct emitter *emitter) {
     vec_each (branch, &emitter->branches) {
-        if (branch->block)
-            link_to(emitter, branch->link, branch->block->offset, branch->block->parked);
+        const struct block *to = branch->block;
+        if (to)
+            link_to(emitter, branch->link,
+                    marks_carry_over(branch->from, to) ? to->past_marks : to->offset, to->parked);
         else
             link_outward(emitter, branch->link);
     }

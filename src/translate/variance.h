@@ -1,6 +1,6 @@
 /* variance.h: the ways in which an instruction can behave differently on another x86-64 CPU.
- * A recording for a level deals with each. Any other deals only with what varies from run to run.
- */
+ * A recording for a level deals with each. Any other deals only with what varies from run to run,
+ * and its replay with what differs from the recording CPU. */
 #pragma once
 
 enum variance {
@@ -12,13 +12,15 @@ enum variance {
 
     VARIANCE_APPROXIMATE = 8,     /* The manuals give only a bound on the result's error. */
     VARIANCE_TRAILING_ZEROS = 16, /* tzcnt, which runs as bsf without BMI1. Compilers rely on it. */
-    VARIANCE_STATE_LAYOUT = 32,   /* Intel and AMD put AVX-512 state at different offsets. */
+    VARIANCE_STATE_LAYOUT = 32, /* Save areas differ in their components, offsets and MXCSR_MASK. */
     VARIANCE_RESERVED_BYTES = 64, /* It stores MXCSR_MASK and padding. */
 
     /* Which components a save counts as in use depends on when the kernel last switched tasks, and
      * which ones a mask selects depends on XCR0. A run deals with at most one of these two. */
     VARIANCE_COMPONENTS = 128,
     VARIANCE_ALL_IN_USE = 256, /* For a trace without TRACEFMT_INTERCEPT_COMPONENTS. */
+
+    VARIANCE_XCR0 = 512, /* xgetbv, for a trace that lacks its results. */
 };
 
 struct ZydisDecodedInstruction_;

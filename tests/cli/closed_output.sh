@@ -23,7 +23,8 @@ expect_status 0 "$REPRISE" pack both
 expect_status 0 "$REPRISE" rm both
 [[ ! -e both ]] || fail 'the trace is still there'
 
-"$REPRISE" record -o quiet sh -c "exec >&- 2>&-; $await" 2>&1 | { cat; : >seen; }
+# Without a level, the C library may use AVX-512, which gets a message.
+"$REPRISE" record --cpu x86-64-v2 -o quiet sh -c "exec >&- 2>&-; $await" 2>&1 | { cat; : >seen; }
 expect_info '.messages == null' quiet
 
 # While a child has it open, they do not.

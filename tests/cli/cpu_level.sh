@@ -35,7 +35,7 @@ done
 
 # Translations that were cached for one level must not serve another, or none.
 expect_status 0 "$REPRISE" record --counter soft "$program" results
-expect_info '.portable == false and (.cpu_extra_features | length) > 0'
+expect_info '.portable == false and .cpu_approximations'
 expect_status 0 "$REPRISE" dump
 expect_no_match approximation "$STDOUT"
 expect_status 0 "${record[@]}" --cpu x86-64-v2 "$program" results

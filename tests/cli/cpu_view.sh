@@ -16,5 +16,5 @@ done
 # Without xsavec, the loader needs stack for all of the CPU's state to bind a function.
 if grep -qw xsavec /proc/cpuinfo; then
     expect_status 0 "$REPRISE" record --counter soft "$PROGRAMS/cpu_compacted_area"
-    expect_info '.cpu_extra_features | any(. == "xsavec")'
+    expect_info '.cpu_extra_features | all(. != "xsavec")' # Replay can do without.
 fi

@@ -16,12 +16,15 @@ for command in replay info ps dump verify; do
     expect_error 'version 2.*(newer|upgrade)|newer.*version 2' "$REPRISE" $command newer
 done
 
-"$PROGRAMS/alter_trace" soft features cpu-features
-expect_error "this CPU lacks .*(avx512f|xop).*'--cpu x86-64-v[234]'" "$REPRISE" replay features
 if grep -qw avx /proc/cpuinfo; then
     "$PROGRAMS/alter_trace" soft layout xsave-layout
-    expect_error 'lays out XSAVE component 2 differently' "$REPRISE" replay layout
+    expect_error 'describes no CPU that exists' "$REPRISE" replay layout
 fi
+
+# Only a counter that decodes can imitate another CPU's save areas, so replay picks one.
+"$PROGRAMS/alter_trace" none none-saves cpu-saves
+expect_error "saves its registers differently.*'--counter soft'" "$REPRISE" replay --counter none none-saves
+expect_status 0 "$REPRISE" replay none-saves
 
 # Another model will do if cpuid was intercepted.
 "$PROGRAMS/alter_trace" soft soft-model cpu-model

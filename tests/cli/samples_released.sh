@@ -1,5 +1,5 @@
 #!/bin/bash
-# Traces that release 0.1.0 made, without a level, replay on any CPU that has their features.
+# Traces that release 0.1.0 made, without a level, replay on any CPU that has what they used.
 source "$TESTS/lib.sh"
 
 refusal=
@@ -9,7 +9,7 @@ for trace in "$TESTS"/samples/0.1.0-*/; do
     for counter in soft step; do
         status=0
         "$REPRISE" replay --counter $counter "$trace" >output 2>errors || status=$?
-        if ((status == 125)) && grep -Eq 'this CPU (lacks|lays out)' errors; then
+        if ((status == 125)) && grep -Eq 'this CPU lacks' errors; then
             refusal="$(basename "$trace"): $(<errors)"
             continue
         fi

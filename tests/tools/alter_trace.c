@@ -12,6 +12,7 @@
 #include "base/alloc.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "translate/features.h"
 
 static struct tracefmt_error error;
 
@@ -89,6 +90,17 @@ static void make_nonsense(struct tracefmt_event *event) {
     }
 }
 
+/* No CPU has both XOP and AVX-512. */
+static void add_needs(struct tracefmt_event *event) {
+    static struct tracefmt_effect *effects;
+    effects = alloc_zeroed((event->effect_count + 1) * sizeof *effects);
+    for (size_t i = 0; i < event->effect_count; i++)
+        effects[i] = event->effects[i];
+    effects[event->effect_count++] = (struct tracefmt_effect){
+        .kind = TRACEFMT_EFFECT_CPU_NEEDS, .cpu_needs.features = FEATURE(XOP) | FEATURE(AVX512F)};
+    event->effects = effects;
+}
+
 static void change_model(struct tracefmt_cpuid *row) {
     row->eax ^= row->leaf == 1 ? 0x10 : 0;
 }
@@ -97,10 +109,23 @@ static void move_avx_state(struct tracefmt_cpuid *row) {
     row->ebx += row->leaf == 0xd && row->subleaf == 2 ? 64 : 0;
 }
 
-/* No CPU has both XOP and AVX-512. */
+/* XOP, AVX-512 and AMX. */
 static void add_features(struct tracefmt_cpuid *row) {
     row->ecx |= row->leaf == 0x80000001 ? 1 << 11 : 0;
     row->ebx |= row->leaf == 7 && row->subleaf == 0 ? 1 << 16 : 0;
+    row->edx |= row->leaf == 7 && row->subleaf == 0 ? 1 << 24 : 0;
+}
+
+/* The other vendor's MXCSR_MASK, and PKRU further on. */
+static void change_saves(struct tracefmt_cpuid *row) {
+    row->ecx ^= row->leaf == 0x80000001 ? 1 << 7 : 0;
+    row->ebx += row->leaf == 0xd && row->subleaf == 9 ? 64 : 0;
+}
+
+static void change_vendor(struct tracefmt_cpuid *row) {
+    change_model(row);
+    change_saves(row);
+    row->ebx ^= row->leaf == 0;
 }
 
 static void raise_version(const char *trace) {
@@ -126,6 +151,8 @@ static const struct change {
     {"input", .of_event = flip_input_bit},        {"cpu-model", .of_cpuid = change_model},
     {"xsave-layout", .of_cpuid = move_avx_state}, {"cpu-features", .of_cpuid = add_features},
     {"version", .of_folder = raise_version},      {"nonsense", .of_event = make_nonsense},
+    {"cpu-needs", .of_event = add_needs},         {"cpu-vendor", .of_cpuid = change_vendor},
+    {"cpu-saves", .of_cpuid = change_saves},
 };
 
 static struct tracefmt_writer *start_copy(struct tracefmt_header header, const char *path,

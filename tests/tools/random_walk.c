@@ -250,8 +250,7 @@ int main(int argc, char **argv) {
     REQUIRE_AT(tracefmt_reader_open(argv[1], &options.replay.reader, &error) == 0 &&
                    tracefmt_reader_summary(options.replay.reader, &summary, &error) == 0,
                __LINE__, error.message);
-    MUST(setup_for_replay(&options.replay.setup, argv[2],
-                          tracefmt_reader_header(options.replay.reader)));
+    MUST(setup_for_replay(&options.replay.setup, argv[2], options.replay.reader));
     random_state[1] = strtoul(argv[3], NULL, 10);
     MUST(session_open(&options, &session));
     for (unsigned long rounds = strtoul(argv[4], NULL, 10); rounds > 0; rounds--)

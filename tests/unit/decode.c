@@ -226,6 +226,39 @@ static void instructions_need_the_level_of_their_feature(void **state) {
     }
 }
 
+static void instructions_name_their_features_above_v3(void **state) {
+    const cpu_features f = FEATURE(AVX512F), vl = f | FEATURE(AVX512VL);
+    const struct {
+        const char *hex;
+        cpu_features features;
+    } cases[] = {
+        {"c5 f8 77"},                                    // vzeroupper
+        {"0f c7 20"},                                    // xsavec
+        {"f3 0f 1e fa"},                                 // endbr64
+        {"0f c7 f0"},                                    // rdrand
+        {"62 f1 7c 48 58 c1", f},                        // vaddps of zmm
+        {"62 f1 7c 28 58 c1", vl},                       // vaddps of ymm
+        {"62 f1 7e 08 58 c1", f},                        // vaddss
+        {"c4 e1 fb 92 c8", f | FEATURE(AVX512BW)},       // kmovq
+        {"62 f2 7d 08 8d c1", vl | FEATURE(AVX512VBMI)}, // vpermb
+        {"62 f2 7d 48 50 c1", f | FEATURE(AVX512VNNI)},  // vpdpbusd
+        {"c4 e2 79 50 c1", FEATURE(AVXVNNI)},            // the same, with VEX
+        {"c4 e2 79 dc c1", FEATURE(AES)},                // vaesenc of xmm
+        {"c4 e2 7d dc c1", FEATURE(VAES)},               // vaesenc of ymm
+        {"c4 e3 79 44 c1 00", FEATURE(PCLMULQDQ)},       // vpclmulqdq of xmm
+        {"c4 e3 7d 44 c1 00", FEATURE(VPCLMULQDQ)},      // vpclmulqdq of ymm
+        {"0f 38 cb c1", FEATURE(SHA)},                   // sha256rnds2
+        {"66 0f 38 f6 c1", FEATURE(ADX)},                // adcx
+        {"66 0f 79 c1", FEATURE(SSE4A)},                 // extrq
+        {"0f 01 ee", FEATURE(PKU)},                      // rdpkru
+        {"0f 53 c1", FEATURE(APPROXIMATIONS)},           // rcpps
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
+        struct instruction instruction = decode(cases[i].hex);
+        EXPECT(cases[i].hex, instruction.length > 0 && instruction.features == cases[i].features);
+    }
+}
+
 /* Stands for a later Zydis, which moves fcomi to a set that this table has never heard of. */
 static void a_new_set_has_the_level_of_its_extension(void **state) {
     ZydisDecodedInstruction decoded = {
@@ -285,6 +318,7 @@ int main(void) {
         cmocka_unit_test(only_certain_and_whole_writes_replace_a_register),
         cmocka_unit_test(stores_are_found_with_their_address_and_size),
         cmocka_unit_test(instructions_need_the_level_of_their_feature),
+        cmocka_unit_test(instructions_name_their_features_above_v3),
         cmocka_unit_test(a_new_set_has_the_level_of_its_extension),
         cmocka_unit_test(only_old_traces_mark_amx_as_in_use),
         cmocka_unit_test(any_bytes_decode_within_their_size),

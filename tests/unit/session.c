@@ -65,8 +65,7 @@ static int open_scene(void **state) {
     options = (struct session_options){
         .replay.path = "trace", .checkpoint_bytes = 1 << 30, .catches = catch_start_and_signals};
     assert_int_equal(tracefmt_reader_open("trace", &options.replay.reader, &error), 0);
-    must(setup_for_replay(&options.replay.setup, NULL,
-                          tracefmt_reader_header(options.replay.reader)));
+    must(setup_for_replay(&options.replay.setup, NULL, options.replay.reader));
     must(session_open(&options, &session));
     expect_stop(SESSION_FORWARDS, SESSION_AFTER_EVENT);
     data = task()->registers.general[RDI];

@@ -220,8 +220,11 @@ static void assert_summary(bool closed) {
     assert_int_equal(tracefmt_reader_next(reader, &event, &failure), 1);
     assert_ok(tracefmt_reader_summary(reader, &summary, &failure));
     assert_true(summary.complete == closed && tracefmt_reader_was_closed(reader) == closed);
-    assert_true(summary.events == 6 && summary.ticks == 12 && summary.wall_ns == 90);
+    assert_true(summary.events == 8 && summary.ticks == 12 && summary.wall_ns == 90);
     assert_true(summary.threads == 4 && summary.processes == 3 && summary.status == 0x300);
+    uint64_t features;
+    assert_ok(tracefmt_reader_cpu_needs(reader, &features, &failure));
+    assert_int_equal(features, 3);
     assert_int_equal(event->task, 10);
     assert_int_equal(tracefmt_reader_next(reader, &event, &failure), 1);
     assert_int_equal(event->number, 2);
@@ -234,6 +237,10 @@ static void the_summary_is_the_same_stored_or_derived(void **state) {
     append(writer, (struct tracefmt_event){.kind = TRACEFMT_EVENT_START, .task = 10, .ticks = 5});
     spawn(writer, 10, 11, 10);
     spawn(writer, 11, 12, 12);
+    for (uint64_t features = 1; features <= 2; features++)
+        append_effect(writer, TRACEFMT_EVENT_SYSCALL, 12,
+                      (struct tracefmt_effect){.kind = TRACEFMT_EFFECT_CPU_NEEDS,
+                                               .cpu_needs.features = features});
     append(writer, (struct tracefmt_event){
                        .kind = TRACEFMT_EVENT_EXIT, .task = 10, .result = 0x300, .wall_ns = 90});
     spawn(writer, 12, 10, 10); /* The id is used again. */

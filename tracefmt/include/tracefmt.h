@@ -144,12 +144,13 @@ enum tracefmt_effect_kind {
     TRACEFMT_EFFECT_VECTOR_CHECK = 18, /* range: `value` is the hash of xmm0 to xmm15 here. */
     TRACEFMT_EFFECT_REBIND = 19,       /* rebind: a mapping shows `object` from now on. */
     TRACEFMT_EFFECT_OBJECT_CLEAR = 20, /* change: `length` bytes from `offset` become zeros. */
-    /* Replay can ignore these five. */
-    TRACEFMT_EFFECT_ARGUMENT = 21, /* argument: `data` is the start of what it pointed to. */
-    TRACEFMT_EFFECT_SIGINFO = 22,  /* `data` is the kernel's siginfo_t. */
-    TRACEFMT_EFFECT_NOTE = 23,     /* `data` is a warning that the recorder gave. */
-    TRACEFMT_EFFECT_TIMING = 24,   /* timing: what happened shortly before the event was logged. */
-    TRACEFMT_EFFECT_CHAOS = 25,    /* chaos: in the first event of a random schedule. */
+    /* Replay can ignore the rest. */
+    TRACEFMT_EFFECT_ARGUMENT = 21,  /* argument: `data` is the start of what it pointed to. */
+    TRACEFMT_EFFECT_SIGINFO = 22,   /* `data` is the kernel's siginfo_t. */
+    TRACEFMT_EFFECT_NOTE = 23,      /* `data` is a warning that the recorder gave. */
+    TRACEFMT_EFFECT_TIMING = 24,    /* timing: what happened shortly before the event was logged. */
+    TRACEFMT_EFFECT_CHAOS = 25,     /* chaos: in the first event of a random schedule. */
+    TRACEFMT_EFFECT_CPU_NEEDS = 26, /* cpu_needs: the features that the run has needed so far. */
     TRACEFMT_EFFECT_KINDS
 };
 
@@ -205,6 +206,9 @@ struct tracefmt_effect {
         struct {
             uint64_t seed;
         } chaos;
+        struct {
+            uint64_t features; /* The bits are listed in the format's specification. */
+        } cpu_needs;
     };
     const void *data;
     size_t size;
@@ -309,6 +313,10 @@ bool tracefmt_reader_was_closed(const struct tracefmt_reader *reader);
 /* Quick for a trace that was closed; otherwise reads it through. Keeps the reader's place. */
 int tracefmt_reader_summary(struct tracefmt_reader *reader, struct tracefmt_summary *summary,
                             struct tracefmt_error *error);
+
+/* The features of all CPU_NEEDS effects, or 0 if there are none. It costs what the summary does. */
+int tracefmt_reader_cpu_needs(struct tracefmt_reader *reader, uint64_t *features,
+                              struct tracefmt_error *error);
 
 /* Returns 1 with an event that lives until the next call, or 0 after the last whole one. */
 int tracefmt_reader_next(struct tracefmt_reader *reader, const struct tracefmt_event **event,

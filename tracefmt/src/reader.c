@@ -21,7 +21,7 @@ struct tracefmt_reader {
     struct tf_stream stream;
     struct stat opened; /* The folder, as it was then. */
     bool has_summary;
-    struct tracefmt_summary summary;
+    struct tf_tally tally;
     void *checked_files; /* A tsearch tree of tracefmt_content. */
     struct tf_rebuilt rebuilt;
     tracefmt_watcher *watcher;
@@ -34,10 +34,10 @@ static int open_events(struct tracefmt_reader *reader, struct tracefmt_error *er
     uint64_t closed_size = 0;
     events->closed = reader->has_summary = tf_folder_has(&reader->folder, TF_SUMMARY_FILE);
     if (events->closed) {
-        int status = tf_summary_read(&reader->folder, &reader->summary, &closed_size, error);
+        int status = tf_summary_read(&reader->folder, &reader->tally, &closed_size, error);
         if (status < 0)
             return status;
-        events->event_count = reader->summary.events;
+        events->event_count = reader->tally.summary.events;
     }
     events->fd = tf_folder_open_file(&reader->folder, TF_EVENTS_FILE, &events->size, error);
     if (events->fd < 0)
@@ -269,7 +269,7 @@ static int read_through(struct tracefmt_reader *reader, bool with_files,
     }
     tf_stream_free(&stream);
     if (status == 0 && !reader->has_summary) {
-        reader->summary = tally.summary;
+        reader->tally = tally;
         reader->has_summary = true;
     }
     return status;
@@ -278,7 +278,14 @@ static int read_through(struct tracefmt_reader *reader, bool with_files,
 int tracefmt_reader_summary(struct tracefmt_reader *reader, struct tracefmt_summary *summary,
                             struct tracefmt_error *error) {
     int status = reader->has_summary ? 0 : read_through(reader, false, error);
-    *summary = reader->summary;
+    *summary = reader->tally.summary;
+    return status;
+}
+
+int tracefmt_reader_cpu_needs(struct tracefmt_reader *reader, uint64_t *features,
+                              struct tracefmt_error *error) {
+    int status = reader->has_summary ? 0 : read_through(reader, false, error);
+    *features = reader->tally.cpu_needs;
     return status;
 }
 
@@ -289,7 +296,7 @@ int tracefmt_reader_verify(struct tracefmt_reader *reader, struct tracefmt_summa
         status = tf_folder_each(&reader->folder, verify_entry, reader, error);
     if (status == 0)
         status = tracefmt_reader_verify_packed(reader, error);
-    *summary = reader->summary;
+    *summary = reader->tally.summary;
     return status < 0 ? explain(reader, status, false, error) : 0;
 }
 

@@ -33,7 +33,8 @@
     ROW(SIGINFO, 3, 0)                                                                             \
     ROW(NOTE, 5, 0)                                                                                \
     ROW(TIMING, 7, 0)                                                                              \
-    ROW(CHAOS, 11, 0)
+    ROW(CHAOS, 11, 0)                                                                              \
+    ROW(CPU_NEEDS, 19, 0)
 
 enum { FINGERPRINTS_TAG = 9, PATCHES_TAG = 44 }; /* Taken, although no kind has them. */
 

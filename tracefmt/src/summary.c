@@ -8,6 +8,7 @@ static const struct tf_envelope_kind summary_file = {TF_SUMMARY_FILE, "REPRSUM\n
 struct body {
     uint64_t complete, events_size, events, ticks, threads, processes, wall_ns;
     int64_t status;
+    uint64_t cpu_needs; /* A summary may end before this. */
 };
 
 static void tally_effect(struct tf_tally *tally, const struct tracefmt_effect *effect) {
@@ -20,6 +21,8 @@ static void tally_effect(struct tf_tally *tally, const struct tracefmt_effect *e
                effect->image.task == tally->first_task) {
         /* Another thread's exec ended the leader and took its id: the process lives on. */
         tally->summary.status = -1;
+    } else if (effect->kind == TRACEFMT_EFFECT_CPU_NEEDS) {
+        tally->cpu_needs |= effect->cpu_needs.features;
     }
 }
 
@@ -40,8 +43,9 @@ void tf_tally_add(struct tf_tally *tally, const struct tracefmt_event *event) {
         tally_effect(tally, &event->effects[i]);
 }
 
-int tf_summary_write(const struct tf_folder *folder, const struct tracefmt_summary *summary,
+int tf_summary_write(const struct tf_folder *folder, const struct tf_tally *tally,
                      uint64_t events_size, struct tracefmt_error *error) {
+    const struct tracefmt_summary *summary = &tally->summary;
     struct body body = {
         .complete = summary->complete,
         .events_size = events_size,
@@ -51,17 +55,19 @@ int tf_summary_write(const struct tf_folder *folder, const struct tracefmt_summa
         .processes = summary->processes,
         .wall_ns = summary->wall_ns,
         .status = summary->status,
+        .cpu_needs = tally->cpu_needs,
     };
     uint64_t checksum;
     return tf_envelope_write(folder, &summary_file, &body, sizeof body, &checksum, error);
 }
 
-int tf_summary_read(const struct tf_folder *folder, struct tracefmt_summary *summary,
-                    uint64_t *events_size, struct tracefmt_error *error) {
+int tf_summary_read(const struct tf_folder *folder, struct tf_tally *tally, uint64_t *events_size,
+                    struct tracefmt_error *error) {
     struct tf_envelope envelope;
     int status = tf_envelope_read(folder, &summary_file, &envelope, error);
-    struct body body;
-    tf_take_copy(&envelope.body, &body, sizeof body);
+    struct body body = {0};
+    bool is_short = tf_cursor_left(&envelope.body) < sizeof body;
+    tf_take_copy(&envelope.body, &body, is_short ? offsetof(struct body, cpu_needs) : sizeof body);
     free(envelope.bytes);
     if (status < 0)
         return status;
@@ -69,7 +75,8 @@ int tf_summary_read(const struct tf_folder *folder, struct tracefmt_summary *sum
         return tf_fail_damaged(error, folder->path, TF_SUMMARY_FILE, TF_BODY_OFFSET,
                                "its fields are malformed");
     *events_size = body.events_size;
-    *summary = (struct tracefmt_summary){
+    tally->cpu_needs = body.cpu_needs;
+    tally->summary = (struct tracefmt_summary){
         .complete = body.complete != 0,
         .events = body.events,
         .ticks = body.ticks,

@@ -197,7 +197,7 @@ int tracefmt_writer_close(struct tracefmt_writer *writer, bool complete,
      */
     if (status == 0) {
         writer->tally.summary.complete = complete && !writer->lost_event;
-        status = tf_summary_write(&writer->folder, &writer->tally.summary, events_size, error);
+        status = tf_summary_write(&writer->folder, &writer->tally, events_size, error);
     }
     release(writer);
     return status;

@@ -155,6 +155,24 @@ void draft_warn(struct recorder *recorder, const char *format, ...) {
     DRAFT(recorder, NOTE, .data = text, .size = strlen(text));
 }
 
+/* If the run has come to need more of a CPU, the event says so. */
+static int write_event(struct recorder *recorder, const struct tracefmt_event *event,
+                       struct tracefmt_error *error) {
+    cpu_features needs = engine_needs(recorder->engine);
+    if (needs == recorder->draft.cpu_needs)
+        return tracefmt_writer_append(recorder->writer, event, error);
+    recorder->draft.cpu_needs = needs;
+    AUTO_FREE struct tracefmt_effect *effects =
+        alloc_zeroed((event->effect_count + 1) * sizeof *effects);
+    for (size_t i = 0; i < event->effect_count; i++)
+        effects[i] = event->effects[i];
+    struct tracefmt_event noted = *event;
+    noted.effects = effects;
+    effects[noted.effect_count++] =
+        (struct tracefmt_effect){.kind = TRACEFMT_EFFECT_CPU_NEEDS, .cpu_needs.features = needs};
+    return tracefmt_writer_append(recorder->writer, &noted, error);
+}
+
 int draft_append(struct recorder *recorder, const struct tracefmt_event *event) {
     struct tracefmt_error error;
     const struct tracefmt_error *failure = &recorder->draft.failure;
@@ -163,7 +181,7 @@ int draft_append(struct recorder *recorder, const struct tracefmt_event *event) 
     TRY(procfs_check());
     DEBUG_LOG("an event of kind %d, code %lu, at %#lx", event->kind, event->code, event->pc);
     debug_place.event = ++recorder->event_count + 1;
-    if (recorder->writer && tracefmt_writer_append(recorder->writer, event, &error) < 0)
+    if (recorder->writer && write_event(recorder, event, &error) < 0)
         return error_from_trace(&error);
     return 0;
 }

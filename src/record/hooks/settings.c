@@ -169,8 +169,11 @@ static int leave_arch_prctl(struct thread *thread) {
     const uint64_t *arguments = thread->call.made.arguments;
     bool lists_states =
         (int)arguments[0] == ARCH_GET_XCOMP_SUPP || (int)arguments[0] == ARCH_GET_XCOMP_PERM;
-    if (lists_states && setup->level && !call_failed(thread))
-        TRY(memory_write(task, arguments[1], &setup->xcr0, sizeof setup->xcr0));
+    if (lists_states && !call_failed(thread)) {
+        uint64_t states;
+        TRY(memory_read_all(task, arguments[1], &states, sizeof states));
+        TRY(memory_write(task, arguments[1], &(uint64_t){states & setup->xcr0}, sizeof states));
+    }
     task->registers.fs_base = task->kernel.fs_base;
     task->registers.gs_base = task->kernel.gs_base;
     draft_registers(thread);

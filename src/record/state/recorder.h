@@ -16,7 +16,8 @@
 
 /* The event being put together. */
 struct draft {
-    struct thread *thread; /* NULL if there is none. */
+    cpu_features cpu_needs; /* As the trace has them. */
+    struct thread *thread;  /* NULL if there is none. */
     struct tracefmt_event event;
     struct tracefmt_registers registers;
     VEC(struct tracefmt_effect) effects;
