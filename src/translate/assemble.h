@@ -61,5 +61,5 @@ void put_dispatch(struct code code);
 void put_dispatch_to(struct code code, uint64_t pc); /* The same, to a known pc. */
 
 /* Where a dispatch arrives: falls through only if it was to `pc`. Returns the pad's offset. Nothing
- * may fall into it. */
+ * may fall into it. It is not aligned, which would gain nothing. */
 uint32_t put_landing_pad(struct code code, uint64_t pc);

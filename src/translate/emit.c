@@ -225,7 +225,8 @@ static bool find_linkage_jump(const struct source *source, tracee_address pc,
     return jump->kind == INSTRUCTION_INDIRECT_JUMP && jump->rip_relative;
 }
 
-/* A PLT entry is copied to each of its callers, which saves a taken jump. */
+/* A PLT entry is copied to each of its callers, which saves a taken jump. Copying small
+ * functions too would gain next to nothing. */
 static void emit_call(struct emitter *emitter, const struct instruction *instruction) {
     struct instruction jump;
     emit_spot_at(emitter, instruction->pc);

@@ -12,7 +12,7 @@
 /* The trail lies high in the calls' scratch memory, where only a recording reaches. Ids go into one
  * of two halves, each of which ends in a page that faults. For each id there is a word in
  * TRAIL_STACKS. The cursor takes the place of the first budget, and so is mostly in r10: in memory
- * it chained every note to the last, at 2 ns each. */
+ * each note would wait for the last. */
 enum {
     TRAIL_IDS = LOW_END - (8 << 20),
     TRAIL_HALF_BYTES = 1 << 20,
