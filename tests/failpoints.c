@@ -1,6 +1,7 @@
 /* The failpoints of reprise-failpoints. REPRISE_FAILPOINT=NAME:N:ACTION acts on the Nth arrival at
  * the failpoint NAME, or on the Nth growth of memory if NAME is "alloc", or on the Nth call
- * that takes room under $REPRISE_TRACE_DIR if it is "trace_write". */
+ * that takes room under $REPRISE_TRACE_DIR if it is "trace_write". An N of 0 is every one.
+ * REPRISE_SNAPSHOTS=DENSITY:SEED makes snapshots due at random. */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -43,13 +44,28 @@ static const struct {
     bool (*run)(void);
 } actions[] = {{"fail", fail}, {"pause", pause_until_continued}, {"evict", evict}};
 
+/* The odds fall, so that a long run gets only a few more than a short one. */
+static bool is_snapshot_due(void) {
+    enum { HEAD_START = 40 };
+    static unsigned chances, seed;
+    const char *setting = getenv("REPRISE_SNAPSHOTS");
+    unsigned density, first_seed;
+    if (!setting || sscanf(setting, "%u:%u", &density, &first_seed) != 2)
+        return false;
+    if (chances++ == 0)
+        seed = first_seed;
+    return chances == 1 || rand_r(&seed) % (chances + HEAD_START) < density;
+}
+
 bool failpoint(const char *name) {
+    if (strcmp(name, "snapshot_due") == 0)
+        return is_snapshot_due();
     static _Atomic unsigned arrivals;
     const char *setting = getenv("REPRISE_FAILPOINT");
     char wanted[32], action[32];
     unsigned nth;
     if (!setting || sscanf(setting, "%31[^:]:%u:%31s", wanted, &nth, action) != 3 ||
-        strcmp(wanted, name) != 0 || ++arrivals != nth)
+        strcmp(wanted, name) != 0 || (++arrivals != nth && nth != 0))
         return false;
     for (size_t i = 0; i < ARRAY_LENGTH(actions); i++)
         if (strcmp(actions[i].name, action) == 0)

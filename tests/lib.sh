@@ -88,6 +88,23 @@ expect_info() {
     expect_json "$1" "$SCRATCH/info.json"
 }
 
+# Usage: expect_small COMMAND...
+# The peak is the supervisor's own, without its tracees'. It needs python3, and writes `out` and `err`.
+expect_small() {
+    python3 - "$@" <<'END'
+import os, re, subprocess, sys, time
+with open("out", "w") as out, open("err", "w") as err:
+    child, peak = subprocess.Popen(sys.argv[1:], stdout=out, stderr=err), 0
+while child.poll() is None:
+    if found := re.search(r"VmHWM:\s+(\d+)", open(f"/proc/{child.pid}/status").read()):
+        peak = int(found[1]) >> 10
+    time.sleep(0.005)
+is_sanitized = b"__asan_init" in open(sys.argv[1], "rb").read()
+if child.returncode or (peak >= 48 and not is_sanitized):
+    sys.exit(f"{sys.argv[2:]}: status {child.returncode}, {peak} MiB\n" + open("err").read())
+END
+}
+
 # The commands that the help lists.
 command_names() {
     "$REPRISE" --help | sed -n '/^Commands:/,/^$/s/^  \([a-z]\+\) .*/\1/p'

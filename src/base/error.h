@@ -36,7 +36,7 @@ const char *error_message(void);
 
 /* For cleaning up after a failure: the error is as it was again at the end of the scope. */
 #define AUTO_KEEP_ERROR                                                                            \
-    __attribute__((cleanup(error_restore))) struct error *kept_error = error_save()
+    __attribute__((cleanup(error_restore), unused)) struct error *kept_error = error_save()
 struct error *error_save(void);
 void error_restore(struct error **saved);
 

@@ -49,6 +49,8 @@ bool log_flush(void) {
         vec_remove(&queue, 0, write_lines(outlet >= 0 ? outlet : STDERR_FILENO));
     }
     bool is_empty = queue.count == 0;
+    if (is_empty)
+        vec_free(&queue);
     pthread_mutex_unlock(&lock);
     return is_empty;
 }

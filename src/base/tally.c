@@ -19,6 +19,9 @@ static const char *const names[TALLIES] = {
     [TALLY_UNITS_LOADED] = "units loaded from the cache",
     [TALLY_PAGES_SEALED] = "pages of generated code sealed",
     [TALLY_SEALS_BROKEN] = "seals broken",
+    [TALLY_SNAPSHOTS] = "snapshots taken",
+    [TALLY_SNAPSHOT_US] = "  microseconds that the program waited for them",
+    [TALLY_SNAPSHOTS_MATCHED] = "snapshots that matched the replay",
 };
 
 static double seconds(struct timeval time) {

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/suggest.h"
 #include "cli/command.h"
+#include "outline/place.h"
 
 /* What getopt_long returns, besides letters. A long option gives FIRST_LONG plus its index. */
 enum { OPERAND = 1, MISSING_VALUE = ':', BAD_OPTION = '?', LONG_HELP = 256, FIRST_LONG };
@@ -197,5 +198,13 @@ int arguments_number(const struct arguments *arguments, size_t option, uint64_t 
                                 "--%s takes a number from %" PRIu64 " to %" PRIu64 ", not '%s'",
                                 described->long_name, min, max, text);
     *number = value;
+    return 0;
+}
+
+int arguments_place(const struct arguments *arguments, size_t option, struct place *place) {
+    const char *text = arguments_value(arguments, option);
+    if (text && place_parse(text, place) < 0)
+        return arguments_reject(arguments, "--%s: %s",
+                                arguments->command->options[option].long_name, error_message());
     return 0;
 }

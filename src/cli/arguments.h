@@ -9,6 +9,7 @@
 #include "base/vec.h"
 
 struct command;
+struct place;
 
 struct given_option {
     size_t option;
@@ -36,6 +37,9 @@ const char *arguments_value(const struct arguments *arguments, size_t option);
  * the option was not given, or came without its optional value. */
 int arguments_number(const struct arguments *arguments, size_t option, uint64_t min, uint64_t max,
                      uint64_t *number);
+
+/* Leaves *place alone if the option was not given. */
+int arguments_place(const struct arguments *arguments, size_t option, struct place *place);
 
 /* Fails with the message, and a line that points to the command's help. */
 int arguments_reject(const struct arguments *arguments, const char *format, ...)

@@ -20,7 +20,9 @@
     X(ps) \
     X(dump) \
     X(verify) \
+    X(index) \
     X(pack) \
+    X(extract) \
     X(ls) \
     X(rm) \
     X(help)

@@ -74,7 +74,7 @@ static void prefer_translation(struct replay_options *replay) {
 
 static int read_options(const struct arguments *arguments, struct debug_options *options) {
     static const enum debug_start starts[] = {
-        [OPTION_GOTO] = DEBUG_AT_EVENT,
+        [OPTION_GOTO] = DEBUG_AT_PLACE,
         [OPTION_END] = DEBUG_AT_END,
         [OPTION_CRASH] = DEBUG_AT_CRASH,
         [OPTION_ONFORK] = DEBUG_AT_FORK,
@@ -84,7 +84,7 @@ static int read_options(const struct arguments *arguments, struct debug_options 
             options->start = starts[option];
     if (!arguments_value(arguments, OPTION_COUNTER))
         prefer_translation(&options->replay);
-    TRY(arguments_number(arguments, OPTION_GOTO, 0, UINT64_MAX, &options->event));
+    TRY(arguments_place(arguments, OPTION_GOTO, &options->place));
     TRY(read_checkpoint_bytes(arguments, &options->checkpoint_bytes));
     const char *process = arguments_value(
         arguments, options->start == DEBUG_AT_FORK ? OPTION_ONFORK : OPTION_PROCESS);
@@ -144,8 +144,11 @@ const struct command debug_command = {
         "Replays the recording under gdb, where reverse-continue, reverse-step and their like go "
         "back in time. Arguments after -- go to gdb, and its commands run once it has connected. "
         "Exits as gdb does. TRACE defaults to the latest.\n"
-        "In gdb, 'writes EXPR' lists every write to a place, 'when' names the present event, and "
-        "'run N' goes to an event. 'checkpoint' remembers a moment for 'restart'.",
+        "A PLACE is an event (4711), a time (12.5s, 1m30s, or -10s from the end), or an exact "
+        "place as 'when' prints it (4711+120+3@4107).\n"
+        "In gdb, 'writes EXPR' lists every write to a variable, 'when' names the present place, "
+        "and 'run PLACE' goes to one. 'checkpoint LABEL' remembers a place for 'restart', also in "
+        "later sessions.",
     .max_operands = ANY_OPERANDS,
     .options = replay_option_table,
     .option_count = DEBUG_OPTION_COUNT,

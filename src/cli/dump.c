@@ -8,6 +8,7 @@
 #include "base/trace_error.h"
 #include "cli/command.h"
 #include "cli/dump_json.h"
+#include "cli/process_choice.h"
 #include "cli/traces.h"
 #include "outline/outline.h"
 #include "syscall/describe.h"
@@ -35,7 +36,7 @@ static bool is_wanted(const struct dump *dump, uint32_t tid,
                       const struct outline_process *process) {
     if (dump->id)
         return dump->id == tid || dump->id == process->id;
-    return !dump->process || strcmp(basename(process->image->path), dump->process) == 0;
+    return !dump->process || process_runs_program(process, dump->process);
 }
 
 static void print_internals(const struct tracefmt_event *event) {

@@ -48,14 +48,43 @@ static void needs_to_json(json_t *info, struct tracefmt_reader *reader) {
                         json_boolean(is_portable(tracefmt_reader_header(reader))));
 }
 
-/* NULL unless the trace was recorded under chaos. It lives as long as the reader stays there. */
-static const uint64_t *find_seed(struct tracefmt_reader *reader) {
+struct snapshots {
+    uint64_t count, bytes;
+};
+
+/* Those that cannot be read count as none. */
+static struct snapshots count_snapshots(const char *path) {
+    struct tracefmt_snapshot_list list;
+    struct tracefmt_error error;
+    tracefmt_snapshot_list(path, &list, &error);
+    struct snapshots snapshots = {.count = list.count};
+    tracefmt_snapshot_list_free(&list);
+    tracefmt_snapshot_measure(path, &snapshots.bytes, &error);
+    return snapshots;
+}
+
+/* What the first event says of the whole trace. Each is NULL unless it has that effect. */
+struct marks {
+    const struct tracefmt_effect *chaos, *origin;
+};
+
+/* They live as long as the reader stays there. */
+static struct marks find_marks(struct tracefmt_reader *reader) {
     const struct tracefmt_event *first;
     struct tracefmt_error error;
     if (tracefmt_reader_next(reader, &first, &error) <= 0)
-        return NULL;
-    const struct tracefmt_effect *effect = effect_find(first, TRACEFMT_EFFECT_CHAOS);
-    return effect ? &effect->chaos.seed : NULL;
+        return (struct marks){0};
+    return (struct marks){effect_find(first, TRACEFMT_EFFECT_CHAOS),
+                          effect_find(first, TRACEFMT_EFFECT_ORIGIN)};
+}
+
+static json_t *origin_to_json(const struct tracefmt_header *header,
+                              const struct tracefmt_effect *origin) {
+    json_t *object = json_object();
+    json_object_set_new(object, "start_ns", json_count(header->start_ns - origin->origin.wall_ns));
+    json_object_set_new(object, "event", json_count(origin->origin.event));
+    json_object_set_new(object, "wall_ns", json_count(origin->origin.wall_ns));
+    return object;
 }
 
 /* NULL if the recorder left none in the trace. */
@@ -67,7 +96,7 @@ static char *find_messages(const char *path) {
 static void print_json(const char *path, struct tracefmt_reader *reader,
                        const struct tracefmt_summary *summary) {
     const struct tracefmt_header *header = tracefmt_reader_header(reader);
-    const uint64_t *seed = find_seed(reader);
+    struct marks marks = find_marks(reader);
     bool has_ticks = header->tick_kind != TRACEFMT_TICKS_NONE;
     json_t *info = json_object();
     json_object_set_new(info, "path", json_from_text(path));
@@ -81,7 +110,10 @@ static void print_json(const char *path, struct tracefmt_reader *reader,
     json_object_set_new(info, "event",
                         *header->event ? json_from_text(header->event) : json_null());
     json_object_set_new(info, "tick_kind", json_string(tick_kinds[header->tick_kind]));
-    json_object_set_new(info, "chaos_seed", seed ? json_count(*seed) : json_null());
+    json_object_set_new(info, "chaos_seed",
+                        marks.chaos ? json_count(marks.chaos->chaos.seed) : json_null());
+    json_object_set_new(info, "extracted_from",
+                        marks.origin ? origin_to_json(header, marks.origin) : json_null());
     needs_to_json(info, reader);
     json_object_set_new(info, "complete", json_boolean(summary->complete));
     json_object_set_new(info, "events", json_count(summary->events));
@@ -90,6 +122,9 @@ static void print_json(const char *path, struct tracefmt_reader *reader,
     json_object_set_new(info, "processes", json_count(summary->processes));
     AUTO_FREE char *messages = find_messages(path);
     json_object_set_new(info, "messages", messages ? json_from_text(messages) : json_null());
+    struct snapshots snapshots = count_snapshots(path);
+    json_object_set_new(info, "snapshots", json_count(snapshots.count));
+    json_object_set_new(info, "snapshot_bytes", json_count(snapshots.bytes));
     json_set_ending(info, summary->status);
     json_print(stdout, info);
 }
@@ -134,7 +169,7 @@ static char *describe_needs(struct tracefmt_reader *reader) {
 static void print_text(const char *path, struct tracefmt_reader *reader,
                        const struct tracefmt_summary *summary) {
     const struct tracefmt_header *header = tracefmt_reader_header(reader);
-    const uint64_t *seed = find_seed(reader);
+    struct marks marks = find_marks(reader);
     print_field("trace", alloc_printf("%s", path));
     print_field("command", text_quote_command(header->command, header->command_count));
     print_field("directory", alloc_printf("%s", header->directory));
@@ -148,13 +183,24 @@ static void print_text(const char *path, struct tracefmt_reader *reader,
         print_field("messages", messages);
     print_field("counter", *header->event ? alloc_printf("%s (%s)", header->counter, header->event)
                                           : alloc_printf("%s", header->counter));
-    if (seed)
-        print_field("chaos", alloc_printf("seed %" PRIu64, *seed));
+    if (marks.chaos)
+        print_field("chaos", alloc_printf("seed %" PRIu64, marks.chaos->chaos.seed));
+    if (marks.origin) {
+        AUTO_FREE char *start = describe_start(header->start_ns - marks.origin->origin.wall_ns);
+        print_field("extracted",
+                    alloc_printf("from event %" PRIu64 ", %.3f s into a trace started %s",
+                                 marks.origin->origin.event,
+                                 (double)marks.origin->origin.wall_ns / 1e9, start));
+    }
     print_field("needs", describe_needs(reader));
     print_field("events", alloc_printf("%" PRIu64, summary->events));
     print_field("ticks", describe_ticks(header, summary->ticks));
     print_field("threads", alloc_printf("%" PRIu64, summary->threads));
     print_field("processes", alloc_printf("%" PRIu64, summary->processes));
+    struct snapshots snapshots = count_snapshots(path);
+    if (snapshots.count)
+        print_field("snapshots", alloc_printf("%" PRIu64 " (%.1f MiB)", snapshots.count,
+                                              (double)snapshots.bytes / (1 << 20)));
     print_field("format", alloc_printf("version %" PRIu32 ", written by %s", header->format_version,
                                        header->recorder));
 }
@@ -180,9 +226,10 @@ const struct command info_command = {
     .name = "info",
     .summary = "describe a trace",
     .operands = "[TRACE]",
-    .description = "Prints what was recorded, when and with which counter, how it ended, which CPU "
-                   "it needs, and the "
-                   "totals of events, ticks, threads and processes. TRACE defaults to the latest.",
+    .description =
+        "Prints what was recorded, when and with which counter, how it ended, which CPU "
+        "it needs, and the "
+        "totals of events, ticks, threads, processes and snapshots. TRACE defaults to the latest.",
     .max_operands = 1,
     .options = options,
     .option_count = OPTION_COUNT,

@@ -34,7 +34,7 @@ static const struct command_option options[OPTION_COUNT] = {
 struct survey {
     struct outline outline;
     struct write_filter filter;
-    uint64_t last_event;
+    uint64_t first_event, last_event;
     uint64_t low_descriptors; /* A bit for each below 64 that the process wrote to. */
 };
 
@@ -44,8 +44,10 @@ static bool survey_event(void *context, const struct tracefmt_event *event) {
     if (!writes_recognise(&survey->outline, (struct write_filter){survey->filter.process, -1},
                           event, &write))
         return true;
-    if (survey->filter.fd < 0 || survey->filter.fd == write.fd)
+    if (survey->filter.fd < 0 || survey->filter.fd == write.fd) {
+        survey->first_event = survey->first_event ?: event->number;
         survey->last_event = event->number;
+    }
     if (write.fd >= 0 && write.fd < 64)
         survey->low_descriptors |= 1ull << write.fd;
     return true;
@@ -113,7 +115,7 @@ static int print_write(void *context, const struct program_write *write) {
 
 static int replay(const struct arguments *arguments, const char *path, const struct survey *survey,
                   struct printer *printer) {
-    struct replay_options settings = {.path = path};
+    struct replay_options settings = {.path = path, .outline = &survey->outline};
     AUTO_FREE char *cache = traces_cache_folder();
     TRY(traces_open(path, &settings.reader, NULL));
     int status = setup_for_replay(&settings.setup, arguments_value(arguments, OPTION_COUNTER),
@@ -122,7 +124,8 @@ static int replay(const struct arguments *arguments, const char *path, const str
     struct trace_progress progress;
     trace_progress_start_replay(&progress, settings.reader);
     if (status == 0)
-        status = writes_replay(settings, survey->filter, survey->last_event, print_write, printer);
+        status = writes_replay(settings, survey->filter, survey->first_event, survey->last_event,
+                               print_write, printer);
     trace_progress_end(&progress);
     tracefmt_reader_close(settings.reader);
     return status == REPLAY_DIVERGED ? EXIT_DIVERGED : status;
@@ -136,13 +139,13 @@ static int show(const struct arguments *arguments, struct tracefmt_reader *reade
                               .json = arguments_value(arguments, OPTION_JSON)};
     int damage = scan_trace(reader, survey_event, &survey), status = 0;
     AUTO_FREE struct error *cause = error_save();
-    outline_free(&survey.outline);
     if (printer.json)
         fputs("[", stdout);
     if (survey.last_event)
         status = replay(arguments, path, &survey, &printer);
     else if (damage == 0)
         explain_silence(&survey);
+    outline_free(&survey.outline);
     output_lines_end(&printer.lines);
     if (printer.json)
         puts(printer.calls ? "\n]" : "]");

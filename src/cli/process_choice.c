@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/log.h"
 #include "base/suggest.h"
 #include "base/text.h"
 #include "base/trace_error.h"
@@ -47,14 +48,14 @@ static bool has_thread(const struct outline_process *process, const char *wanted
     return false;
 }
 
-static bool runs_program(const struct outline_process *process, const char *wanted) {
+bool process_runs_program(const struct outline_process *process, const char *wanted) {
     const char *names[NAMES];
     get_names(process, names);
     return is_named(names[0], wanted) || is_named(names[1], wanted);
 }
 
 static bool started_program(const struct outline_process *process, const char *wanted) {
-    return outline_has_exec(process) && runs_program(process, wanted);
+    return outline_has_exec(process) && process_runs_program(process, wanted);
 }
 
 static bool started_script(const struct outline_process *process, const char *wanted) {
@@ -118,7 +119,7 @@ static int refuse_unknown(const struct outline *outline, const char *wanted) {
 int process_choose(const struct outline *outline, const char *wanted,
                    struct process_choice *choice) {
     static process_test *const best_first[] = {has_pid, has_thread, started_program, started_script,
-                                               runs_program};
+                                               process_runs_program};
     process_list matches = {0};
     size_t test = 0;
     while (matches.count == 0 && test < ARRAY_LENGTH(best_first))
@@ -136,6 +137,10 @@ int process_choose(const struct outline *outline, const char *wanted,
         status = error_set(EINVAL, "%zu processes are named '%s'; choose one with -p PID:%s",
                            matches.count, wanted, list);
     }
+    if (matches.count > 1 && by_id)
+        log_message("%zu processes have had the id %s, the last from event %" PRIu64
+                    "; where only one can be meant it is the first, unless a place lies in another",
+                    matches.count, wanted, matches.items[matches.count - 1]->first_event);
     vec_free(&matches);
     return status;
 }

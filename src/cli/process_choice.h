@@ -18,3 +18,6 @@ int process_choose(const struct outline *outline, const char *wanted,
 /* The same for the trace in the folder `path`, which it reads through with a reader of its own.
  * A `wanted` of NULL chooses all. */
 int process_choose_in_trace(const char *path, const char *wanted, struct process_choice *choice);
+
+/* Whether that is the path or the name of its executable, or of its first argument. */
+bool process_runs_program(const struct outline_process *process, const char *wanted);

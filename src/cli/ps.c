@@ -10,10 +10,16 @@
 #include "cli/scan.h"
 #include "cli/traces.h"
 
-enum { OPTION_JSON, OPTION_COUNT };
+enum { OPTION_FAILED, OPTION_JSON, OPTION_COUNT };
 static const struct command_option options[OPTION_COUNT] = {
+    [OPTION_FAILED] = {.long_name = "failed",
+                       .help = "list only those that exited with an error or died of a signal"},
     [OPTION_JSON] = {.long_name = "json", .help = "print a JSON array, with an object per process"},
 };
+
+static bool is_listed(const struct outline_process *process, bool only_failed) {
+    return !only_failed || process->status > 0;
+}
 
 static json_t *process_to_json(const struct outline_process *process) {
     const struct outline_image *image = process->image;
@@ -33,10 +39,11 @@ static json_t *process_to_json(const struct outline_process *process) {
     return object;
 }
 
-static void print_json(const struct outline *outline) {
+static void print_json(const struct outline *outline, bool only_failed) {
     json_t *list = json_array();
     vec_each (entry, &outline->processes)
-        json_array_append_new(list, process_to_json(*entry));
+        if (is_listed(*entry, only_failed))
+            json_array_append_new(list, process_to_json(*entry));
     json_print(stdout, list);
 }
 
@@ -47,10 +54,12 @@ static char *describe_ending(int64_t status) {
                                : alloc_printf("%d", (int)WEXITSTATUS(status));
 }
 
-static void print_text(const struct outline *outline) {
+static void print_text(const struct outline *outline, bool only_failed) {
     printf("%-7s %-7s %-7s %-7s %s\n", "PID", "PPID", "EXIT", "THREADS", "COMMAND");
     vec_each (entry, &outline->processes) {
         const struct outline_process *process = *entry;
+        if (!is_listed(process, only_failed))
+            continue;
         const struct outline_image *image = process->image;
         AUTO_FREE char *parent =
             process->parent ? alloc_printf("%" PRIu32, process->parent->id) : alloc_printf("-");
@@ -65,12 +74,13 @@ static void print_text(const struct outline *outline) {
 static int run(const struct arguments *arguments) {
     struct tracefmt_reader *reader;
     TRY(traces_open(arguments->operands[0], &reader, NULL));
+    bool only_failed = arguments_value(arguments, OPTION_FAILED);
     struct outline outline;
     int status = scan_outline(reader, &outline);
     if (status == 0 && arguments_value(arguments, OPTION_JSON))
-        print_json(&outline);
+        print_json(&outline, only_failed);
     else if (status == 0)
-        print_text(&outline);
+        print_text(&outline, only_failed);
     outline_free(&outline);
     tracefmt_reader_close(reader);
     return status;

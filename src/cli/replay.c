@@ -26,7 +26,9 @@ static int conclude(struct tracefmt_reader *reader) {
 static int replay(const struct arguments *arguments, const struct replay_options *settings) {
     struct trace_progress progress;
     trace_progress_start_replay(&progress, settings->reader);
-    int verdict = replay_trace(settings);
+    struct replay_options whole = *settings;
+    whole.checks_snapshots = true;
+    int verdict = replay_trace(&whole, (struct replay_part){0});
     trace_progress_end(&progress);
     if (arguments_value(arguments, OPTION_STATS))
         tally_log();

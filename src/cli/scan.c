@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/trace_error.h"
 #include "cli/trace_progress.h"
+#include "outline/index.h"
 
 static bool is_complete(struct tracefmt_reader *reader) {
     struct tracefmt_summary summary;
@@ -29,7 +30,7 @@ int scan_outline(struct tracefmt_reader *reader, struct outline *outline) {
     *outline = (struct outline){0};
     struct trace_progress progress;
     trace_progress_start(&progress, reader, "finding the processes");
-    int status = outline_read(outline, reader, UINT64_MAX);
+    int status = index_load(outline, reader);
     trace_progress_end(&progress);
     return status;
 }

@@ -10,16 +10,29 @@
 #include "cli/command.h"
 #include "cli/trace_progress.h"
 #include "cli/traces.h"
+#include "outline/index.h"
 
 enum { VERDICT_WHOLE = 0, VERDICT_DAMAGED = 1, VERDICT_INCOMPLETE = 3 };
 
-static int check(const char *path, struct tracefmt_summary *summary, struct tracefmt_error *error) {
+static int check_side_files(struct tracefmt_reader *reader, const char *path) {
+    TRY(index_verify(reader));
+    struct tracefmt_error error;
+    return tracefmt_snapshot_verify(path, &error) < 0 ? error_from_trace(&error) : 0;
+}
+
+static int check(const char *path, struct tracefmt_summary *summary) {
     struct tracefmt_reader *reader;
-    TRY(tracefmt_reader_open_abridged(path, &reader, error));
+    struct tracefmt_error error;
+    if (tracefmt_reader_open_abridged(path, &reader, &error) < 0)
+        return error_from_trace(&error);
     struct trace_progress progress;
     trace_progress_start(&progress, reader, "verifying");
-    int status = tracefmt_reader_verify(reader, summary, error);
+    int status = tracefmt_reader_verify(reader, summary, &error);
     trace_progress_end(&progress);
+    if (status < 0)
+        error_from_trace(&error);
+    else
+        status = check_side_files(reader, path);
     tracefmt_reader_close(reader);
     return status;
 }
@@ -28,14 +41,12 @@ static int run(const struct arguments *arguments) {
     AUTO_FREE char *path = NULL;
     TRY(traces_resolve(arguments->operands[0], &path));
     struct tracefmt_summary summary;
-    struct tracefmt_error error;
-    int status = check(path, &summary, &error);
+    int status = check(path, &summary);
     if (status == -EBADMSG) {
-        log_message("%s", error.message);
+        log_message("%s", error_message());
         return VERDICT_DAMAGED;
     }
-    if (status < 0)
-        return error_from_trace(&error);
+    TRY(status);
     AUTO_FREE char *name = text_escape(path);
     printf("%s is %s: %" PRIu64 " event%s, no damage\n", name,
            summary.complete ? "whole" : "incomplete", summary.events,

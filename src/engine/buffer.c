@@ -15,6 +15,7 @@ enum {
     SHARED_OFFSET = RUNTIME_SHARED - LOW_RUNTIME,
     IMAGE_BYTES = LOW_ENGINE_DATA - LOW_RUNTIME,
     SLOT_BYTES = PAGE_BYTES + RUNTIME_BUFFER_BYTES, /* The data's first page, and the records. */
+    MOST_SLOTS = 16,
     WRITABLE = PROT_READ | PROT_WRITE,
 };
 _Static_assert(SHARED_OFFSET + sizeof(struct runtime_shared) <= IMAGE_BYTES, "it must fit");
@@ -22,9 +23,11 @@ _Static_assert(SHARED_OFFSET + sizeof(struct runtime_shared) <= IMAGE_BYTES, "it
 /* Returns MAP_FAILED with errno set if it cannot. */
 static uint8_t *extend_file(struct runtime *runtime, off_t bytes) {
     off_t start = runtime->file_bytes;
-    if (ftruncate(runtime->file, runtime->file_bytes += bytes) != 0)
-        return MAP_FAILED;
-    return mmap(NULL, bytes, WRITABLE, MAP_SHARED, runtime->file, start);
+    uint8_t *added = ftruncate(runtime->file, start + bytes) == 0
+                         ? mmap(NULL, bytes, WRITABLE, MAP_SHARED, runtime->file, start)
+                         : MAP_FAILED;
+    runtime->file_bytes += added == MAP_FAILED ? 0 : bytes;
+    return added;
 }
 
 int runtime_create(struct engine *engine) {
@@ -46,11 +49,11 @@ int runtime_create(struct engine *engine) {
 void runtime_destroy(struct runtime *runtime) {
     if (!runtime)
         return;
-    vec_each (buffer, &runtime->spare_buffers) {
+    vec_each (buffer, &runtime->buffers) {
         munmap((*buffer)->data, SLOT_BYTES);
         free(*buffer);
     }
-    vec_free(&runtime->spare_buffers);
+    vec_free(&runtime->buffers);
     if (runtime->shared)
         munmap((uint8_t *)runtime->shared - SHARED_OFFSET, IMAGE_BYTES);
     release_descriptor(&runtime->file);
@@ -60,27 +63,35 @@ void runtime_destroy(struct runtime *runtime) {
 }
 
 static void give_back_slot(struct buffer *buffer) {
-    vec_push(&buffer->runtime->spare_buffers, buffer);
+    buffer->spaces--;
 }
 
-static int take_slot(struct runtime *runtime, struct space *space) {
-    if (runtime->spare_buffers.count) {
-        space->buffer = runtime->spare_buffers.items[--runtime->spare_buffers.count];
-    } else {
-        off_t offset = runtime->file_bytes;
-        uint8_t *slot = extend_file(runtime, SLOT_BYTES);
-        if (slot == MAP_FAILED)
-            return error_from_errno("cannot make room for another process's call buffer");
-        space->buffer = alloc_zeroed(sizeof *space->buffer);
-        *space->buffer = (struct buffer){runtime, offset, (void *)slot, slot + PAGE_BYTES};
-    }
+static void use_slot(struct space *space, struct buffer *buffer) {
+    space->buffer = buffer;
     space->release_buffer = give_back_slot;
-    return 0;
+    buffer->spaces++;
+}
+
+/* NULL if there is no room. */
+static struct buffer *find_free_slot(struct runtime *runtime) {
+    vec_each (buffer, &runtime->buffers)
+        if (!(*buffer)->spaces)
+            return *buffer;
+    off_t offset = runtime->file_bytes;
+    uint8_t *slot =
+        runtime->buffers.count < MOST_SLOTS ? extend_file(runtime, SLOT_BYTES) : MAP_FAILED;
+    if (slot == MAP_FAILED)
+        return NULL;
+    struct buffer made = {runtime, offset, (void *)slot, slot + PAGE_BYTES, 0};
+    return vec_push(&runtime->buffers, alloc_copy(&made, sizeof made));
 }
 
 int buffer_start_image(struct runtime *runtime, struct task *task) {
     enum { FLAGS = MAP_SHARED | MAP_FIXED };
-    TRY(take_slot(runtime, task->space));
+    struct buffer *own = find_free_slot(runtime);
+    if (!runtime->buffers.count)
+        return error_from_errno("cannot make room for the call buffer");
+    use_slot(task->space, own ?: runtime->buffers.items[0]);
     int remote = inject_descriptor(task, runtime->file, O_RDWR);
     TRY(remote);
     off_t data = task->space->buffer->offset, records = data + PAGE_BYTES;
@@ -95,15 +106,24 @@ int buffer_start_image(struct runtime *runtime, struct task *task) {
 
 /* remap_file_pages needs no descriptor, of which the program may have none to spare. */
 int buffer_attach(struct runtime *runtime, struct task *task) {
-    if (task->space->buffer)
+    if (task->space->release_buffer)
         return 0;
-    TRY(take_slot(runtime, task->space));
-    off_t page = task->space->buffer->offset / PAGE_BYTES;
-    struct injected_call calls[] = {
-        {SYS_remap_file_pages, {LOW_ENGINE_DATA, PAGE_BYTES, 0, page, MAP_NONBLOCK}},
-        {SYS_remap_file_pages, {RUNTIME_BUFFER, RUNTIME_BUFFER_BYTES, 0, page + 1, MAP_NONBLOCK}},
-    };
-    return (int)inject_calls(task, calls, ARRAY_LENGTH(calls));
+    /* In replay a new image is a fork of the blank, which was the first to get one. */
+    struct buffer *inherited = task->space->buffer ?: runtime->buffers.items[0];
+    struct buffer *own = inherited->spaces ? find_free_slot(runtime) : NULL;
+    int status = -ENOSPC;
+    if (own) {
+        off_t page = own->offset / PAGE_BYTES;
+        struct injected_call calls[] = {
+            {SYS_remap_file_pages, {LOW_ENGINE_DATA, PAGE_BYTES, 0, page, MAP_NONBLOCK}},
+            {SYS_remap_file_pages,
+             {RUNTIME_BUFFER, RUNTIME_BUFFER_BYTES, 0, page + 1, MAP_NONBLOCK}},
+        };
+        status = (int)inject_calls(task, calls, ARRAY_LENGTH(calls));
+    }
+    use_slot(task->space, status < 0 ? inherited : own);
+    /* A sandbox may forbid the call. */
+    return status == -ENOSPC || status == -ENOSYS || status == -EPERM ? 0 : status;
 }
 
 int buffer_damaged(const struct task *task) {

@@ -1,5 +1,6 @@
 /* buffer.h: the supervisor's side of the runtime: its image, its shared tables and its buffers.
- * One memory file holds the image, and after it a slot for each address space that has run. */
+ * One memory file holds the image, and after it a slot for each address space that has run.
+ * A slot is empty at every stop, so spaces can share one when there is no room for more. */
 #pragma once
 
 #include "engine/shortcut.h"
@@ -12,6 +13,7 @@ struct buffer {
     off_t offset; /* In the file. */
     struct runtime_data *data;
     uint8_t *records;
+    unsigned spaces;
 };
 
 struct fetched_output {
@@ -35,7 +37,7 @@ struct runtime {
     int file;
     off_t file_bytes;
     struct runtime_shared *shared;
-    VEC(struct buffer *) spare_buffers;
+    VEC(struct buffer *) buffers;
     shortcut_sink *sink;
     struct offers offers;
 };
@@ -48,7 +50,7 @@ void runtime_destroy(struct runtime *runtime);
 /* Maps the runtime into a new image. */
 int buffer_start_image(struct runtime *runtime, struct task *task);
 
-/* A fork still shows its parent's slot. This gives it its own, as it must have before it runs. */
+/* A fork still shows its parent's slot. Call this before it runs, to give it its own. */
 int buffer_attach(struct runtime *runtime, struct task *task);
 
 /* Sets the buffer's part of `data`, before the task runs. */

@@ -44,7 +44,7 @@ bool stand_in_is_foreign(const struct tracefmt_header *header) {
 }
 
 static int check_needs(struct tracefmt_reader *trace) {
-    static bool has_warned;
+    static _Atomic bool has_warned;
     const struct tracefmt_header *header = tracefmt_reader_header(trace);
     cpu_features offered = offered_in(header);
     TRY(cpu_check_features(offered & UNWATCHED_FEATURES, "which the recorded program was offered"));

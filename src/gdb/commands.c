@@ -1,6 +1,7 @@
 /* rr's commands. They come as rr's packet qRRCmd, or through gdb's `monitor`. The replies are
  * worded as rr's are, since front ends parse them. */
 #include <errno.h>
+#include <limits.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -13,6 +14,7 @@ struct request {
     uint32_t thread;
     const char *argument; /* Empty if there is none. */
     byte_buffer *answer;
+    bool is_typed; /* The argument is the user's own, and not one that a script has made up. */
 };
 
 bool commands_parse_number(const char *text, uint64_t *number) {
@@ -24,7 +26,13 @@ bool commands_parse_number(const char *text, uint64_t *number) {
 }
 
 static int when(const struct request *request) {
+    struct place place;
     put_format(request->answer, "Completed event: %lu\n", target_event(request->server->target));
+    if (!request->is_typed)
+        return 0;
+    TRY(session_find_place(request->server->session, request->thread, &place));
+    AUTO_FREE char *text = place_text(&place);
+    put_format(request->answer, "Place: %s\n", text);
     return 0;
 }
 
@@ -53,28 +61,45 @@ static int elapsed_time(const struct request *request) {
 
 static int add_bookmark(const struct request *request) {
     struct target *target = request->server->target;
-    int number = target_add_bookmark(target, request->thread, request->argument);
+    int number = target_add_bookmark(target, request->thread, request->argument,
+                                     request->is_typed && *request->argument);
     TRY(number);
     put_format(request->answer, "Checkpoint %d at %s\n", number,
-               target->bookmarks.items[target->bookmarks.count - 1].where);
+               target->bookmarks.items[target->bookmarks.count - 1].label.text);
+    return 0;
+}
+
+/* Returns the number of the one that the argument names. */
+static int name_bookmark(const struct request *request) {
+    uint64_t number;
+    return commands_parse_number(request->argument, &number) && number <= INT_MAX
+               ? (int)number
+               : target_find_label(request->server->target, request->argument);
+}
+
+static int find_bookmark(const struct request *request) {
+    int number = name_bookmark(request);
+    TRY(number);
+    put_format(request->answer, "%d\n", number);
     return 0;
 }
 
 static int delete_bookmark(const struct request *request) {
-    uint64_t number;
-    if (!commands_parse_number(request->argument, &number))
-        return error_set(EINVAL, "'delete checkpoint' takes the number of one");
+    int number = name_bookmark(request);
+    TRY(error_prepend(number, "'delete checkpoint' takes the number or label of one"));
     TRY(target_remove_bookmark(request->server->target, number));
-    put_format(request->answer, "Deleted checkpoint %lu.\n", number);
+    put_format(request->answer, "Deleted checkpoint %d.\n", number);
     return 0;
 }
 
 static int list_bookmarks(const struct request *request) {
-    const struct target *target = request->server->target;
+    struct target *target = request->server->target;
+    target_adopt_bookmarks(target);
     put_format(request->answer, "%s\n",
                target->bookmarks.count ? "ID\tWhen\tWhere" : "No checkpoints.");
     vec_each (listed, &target->bookmarks)
-        put_format(request->answer, "%u\t%lu\t%s\n", listed->number, listed->event, listed->where);
+        put_format(request->answer, "%u\t%lu\t%s\n", listed->number, listed->label.place.event,
+                   listed->label.text);
     return 0;
 }
 
@@ -95,6 +120,7 @@ static const struct command_row {
     {"checkpoint", add_bookmark},
     {"delete checkpoint", delete_bookmark},
     {"info checkpoints", list_bookmarks},
+    {"reprise-find-checkpoint", find_bookmark},
     {"reprise-end-command", do_nothing}, /* All of these end what went before. */
     {"rr-history-push", do_nothing},     /* rr's script sends it at every stop. */
 };
@@ -113,7 +139,7 @@ static const struct command_row *find_command(struct scanner *text) {
 
 /* A command that fails has been understood, so its message is its answer. */
 static int run_command(struct server *server, const struct command_row *row, uint32_t thread,
-                       const char *argument) {
+                       const char *argument, bool is_typed) {
     byte_buffer answer = {0};
     server->trusts_conditions = false;
     if (server->deferred.place) /* The user has seen a place beyond it. */
@@ -124,7 +150,7 @@ static int run_command(struct server *server, const struct command_row *row, uin
                                          "elapsed-time, checkpoint, info checkpoints and delete "
                                          "checkpoint");
     if (row && status == 0)
-        status = row->run(&(struct request){server, thread, argument, &answer});
+        status = row->run(&(struct request){server, thread, argument, &answer, is_typed});
     if (status < 0)
         put_format(&answer, "reprise: %s\n", error_message());
     if (answer.count == 0)
@@ -143,11 +169,12 @@ int commands_monitor(struct server *server, struct scanner *packet) {
     TRY(packet_check(packet));
     struct scanner text = scanner_of(line);
     const struct command_row *row = find_command(&text);
-    return run_command(server, row, server->thread, text.next);
+    return run_command(server, row, server->thread, text.next, true);
 }
 
 /* Recent versions of rr send NAME:THREAD[:ARGUMENT], with the thread in decimal or -1. Earlier ones
- * send NAME[:ARGUMENT] with the name in hexadecimal, as the argument is in both. */
+ * send NAME[:ARGUMENT] with the name in hexadecimal, as the argument is in both. Our script adds
+ * ":typed" for what the user has typed. Front ends get no more than rr's answers. */
 int commands_rr(struct server *server, struct scanner *packet) {
     struct scanner name = scan_field(packet, ':'), encoded = name;
     AUTO_FREE char *decoded = scan_hex_text(&encoded);
@@ -164,5 +191,5 @@ int commands_rr(struct server *server, struct scanner *packet) {
     struct scanner field = scan_field(packet, ':');
     AUTO_FREE char *argument = scan_hex_text(&field);
     TRY(packet_check(&field));
-    return run_command(server, find_command(&name), thread, argument);
+    return run_command(server, find_command(&name), thread, argument, scan_accept(packet, "typed"));
 }

@@ -23,10 +23,11 @@ def reprise_text(digits: str) -> str:
     return bytes.fromhex(digits).decode(errors="replace")
 
 
-def reprise_ask(name: str, argument: str = "") -> str:
+def reprise_ask(name: str, argument: str = "", typed: bool = True) -> str:
     thread = gdb.selected_thread()
     answer = reprise_text(reprise_send(
-        f"qRRCmd:{name}:{thread.ptid[1] if thread else -1}:{argument.encode().hex()}"))
+        f"qRRCmd:{name}:{thread.ptid[1] if thread else -1}:{os.fsencode(argument).hex()}"
+        + (":typed" if typed else "")))
     if answer.startswith("reprise: "):
         raise gdb.GdbError(answer.rstrip())
     return answer
@@ -55,14 +56,26 @@ def reprise_checkpoint(argument: str) -> None:
     where = frame.name() or hex(frame.pc())
     if line.symtab:
         where += f" ({line.symtab.filename}:{line.line})"
-    gdb.write(reprise_ask("checkpoint", argument or where))
+    gdb.write(reprise_ask("checkpoint", argument or where, typed=bool(argument)))
+
+
+def reprise_number(prefix: str, argument: str) -> int:
+    """A checkpoint's label comes before an expression that is spelt the same."""
+    try:
+        return int(reprise_ask("reprise-find-checkpoint", argument) if prefix == "c"
+                   else gdb.parse_and_eval(argument))
+    except gdb.GdbError as no_label:
+        try:
+            return int(gdb.parse_and_eval(argument))
+        except gdb.error:
+            raise no_label from None
 
 
 def reprise_jump(name: str, prefix: str, text: str) -> None:
     def run(argument: str) -> None:
         if not argument:
             raise gdb.GdbError(f"Usage: {name} NUMBER")
-        number = int(gdb.parse_and_eval(argument))
+        number = reprise_number(prefix, argument)
         thread = gdb.selected_thread()
         owner = f":{thread.ptid[1]}" if thread and prefix == "t" else ""
         gdb.execute(f"run {prefix}{number}{owner}")
@@ -198,15 +211,18 @@ def reprise_use_packed_files(trace: str, directory: str) -> None:
 
 
 def reprise_set_up() -> None:
-    reprise_question("when", "Print the number of the last event that is done.")
+    reprise_question("when", "Print the last event that is done, and the exact place for 'run'.")
     reprise_question("when-ticks", "Print the selected thread's count of ticks.")
     reprise_question("when-tid", "Print the selected thread's id in the recording.")
     reprise_question("elapsed-time", "Print the seconds from the recording's start to here.")
     reprise_question("info checkpoints", "List the checkpoints that were made by hand.")
-    reprise_question("delete checkpoint", "Remove a checkpoint.\nUsage: delete checkpoint NUMBER")
-    reprise_command("checkpoint", "Remember this moment, for 'restart'.\nUsage: checkpoint [LABEL]",
+    reprise_question("delete checkpoint",
+                     "Remove a checkpoint.\nUsage: delete checkpoint NUMBER|LABEL")
+    reprise_command("checkpoint", "Remember this moment, for 'restart'.\n"
+                    "Usage: checkpoint [LABEL]\n"
+                    "One with a label is kept in the trace, for later sessions.",
                     reprise_checkpoint)
-    reprise_jump("restart", "c", "Go to a checkpoint.\nUsage: restart NUMBER")
+    reprise_jump("restart", "c", "Go to a checkpoint.\nUsage: restart NUMBER|LABEL")
     reprise_jump("seek-ticks", "t",
                  "Go to where the selected thread has this many ticks.\nUsage: seek-ticks NUMBER")
     reprise_command("writes", "List every write to a place, over the whole run of the program.\n"

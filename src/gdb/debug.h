@@ -3,12 +3,13 @@
 #pragma once
 
 #include "outline/outline.h"
+#include "outline/place.h"
 #include "replay/replay.h"
 
 enum debug_start {
     DEBUG_AT_START, /* Of the process's last program; without a process, of the trace. */
     DEBUG_AT_FORK,
-    DEBUG_AT_EVENT,
+    DEBUG_AT_PLACE,
     DEBUG_AT_END,
     DEBUG_AT_CRASH,
 };
@@ -17,7 +18,7 @@ struct debug_options {
     struct replay_options replay;
     uint64_t checkpoint_bytes;
     enum debug_start start;
-    uint64_t event;                /* For DEBUG_AT_EVENT. */
+    struct place place;            /* For DEBUG_AT_PLACE. */
     struct process_choice process; /* All zeros to go by `start`. */
 };
 

@@ -74,7 +74,9 @@ static int resume(struct server *server, const struct resumption *resumption) {
     TRY(threads_choose(server, (struct thread_id){resumption->process, named}));
     server->running = resumption;
     server->report_due_ns = clock_now_ns() + (uint64_t)FIRST_REPORT_SECONDS * NS_PER_SECOND;
-    int status = running_move(server);
+    int status = session_attend(server->session);
+    if (status == 0)
+        status = running_move(server);
     server->running = NULL;
     if (status < 0) { /* gdb waits for a stop, whatever has happened. */
         connection_say(&server->connection, "%s", error_message());
@@ -145,7 +147,7 @@ int resume_back_step(struct server *server, struct scanner *packet) {
 
 /* ---- `run` ---- */
 
-/* As in rr: nothing, an event, or 'c' or 't' and a checkpoint or the selected thread's ticks.
+/* Nothing, a place, or as in rr 'c' or 't' and a checkpoint or the selected thread's ticks.
  * gdb does not always say which that is, so our script adds ':' and the thread. */
 static int go_to_place(struct server *server, char *place) {
     uint64_t number, thread = server->thread;
@@ -155,13 +157,14 @@ static int go_to_place(struct server *server, char *place) {
     if (!*place)
         return target_go_to_start(server->target);
 
-    if (!commands_parse_number(place + (*place == 'c' || *place == 't'), &number))
-        return error_set(EINVAL, "'run' takes the number of an event, not '%s'", place);
-    if (*place == 'c')
+    bool has_number = commands_parse_number(place + 1, &number);
+    if (has_number && *place == 'c')
         return target_go_to_bookmark(server->target, number);
-    if (*place == 't')
+    if (has_number && *place == 't')
         return target_go_to_ticks(server->target, thread, number);
-    return target_go_to_event(server->target, number);
+    struct place parsed;
+    TRY(place_parse(place, &parsed));
+    return target_go_to_place(server->target, parsed);
 }
 
 /* gdb has forgotten the process by now, so after a refusal it gets it back where it was. It then

@@ -113,6 +113,7 @@ static int hang_up(struct server *server, struct scanner *packet) {
 enum {
     MOVES = 1,        /* It needs the replay to be where the user left it. */
     SHOWS_ERRORS = 2, /* Every gdb can take the text of an error in reply. */
+    LOOKS = 4,        /* It needs the selected process's tasks, whichever family that is in. */
 };
 
 /* The first whose name starts the packet is taken. */
@@ -121,13 +122,13 @@ static const struct packet_row {
     packet_handler *handle;
     unsigned flags;
 } packets[] = {
-    {"m", state_read_memory, 0},
-    {"g", state_read_registers, 0},
-    {"p", state_read_register, 0},
-    {"G", state_write_registers, MOVES | SHOWS_ERRORS},
-    {"P", state_write_register, MOVES | SHOWS_ERRORS},
-    {"M", state_write_hex, MOVES},
-    {"X", state_write_binary, MOVES},
+    {"m", state_read_memory, LOOKS},
+    {"g", state_read_registers, LOOKS},
+    {"p", state_read_register, LOOKS},
+    {"G", state_write_registers, LOOKS | MOVES | SHOWS_ERRORS},
+    {"P", state_write_register, LOOKS | MOVES | SHOWS_ERRORS},
+    {"M", state_write_hex, LOOKS | MOVES},
+    {"X", state_write_binary, LOOKS | MOVES},
     {"Z", points_insert, 0},
     {"z", points_remove, 0},
     {"vCont?", list_actions, 0},
@@ -138,7 +139,7 @@ static const struct packet_row {
     {"S", resume_step, MOVES},
     {"bc", resume_back_continue, MOVES},
     {"bs", resume_back_step, MOVES},
-    {"vRun;", resume_restart, MOVES},
+    {"vRun;", resume_restart, LOOKS | MOVES},
     {"QPassSignals:", resume_pass_signals, 0},
     {"QCatchSyscalls:", resume_catch_calls, 0},
     {"?", stops_repeat, MOVES},
@@ -152,14 +153,14 @@ static const struct packet_row {
     {"vKill;", agree, 0}, /* gdb kills before each `run`, which needs the replay still. */
     {"k", hang_up, 0},
     {"qXfer:siginfo:write::", transfer_write_siginfo, 0},
-    {"qXfer:", transfer_read, 0},
-    {"vFile:", host_io, 0},
+    {"qXfer:", transfer_read, LOOKS},
+    {"vFile:", host_io, LOOKS},
     {"qSymbol:", loader_take_symbol, 0},
-    {"qGetTLSAddr:", loader_find_tls, 0},
-    {"qRRCmd:", commands_rr, MOVES | SHOWS_ERRORS},
-    {"qRcmd,", commands_monitor, MOVES},
+    {"qGetTLSAddr:", loader_find_tls, LOOKS},
+    {"qRRCmd:", commands_rr, LOOKS | MOVES | SHOWS_ERRORS},
+    {"qRcmd,", commands_monitor, LOOKS | MOVES},
     {"qreprise.Continue", points_trust_conditions, 0},
-    {"qreprise.Writes:", write_search_begin, MOVES | SHOWS_ERRORS},
+    {"qreprise.Writes:", write_search_begin, LOOKS | MOVES | SHOWS_ERRORS},
     {"qreprise.NextWrite", write_search_next, SHOWS_ERRORS},
     {"qreprise.EndWrites", write_search_finish, SHOWS_ERRORS},
     {"qSupported", exchange_features, 0},
@@ -190,6 +191,8 @@ static void answer(struct server *server, struct scanner *packet) {
     was_signalled = false;
     if (row < packets + ARRAY_LENGTH(packets) && row->handle) {
         int status = row->flags & MOVES ? write_search_end(server) : 0;
+        if (status == 0 && (row->flags & LOOKS))
+            status = session_attend(server->session);
         if (status == 0)
             status = row->handle(server, packet);
         if (status < 0)

@@ -6,9 +6,11 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "base/trace_error.h"
 #include "outline/culprit.h"
+#include "outline/index.h"
 
 uint64_t target_event(const struct target *target) {
     return session_event(target->session) - 1;
@@ -43,20 +45,8 @@ char *target_thread_name(struct target *target, uint32_t id) {
     return text_escape(name ? name->text : "");
 }
 
-/* Events can only be read forwards, so it tries ever longer stretches. */
 uint64_t target_wall_ns(const struct target *target, uint64_t event) {
-    const struct tracefmt_event *read;
-    struct tracefmt_error error;
-    uint64_t wall_ns = 0;
-    for (uint64_t length = 1; event > 0 && !wall_ns; length *= 2) {
-        uint64_t count = MIN(length, event);
-        event -= count;
-        if (tracefmt_reader_seek(target->reader, event + 1, &error) < 0)
-            break;
-        while (count-- > 0 && tracefmt_reader_next(target->reader, &read, &error) > 0)
-            wall_ns = MAX(wall_ns, read->wall_ns);
-    }
-    return wall_ns;
+    return times_at_event(&target->outline.times, target->reader, event);
 }
 
 struct task *target_any_task(const struct target *target) {
@@ -144,10 +134,7 @@ static int check_event(const struct outline *outline, const struct outline_proce
 }
 
 static int go_to_end(struct target *target, const struct outline_process *process) {
-    if (target_event(target) < process->first_event || !target_any_task(target))
-        TRY(session_go_to_event(target->session, outline_image_event(process) + 1, false,
-                                &target->stop));
-    TRY(session_go_to_end(target->session, &target->stop));
+    TRY(session_go_to_end(target->session, process, &target->stop));
     const struct tracefmt_event *event;
     if (target->stop.reason != SESSION_END || !process->fatal_event)
         return 0;
@@ -172,11 +159,71 @@ static int go_past_event(struct target *target, const struct outline_process *pr
     return 0;
 }
 
-int target_go_to_event(struct target *target, uint64_t event) {
-    const struct outline_process *process = target_process(target);
-    TRY(check_event(&target->outline, process, event));
+/* gdb learns of a signal from the stop. */
+static int stop_before_event(struct target *target, uint64_t number) {
+    const struct tracefmt_event *event;
+    TRY(session_read_event(target->session, number, &event));
+    if (event->kind == TRACEFMT_EVENT_SIGNAL && event->task == target->stop.thread) {
+        target->stop.reason = SESSION_BEFORE_EVENT;
+        target->stop.event = number;
+    }
+    return 0;
+}
+
+/* Turns a time into an event. `*process` is the one that the user has chosen, or NULL. */
+static int locate(struct target *target, struct place *place,
+                  const struct outline_process **process) {
+    const struct outline *outline = &target->outline;
+    const struct tracefmt_event *event;
+    TRY(place_resolve(place, target->reader));
+    TRY(check_event(outline, *process, place->event));
+    if (*process && place->kind != PLACE_EXACT)
+        return 0;
+    TRY(session_read_event(target->session, place->event, &event));
+    uint32_t id = place->kind == PLACE_EXACT ? place->thread : event->task;
+    const struct outline_thread *thread = outline_thread_at(outline, id, place->event);
+    if (place->kind == PLACE_EXACT &&
+        (!thread || place->event + !thread->process->living_threads > thread->process->last_event))
+        return error_set(ERANGE, "this trace has no thread %u at event %lu", id, place->event);
+    if (!*process)
+        *process = thread ? thread->process : outline->processes.items[0];
+    return 0;
+}
+
+static int go_to_exact_place(struct target *target, const struct outline_process *process,
+                             const struct place *place) {
+    session_choose_process(target->session, process->id);
+    TRY(session_go_to_place(target->session, place, &target->stop));
+    return place->arrived && target->stop.reason == SESSION_ARRIVED
+               ? stop_before_event(target, place->event + 1)
+               : 0;
+}
+
+/* Only the way there shows whether an exact place is in the trace. If it is not, or the user
+ * interrupts before its process has begun, this comes back. */
+static int try_exact_place(struct target *target, const struct outline_process *process,
+                           const struct place *place) {
+    struct session_stop stop = target->stop;
+    struct bookmark *origin;
+    TRY(session_add_bookmark(target->session, &origin));
+    int status = go_to_exact_place(target, process, place);
+    if (status == -ERANGE || (status == 0 && !target->stop.thread)) {
+        AUTO_KEEP_ERROR;
+        session_go_to_bookmark(target->session, origin, &target->stop);
+        target->stop = stop;
+    }
+    session_remove_bookmark(target->session, origin);
+    return status;
+}
+
+int target_go_to_place(struct target *target, struct place place) {
+    const struct outline_process *process =
+        place.kind == PLACE_EXACT ? NULL : target_process(target);
+    TRY(locate(target, &place, &process));
     begin_jump(target);
-    return end_jump(target, process, go_past_event(target, process, event));
+    return end_jump(target, process,
+                    place.kind == PLACE_EXACT ? try_exact_place(target, process, &place)
+                                              : go_past_event(target, process, place.event));
 }
 
 int target_go_to_ticks(struct target *target, uint32_t thread, uint64_t ticks) {
@@ -194,23 +241,56 @@ static uint64_t start_event(const struct target *target, const struct outline_pr
 }
 
 int target_go_to_start(struct target *target) {
-    return target_go_to_event(target, start_event(target, target_process(target)));
+    return target_go_to_place(target,
+                              (struct place){.event = start_event(target, target_process(target))});
 }
 
 /* ---- Bookmarks ---- */
 
-int target_add_bookmark(struct target *target, uint32_t thread, const char *where) {
-    struct listed_bookmark listed = {.event = target_event(target), .stop = target->stop};
+int target_add_bookmark(struct target *target, uint32_t thread, const char *where, bool is_kept) {
+    struct listed_bookmark listed = {.label.place.event = target_event(target),
+                                     .stop = target->stop};
+    if (is_kept && session_find_place(target->session, thread, &listed.label.place) < 0)
+        log_message("warning: the checkpoint lasts only for this session: %s", error_message());
     TRY(session_add_bookmark(target->session, &listed.bookmark));
     listed.number = ++target->bookmarks_made;
-    listed.where = text_escape(where);
+    listed.label.text = text_escape(where);
     listed.stop.thread = thread;
     vec_push(&target->bookmarks, listed);
+    if (listed.label.place.kind == PLACE_EXACT)
+        labels_add(&target->labels, &listed.label);
     return (int)listed.number;
 }
 
+void target_adopt_bookmarks(struct target *target) {
+    labels_read(&target->labels);
+    vec_each (label, &target->labels.all) {
+        bool is_known = false;
+        vec_each (listed, &target->bookmarks)
+            is_known |= label_equals(&listed->label, label);
+        vec_each (removed, &target->removed_labels)
+            is_known |= label_equals(removed, label);
+        if (!is_known)
+            vec_push(
+                &target->bookmarks,
+                (struct listed_bookmark){.number = ++target->bookmarks_made,
+                                         .label = {alloc_printf("%s", label->text), label->place}});
+    }
+}
+
+int target_find_label(struct target *target, const char *text) {
+    AUTO_FREE char *escaped = text_escape(text);
+    target_adopt_bookmarks(target);
+    for (size_t i = target->bookmarks.count; i-- > 0;)
+        if (strcmp(target->bookmarks.items[i].label.text, escaped) == 0)
+            return (int)target->bookmarks.items[i].number;
+    return error_set(ERANGE, "there is no checkpoint '%s'; 'info checkpoints' lists them", escaped);
+}
+
 /* Returns its index. */
-static int find_bookmark(const struct target *target, uint64_t number) {
+static int find_bookmark(struct target *target, uint64_t number) {
+    if (number > target->bookmarks_made)
+        target_adopt_bookmarks(target);
     for (size_t i = 0; i < target->bookmarks.count; i++)
         if (target->bookmarks.items[i].number == number)
             return (int)i;
@@ -221,6 +301,8 @@ int target_go_to_bookmark(struct target *target, uint64_t number) {
     int index = find_bookmark(target, number);
     TRY(index);
     const struct listed_bookmark *listed = &target->bookmarks.items[index];
+    if (!listed->bookmark)
+        return target_go_to_place(target, listed->label.place);
     begin_jump(target);
     int status = session_go_to_bookmark(target->session, listed->bookmark, &target->stop);
     if (status == 0 && target->stop.reason != SESSION_INTERRUPTED)
@@ -232,8 +314,11 @@ int target_remove_bookmark(struct target *target, uint64_t number) {
     int index = find_bookmark(target, number);
     TRY(index);
     const struct listed_bookmark *listed = &target->bookmarks.items[index];
-    session_remove_bookmark(target->session, listed->bookmark);
-    free(listed->where);
+    if (listed->bookmark)
+        session_remove_bookmark(target->session, listed->bookmark);
+    if (listed->label.place.kind == PLACE_EXACT)
+        labels_remove(&target->labels, &listed->label);
+    vec_push(&target->removed_labels, listed->label);
     vec_remove(&target->bookmarks, index, 1);
     return 0;
 }
@@ -264,25 +349,24 @@ static int choose_process(struct target *target, const struct outline_process **
     if (options->start == DEBUG_AT_CRASH)
         return find_crash(outline, options->process, process);
     uint32_t id = options->process.id;
-    *process = id ? outline_process_at(outline, id, options->process.first_event ?: options->event)
+    bool has_place = options->start == DEBUG_AT_PLACE;
+    struct place *place = &target->first_place;
+    TRY(place_resolve(place, target->reader));
+    *process = id ? outline_process_at(outline, id, options->process.first_event ?: place->event)
                   : outline->processes.items[0];
     if (!*process)
         return error_set(ESRCH, "the trace has no process %u", id);
-    if (options->start != DEBUG_AT_EVENT)
-        return 0;
-    TRY(check_event(outline, id ? *process : NULL, options->event));
-    const struct tracefmt_event *event;
-    TRY(session_read_event(target->session, options->event, &event));
-    const struct outline_thread *thread = outline_thread_at(outline, event->task, options->event);
-    if (thread && !id)
-        *process = thread->process;
-    return 0;
+    if (has_place && !id)
+        *process = NULL;
+    return has_place ? locate(target, place, process) : 0;
 }
 
 static int go_to_first_place(struct target *target, const struct outline_process *process) {
     enum debug_start start = target->options->start;
-    if (start == DEBUG_AT_EVENT)
-        return go_past_event(target, process, target->options->event);
+    const struct place *place = &target->first_place;
+    if (start == DEBUG_AT_PLACE)
+        return place->kind == PLACE_EXACT ? go_to_exact_place(target, process, place)
+                                          : go_past_event(target, process, place->event);
     if (start == DEBUG_AT_START || start == DEBUG_AT_FORK)
         return go_past_event(target, process, start_event(target, process));
     uint64_t number = culprit_event(process);
@@ -307,6 +391,9 @@ int target_open(struct target *target, const struct debug_options *options) {
     *target = (struct target){
         .options = options,
         .header = tracefmt_reader_header(options->replay.reader),
+        .first_place = options->place,
+        .labels = {.trace = options->replay.path,
+                   .seed = tracefmt_reader_header(options->replay.reader)->start_ns},
         .files.reader = options->replay.reader,
         .session_options = {.replay = options->replay,
                             .checkpoint_bytes = options->checkpoint_bytes,
@@ -320,10 +407,11 @@ int target_open(struct target *target, const struct debug_options *options) {
     struct tracefmt_error error;
     if (tracefmt_reader_open_abridged(path, &target->reader, &error) < 0)
         return error_from_trace(&error);
-    TRY(outline_read(&target->outline, target->reader, UINT64_MAX));
+    TRY(index_load(&target->outline, target->reader));
     if (target->outline.processes.count == 0)
         return error_hint(error_set(ENODATA, "%s ends before its program started", path),
                           "record it again");
+    target->session_options.replay.outline = &target->outline;
     TRY(session_open(&target->session_options, &target->session));
     TRY(choose_process(target, &process));
     session_choose_process(target->session, process->id);
@@ -334,8 +422,12 @@ int target_open(struct target *target, const struct debug_options *options) {
 void target_close(struct target *target) {
     AUTO_KEEP_ERROR;
     vec_each (listed, &target->bookmarks)
-        free(listed->where);
+        free(listed->label.text);
     vec_free(&target->bookmarks);
+    vec_each (removed, &target->removed_labels)
+        free(removed->text);
+    vec_free(&target->removed_labels);
+    labels_free(&target->labels);
     if (target->session)
         session_close(target->session);
     files_free(&target->files);

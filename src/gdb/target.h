@@ -5,15 +5,15 @@
 #include "base/progress.h"
 #include "gdb/debug.h"
 #include "gdb/files.h"
+#include "gdb/labels.h"
 #include "outline/outline.h"
 #include "replay/session.h"
 
 /* What the user makes with the command `checkpoint`. */
 struct listed_bookmark {
     unsigned number;
-    uint64_t event;
-    char *where;
-    struct bookmark *bookmark;
+    struct label label;        /* Its place is exact if it is kept, and else only the event. */
+    struct bookmark *bookmark; /* NULL if it is another session's. */
     struct session_stop stop;
 };
 
@@ -35,11 +35,14 @@ struct target {
     struct files files;
     struct session_options session_options;
     struct session *session;
+    struct place first_place; /* The options', as an event if that is a time. */
     struct session_stop stop; /* The latest. */
     struct target_watcher watcher;
     struct progress progress;
     VEC(struct listed_bookmark) bookmarks;
     unsigned bookmarks_made;
+    struct labels labels;
+    VEC(struct label) removed_labels; /* A read-only trace still has them. */
 };
 
 /* Goes to the place that the options ask for. Call target_close afterwards, even on failure. */
@@ -66,13 +69,21 @@ char *target_executable_name(struct target *target);
 /* Whether every program's loader is on disk as recorded. gdb looks for that one by itself. */
 bool target_loaders_are_on_disk(struct target *target);
 
-/* These stay with the chosen process, and fail with ERANGE, unmoved, for a place outside its life.
- * An interrupted one ends somewhere in that life. */
-int target_go_to_event(struct target *target, uint64_t event);
+/* These fail with ERANGE, unmoved, for a place outside the process's life. That is the chosen one,
+ * unless an exact place names another. An interrupted one ends in that life, or unmoved. */
+int target_go_to_place(struct target *target, struct place place);
 int target_go_to_ticks(struct target *target, uint32_t thread, uint64_t ticks);
 int target_go_to_start(struct target *target);
 
-/* Returns its number. `thread` is the one to select on coming back. */
-int target_add_bookmark(struct target *target, uint32_t thread, const char *where);
+/* Returns its number. `thread` is the one to select on coming back. One that `is_kept` is there for
+ * other sessions too. */
+int target_add_bookmark(struct target *target, uint32_t thread, const char *where, bool is_kept);
+
+/* Lists those of other sessions as well. They take their numbers only now, so that a script can
+ * count on those of its own. */
+void target_adopt_bookmarks(struct target *target);
+
+/* Returns the number of the latest with that label. */
+int target_find_label(struct target *target, const char *text);
 int target_go_to_bookmark(struct target *target, uint64_t number);
 int target_remove_bookmark(struct target *target, uint64_t number);

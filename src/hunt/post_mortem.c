@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "outline/culprit.h"
+#include "outline/index.h"
 
 enum { EXIT_TIMED_OUT = 124 };
 
@@ -41,7 +42,7 @@ void post_mortem_log_culprit(const struct record_outcome *outcome, const char *t
     const struct outline_process *culprit = NULL;
     struct tracefmt_reader *reader;
     if (tracefmt_reader_open_abridged(trace_path, &reader, &(struct tracefmt_error){0}) == 0) {
-        if (outline_read(&outline, reader, UINT64_MAX) == 0)
+        if (index_load(&outline, reader) == 0)
             culprit = culprit_find(&outline);
         tracefmt_reader_close(reader);
     }

@@ -104,7 +104,7 @@ static enum claim claim_of(const struct outline_process *child, const struct out
 }
 
 /* What is known of a process's children. */
-struct family {
+struct lineage {
     uint64_t last_end;                           /* Of those that it waited for. */
     const struct outline_process *child, *cause; /* The one with the best claim, and its cause. */
     enum claim claim;
@@ -113,34 +113,34 @@ struct family {
 /* Of equal claims the later is taken, since the parent went on after the earlier. But if the two
  * ran side by side, the one that crashed first may have caused the other. */
 static bool outranks(const struct outline_process *child, const struct outline_process *cause,
-                     enum claim claim, const struct family *family) {
-    if (claim == NO_CLAIM || claim != family->claim)
-        return claim > family->claim;
-    return harm_of(cause) >= ABORTED && child->last_event > family->child->first_event &&
-           moment_of(cause) < moment_of(family->cause);
+                     enum claim claim, const struct lineage *lineage) {
+    if (claim == NO_CLAIM || claim != lineage->claim)
+        return claim > lineage->claim;
+    return harm_of(cause) >= ABORTED && child->last_event > lineage->child->first_event &&
+           moment_of(cause) < moment_of(lineage->cause);
 }
 
 static const struct outline_process *follow_statuses(const struct outline *outline) {
     struct outline_process *const *processes = outline->processes.items;
     size_t count = outline->processes.count;
-    AUTO_FREE struct family *families = alloc_zeroed(count * sizeof *families);
+    AUTO_FREE struct lineage *lineages = alloc_zeroed(count * sizeof *lineages);
     for (size_t i = 1; i < count; i++) {
         const struct outline_process *child = processes[i];
-        if (was_awaited(child) && child->last_event > families[child->parent->index].last_end)
-            families[child->parent->index].last_end = child->last_event;
+        if (was_awaited(child) && child->last_event > lineages[child->parent->index].last_end)
+            lineages[child->parent->index].last_end = child->last_event;
     }
     /* From the youngest, so that children come before their parents. */
     for (size_t i = count; i-- > 1;) {
         const struct outline_process *child = processes[i];
         if (!child->parent || child->parent->status == 0 || child->image->is_unrecorded)
             continue;
-        const struct outline_process *cause = families[i].cause ? families[i].cause : child;
-        struct family *family = &families[child->parent->index];
-        enum claim claim = claim_of(child, cause, child->last_event == family->last_end);
-        if (outranks(child, cause, claim, family))
-            *family = (struct family){family->last_end, child, cause, claim};
+        const struct outline_process *cause = lineages[i].cause ? lineages[i].cause : child;
+        struct lineage *lineage = &lineages[child->parent->index];
+        enum claim claim = claim_of(child, cause, child->last_event == lineage->last_end);
+        if (outranks(child, cause, claim, lineage))
+            *lineage = (struct lineage){lineage->last_end, child, cause, claim};
     }
-    return families[0].cause ? families[0].cause : processes[0];
+    return lineages[0].cause ? lineages[0].cause : processes[0];
 }
 
 /* A parent that saw the crash, and still succeeded, expected it. */

@@ -1,6 +1,8 @@
 #include "outline/images.h"
 
+#include <elf.h>
 #include <string.h>
+#include <sys/param.h>
 #include <xxhash.h>
 
 #include "base/address.h"
@@ -12,19 +14,50 @@ enum { AUXV_ROOM = 64 };
 
 const struct outline_image no_image = {.path = ""};
 
-void images_declare(struct outline_images *images, const struct tracefmt_effect *effect) {
+static uint64_t hash_file(const char *name, size_t length, struct tracefmt_content content) {
+    return XXH3_64bits_withSeed(name, length, content.low ^ content.high);
+}
+
+struct outline_file *images_add_file(struct outline_images *images, const char *name, size_t length,
+                                     struct tracefmt_content content) {
+    struct outline_file *file = alloc_zeroed(sizeof *file + length + 1);
+    *file = (struct outline_file){images->files.count, .content = content};
+    memcpy(file->name, name, length);
+    map_put_pointer(&images->by_hash, hash_file(name, length, content), file);
+    return vec_push(&images->files, file);
+}
+
+struct outline_object *images_add_object(struct outline_images *images, uint64_t id) {
+    struct outline_object *object = alloc_zeroed(sizeof *object);
+    *object = (struct outline_object){images->objects.count, .id = id};
+    map_put_pointer(&images->by_id, id, object);
+    return vec_push(&images->objects, object);
+}
+
+struct outline_object *images_declare(struct outline_images *images,
+                                      const struct tracefmt_effect *effect, uint64_t event) {
     struct tracefmt_content content = effect->object.content;
-    uint64_t hash = XXH3_64bits_withSeed(effect->data, effect->size, content.low ^ content.high);
-    struct outline_file *file = map_get_pointer(&images->by_hash, hash);
-    if (!file) {
-        file = alloc_zeroed(sizeof *file + effect->size + 1);
-        *file = (struct outline_file){images->files.count, content, .size = effect->object.size};
-        if (effect->size > 0)
-            memcpy(file->name, effect->data, effect->size);
-        vec_push(&images->files, file);
-        map_put_pointer(&images->by_hash, hash, file);
+    const char *name = effect->size ? effect->data : "";
+    size_t length = strnlen(name, effect->size);
+    struct outline_object *object = images_add_object(images, effect->object.id);
+    object->size = effect->object.size;
+    object->flags = effect->object.flags;
+    object->first_event = event;
+    object->file = map_get_pointer(&images->by_hash, hash_file(name, length, content));
+    if (!object->file) {
+        object->file = images_add_file(images, name, length, content);
+        object->file->size = object->size;
     }
-    map_put_pointer(&images->by_object, effect->object.id, file);
+    return object;
+}
+
+struct tracefmt_effect object_declaration(const struct outline_object *object) {
+    return (struct tracefmt_effect){
+        TRACEFMT_EFFECT_OBJECT,
+        .object = {object->id, object->size, object->flags, object->file->content},
+        .data = object->file->name,
+        .size = strlen(object->file->name),
+    };
 }
 
 static const struct tracefmt_effect *find_stack(const struct tracefmt_event *event) {
@@ -46,13 +79,13 @@ static uint64_t stack_word(const struct tracefmt_effect *stack, uint64_t index) 
 
 /* The stack holds the count of arguments, their pointers, those of the environment, then this. */
 static void read_auxv(struct outline_image *image, const struct tracefmt_effect *stack) {
-    Elf64_auxv_t auxv[AUXV_ROOM];
+    struct auxv_entry auxv[AUXV_ROOM];
     uint64_t index = stack_word(stack, 0) + 2;
     while (stack_word(stack, index++))
         continue;
     for (uint64_t type = AT_IGNORE; type != AT_NULL && image->auxv_count < AUXV_ROOM; index += 2) {
         type = stack_word(stack, index);
-        auxv[image->auxv_count++] = (Elf64_auxv_t){type, {stack_word(stack, index + 1)}};
+        auxv[image->auxv_count++] = (struct auxv_entry){type, stack_word(stack, index + 1)};
     }
     image->auxv = alloc_copy(auxv, image->auxv_count * sizeof *auxv);
 }
@@ -62,31 +95,44 @@ static const struct outline_file *file_mapped_at(const struct outline_images *im
                                                  tracee_address address) {
     for (size_t i = 0; i < event->effect_count; i++) {
         const struct tracefmt_effect *effect = &event->effects[i];
-        if (effect->kind == TRACEFMT_EFFECT_MAP &&
-            address - effect->map.address < effect->map.length)
-            return map_get_pointer(&images->by_object, effect->map.object);
+        if (effect->kind != TRACEFMT_EFFECT_MAP ||
+            address - effect->map.address >= effect->map.length)
+            continue;
+        const struct outline_object *object = images_object(images, effect->map.object);
+        return object ? object->file : NULL;
     }
     return NULL;
+}
+
+struct outline_image *images_add_command(struct outline_images *images, const char *strings,
+                                         size_t size) {
+    struct outline_image *image = alloc_zeroed(sizeof *image + size + 1);
+    char *copy = (char *)(image + 1);
+    if (size > 0)
+        memcpy(copy, strings, size);
+    *image = (struct outline_image){images->all.count, .path = copy, .size = strlen(copy) + 1};
+    for (; image->size < size; image->size += strlen(copy + image->size) + 1)
+        vec_push(&image->command, copy + image->size);
+    return vec_push(&images->all, image);
 }
 
 const struct outline_image *images_add(struct outline_images *images,
                                        const struct tracefmt_event *event,
                                        const struct tracefmt_effect *effect) {
-    struct outline_image *image = alloc_zeroed(sizeof *image + effect->size + 1);
-    char *strings = (char *)(image + 1);
-    if (effect->size > 0)
-        memcpy(strings, effect->data, effect->size);
-    *image = (struct outline_image){event->number, strings, .size = strlen(strings) + 1};
+    struct outline_image *image = images_add_command(images, effect->data, effect->size);
+    image->event = event->number;
     image->is_unrecorded = effect->image.flags & TRACEFMT_IMAGE_UNRECORDED;
-    for (; image->size < effect->size; image->size += strlen(strings + image->size) + 1)
-        vec_push(&image->command, strings + image->size);
-
+    image->is_inherited = effect->image.flags & TRACEFMT_IMAGE_INHERITED;
     const struct tracefmt_effect *stack = find_stack(event);
-    if (stack)
+    const struct tracefmt_effect *auxv = effect_find(event, TRACEFMT_EFFECT_AUXV);
+    if (stack) {
         read_auxv(image, stack);
+    } else if (auxv && auxv->size >= sizeof *image->auxv) {
+        image->auxv_count = MIN(auxv->size / sizeof *image->auxv, AUXV_ROOM);
+        image->auxv = alloc_copy(auxv->data, image->auxv_count * sizeof *image->auxv);
+    }
     image->executable = file_mapped_at(images, event, image_auxv_value(image, AT_ENTRY));
     image->loader = file_mapped_at(images, event, image_auxv_value(image, AT_BASE));
-    vec_push(&images->all, image);
     return image;
 }
 
@@ -98,9 +144,12 @@ void images_free(struct outline_images *images) {
     }
     vec_each (file, &images->files)
         free(*file);
+    vec_each (object, &images->objects)
+        free(*object);
+    vec_free(&images->objects);
     vec_free(&images->all);
     vec_free(&images->files);
-    map_free(&images->by_object);
+    map_free(&images->by_id);
     map_free(&images->by_hash);
 }
 
@@ -113,8 +162,8 @@ const struct outline_image *images_find(const struct outline_images *images, uin
 
 uint64_t image_auxv_value(const struct outline_image *image, uint64_t type) {
     for (size_t i = 0; i < image->auxv_count; i++)
-        if (image->auxv[i].a_type == type)
-            return image->auxv[i].a_un.a_val;
+        if (image->auxv[i].type == type)
+            return image->auxv[i].value;
     return 0;
 }
 

@@ -24,27 +24,30 @@ struct open_files {
     VEC(struct open_file) by_fd; /* A NULL name marks a gap. */
 };
 
-/* A call that makes descriptors, and which of its arguments say what. */
+/* The calls that make descriptors, and which of their arguments say what. */
 static const struct maker {
-    uint64_t number;
     const char *kind; /* NULL if a path names it. */
     int8_t path, flags, pair;
     uint32_t exec_flag;
 } makers[] = {
-    {SYS_open, NULL, 0, 1, NONE, O_CLOEXEC},
-    {SYS_openat, NULL, 1, 2, NONE, O_CLOEXEC},
-    {SYS_openat2, NULL, 1, NONE, NONE, 0},
-    {SYS_creat, NULL, 0, NONE, NONE, 0},
-    {SYS_pipe, "pipe", NONE, NONE, 0, 0},
-    {SYS_pipe2, "pipe", NONE, 1, 0, O_CLOEXEC},
-    {SYS_socket, "socket", NONE, 1, NONE, SOCK_CLOEXEC},
-    {SYS_socketpair, "socket pair", NONE, 1, 3, SOCK_CLOEXEC},
-    {SYS_accept, "accepted socket", NONE, NONE, NONE, 0},
-    {SYS_accept4, "accepted socket", NONE, 3, NONE, SOCK_CLOEXEC},
-    {SYS_eventfd, "eventfd", NONE, NONE, NONE, 0},
-    {SYS_eventfd2, "eventfd", NONE, 1, NONE, O_CLOEXEC},
-    {SYS_memfd_create, "memfd", NONE, 1, NONE, MFD_CLOEXEC},
+    [SYS_open] = {NULL, 0, 1, NONE, O_CLOEXEC},
+    [SYS_openat] = {NULL, 1, 2, NONE, O_CLOEXEC},
+    [SYS_openat2] = {NULL, 1, NONE, NONE, 0},
+    [SYS_creat] = {NULL, 0, NONE, NONE, 0},
+    [SYS_pipe] = {"pipe", NONE, NONE, 0, 0},
+    [SYS_pipe2] = {"pipe", NONE, 1, 0, O_CLOEXEC},
+    [SYS_socket] = {"socket", NONE, 1, NONE, SOCK_CLOEXEC},
+    [SYS_socketpair] = {"socket pair", NONE, 1, 3, SOCK_CLOEXEC},
+    [SYS_accept] = {"accepted socket", NONE, NONE, NONE, 0},
+    [SYS_accept4] = {"accepted socket", NONE, 3, NONE, SOCK_CLOEXEC},
+    [SYS_eventfd] = {"eventfd", NONE, NONE, NONE, 0},
+    [SYS_eventfd2] = {"eventfd", NONE, 1, NONE, O_CLOEXEC},
+    [SYS_memfd_create] = {"memfd", NONE, 1, NONE, MFD_CLOEXEC},
 };
+
+static bool is_maker(uint64_t call) {
+    return call < ARRAY_LENGTH(makers) && (makers[call].kind || makers[call].pair == NONE);
+}
 
 static struct open_file *find(const struct open_files *files, uint32_t fd) {
     return fd < files->by_fd.count && files->by_fd.items[fd].name ? &files->by_fd.items[fd] : NULL;
@@ -52,6 +55,21 @@ static struct open_file *find(const struct open_files *files, uint32_t fd) {
 
 const struct open_file *open_files_find(const struct open_files *files, uint64_t fd) {
     return find(files, (uint32_t)fd);
+}
+
+uint32_t open_files_named_thread(const struct open_files *files, uint64_t fd) {
+    const struct open_file *file = find(files, (uint32_t)fd);
+    return file ? file->named_thread : 0;
+}
+
+/* pthread_setname_np names another thread through /proc. Returns 0 for any other file. */
+static uint32_t thread_named_by(const char *path) {
+    static const char prefix[] = "/proc/self/task/";
+    if (!path || strncmp(path, prefix, strlen(prefix)) != 0)
+        return 0;
+    char *end;
+    uint64_t id = strtoul(path + strlen(prefix), &end, 10);
+    return strcmp(end, "/comm") == 0 ? (uint32_t)id : 0;
 }
 
 /* Copies the name, which may be NULL. */
@@ -92,6 +110,33 @@ void open_files_release(struct open_files *files) {
     free(files);
 }
 
+static void code_table(struct codec *codec, struct open_files *files) {
+    CODE_EACH (codec, file, &files->by_fd) {
+        if (!codec_number(codec, file->name != NULL, true))
+            continue;
+        const char *name = codec_text(codec, file->name);
+        file->name = file->name ?: alloc_checked(strdup(name));
+        CODE(codec, file->closes_on_exec);
+        CODE(codec, file->is_read_end);
+        CODE(codec, file->named_thread);
+    }
+}
+
+void open_files_code(struct codec *codec, struct map *tables, struct open_files **files) {
+    uint64_t number = codec_number(codec, map_get(tables, (uintptr_t)*files), tables->count);
+    if (codec->is_loading) {
+        *files = map_get_pointer(tables, number) ?: alloc_zeroed(sizeof **files);
+        (*files)->users++;
+    }
+    if (number)
+        return;
+    if (codec->is_loading)
+        map_put_pointer(tables, tables->count + 1, *files);
+    else
+        map_put(tables, (uintptr_t)*files, tables->count + 1);
+    code_table(codec, *files);
+}
+
 void open_files_follow_exec(struct open_files *files) {
     for (uint32_t fd = 0; fd < files->by_fd.count; fd++)
         if (files->by_fd.items[fd].closes_on_exec)
@@ -105,6 +150,7 @@ static void follow_maker(struct open_files *files, const struct maker *maker,
                                : event_argument_text(event, maker->path);
     struct open_file file = {
         .name = name,
+        .named_thread = thread_named_by(name),
         .closes_on_exec =
             maker->flags != NONE && (event->arguments[maker->flags] & maker->exec_flag),
     };
@@ -143,6 +189,10 @@ static void close_all(struct open_files *files, uint32_t first, uint32_t last, b
             set_closes_on_exec(files, fd, true);
         else
             put(files, fd, (struct open_file){0});
+}
+
+void open_files_forget(struct open_files *files) {
+    close_all(files, 0, UINT32_MAX, false);
 }
 
 /* Returns NULL for a family that has no text. */
@@ -197,9 +247,8 @@ static void follow_change(struct open_files *files, const struct tracefmt_event 
             set_closes_on_exec(files, fd, second == FIOCLEX);
         break;
     default:
-        for (size_t i = 0; i < ARRAY_LENGTH(makers); i++)
-            if (makers[i].number == event->code)
-                follow_maker(files, &makers[i], event);
+        if (is_maker(event->code))
+            follow_maker(files, &makers[event->code], event);
     }
 }
 

@@ -1,13 +1,14 @@
 /* outline.h: the processes, threads and programs of a trace, worked out from its events.
  * Read it between events for what is so at that moment, or after the last for the whole trace.
- * It is plain data, which grows with the threads, execs and distinct files, not with the events.
- * Nothing in it moves or goes before outline_free. An id that is given out again makes a new thread
- * or process. "At event N" means once that event's effects are done. */
+ * It is plain data, which grows with the threads, execs and mapped files, not with the events.
+ * Nothing but a family moves or goes before outline_free. An id that is given out again makes a new
+ * thread or process. "At event N" means once that event's effects are done. */
 #pragma once
 
 #include "base/address.h"
-#include "outline/images.h"
+#include "outline/families.h"
 #include "outline/open_files.h"
+#include "outline/times.h"
 
 enum { THREAD_NAME_ROOM = 16 };
 
@@ -17,6 +18,7 @@ struct outline_process {
     const struct outline_process *parent; /* NULL for the first. */
     const struct outline_image *image;    /* Its latest, which may be its parent's. Never NULL. */
     VEC(struct outline_thread *) threads; /* All that it has had. The first is its leader. */
+    VEC(struct outline_space *) spaces;   /* That which it was born in, then one for each exec. */
     size_t living_threads;
     uint64_t first_event; /* Its fork. */
     uint64_t last_event;  /* Its last thread's exit. Until then 0, but see outline_read. */
@@ -50,7 +52,10 @@ struct outline_activity {
 struct outline_thread {
     uint32_t id;
     uint64_t first_event;
+    uint64_t last_event; /* Its exit, or the exec that made it the leader. Until then 0. */
+    uint64_t ticks;      /* In all its events. */
     struct outline_process *process;
+    struct outline_space *space;          /* Its latest. */
     const struct outline_thread *earlier; /* With the same id. */
     VEC(struct outline_name) names;       /* Only the latest few. Never empty. */
     struct outline_activity activity;
@@ -59,9 +64,13 @@ struct outline_thread {
 /* All zeros is an empty one. */
 struct outline {
     uint64_t events;
+    uint64_t head_end; /* In an extract, the last event that only builds its first state. Or 0. */
     VEC(struct outline_process *) processes; /* In the order of their birth. */
     struct map threads;                      /* The latest with each id. */
     struct outline_images images;
+    struct families families;
+    struct times times;
+    struct outline_thread *recent; /* The last event's. */
 
     /* The event last added, for as long as that lasts. A call's return has the arguments of its
      * entry among its effects. */
@@ -88,12 +97,19 @@ const struct outline_thread *outline_thread_at(const struct outline *outline, ui
 const struct outline_process *outline_process_at(const struct outline *outline, uint32_t id,
                                                  uint64_t event);
 
+/* These two give the first before its birth, and the last after its end. An event's thread runs up
+ * to it in the space that it had at the event before. */
+const struct outline_space *outline_process_space(const struct outline_process *process,
+                                                  uint64_t event);
+const struct outline_space *outline_thread_space(const struct outline_thread *thread,
+                                                 uint64_t event);
+
 /* NULL if it has been renamed so often since that the outline no longer knows. */
 const struct outline_name *outline_name_at(const struct outline_thread *thread, uint64_t event);
 
 /* Otherwise it is a fork that runs its parent's program. */
 static inline bool outline_has_exec(const struct outline_process *process) {
-    return process->image->event >= process->first_event;
+    return process->image->event >= process->first_event && !process->image->is_inherited;
 }
 
 /* Its last exec, or else its fork. */

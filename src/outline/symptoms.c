@@ -44,10 +44,14 @@ static bool is_report(const struct tracefmt_event *event) {
         "ERROR: ThreadSan",   "ERROR: MemorySan",    "ERROR: UndefinedBeh",
         "WARNING: ThreadSan", "WARNING: MemorySan",  "SUMMARY: UndefinedBehaviorSan",
     };
-    AUTO_FREE char *text = event->code == SYS_write ? event_argument_text(event, 1) : NULL;
-    const char *words = text ? text + strspn(text, "=0123456789") : NULL;
-    for (size_t i = 0; words && i < ARRAY_LENGTH(headlines); i++)
-        if (starts_with(words, headlines[i]))
+    const struct tracefmt_effect *text = event->code == SYS_write ? event_argument(event, 1) : NULL;
+    const char *words = text ? text->data : NULL;
+    size_t size = text ? text->size : 0;
+    for (; size > 0 && (*words == '=' || (*words >= '0' && *words <= '9')); size--)
+        words++;
+    for (size_t i = 0; i < ARRAY_LENGTH(headlines); i++)
+        if (size >= strlen(headlines[i]) && *words == *headlines[i] &&
+            memcmp(words, headlines[i], strlen(headlines[i])) == 0)
             return true;
     return false;
 }
@@ -56,13 +60,11 @@ void symptoms_note_event(struct outline_thread *thread, const struct tracefmt_ev
     struct outline_process *process = thread->process;
     if (event->kind == TRACEFMT_EVENT_EXIT)
         process->ended_waiting |= thread->activity.is_waiting;
-    if (event->kind == TRACEFMT_EVENT_PREEMPTION)
+    if (event->kind == TRACEFMT_EVENT_PREEMPTION && event->reach != TRACEFMT_REACH_NOWHERE)
         process->busy_thread = event->task;
     if (event->kind != TRACEFMT_EVENT_SYSCALL_ENTRY && !event_ends_call(event))
         return;
-    if (process->busy_thread == event->task)
-        process->busy_thread = 0;
-    thread->activity.is_waiting = is_waiting(event);
+    symptoms_note_call(thread, is_waiting(event));
     if (is_wait(event))
         process->wait_event = event->number;
     bool is_reporter = event->pc >= process->reporter_start && event->pc < process->reporter_end &&

@@ -15,7 +15,9 @@
 #include "record/calls/buffered.h"
 #include "record/chaos/chaos.h"
 #include "record/events/draft.h"
+#include "record/events/indexer.h"
 #include "record/files/objects.h"
+#include "record/files/snapshots.h"
 #include "record/files/streams.h"
 #include "record/life/image.h"
 #include "record/scheduling/scheduler.h"
@@ -56,6 +58,7 @@ static int create_trace(struct recorder *recorder) {
     if (tracefmt_writer_create(options->trace_path, options->store_folder, &header,
                                &recorder->writer, &error) < 0)
         return error_from_trace(&error);
+    snapshots_start(recorder);
     return 0;
 }
 
@@ -107,16 +110,18 @@ static int launch(struct recorder *recorder) {
 }
 
 static int close_trace(struct recorder *recorder, int status) {
-    struct tracefmt_error error;
     AUTO_FREE char *cut_short_by = recorder->cut_short_by;
     if (cut_short_by && status == 0)
         return error_set(EIO, "%s", cut_short_by);
     if (!recorder->writer)
         return status;
-    if (!recorder->outcome->started)
+    if (status == 0)
+        return indexer_close_trace(recorder, true);
+    AUTO_KEEP_ERROR;
+    if (recorder->outcome->started)
+        indexer_close_trace(recorder, false);
+    else
         tracefmt_writer_discard(recorder->writer);
-    else if (tracefmt_writer_close(recorder->writer, status == 0, &error) < 0 && status == 0)
-        return error_from_trace(&error);
     return status;
 }
 
@@ -154,7 +159,9 @@ int record_program(const struct record_options *options, struct record_outcome *
     outcome->interrupted = relay_was_interrupted();
 
     release(&recorder);
+    snapshots_finish(&recorder);
     status = close_trace(&recorder, status);
     log_allow_waiting(true);
+    outline_free(&recorder.outline);
     return status;
 }

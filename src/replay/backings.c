@@ -116,9 +116,20 @@ static int declare(struct replayer *replayer, const struct tracefmt_effect *effe
         .name = alloc_checked(strndup(effect->size ? effect->data : "", effect->size)),
     };
     replayed->references = 1;
+    replayed->is_anonymous = effect->object.id >= TRACEFMT_SNAPSHOT_OBJECTS;
     map_put_pointer(&replayer->objects, effect->object.id, replayed);
     TRY(open_backing(replayer, replayed));
     return 0;
+}
+
+int backings_need(struct replayer *replayer, uint64_t id) {
+    const struct outline *outline = replayer->scope.outline;
+    const struct outline_object *object =
+        outline && !map_get(&replayer->objects, id) ? images_object(&outline->images, id) : NULL;
+    if (!object || (object->flags & TRACEFMT_OBJECT_MUTABLE))
+        return 0;
+    struct tracefmt_effect declaration = object_declaration(object);
+    return declare(replayer, &declaration);
 }
 
 static void free_object(struct replayed_object *replayed) {
@@ -149,6 +160,21 @@ void backings_drop_all(struct replayer *replayer) {
     map_free(&replayer->objects);
 }
 
+void backings_drop_strays(struct replayer *replayer, uint64_t event) {
+    const struct scope *scope = &replayer->scope;
+    VEC(struct replayed_object *) strays = {0};
+    for (size_t i = 0; scope->outline && i < replayer->objects.capacity; i++) {
+        struct replayed_object *replayed = (void *)replayer->objects.slots[i].value;
+        const struct outline_object *object =
+            replayed ? images_object(&scope->outline->images, replayed->object.id) : NULL;
+        if (object && object->family && !scope_has_family(scope, object->family, event))
+            vec_push(&strays, replayed);
+    }
+    vec_each (object, &strays)
+        drop(replayer, *object);
+    vec_free(&strays);
+}
+
 int backings_add_anonymous(struct replayer *replayer, uint64_t size, uint64_t *id) {
     VEC(struct replayed_object *) unseen = {0};
     struct replayed_object *replayed;
@@ -160,11 +186,8 @@ int backings_add_anonymous(struct replayer *replayer, uint64_t size, uint64_t *i
         drop(replayer, *object);
     vec_free(&unseen);
     *id = -++replayer->anonymous_objects; /* The trace's own count up from 1. */
-    TRY(declare(replayer,
-                &(struct tracefmt_effect){.object = {*id, size, TRACEFMT_OBJECT_MUTABLE, {0}}}));
-    TRY(backings_lookup(replayer, *id, &replayed));
-    replayed->is_anonymous = true;
-    return 0;
+    return declare(replayer,
+                   &(struct tracefmt_effect){.object = {*id, size, TRACEFMT_OBJECT_MUTABLE, {0}}});
 }
 
 static bool resize(struct replayed_object *replayed, int fd, off_t size) {
@@ -212,6 +235,7 @@ static int rebind(struct replayer *replayer, const struct tracefmt_effect *effec
     struct replayed_thread *owner;
     struct replayed_object *replayed;
     TRY(threads_find(replayer, effect->rebind.task, &owner));
+    TRY(backings_need(replayer, effect->rebind.object));
     TRY(backings_lookup(replayer, effect->rebind.object, &replayed));
     uint64_t start = effect->rebind.address, length = effect->rebind.length;
     const struct mapping *view = owner->task ? space_find(owner->task->space, start) : NULL;

@@ -14,7 +14,7 @@
 
 /* Its page tables and its kernel structures, roughly. */
 enum { PROCESS_BYTES = 128 << 10 };
-enum { KERNEL_TIME_FIELD = 15 };
+enum { USER_TIME_FIELD = 14, KERNEL_TIME_FIELD = 15 };
 
 struct saved_thread {
     struct replayed_thread thread; /* With the keeper of its space as its task. */
@@ -79,8 +79,9 @@ static int save_thread(struct engine *engine, struct checkpoint *checkpoint,
         map_put_pointer(keepers, (uintptr_t)task->space, keeper);
     }
     AUTO_FREE char *statistics = procfs_read(task->tid, "stat", NULL);
-    checkpoint->kernel_ns +=
-        procfs_stat_field(statistics, KERNEL_TIME_FIELD) * NS_PER_SECOND / sysconf(_SC_CLK_TCK);
+    uint64_t unit_ns = NS_PER_SECOND / sysconf(_SC_CLK_TCK);
+    checkpoint->user_ns += procfs_stat_field(statistics, USER_TIME_FIELD) * unit_ns;
+    checkpoint->kernel_ns += procfs_stat_field(statistics, KERNEL_TIME_FIELD) * unit_ns;
     uint8_t area[VECTOR_STATE_ROOM];
     struct saved_thread saved = {*thread, task->registers, task->ticks, .vector_size = sizeof area};
     TRY(task_get_vector_state(task, area, &saved.vector_size));
@@ -137,6 +138,7 @@ int checkpoint_take(struct cursor *cursor, struct checkpoint **checkpoint) {
     ASSERT(!cursor->replayer.is_one_way);
     DEBUG_LOG("takes one at work %lu", cursor->moment.work);
     *checkpoint = alloc_zeroed(sizeof **checkpoint);
+    (*checkpoint)->family = cursor->family;
     (*checkpoint)->moment = cursor->moment;
     (*checkpoint)->passes = cursor->passes;
     int status = save(&cursor->replayer, *checkpoint);
@@ -168,9 +170,7 @@ int checkpoint_restore(struct cursor *cursor, const struct checkpoint *checkpoin
     struct replayer *replayer = &cursor->replayer;
     DEBUG_LOG("goes back to event %lu, work %lu", checkpoint->moment.event,
               checkpoint->moment.work);
-    cursor->thread = NULL;
-    threads_remove_all(replayer);
-    backings_drop_all(replayer);
+    cursor_clear(cursor);
     vec_each (saved, &checkpoint->objects)
         TRY(backings_restore(replayer, saved->object, saved->copy_fd));
     struct map copies = {0}; /* The first of each keeper's. */
@@ -179,10 +179,8 @@ int checkpoint_restore(struct cursor *cursor, const struct checkpoint *checkpoin
         status = restore_thread(replayer, &checkpoint->threads.items[i], &copies);
     map_free(&copies);
     TRY(error_prepend(status, "cannot go back to a checkpoint"));
-    cursor->moment = checkpoint->moment;
     cursor->passes = checkpoint->passes;
-    cursor->batch = 0;
-    return cursor_load_event(cursor);
+    return cursor_set_moment(cursor, checkpoint->moment);
 }
 
 bool checkpoint_is_intact(const struct checkpoint *checkpoint) {

@@ -5,6 +5,7 @@
 #include "replay/cursor.h"
 
 struct checkpoint {
+    const struct family *family;
     struct moment moment;
     uint64_t passes;
     VEC(struct saved_thread) threads;
@@ -12,7 +13,7 @@ struct checkpoint {
     VEC(struct saved_object) objects;
     /* What the replay had written since it was last copied, and all that it had ever written. */
     uint64_t fresh_bytes, written_bytes;
-    uint64_t kernel_ns; /* The CPU time that its tasks had spent there. */
+    uint64_t user_ns, kernel_ns; /* The CPU time that its tasks had spent in each mode. */
 };
 
 int checkpoint_take(struct cursor *cursor, struct checkpoint **checkpoint);

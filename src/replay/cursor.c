@@ -7,9 +7,10 @@
 #include "base/debug.h"
 #include "base/trace_error.h"
 #include "engine/trail.h"
+#include "syscall/effects.h"
 
 /* A loop with no tick cannot be interrupted, so it runs in pieces of some milliseconds. */
-enum { MOST_PASSES_AT_ONCE = 1 << 22 };
+enum { MOST_PASSES_AT_ONCE = 1 << 22, MOST_SKIPS_AT_ONCE = 1 << 16 };
 
 int cursor_start(struct cursor *cursor, const struct replay_options *options) {
     struct replayer *replayer = &cursor->replayer;
@@ -21,8 +22,9 @@ int cursor_start(struct cursor *cursor, const struct replay_options *options) {
     if (options->observer && options->observer->trail)
         engine_leave_trail(replayer->engine, options->observer->trail);
     TRY(tracer_start(&replayer->tracer, options->setup.cpu));
-    TRY(threads_make_blank(replayer));
-    return cursor_load_event(cursor);
+    if (options->outline && options->outline->processes.count > 0)
+        replayer->first_process = options->outline->processes.items[0]->id;
+    return threads_make_blank(replayer);
 }
 
 void cursor_finish(struct cursor *cursor) {
@@ -34,6 +36,43 @@ void cursor_finish(struct cursor *cursor) {
     tracer_finish(&cursor->replayer.tracer);
     engine_destroy(cursor->replayer.engine);
     backings_release(&cursor->replayer);
+    scope_free(&cursor->replayer.scope);
+    vec_free(&cursor->epochs);
+}
+
+void cursor_clear(struct cursor *cursor) {
+    cursor->is_somewhere = false;
+    cursor->thread = NULL;
+    cursor->passes = cursor->batch = 0;
+    cursor->replayer.call_count = 0;
+    threads_remove_all(&cursor->replayer);
+    backings_drop_all(&cursor->replayer);
+}
+
+int cursor_set_moment(struct cursor *cursor, struct moment moment) {
+    cursor->moment = moment;
+    cursor->replayer.has_strays = true;
+    TRY(cursor_load_event(cursor));
+    cursor->is_somewhere = true;
+    return 0;
+}
+
+void cursor_remove_strays(struct cursor *cursor) {
+    if (!cursor->replayer.has_strays)
+        return;
+    cursor->replayer.has_strays = false;
+    threads_remove_strays(&cursor->replayer, cursor->moment.event);
+    backings_drop_strays(&cursor->replayer, cursor->moment.event);
+}
+
+struct epoch *cursor_epoch(const struct cursor *cursor, uint64_t work) {
+    return work / EPOCH_WORK < cursor->epochs.count ? &cursor->epochs.items[work / EPOCH_WORK]
+                                                    : NULL;
+}
+
+static uint64_t last_event_of_epoch(const struct cursor *cursor) {
+    const struct epoch *epoch = cursor_epoch(cursor, cursor->moment.work);
+    return epoch ? epoch->last_event : UINT64_MAX;
 }
 
 void cursor_read_event(struct cursor *cursor) {
@@ -58,10 +97,18 @@ int cursor_load_event(struct cursor *cursor) {
         return error_from_trace(&cursor->damage);
     debug_place =
         (struct debug_place){cursor->event ? cursor->event->task : 0, cursor->moment.event};
-    if (!cursor->event || cursor->event->kind == TRACEFMT_EVENT_START)
+    if (!cursor->event || cursor->event->kind == TRACEFMT_EVENT_START ||
+        !scope_has_thread(&cursor->replayer.scope, cursor->event->task, cursor->moment.event))
         return 0;
     TRY(threads_find(&cursor->replayer, cursor->event->task, &cursor->thread));
     return threads_check_image(cursor->thread);
+}
+
+/* Whether the next event brings a thread into the scope. */
+static bool brings_newcomer(const struct cursor *cursor) {
+    const struct tracefmt_effect *image =
+        cursor->thread ? NULL : effect_find(cursor->event, TRACEFMT_EFFECT_IMAGE);
+    return image && scope_has_effect(&cursor->replayer.scope, cursor->event, image);
 }
 
 bool cursor_is_observed(struct cursor *cursor) {
@@ -69,8 +116,10 @@ bool cursor_is_observed(struct cursor *cursor) {
     const struct tracefmt_event *event = cursor->event;
     if (observer && cursor->number_shown != event->number) {
         cursor->number_shown = event->number;
-        cursor->is_observed = observer->wants(
-            observer->context, cursor->thread ? cursor->thread->process : event->task, event);
+        cursor->is_observed =
+            (cursor->thread || brings_newcomer(cursor)) &&
+            observer->wants(observer->context,
+                            cursor->thread ? cursor->thread->process : event->task, event);
     }
     return cursor->is_observed;
 }
@@ -172,6 +221,12 @@ static int arrive(struct cursor *cursor, const struct stop *stop, struct move *m
         TRY(divergence_check_arrival(&cursor->replayer, thread, cursor->event, stop));
     }
     cursor->moment.arrived = true;
+    if (cursor->moment.event == last_event_of_epoch(cursor)) {
+        struct epoch *epoch = cursor_epoch(cursor, cursor->moment.work);
+        epoch->final_work = cursor->moment.work;
+        epoch->is_measured = cursor->moment.has_leapt = true;
+        cursor->moment.work = work_after_leap(cursor->moment.work);
+    }
     move->caught = cursor_catches(cursor) & SESSION_CATCH_BEFORE;
     return 0;
 }
@@ -206,22 +261,27 @@ static int apply(struct cursor *cursor, struct move *move) {
     const struct watchpoint *written = watcher_find_write(cursor);
     if (written)
         move->watched = *written;
-    if (!cursor->thread)
-        TRY(threads_add_first(&cursor->replayer, event->task, &cursor->thread));
+    struct replayer *replayer = &cursor->replayer;
+    if (brings_newcomer(cursor))
+        TRY(threads_add_newcomer(replayer, event, &cursor->thread));
     struct replayed_thread *thread = cursor->thread;
-    const struct replay_observer *observer = cursor->replayer.options->observer;
+    const struct replay_observer *observer = replayer->options->observer;
     if (cursor->is_observed)
         TRY(visit(cursor, observer->arrived));
-    TRY(effects_apply(&cursor->replayer, thread, event));
+    replayer->wants_any_child = move->caught; /* A debugger looks at it. */
+    TRY(effects_apply(replayer, thread, event));
     if (cursor->is_observed)
         TRY(visit(cursor, observer->left));
-    if (thread->task)
+    if (thread && thread->task) {
         forget_how_it_stopped(thread->task);
-    move->execed = move->thread && thread->image_event == event->number;
-    if (move->thread)
-        move->thread = thread->id;
-    if (event->kind == TRACEFMT_EVENT_EXIT)
-        threads_remove(&cursor->replayer, thread);
+        thread->resumed_ticks = thread->task->ticks;
+    }
+    move->execed = move->thread && effect_find(event, TRACEFMT_EFFECT_IMAGE);
+    if (move->execed)
+        move->thread = thread->process;
+    if (thread && (event->kind == TRACEFMT_EVENT_EXIT || !thread->task))
+        threads_remove(replayer, thread);
+    replayer->has_strays |= scope_shrinks_after(&replayer->scope, event->number);
     cursor->passes = 0;
     cursor->moment.event++;
     drop_anchor(cursor, EVENT_WORK);
@@ -383,14 +443,42 @@ static int make_move(struct cursor *cursor, const struct goal *goal, struct move
     return status;
 }
 
+static bool can_skip(const struct cursor *cursor) {
+    return cursor->event && !cursor->thread &&
+           cursor->moment.event != last_event_of_epoch(cursor) &&
+           !scope_has_event(&cursor->replayer.scope, cursor->event);
+}
+
+/* Passes over events that are out of the scope, and does not read those that need not be. */
+static int skip(struct cursor *cursor, const struct goal *goal) {
+    const struct scope *scope = &cursor->replayer.scope;
+    struct moment *now = &cursor->moment;
+    if (goal && goal->event <= now->event && !now->arrived) {
+        now->arrived = true;
+        return 0;
+    }
+    uint64_t first = now->event, reads = 0;
+    uint64_t end = goal ? MIN(goal->event, first + MAX(goal->work, now->work) - now->work) : 0;
+    end = MAX(MIN(end, scope->outline->events + 1), first + 1);
+    do {
+        now->event = MIN(scope_next_event(scope, now->event + 1) ?: end, end);
+        cursor_read_event(cursor);
+    } while (now->event < end && ++reads < MOST_SKIPS_AT_ONCE && can_skip(cursor));
+    drop_anchor(cursor, now->event - first);
+    return cursor_load_event(cursor);
+}
+
 static int make_watched_move(struct cursor *cursor, const struct goal *goal, struct move *move) {
     ASSERT(cursor->event && cursor->number_read == cursor->moment.event);
     uint32_t id = cursor->event->task;
     *move = (struct move){.thread = cursor_is_chosen(cursor, cursor->thread) ? id : 0};
+    cursor_remove_strays(cursor);
+    if (can_skip(cursor))
+        return skip(cursor, goal);
     struct watcher watcher;
     watcher_begin(&watcher, cursor);
     int status = make_move(cursor, goal, move);
-    if (status == -EDIVERGED) {
+    if (status == -EDIVERGED && cursor->thread) {
         divergence_report(&cursor->replayer, cursor->thread, cursor->moment.event);
         return error_set(EDIVERGED, "the replay has diverged");
     }
@@ -408,5 +496,6 @@ int cursor_step(struct cursor *cursor, struct move *move) {
 }
 
 int cursor_run(struct cursor *cursor, struct goal goal, struct move *move) {
+    goal.event = MIN(goal.event, last_event_of_epoch(cursor));
     return make_watched_move(cursor, &goal, move);
 }

@@ -3,24 +3,35 @@
  * An event is read, reached, checked and applied, in that order and only here. replay.c moves a
  * one-way cursor to the end, and history.c moves one for a debugger. Between moves:
  *
- * 1. Every event before `moment.event` has been checked and applied, and no later one has.
- * 2. `event` is number `moment.event`, and `thread` is its thread: the only one that may have run
- *    since its last event. All tasks are stopped.
+ * 1. Every event of the scope before `moment.event` has been checked and applied, or is in the
+ *    snapshot that the cursor started from. No later one has.
+ * 2. `event` is number `moment.event`, and `thread` is its thread if the scope has that: the only
+ *    one that may have run since its last event. All tasks are stopped. The next move ends any that
+ *    are out of the scope.
  * 3. A thread's `ticks` are those of its last event, or of `event` if the moment has `arrived`.
  * 4. The engine has no accepted event left, and the model of each space is true of its tasks.
- * 5. `moment.work` is the sum of all ticks and passes so far, and EVENT_WORK for each event before
- *    `moment.event`. It does not depend on the moves that led here.
+ * 5. `moment.work` is the sum of all ticks and passes in the epoch so far, EVENT_WORK for each
+ * event of the scope and 1 for any other. It does not depend on the moves that led here.
  *
  * A cursor that is not one-way can stop anywhere, and its moment names that point. One that is
  * has no traps and no goal, and is never interrupted. It reads each event once, and its moment
  * names a point only on arrival at an event and just after it.
  *
- * After a move has failed, only cursor_finish and checkpoint_restore may be called. */
+ * After a move has failed, the cursor can only be cleared or finished. */
 #pragma once
 
 #include "replay/moment.h"
 #include "replay/replayer.h"
 #include "replay/session.h"
+
+struct start;
+
+struct epoch {
+    uint64_t last_event;
+    struct start *next;  /* The snapshot after that. */
+    uint64_t final_work; /* Just before the leap. */
+    bool is_measured;    /* The cursor has been there, so that is known. */
+};
 
 struct cursor {
     struct replayer replayer;
@@ -28,11 +39,14 @@ struct cursor {
     uint32_t process;                      /* The chosen one, or 0. */
     struct traps *traps;                   /* For its threads. */
     struct traps no_traps;
-    bool is_catching; /* Whether the options' `catches` counts. */
+    bool is_catching;            /* Whether the options' `catches` counts. */
+    const struct family *family; /* A debugger's scope is this, and the way to its first event. */
+    VEC(struct epoch) epochs;    /* All but the last. */
 
+    bool is_somewhere; /* Otherwise its tasks and its moment mean nothing. */
     struct moment moment;
     const struct tracefmt_event *event; /* The next, or NULL at the end of the trace. */
-    struct replayed_thread *thread;     /* That event's. NULL for the first. */
+    struct replayed_thread *thread;     /* That event's, or NULL. */
     uint64_t passes;                    /* Of the event's pc, since its last tick. */
     bool is_counting_passes;
     unsigned batch;         /* How many events to offer the engine next. */
@@ -53,9 +67,21 @@ struct move {
     bool watched_by_cpu;       /* In the move's last instruction, rather than somewhere in it. */
 };
 
-/* Call cursor_finish afterwards, even if this fails. */
+/* It is nowhere at first. Call cursor_finish afterwards, even if this fails. */
 int cursor_start(struct cursor *cursor, const struct replay_options *options);
 void cursor_finish(struct cursor *cursor);
+
+/* Ends all tasks, and leaves it nowhere. */
+void cursor_clear(struct cursor *cursor);
+
+/* Tells it where the tasks are that the caller has made. */
+int cursor_set_moment(struct cursor *cursor, struct moment moment);
+
+/* Ends the tasks that are out of the scope now, rather than at the next move. */
+void cursor_remove_strays(struct cursor *cursor);
+
+/* The one with this work, or NULL for the last. */
+struct epoch *cursor_epoch(const struct cursor *cursor, uint64_t work);
 
 /* The source of every event: sets `event` to the one that the moment has as its next. A batch reads
  * ahead of the program, so damage is only noted, to be reported when the program gets there. */

@@ -134,9 +134,9 @@ static void log_events(struct replayer *replayer, struct replayed_thread *thread
     }
     char *lines = alloc_printf("  %s", event_heading);
     const struct tracefmt_event *event;
-    for (uint64_t read = 0; read < number && tracefmt_reader_next(reader, &event, &error) > 0;) {
-        if (++read + EVENTS_SHOWN <= number)
-            continue;
+    uint64_t read = number > EVENTS_SHOWN ? number - EVENTS_SHOWN : 0;
+    tracefmt_reader_seek(reader, read + 1, &error);
+    while (read++ < number && tracefmt_reader_next(reader, &event, &error) > 0) {
         AUTO_FREE char *earlier = lines, *line = event_describe(event);
         lines = alloc_printf("%s\n  %s", earlier, line);
         if (read == number)

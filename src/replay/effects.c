@@ -10,6 +10,7 @@
 #include <xxhash.h>
 
 #include "base/alloc.h"
+#include "base/debug.h"
 #include "base/error.h"
 #include "base/progress.h"
 #include "engine/portable.h"
@@ -28,6 +29,7 @@ static int write_memory(struct replayer *replayer, struct replayed_thread *threa
                         const struct tracefmt_effect *effect) {
     if (effect->write.task)
         TRY(threads_find(replayer, effect->write.task, &thread));
+    TRY(threads_check_image(thread));
     space_apply(thread->task->space, effect, NULL);
     struct tracefmt_piece piece = {0};
     int status;
@@ -113,8 +115,11 @@ static int plan_call(const struct replayer *replayer, const struct tracefmt_effe
 
 static int make_calls(struct replayer *replayer, struct replayed_thread *thread) {
     size_t count = replayer->call_count;
+    if (count == 0)
+        return 0;
+    ASSERT(thread); /* Only effects on its mappings make any. */
     replayer->call_count = 0;
-    int64_t result = count ? inject_calls(thread->task, replayer->calls, count) : 0;
+    int64_t result = inject_calls(thread->task, replayer->calls, count);
     /* Advice on a range with holes fails, but has been taken. */
     bool met_hole = result == -ENOMEM && count == 1 && replayer->calls->number == SYS_madvise;
     return result < 0 && !met_hole ? (int)result : 0;
@@ -161,13 +166,20 @@ static void deepen_stack(const struct space *space, struct tracefmt_effect *stac
     stack->map.length = length;
 }
 
+/* Checkpoints and snapshots need all shared memory to be objects. */
+static bool needs_object(const struct replayer *replayer, const struct tracefmt_effect *effect) {
+    return (!replayer->is_one_way || replayer->surveys) && effect->kind == TRACEFMT_EFFECT_MAP &&
+           (effect->map.flags & TRACEFMT_MAP_SHARED) && !effect->map.object;
+}
+
 static int map_memory(struct replayer *replayer, struct replayed_thread *thread,
                       const struct tracefmt_effect *effect) {
     struct tracefmt_effect mapping = *effect;
+    TRY(backings_need(replayer, effect->map.object));
     if ((effect->map.flags & TRACEFMT_MAP_GROWS_DOWN) &&
         thread->image_event == replayer->event_number)
         deepen_stack(thread->task->space, &mapping);
-    if (!replayer->is_one_way && (effect->map.flags & TRACEFMT_MAP_SHARED) && !effect->map.object)
+    if (needs_object(replayer, effect))
         TRY(backings_add_anonymous(replayer, effect->map.length, &mapping.map.object));
     return change_mappings(replayer, thread, &mapping);
 }
@@ -272,20 +284,39 @@ static apply_effect *const appliers[TRACEFMT_EFFECT_KINDS] = {
     [TRACEFMT_EFFECT_STACK_LIMIT] = limit_stack,
 };
 
+/* Whether to apply an effect although it is not the scope's. */
+static bool is_exception(struct replayer *replayer, const struct tracefmt_effect *effect) {
+    if (effect->kind == TRACEFMT_EFFECT_SPAWN && replayer->wants_any_child)
+        return replayer->has_strays = true;
+    return effect->kind == TRACEFMT_EFFECT_OBJECT_DROP &&
+           map_get(&replayer->objects, effect->change.object);
+}
+
+static bool needs_task(const struct tracefmt_effect *effect) {
+    return effect->kind == TRACEFMT_EFFECT_WRITE
+               ? !effect->write.task
+               : effect->kind != TRACEFMT_EFFECT_IMAGE && appliers[effect->kind] != backings_apply;
+}
+
 int effects_apply(struct replayer *replayer, struct replayed_thread *thread,
                   const struct tracefmt_event *event) {
     replayer->event_number = event->number;
-    if (event->kind == TRACEFMT_EVENT_SYSCALL || event->kind == TRACEFMT_EVENT_SYSCALL_EXIT)
+    if (thread && thread->task &&
+        (event->kind == TRACEFMT_EVENT_SYSCALL || event->kind == TRACEFMT_EVENT_SYSCALL_EXIT))
         thread->task->registers.general[RAX] = event->result;
     for (size_t i = 0; i < event->effect_count; i++) {
         const struct tracefmt_effect *effect = &event->effects[i];
         if (!appliers[effect->kind])
             continue;
-        if (effect->kind != TRACEFMT_EFFECT_IMAGE)
-            TRY(threads_check_image(thread));
         if (!effect_changes_mappings(effect) && effect->kind != TRACEFMT_EFFECT_OBJECT)
             TRY(make_calls(replayer, thread));
-        TRY(appliers[effect->kind](replayer, thread, effect));
+        if (scope_has_effect(&replayer->scope, event, effect) || is_exception(replayer, effect)) {
+            if (needs_task(effect) || (!thread && effect->kind == TRACEFMT_EFFECT_IMAGE))
+                TRY(threads_check_image(thread ?: &(struct replayed_thread){.id = event->task}));
+            TRY(appliers[effect->kind](replayer, thread, effect));
+        } else if (effect->kind == TRACEFMT_EFFECT_IMAGE && thread) {
+            threads_end_task(replayer, thread);
+        }
     }
     return make_calls(replayer, thread);
 }
@@ -316,7 +347,7 @@ bool effects_offer(struct replayer *replayer, struct replayed_thread *thread,
     struct injected_call call;
     struct object *object;
     if (!can_be_early(task->space, effect) || find_unopened(replayer, effect) ||
-        plan_call(replayer, effect, &call, &object) < 0 ||
+        needs_object(replayer, effect) || plan_call(replayer, effect, &call, &object) < 0 ||
         !shortcut_offer(replayer->engine, task, event, ticks, &call))
         return false;
     space_apply(task->space, effect, object);

@@ -1,13 +1,18 @@
-/* history.h: takes a cursor to any moment, by way of checkpoints that it makes as the cursor moves.
- * They are denser near the present. A call that is interrupted fails with EINTR, at some moment. */
+/* history.h: takes a cursor to any moment of one family, by way of the trace's snapshots and of
+ * checkpoints that it makes as the cursor moves. Those are denser near the present.
+ * A call that is interrupted fails with EINTR, at some moment or nowhere. */
 #pragma once
 
 #include "replay/pace.h"
+#include "replay/starts.h"
 
 struct history {
     struct cursor cursor;
     struct replay_options replay;
-    VEC(struct checkpoint *) checkpoints; /* At anchors, in order. The first is before all. */
+    struct tracefmt_reader *browser; /* Reads anywhere, without disturbing the cursor's reader. */
+    struct starts starts;
+    VEC(struct checkpoint *) checkpoints; /* At anchors, in order. */
+    uint64_t turning_event;               /* Where the user is, during a search. Else 0. */
     uint64_t furthest_work;
     struct pace pace;
     unsigned period_polled;
@@ -16,8 +21,13 @@ struct history {
     struct moment before_move;
 };
 
+/* It has no family at first. */
 int history_start(struct history *history, const struct session_options *options);
 void history_finish(struct history *history);
+
+/* Leaves the cursor nowhere, unless it has just made the fork that the family starts from.
+ * Checkpoints and moments of other families stay good. */
+int history_enter(struct history *history, const struct family *family);
 
 /* Call these around each of the user's requests, so that waiting does not count as moving. */
 void history_resume(struct history *history);
@@ -34,13 +44,36 @@ int history_move(struct history *history, const struct goal *goal, struct move *
 /* If a move has failed half way, goes to the last moment that is known to be good. */
 void history_recover(struct history *history);
 
-/* The latest checkpoint with less work than this, or else the first. */
-const struct checkpoint *history_checkpoint_before(struct history *history, uint64_t work);
+/* The work of the latest checkpoint or snapshot that has less than this, or else 0. */
+uint64_t history_start_before(struct history *history, uint64_t work);
+
+/* If `*work` is in a leap or just after it, lowers it to just above the epoch's final work. To
+ * learn that, it may have to move. */
+int history_undo_leap(struct history *history, uint64_t *work);
 
 /* These heed nothing, and leave it so. */
 int history_go_to_goal(struct history *history, struct goal goal);
 int history_go_to_moment(struct history *history, const struct moment *moment);
+
+/* The same. It enters the checkpoint's family. */
 int history_return_to(struct history *history, const struct checkpoint *checkpoint);
+
+/* departure.c */
+
+/* Goes to the latest start from which the goal can be reached, or stays if that is as good. */
+int departure_go_for(struct history *history, struct goal goal);
+
+/* waypoints.c: the automatic checkpoints. */
+
+/* At an anchor. A machine with no room for another only makes going back slower. */
+void waypoints_add(struct history *history);
+
+/* How many have less work. */
+size_t waypoints_count_before(const struct history *history, uint64_t work);
+void waypoints_remove_spoilt(struct history *history);
+void waypoints_remove_all(struct history *history);
+
+/* journey.c */
 
 /* The rest of the way to a moment, from an earlier anchor. */
 struct journey {

@@ -8,7 +8,7 @@
 enum {
     COST_FACTOR = 20, /* Checkpoints take a twentieth of the time. */
     SHORTEST_INTERVAL_NS = NS_PER_SECOND / 5,
-    /* Near the end of the trace, where most turn round, they are this close whatever they cost. */
+    /* Near a place where people turn round, they are this close unless they take half the time. */
     LAST_INTERVAL_NS = NS_PER_SECOND / 5 * 2,
     /* A page is copied in a microsecond at best. A virtual machine may first have to fetch it. */
     LEAST_NS_PER_PAGE = 1000,
@@ -19,11 +19,8 @@ static uint64_t time_moving(const struct pace *pace) {
     return pace->running_ns + clock_now_ns() - pace->resumed_ns;
 }
 
-void pace_start(struct pace *pace, const struct tracefmt_summary *summary) {
-    *pace = (struct pace){
-        .last_work = summary ? summary->ticks + summary->events * EVENT_WORK : 0,
-        .interval_ns = SHORTEST_INTERVAL_NS,
-    };
+void pace_start(struct pace *pace) {
+    *pace = (struct pace){.interval_ns = SHORTEST_INTERVAL_NS};
     pace_resume(pace);
 }
 
@@ -35,29 +32,41 @@ void pace_pause(struct pace *pace) {
     pace->running_ns = time_moving(pace);
 }
 
-void pace_restart(struct pace *pace, uint64_t work, bool is_restored) {
-    pace->start_work = work;
-    pace->running_ns = 0;
+void pace_restart(struct pace *pace, bool is_restored) {
+    pace->work = pace->running_ns = 0;
     if (is_restored)
-        pace->start_kernel_ns = 0;
+        pace->start_user_ns = pace->start_kernel_ns = 0;
     pace_resume(pace);
 }
 
 void pace_learn(struct pace *pace, const struct checkpoint *checkpoint, uint64_t began_ns) {
-    uint64_t work = checkpoint->moment.work, pages = checkpoint->fresh_bytes / PAGE_BYTES;
+    uint64_t pages = checkpoint->fresh_bytes / PAGE_BYTES;
     uint64_t in_kernel = checkpoint->kernel_ns - MIN(pace->start_kernel_ns, checkpoint->kernel_ns);
     uint64_t copying = MAX(MIN(in_kernel, pages * MOST_NS_PER_PAGE), pages * LEAST_NS_PER_PAGE);
+    uint64_t in_user = checkpoint->user_ns - MIN(pace->start_user_ns, checkpoint->user_ns);
     pace->fork_ns = clock_now_ns() - began_ns;
+    /* By its share, since on a busy machine the CPU time is only a part of the interval. */
+    double share = (double)copying / (double)(MAX(in_kernel, copying) + in_user + 1);
+    pace->shortest_ns = (uint64_t)(2 * share * (double)time_moving(pace));
     /* One interval may have been nearly all page faults, so the rate is that of them all. */
     pace->timed_ns += time_moving(pace);
-    pace->timed_work += work - pace->start_work;
-    double ns_per_work = (double)pace->timed_ns / (double)(pace->timed_work + 1);
-    double share_of_rest = ns_per_work * (double)(MAX(pace->last_work, work) - work) / 4;
-    double longest = MAX(share_of_rest, (double)(LAST_INTERVAL_NS + pace->fork_ns));
-    pace->interval_ns = (uint64_t)MIN((double)(COST_FACTOR * (pace->fork_ns + copying)), longest);
-    pace->interval_ns = MAX(pace->interval_ns, SHORTEST_INTERVAL_NS);
+    pace->timed_work += pace->work;
+    pace->interval_ns = MAX(COST_FACTOR * (pace->fork_ns + copying), SHORTEST_INTERVAL_NS);
+    pace->start_user_ns = checkpoint->user_ns;
     pace->start_kernel_ns = checkpoint->kernel_ns;
-    pace_restart(pace, work, false);
+    pace_restart(pace, false);
+}
+
+bool pace_is_sparse(const struct pace *pace) {
+    return pace->interval_ns > LAST_INTERVAL_NS + pace->fork_ns;
+}
+
+void pace_close_in(struct pace *pace, uint64_t work_left) {
+    double ns_per_work = (double)pace->timed_ns / (double)(pace->timed_work + 1);
+    double share_of_rest = ns_per_work * (double)work_left / 4;
+    double longest =
+        MAX(share_of_rest, (double)MAX(LAST_INTERVAL_NS + pace->fork_ns, pace->shortest_ns));
+    pace->interval_ns = (uint64_t)MIN((double)pace->interval_ns, longest);
 }
 
 bool pace_is_due(const struct pace *pace) {

@@ -6,25 +6,29 @@
 #include "replay/checkpoint.h"
 
 struct pace {
-    uint64_t last_work; /* In the whole trace. */
     uint64_t interval_ns;
     uint64_t fork_ns;              /* What making the last checkpoint took. */
+    uint64_t shortest_ns;          /* An interval that would be half spent on copying pages. */
     uint64_t timed_ns, timed_work; /* Of all the intervals that ended in one. */
     /* Since the last checkpoint was made, restored or passed. Only moving counts as time. */
-    uint64_t start_work, start_kernel_ns, resumed_ns, running_ns;
+    uint64_t work, start_user_ns, start_kernel_ns, resumed_ns, running_ns;
 };
 
-/* `summary` is NULL if the end of the trace is unknown. */
-void pace_start(struct pace *pace, const struct tracefmt_summary *summary);
+void pace_start(struct pace *pace);
 
 void pace_resume(struct pace *pace);
 void pace_pause(struct pace *pace);
 
 /* The replay is at a checkpoint that it had already. `is_restored` if its tasks are new. */
-void pace_restart(struct pace *pace, uint64_t work, bool is_restored);
+void pace_restart(struct pace *pace, bool is_restored);
 
 /* The replay has made this one, starting at `began_ns`. */
 void pace_learn(struct pace *pace, const struct checkpoint *checkpoint, uint64_t began_ns);
+
+/* Whether checkpoints are too far apart for a place where people turn round. If so, say after each
+ * how much work is left to the next such place. */
+bool pace_is_sparse(const struct pace *pace);
+void pace_close_in(struct pace *pace, uint64_t work_left);
 
 bool pace_is_due(const struct pace *pace);
 

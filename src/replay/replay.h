@@ -3,6 +3,7 @@
 #pragma once
 
 #include "engine/setup.h"
+#include "outline/outline.h"
 #include "tracee/task.h"
 
 /* `task` is stopped, with the program's own state, and `process` is its id in the trace. */
@@ -12,11 +13,13 @@ typedef int replay_visit(void *context, struct task *task, uint32_t process,
 /* Lets a caller look at the program as it replays. A visit that fails ends the replay. */
 struct replay_observer {
     void *context;
-    /* Is shown every event in order, perhaps ahead of the program. Those it wants cost a stop. */
+    /* Is shown each event of the threads that are replayed, in order, perhaps ahead of the program.
+     * Those it wants cost a stop. */
     bool (*wants)(void *context, uint32_t process, const struct tracefmt_event *event);
     replay_visit *arrived; /* Optional: before the event's effects. Not for the first event. */
     replay_visit *left;    /* Optional: after them. After an exec, it is another `task`. */
-    /* Optional. What it is told was run by the thread of the event last shown to `wants`. */
+    /* Optional. What it is told was run by the thread of the event last shown to `wants`. It is
+     * told all that has run since an exec, so no snapshot is used. */
     const struct trail_reader *trail;
 };
 
@@ -24,13 +27,22 @@ struct replay_options {
     struct tracefmt_reader *reader;
     const char *path; /* The reader's trace. */
     struct engine_setup setup;
-    bool unbuffered;  /* Stop at every event. */
-    bool quiet;       /* Check the program's output, but do not show it. */
-    bool mark_output; /* Put its thread and event before each piece of output. */
+    bool unbuffered;       /* Stop at every event. */
+    bool quiet;            /* Check the program's output, but do not show it. */
+    bool mark_output;      /* Put its thread and event before each piece of output. */
+    bool checks_snapshots; /* For a replay of the whole trace. */
     const struct replay_observer *observer; /* Or NULL. */
+    const struct outline *outline;          /* Of the whole trace. Only a part needs it. */
+};
+
+/* What some processes do from one event to another. All zeros is the whole trace. */
+struct replay_part {
+    struct process_choice process;
+    uint64_t first_event, last_event; /* The second is 0 for their end. */
 };
 
 enum replay_verdict { REPLAY_MATCHED, REPLAY_DIVERGED };
 
-/* Returns a verdict, having reported any divergence, or fails if it could not go on. */
-int replay_trace(const struct replay_options *options);
+/* Replays at least the part. Returns a verdict, having reported any divergence, or fails if it
+ * could not go on. */
+int replay_trace(const struct replay_options *options, struct replay_part part);

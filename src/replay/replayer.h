@@ -9,6 +9,7 @@
 #include <errno.h>
 
 #include "engine/shortcut.h"
+#include "outline/scope.h"
 #include "replay/replay.h"
 #include "tracee/space.h"
 #include "tracee/tracer.h"
@@ -22,7 +23,8 @@ struct replayed_thread {
     uint64_t ticks;       /* At its latest event. */
     /* The events that began its image, its process and itself. An exec begins all three anew. */
     uint64_t image_event, process_event, thread_event;
-    uint64_t first_ticks; /* At the last of those. */
+    uint64_t first_ticks;   /* At the last of those. */
+    uint64_t resumed_ticks; /* In a trace with no ticks: the engine's own, at its latest event. */
 };
 
 struct replayed_object {
@@ -39,10 +41,14 @@ struct replayer {
     struct tracer tracer;
     struct engine *engine;
     struct task *blank;
+    struct scope scope;
     struct map threads, objects; /* By id. */
+    bool has_strays;             /* Some of those may be out of the scope. */
+    bool wants_any_child;        /* The event's SPAWN counts, even if that makes a stray. */
     uint32_t first_process;
     bool has_ticks;
-    bool is_one_way; /* It never goes back. Checkpoints need all shared memory to be objects. */
+    bool is_one_way;               /* It never goes back. */
+    bool surveys;                  /* It makes or checks snapshots. */
     uint64_t anonymous_objects;    /* How many there have been. */
     uint64_t event_number;         /* The latest whose effects have been applied. */
     bool mid_line[3];              /* For each output stream. */
@@ -62,7 +68,10 @@ int threads_make_blank(struct replayer *replayer);
 int threads_find(const struct replayer *replayer, uint64_t id, struct replayed_thread **thread);
 int threads_add(struct replayer *replayer, uint64_t id, uint64_t process,
                 struct replayed_thread **thread);
-int threads_add_first(struct replayer *replayer, uint32_t id, struct replayed_thread **thread);
+
+/* For an event that has an IMAGE, and no thread here: the first, or an exec into the scope. */
+int threads_add_newcomer(struct replayer *replayer, const struct tracefmt_event *event,
+                         struct replayed_thread **thread);
 int threads_check_image(const struct replayed_thread *thread);
 
 /* The leader if it is there, else the thread with the lowest id, else NULL. */
@@ -71,13 +80,20 @@ int threads_spawn(struct replayer *replayer, struct replayed_thread *parent,
                   const struct tracefmt_effect *effect);
 int threads_start_image(struct replayer *replayer, struct replayed_thread *thread,
                         const struct tracefmt_effect *effect);
+void threads_end_task(struct replayer *replayer, struct replayed_thread *thread);
 void threads_remove(struct replayer *replayer, struct replayed_thread *thread);
 void threads_remove_all(struct replayer *replayer);
+
+/* Removes those that the scope does not have at that event. */
+void threads_remove_strays(struct replayer *replayer, uint64_t event);
 void threads_free(struct replayer *replayer);
 
 /* backings.c */
 
 int backings_lookup(const struct replayer *replayer, uint64_t id, struct replayed_object **object);
+
+/* Declares an object that cannot change, if a scope has passed over that. */
+int backings_need(struct replayer *replayer, uint64_t id);
 int backings_apply(struct replayer *replayer, struct replayed_thread *thread,
                    const struct tracefmt_effect *effect);
 
@@ -97,6 +113,7 @@ int backings_save_content(const struct replayed_object *replayed, uint64_t *byte
 int backings_restore(struct replayer *replayer, struct replayed_object *replayed, int saved_fd);
 void backings_let_go(struct replayer *replayer, struct replayed_object *replayed);
 void backings_drop_all(struct replayer *replayer);
+void backings_drop_strays(struct replayer *replayer, uint64_t event);
 
 /* effects.c */
 
@@ -110,6 +127,8 @@ int effects_show_accepted(void *context, uint64_t number, const struct tracefmt_
 bool effects_offer(struct replayer *replayer, struct replayed_thread *thread,
                    const struct tracefmt_event *event);
 
+/* Applies those that the scope has. `thread` is NULL if none is on the event's own. An exec out of
+ * the scope leaves it with no task. */
 int effects_apply(struct replayer *replayer, struct replayed_thread *thread,
                   const struct tracefmt_event *event);
 

@@ -20,6 +20,7 @@ struct search {
     uint32_t stepping;
     uint64_t first_event;
     const struct moment *origin;
+    uint64_t first_work; /* Just after that event, once the search has been there. Else 0. */
 };
 
 struct hit {
@@ -43,7 +44,7 @@ static struct hit hit_at(const struct moment *moment, enum session_reason reason
 static int scan_move(struct search *search, struct scan *scan, struct hit *hit) {
     struct cursor *cursor = &search->history->cursor;
     struct moment before = cursor->moment;
-    bool steps = cursor->event && cursor->event->task == search->stepping;
+    bool steps = cursor->thread && cursor->thread->id == search->stepping;
     bool at_breakpoint = cursor_is_at_breakpoint(cursor);
     bool is_accepted = at_breakpoint && !steps && cursor_accepts_breakpoint(cursor);
     struct move move;
@@ -95,8 +96,10 @@ static int go_to_anchor(struct search *search, uint64_t work) {
     TRY(history_go_to_goal(search->history, goal_at_work(work)));
     if (now->work > work && now->event > search->first_event + 1)
         TRY(history_go_to_goal(search->history, goal_at_work(now->work - EVENT_WORK)));
-    if (now->event <= search->first_event)
+    if (now->event <= search->first_event) {
         TRY(history_go_to_goal(search->history, goal_at_event(search->first_event + 1)));
+        search->first_work = now->work;
+    }
     return 0;
 }
 
@@ -108,8 +111,10 @@ static int search_stretch(struct search *search, const struct moment *end, struc
     struct moment middle;
     int gave_up;
     while ((gave_up = scan_towards(search, end, hit)) > 0) {
-        uint64_t scanned = now->work;
-        TRY(go_to_anchor(search, end->work - (end->work - scanned) / SPLIT_FACTOR));
+        uint64_t scanned = now->work, last = end->work;
+        TRY(history_undo_leap(search->history, &last));
+        last = MAX(last - (last != end->work), scanned);
+        TRY(go_to_anchor(search, last - (last - scanned) / SPLIT_FACTOR));
         if (now->work == scanned)
             continue;
         struct moment start = *now;
@@ -133,12 +138,18 @@ static int find_last_hit(struct search *search, struct hit *hit) {
     for (uint64_t guess = search->stepping ? 1 : WIDEST_GUESS;; guess *= WIDENING) {
         *hit = start;
         uint64_t limit = end->work + !moment_is_anchor(end);
-        /* Each stretch pays for copying the pages that it writes, so far ones are not short. */
-        uint64_t least = MIN((search->origin->work - end->work) / SPLIT_FACTOR, limit);
-        uint64_t from = history_checkpoint_before(search->history, limit - least)->moment.work;
+        if (limit <= search->first_work)
+            return 0;
+        /* Each stretch pays for copying the pages that it writes, so far ones are not short. But
+         * none is in two epochs. */
+        uint64_t least =
+            MIN((search->origin->work - end->work) / SPLIT_FACTOR, (limit - 1) % EPOCH_WORK);
+        uint64_t from = history_start_before(search->history, limit - least), near = limit;
         guess = MIN(guess, WIDEST_GUESS);
-        if (guess < WIDEST_GUESS && limit - from > guess)
-            from = limit - guess;
+        if (guess < WIDEST_GUESS && from < work_after_leap(from)) {
+            TRY(history_undo_leap(search->history, &near));
+            from = MAX(history_start_before(search->history, near), near - MIN(guess, near));
+        }
         TRY(go_to_anchor(search, from));
         if (now->work >= limit)
             return 0;
@@ -157,7 +168,9 @@ static int find_last_hit(struct search *search, struct hit *hit) {
 static int go_to_last_hit(struct search *search, struct hit *hit) {
     struct moment origin = search->history->cursor.moment;
     search->origin = &origin;
+    search->history->turning_event = origin.event;
     int status = find_last_hit(search, hit);
+    search->history->turning_event = 0;
     search->origin = NULL;
     if (status == -EINTR)
         hit->stop.reason = SESSION_INTERRUPTED;

@@ -1,36 +1,35 @@
 #include "replay/session.h"
 
 #include <errno.h>
+#include <sys/param.h>
 
 #include "base/alloc.h"
 #include "base/debug.h"
 #include "base/trace_error.h"
 #include "replay/search.h"
 #include "replay/session_state.h"
+#include "replay/snapshots.h"
+#include "snapshot/state.h"
 
-enum { FIRST_PLACE = 2 }; /* The event that is next once there is a program. */
-
-static struct replayed_thread *find_thread(const struct session *session, uint32_t id) {
+struct replayed_thread *session_find_thread(const struct session *session, uint32_t id) {
     const struct cursor *cursor = &session->history.cursor;
     struct replayed_thread *thread = map_get_pointer(&cursor->replayer.threads, id);
     return cursor_is_chosen(cursor, thread) ? thread : NULL;
 }
 
-static struct replayed_thread *first_thread(const struct session *session) {
+struct replayed_thread *session_first_thread(const struct session *session) {
     const struct cursor *cursor = &session->history.cursor;
     return threads_first_of(&cursor->replayer, cursor->process);
 }
 
 static int start(struct session *session, const struct session_options *options) {
-    struct history *history = &session->history;
-    struct tracefmt_error error;
-    TRY(history_start(history, options));
-    if (tracefmt_reader_open_abridged(options->replay.path, &session->browser, &error) < 0)
-        return error_from_trace(&error);
-    TRY(history_go_to_goal(history, goal_at_event(FIRST_PLACE)));
-    history->cursor.process = history->cursor.replayer.first_process;
-    history_pause(history);
-    return first_thread(session) ? 0 : error_set(ENODATA, "the trace has no events");
+    const struct outline *outline = options->replay.outline;
+    TRY(history_start(&session->history, options));
+    if (outline->processes.count == 0)
+        return error_set(ENODATA, "the trace has no events");
+    session_choose_process(session, outline->processes.items[0]->id);
+    history_pause(&session->history);
+    return 0;
 }
 
 int session_open(const struct session_options *options, struct session **session) {
@@ -51,9 +50,8 @@ void session_close(struct session *session) {
         session_remove_bookmark(session, session->bookmarks.items[0]);
     vec_free(&session->bookmarks);
     checkpoint_free(&session->history.cursor, session->before_detour);
+    focus_free(session);
     history_finish(&session->history);
-    if (session->browser)
-        tracefmt_reader_close(session->browser);
     traps_free(&session->traps);
     free(session);
 }
@@ -66,39 +64,52 @@ uint32_t session_process(const struct session *session) {
     return session->history.cursor.process;
 }
 
+/* Whether the thread exists at this point, in a family that is not being replayed. */
+static bool is_elsewhere(const struct session *session, const struct outline_thread *thread) {
+    uint64_t next = session_event(session);
+    return thread && thread->first_event < next &&
+           (!thread->last_event || thread->last_event >= next) &&
+           !scope_has_thread(&session->history.cursor.replayer.scope, thread->id, next);
+}
+
 uint32_t session_process_of(const struct session *session, uint32_t thread) {
     const struct replayed_thread *found =
         map_get_pointer(&session->history.cursor.replayer.threads, thread);
-    return found ? found->process : 0;
+    const struct outline_thread *known =
+        outline_thread_at(session->history.replay.outline, thread, session_event(session) - 1);
+    return found ? found->process : is_elsewhere(session, known) ? known->process->id : 0;
 }
 
 void session_set_quiet(struct session *session, bool quiet) {
     session->is_quiet = quiet;
 }
 
+uint64_t session_first_event(const struct session *session) {
+    return MAX(session->history.replay.outline->head_end, 1);
+}
+
 uint64_t session_event(const struct session *session) {
     return session->history.cursor.moment.event;
 }
 
-/* Returns 0 at the end of the trace. */
-static int browse_on(struct session *session, const struct tracefmt_event **event) {
+int session_read_on(struct session *session, const struct tracefmt_event **event) {
     struct tracefmt_error error;
-    int more = tracefmt_reader_next(session->browser, event, &error);
+    int more = tracefmt_reader_next(session->history.browser, event, &error);
     return more < 0 ? error_from_trace(&error) : more;
 }
 
 int session_read_event(struct session *session, uint64_t number,
                        const struct tracefmt_event **event) {
     struct tracefmt_error error;
-    if (tracefmt_reader_seek(session->browser, number, &error) < 0)
+    if (tracefmt_reader_seek(session->history.browser, number, &error) < 0)
         return error_from_trace(&error);
-    int more = browse_on(session, event);
+    int more = session_read_on(session, event);
     TRY(more);
     return more ? 0 : error_set(ERANGE, "the trace has events 1 to %lu", number - 1);
 }
 
 uint64_t session_image_event(const struct session *session) {
-    const struct replayed_thread *thread = first_thread(session);
+    const struct replayed_thread *thread = session_first_thread(session);
     return thread ? thread->image_event : 0;
 }
 
@@ -109,18 +120,34 @@ static int compare_ids(const void *left, const void *right) {
 
 size_t session_threads(const struct session *session, uint32_t **ids) {
     const struct map *threads = &session->history.cursor.replayer.threads;
+    const struct outline_process *process =
+        session_first_thread(session)
+            ? NULL
+            : outline_process_at(session->history.replay.outline, session_process(session),
+                                 session_event(session) - 1);
     size_t count = 0;
-    *ids = alloc_zeroed((threads->count + 1) * sizeof **ids);
+    *ids = alloc_zeroed(((process ? process->threads.count : threads->count) + 1) * sizeof **ids);
     for (size_t i = 0; i < threads->capacity; i++)
         if (cursor_is_chosen(&session->history.cursor, (void *)threads->slots[i].value))
             (*ids)[count++] = threads->slots[i].key;
+    for (size_t i = 0; process && i < process->threads.count; i++)
+        if (is_elsewhere(session, process->threads.items[i]))
+            (*ids)[count++] = process->threads.items[i]->id;
     qsort(*ids, count, sizeof **ids, compare_ids);
     return count;
 }
 
 struct task *session_task(const struct session *session, uint32_t thread) {
-    const struct replayed_thread *found = find_thread(session, thread);
+    const struct replayed_thread *found = session_find_thread(session, thread);
     return found ? found->task : NULL;
+}
+
+int session_gather(const struct session *session, const struct outline *outline,
+                   struct snapshot_state *state) {
+    const struct outline_process *process =
+        outline_process_at(outline, session_process(session), state->event);
+    return snapshots_gather(state, &session->history.cursor.replayer, outline,
+                            outline_process_space(process, state->event)->family);
 }
 
 struct traps *session_traps(struct session *session) {
@@ -136,12 +163,12 @@ static int is_at_end(struct session *session) {
     AUTO_FREE uint32_t *ids = NULL;
     TRY(session_read_event(session, event->number, &event));
     for (size_t others = session_threads(session, &ids) - 1; others > 0;) {
-        int more = browse_on(session, &event);
+        int more = session_read_on(session, &event);
         if (more <= 0)
             return more;
-        if (find_thread(session, event->task) && event->kind != TRACEFMT_EVENT_EXIT)
+        if (session_find_thread(session, event->task) && event->kind != TRACEFMT_EVENT_EXIT)
             return 0;
-        others -= find_thread(session, event->task) != NULL;
+        others -= session_find_thread(session, event->task) != NULL;
     }
     return 1;
 }
@@ -161,7 +188,7 @@ static int judge_move(struct session *session, const struct move *move, uint32_t
     } else if (move->caught) {
         stop->reason = SESSION_BEFORE_EVENT;
         stop->event++;
-    } else if (stepping && move->thread == stepping && !find_thread(session, stepping)) {
+    } else if (stepping && move->thread == stepping && !session_find_thread(session, stepping)) {
         stop->reason = SESSION_THREAD_ENDED;
     } else if (!stepping || move->thread != stepping || !move->ended_step) {
         return 0;
@@ -178,8 +205,8 @@ static bool stops_at_breakpoint(struct cursor *cursor, uint32_t stepping,
     return true;
 }
 
-static int run_forwards(struct session *session, uint32_t stepping, bool heeds,
-                        struct session_stop *stop) {
+int session_run_forwards(struct session *session, uint32_t stepping, bool heeds,
+                         struct session_stop *stop) {
     struct history *history = &session->history;
     struct cursor *cursor = &history->cursor;
     history_heed(history, heeds ? &session->traps : NULL);
@@ -191,6 +218,10 @@ static int run_forwards(struct session *session, uint32_t stepping, bool heeds,
     while ((at_end = is_at_end(session)) == 0) {
         struct move move;
         TRY(history_move(history, cursor->event->task == stepping ? NULL : &NO_GOAL, &move));
+        if (move.execed) {
+            history->is_interruptible = false;
+            TRY(focus_on_present(session));
+        }
         if (heeds && judge_move(session, &move, stepping, stop))
             return 0;
         if (stops_at_breakpoint(cursor, stepping, stop))
@@ -201,22 +232,24 @@ static int run_forwards(struct session *session, uint32_t stepping, bool heeds,
     return at_end < 0 ? at_end : 0;
 }
 
-static int begin_move(struct session *session, struct session_stop *stop) {
+int session_begin_move(struct session *session, struct session_stop *stop) {
     struct history *history = &session->history;
     *stop = (struct session_stop){.reason = SESSION_ARRIVED};
     TRY(session_end_detour(session));
+    session->moves++;
     history_resume(history);
     history->replay.quiet = session->is_quiet || history->cursor.options->replay.quiet;
     return 0;
 }
 
 /* A stop names the thread to blame if there is one, or else the one that the user has in mind. */
-static int end_move(struct session *session, int status, struct session_stop *stop) {
+int session_end_move(struct session *session, int status, struct session_stop *stop) {
     const struct cursor *cursor = &session->history.cursor;
     DEBUG_LOG("a move ends at work %lu, with status %d", cursor->moment.work, status);
     if (status < 0) {
         AUTO_KEEP_ERROR;
         history_recover(&session->history);
+        focus_recover(session);
     }
     history_pause(&session->history);
     if (status == -EINTR)
@@ -225,122 +258,57 @@ static int end_move(struct session *session, int status, struct session_stop *st
     uint32_t next = cursor->thread ? cursor->thread->id : 0;
     const uint32_t choices[] = {stop->thread, keeps_thread ? session->last_thread : 0, next,
                                 session->last_thread};
-    const struct replayed_thread *thread = first_thread(session);
+    const struct replayed_thread *thread = session_first_thread(session);
     for (size_t i = ARRAY_LENGTH(choices); i-- > 0;)
-        if (find_thread(session, choices[i]))
-            thread = find_thread(session, choices[i]);
+        if (session_find_thread(session, choices[i]))
+            thread = session_find_thread(session, choices[i]);
     stop->thread = session->last_thread = thread ? thread->id : 0;
     return status == -EINTR ? 0 : status;
 }
 
-static int complain_of_absence(const struct session *session, uint32_t thread) {
+/* It cannot be interrupted, and is no move. */
+static int attend(struct session *session) {
+    struct history *history = &session->history;
+    history_resume(history);
+    history->is_interruptible = false;
+    history->replay.quiet = true;
+    int status = focus_on_present(session);
+    if (status < 0) {
+        AUTO_KEEP_ERROR;
+        cursor_clear(&history->cursor);
+        focus_recover(session);
+    }
+    history_pause(history);
+    return status;
+}
+
+int session_attend(struct session *session) {
+    AUTO_FREE uint32_t *ids = NULL;
+    return session_first_thread(session) || !session_threads(session, &ids) ? 0 : attend(session);
+}
+
+int session_complain_of_absence(const struct session *session, uint32_t thread) {
     return error_set(ESRCH, "%s %u does not exist at event %lu", thread ? "thread" : "process",
                      thread ? thread : session_process(session), session_event(session));
 }
 
 int session_run(struct session *session, enum session_direction direction, uint32_t stepping,
                 struct session_stop *stop) {
-    TRY(begin_move(session, stop));
+    TRY(session_end_detour(session));
+    /* A child that has tasks may still be a stray in its parent's family. */
+    TRY(session_first_thread(session) ? attend(session) : session_attend(session));
+    TRY(session_begin_move(session, stop));
     const struct replayed_thread *thread =
-        stepping ? find_thread(session, stepping) : first_thread(session);
+        stepping ? session_find_thread(session, stepping) : session_first_thread(session);
     int status;
     if (!thread)
-        status = complain_of_absence(session, stepping);
+        status = session_complain_of_absence(session, stepping);
     else if (direction == SESSION_FORWARDS)
-        status = run_forwards(session, stepping, true, stop);
+        status = session_run_forwards(session, stepping, true, stop);
     else
         status = search_backwards(&session->history, &session->traps, stepping,
-                                  stepping ? thread->thread_event : thread->process_event, stop);
-    return end_move(session, status, stop);
-}
-
-static int go_to_event(struct session *session, uint64_t number, bool arrived) {
-    struct history *history = &session->history;
-    const struct cursor *cursor = &history->cursor;
-    struct move move;
-    struct goal goal = goal_at_event(number < FIRST_PLACE ? FIRST_PLACE : number);
-    TRY(history_go_to_goal(history, goal));
-    if (cursor->moment.event < number)
-        return error_set(ERANGE, "the trace has events 1 to %lu", cursor->moment.event - 1);
-    while (arrived && cursor->event && !cursor->moment.arrived)
-        TRY(history_move(history, &goal, &move));
-    return 0;
-}
-
-int session_go_to_event(struct session *session, uint64_t number, bool arrived,
-                        struct session_stop *stop) {
-    TRY(begin_move(session, stop));
-    return end_move(session, go_to_event(session, number, arrived), stop);
-}
-
-static int go_to_ticks(struct session *session, uint32_t id, uint64_t ticks) {
-    const struct cursor *cursor = &session->history.cursor;
-    const struct replayed_thread *thread = find_thread(session, id);
-    const struct tracefmt_event *event;
-    if (!thread)
-        return complain_of_absence(session, id);
-    if (!cursor->replayer.has_ticks)
-        return error_hint(error_set(EINVAL, "this trace has no ticks"), "go to an event instead");
-    uint64_t counted = thread->first_ticks;
-    if (ticks < counted)
-        return error_set(ERANGE, "thread %u began this image with %lu ticks", id, counted);
-    TRY(session_read_event(session, thread->thread_event, &event));
-    int more;
-    while ((more = browse_on(session, &event)) > 0 &&
-           (event->task != id ||
-            (event->kind != TRACEFMT_EVENT_EXIT && counted + event->ticks < ticks)))
-        counted += event->task == id ? event->ticks : 0;
-    TRY(more);
-    if (!more || counted + event->ticks < ticks)
-        return error_set(ERANGE, "thread %u has ticks %lu to %lu", id, thread->first_ticks,
-                         counted);
-    TRY(go_to_event(session, event->number, false));
-    return history_go_to_goal(&session->history,
-                              goal_at_work(cursor->moment.work + ticks - counted));
-}
-
-int session_go_to_ticks(struct session *session, uint32_t thread, uint64_t ticks,
-                        struct session_stop *stop) {
-    TRY(begin_move(session, stop));
-    stop->thread = thread;
-    return end_move(session, go_to_ticks(session, thread, ticks), stop);
-}
-
-int session_go_to_start(struct session *session, struct session_stop *stop) {
-    TRY(begin_move(session, stop));
-    const struct replayed_thread *thread = first_thread(session);
-    stop->reason = SESSION_START;
-    return end_move(session,
-                    thread ? go_to_event(session, thread->process_event + 1, false)
-                           : complain_of_absence(session, 0),
-                    stop);
-}
-
-int session_go_to_end(struct session *session, struct session_stop *stop) {
-    TRY(begin_move(session, stop));
-    return end_move(session, run_forwards(session, 0, false, stop), stop);
-}
-
-int session_add_bookmark(struct session *session, struct bookmark **bookmark) {
-    struct bookmark made = {.process = session_process(session)};
-    TRY(session_end_detour(session));
-    TRY(checkpoint_take(&session->history.cursor, &made.checkpoint));
-    *bookmark = alloc_copy(&made, sizeof made);
-    vec_push(&session->bookmarks, *bookmark);
-    return 0;
-}
-
-int session_go_to_bookmark(struct session *session, const struct bookmark *bookmark,
-                           struct session_stop *stop) {
-    TRY(begin_move(session, stop));
-    session_choose_process(session, bookmark->process);
-    return end_move(session, history_return_to(&session->history, bookmark->checkpoint), stop);
-}
-
-void session_remove_bookmark(struct session *session, struct bookmark *bookmark) {
-    for (size_t i = 0; i < session->bookmarks.count; i++)
-        if (session->bookmarks.items[i] == bookmark)
-            vec_remove(&session->bookmarks, i, 1);
-    checkpoint_free(&session->history.cursor, bookmark->checkpoint);
-    free(bookmark);
+                                  MAX(stepping ? thread->thread_event : thread->process_event,
+                                      session_first_event(session)),
+                                  stop);
+    return session_end_move(session, status, stop);
 }

@@ -1,17 +1,18 @@
 /* session.h: a replay that a debugger moves forwards and backwards.
  *
- * The whole trace is replayed, but only one process, the chosen one, stops. Its history runs from
+ * Only one process, the chosen one, stops, and only its family is replayed. Its history runs from
  * its latest exec or its fork to its end. Threads and processes have their ids in the trace.
  * Moving invalidates every task pointer. A replay that diverges is reported, and fails the move. */
 #pragma once
 
 #include "engine/traps.h"
+#include "outline/place.h"
 #include "replay/replay.h"
 
 enum { SESSION_CATCH_BEFORE = 1, SESSION_CATCH_AFTER = 2 };
 
 struct session_options {
-    struct replay_options replay; /* Without an observer. */
+    struct replay_options replay; /* With an outline, and without an observer. */
     uint64_t checkpoint_bytes;    /* The budget for automatic checkpoints. */
     void *context;
     /* Optional. Is called every few milliseconds of a move, and returns true to interrupt it. */
@@ -49,13 +50,17 @@ enum session_direction { SESSION_FORWARDS, SESSION_BACKWARDS };
 
 struct session;
 
-/* Starts just after the first event, with the first process chosen. `options` must outlive it. */
+/* Chooses the first process, and is nowhere until it is sent to some place. `options` must outlive
+ * it. */
 int session_open(const struct session_options *options, struct session **session);
 void session_close(struct session *session);
 
 /* Does not move. The process need not exist at this point, but must for session_run. */
 void session_choose_process(struct session *session, uint32_t process);
 uint32_t session_process(const struct session *session);
+
+/* Brings the chosen process to the present if it is in another family. Only then has it tasks. */
+int session_attend(struct session *session);
 
 /* Of any thread that exists at this point; else 0. */
 uint32_t session_process_of(const struct session *session, uint32_t thread);
@@ -82,6 +87,12 @@ size_t session_threads(const struct session *session, uint32_t **ids);
 /* For its registers, ticks, vector state, memory and mappings. NULL if there is no such thread. */
 struct task *session_task(const struct session *session, uint32_t thread);
 
+/* Adds the chosen process's family to a state whose event the session has just passed. */
+struct outline;
+struct snapshot_state;
+int session_gather(const struct session *session, const struct outline *outline,
+                   struct snapshot_state *state);
+
 /* ---- Moving ---- */
 
 /* What session_run stops at. Change it with the functions of traps.h. */
@@ -93,7 +104,7 @@ struct traps *session_traps(struct session *session);
 int session_run(struct session *session, enum session_direction direction, uint32_t stepping,
                 struct session_stop *stop);
 
-/* These pass over traps and caught events. */
+/* These pass over traps and caught events, and turn to the family that the process has there. */
 
 /* Goes to where event `number` becomes the next, or if `arrived` on to just before its effects.
  * The number after the last event's stands for the end of the trace. */
@@ -103,10 +114,18 @@ int session_go_to_ticks(struct session *session, uint32_t thread, uint64_t ticks
                         struct session_stop *stop);
 int session_go_to_start(struct session *session, struct session_stop *stop);
 
-/* Goes forwards to the end of the chosen process, which may be yet to start. */
-int session_go_to_end(struct session *session, struct session_stop *stop);
+/* Chooses the process too. */
+int session_go_to_end(struct session *session, const struct outline_process *process,
+                      struct session_stop *stop);
 
-/* ---- Bookmarks: checkpoints made by hand ---- */
+/* ---- Places and bookmarks ---- */
+
+/* The exact place of the present. It may have to come here again, so it counts as a move. */
+int session_find_place(struct session *session, uint32_t thread, struct place *place);
+
+/* For an exact one. If the next event comes first, it fails with ERANGE, and may have moved. */
+int session_go_to_place(struct session *session, const struct place *place,
+                        struct session_stop *stop);
 
 struct bookmark;
 

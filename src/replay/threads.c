@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/debug.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "replay/replayer.h"
@@ -53,9 +54,18 @@ int threads_add(struct replayer *replayer, uint64_t id, uint64_t process,
     return status;
 }
 
-int threads_add_first(struct replayer *replayer, uint32_t id, struct replayed_thread **thread) {
-    replayer->first_process = id;
-    return threads_add(replayer, id, id, thread);
+int threads_add_newcomer(struct replayer *replayer, const struct tracefmt_event *event,
+                         struct replayed_thread **thread) {
+    const struct outline *outline = replayer->scope.outline;
+    const struct outline_thread *known =
+        outline ? outline_thread_at(outline, event->task, event->number) : NULL;
+    uint32_t id = known ? known->process->id : event->task;
+    if (event->kind == TRACEFMT_EVENT_START)
+        replayer->first_process = replayer->first_process ?: id;
+    TRY(threads_add(replayer, id, id, thread));
+    (*thread)->ticks =
+        known ? outline_process_space(known->process, event->number)->first_ticks : 0;
+    return 0;
 }
 
 int threads_check_image(const struct replayed_thread *thread) {
@@ -84,13 +94,14 @@ int threads_spawn(struct replayer *replayer, struct replayed_thread *parent,
     child->thread_event = replayer->event_number;
     child->process_event =
         child->process == parent->process ? parent->process_event : replayer->event_number;
+    DEBUG_LOG("thread %u starts in process %u", child->id, child->process);
     TRY(inject_fork(parent->task, shares_memory, &child->task));
     child->task->space = space_inherit(parent->task->space, shares_memory);
     memcpy(&child->task->registers, effect->data, sizeof child->task->registers);
     return engine_add_task(replayer->engine, child->task, parent->task);
 }
 
-static void end_task(struct replayer *replayer, struct replayed_thread *thread) {
+void threads_end_task(struct replayer *replayer, struct replayed_thread *thread) {
     if (!thread->task)
         return;
     engine_remove_task(replayer->engine, thread->task);
@@ -105,7 +116,8 @@ int threads_start_image(struct replayer *replayer, struct replayed_thread *threa
         TRY(enrol(replayer, thread, effect->image.task));
         map_remove(&replayer->threads, former);
     }
-    end_task(replayer, thread);
+    threads_end_task(replayer, thread);
+    DEBUG_LOG("process %u starts a program", thread->process);
     thread->image_event = thread->process_event = thread->thread_event = replayer->event_number;
     thread->first_ticks = thread->ticks;
     TRY(inject_fork(replayer->blank, false, &thread->task));
@@ -116,7 +128,7 @@ int threads_start_image(struct replayer *replayer, struct replayed_thread *threa
 }
 
 void threads_remove(struct replayer *replayer, struct replayed_thread *thread) {
-    end_task(replayer, thread);
+    threads_end_task(replayer, thread);
     map_remove(&replayer->threads, thread->id);
     free(thread);
 }
@@ -125,10 +137,22 @@ void threads_remove_all(struct replayer *replayer) {
     for (size_t i = 0; i < replayer->threads.capacity; i++) {
         struct replayed_thread *thread = (void *)replayer->threads.slots[i].value;
         if (thread)
-            end_task(replayer, thread);
+            threads_end_task(replayer, thread);
         free(thread);
     }
     map_free(&replayer->threads);
+}
+
+void threads_remove_strays(struct replayer *replayer, uint64_t event) {
+    VEC(struct replayed_thread *) strays = {0};
+    for (size_t i = 0; i < replayer->threads.capacity; i++) {
+        struct replayed_thread *thread = (void *)replayer->threads.slots[i].value;
+        if (thread && !scope_has_thread(&replayer->scope, thread->id, event))
+            vec_push(&strays, thread);
+    }
+    vec_each (thread, &strays)
+        threads_remove(replayer, *thread);
+    vec_free(&strays);
 }
 
 void threads_free(struct replayer *replayer) {

@@ -13,7 +13,7 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "base/trace_error.h"
-#include "outline/outline.h"
+#include "outline/index.h"
 #include "unwind/debug_files.h"
 
 #define PLACEHOLDER "reprise-placeholder"
@@ -28,6 +28,7 @@ struct pack {
     const struct pack_options *options;
     struct pack_totals *totals;
     struct tracefmt_packer *packer;
+    const char *origin; /* If set, the trace whose packed files are the only ones taken. */
     const char *recorded_folder;
     uint64_t recording_end_ns;
     struct map seen_contents, seen_sources, seen_missing;
@@ -128,6 +129,18 @@ static int name_in_tree(struct pack *pack, const char *tree, const char *path, b
     return 0;
 }
 
+static int carry_file(struct pack *pack, const char *tree, const char *place) {
+    AUTO_FREE char *name = NULL, *again = NULL;
+    TRY(name_in_tree(pack, tree, place, false, &name));
+    AUTO_FREE char *path = alloc_printf("%s/%s", pack->origin, name);
+    AUTO_CLOSE int fd = file_open_regular(path);
+    if (fd < 0)
+        return 0;
+    TRY(name_in_tree(pack, tree, place, true, &again));
+    int added = add(pack, name, fd);
+    return added < 0 ? added : 0;
+}
+
 /* `place` is the file's path below the tree, and `path` where it was found, if `fd` is not -1. */
 static int pack_file(struct pack *pack, bool is_source, const char *place, const char *path,
                      int fd) {
@@ -155,6 +168,8 @@ static int pack_file(struct pack *pack, bool is_source, const char *place, const
 
 static int take_debug_file(void *context, const char *name, const char *path, int fd) {
     struct pack *pack = context;
+    if (pack->origin)
+        return carry_file(pack, TRACEFMT_DEBUG, name);
     /* Units of different folders can ask for different .dwo files by one name. */
     uint64_t origin = map_get(&pack->debug_origins, hash_of(name));
     bool is_taken = origin && origin != hash_of(path) && !strstr(name, ".build-id/");
@@ -186,6 +201,8 @@ static int take_source(void *context, const char *path) {
     AUTO_FREE char *found = NULL;
     AUTO_FREE char *place = *path == '/' ? alloc_printf("%s", path)
                                          : alloc_printf("%s/%s", pack->recorded_folder, path);
+    if (pack->origin)
+        return carry_file(pack, TRACEFMT_SOURCES, place);
     AUTO_CLOSE int fd = file_open_regular(place);
     vec_each (folder, &pack->options->source_folders)
         if (fd < 0)
@@ -211,11 +228,11 @@ static int pack_object(struct pack *pack, const struct debug_search *search,
 
 static int pack_objects(struct pack *pack, const struct debug_search *search) {
     struct outline outline = {0};
-    int status = outline_read(&outline, pack->options->reader, UINT64_MAX);
+    int status = index_load(&outline, pack->options->reader);
     vec_each (file, &outline.images.files)
         if (status == 0)
             status = pack_object(pack, search, *file);
-    if (status == 0 && !pack->found_debug_info)
+    if (status == 0 && !pack->found_debug_info && !pack->origin)
         log_message("nothing in the trace has debug information; build with -g, and record again");
     outline_free(&outline);
     return status;
@@ -223,11 +240,12 @@ static int pack_objects(struct pack *pack, const struct debug_search *search) {
 
 static int search_and_add(struct pack *pack) {
     /* The trace's own folder leads to more sources once the debug files have gone elsewhere. */
-    AUTO_FREE char *own = alloc_printf("%s/" TRACEFMT_DEBUG, pack->options->path);
+    AUTO_FREE char *own = alloc_printf("%s/" TRACEFMT_DEBUG, pack->origin ?: pack->options->path);
     folders_t folders = {0};
     vec_each (folder, &pack->options->debug_folders)
         vec_push(&folders, *folder);
-    vec_push(&folders, SYSTEM_DEBUG_FOLDER);
+    if (!pack->origin)
+        vec_push(&folders, SYSTEM_DEBUG_FOLDER);
     vec_push(&folders, own);
     int status = pack_objects(pack, &(struct debug_search){folders.items, folders.count,
                                                            take_debug_file, take_source, pack});
@@ -241,10 +259,14 @@ static int search_and_add(struct pack *pack) {
     return status;
 }
 
-int pack_trace(const struct pack_options *options, struct pack_totals *totals) {
+static int pack_from(const char *origin, const struct pack_options *options,
+                     struct pack_totals *totals) {
     *totals = (struct pack_totals){0};
     const struct tracefmt_header *header = tracefmt_reader_header(options->reader);
-    struct pack pack = {.options = options, .totals = totals, .recorded_folder = header->directory};
+    struct pack pack = {.options = options,
+                        .totals = totals,
+                        .origin = origin,
+                        .recorded_folder = header->directory};
     struct tracefmt_summary summary;
     struct tracefmt_error error;
     if (tracefmt_reader_summary(options->reader, &summary, &error) < 0 ||
@@ -257,4 +279,23 @@ int pack_trace(const struct pack_options *options, struct pack_totals *totals) {
     if (!is_saved || tracefmt_reader_verify_packed(options->reader, &error) < 0)
         return error_from_trace(&error);
     return 0;
+}
+
+int pack_trace(const struct pack_options *options, struct pack_totals *totals) {
+    return pack_from(NULL, options, totals);
+}
+
+int pack_carry_over(struct tracefmt_reader *origin, const char *origin_path, const char *path) {
+    struct pack_options options = {.path = path};
+    struct tracefmt_error error;
+    int count = tracefmt_reader_verify_packed(origin, &error);
+    if (count < 0)
+        log_message("warning: the packed files are left out: %s", error.message);
+    if (count <= 0)
+        return 0;
+    if (tracefmt_reader_open_abridged(path, &options.reader, &error) < 0)
+        return error_from_trace(&error);
+    int status = pack_from(origin_path, &options, &(struct pack_totals){0});
+    tracefmt_reader_close(options.reader);
+    return status;
 }

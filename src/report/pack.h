@@ -23,3 +23,6 @@ struct pack_totals {
 
 /* What was added before a failure stays in the trace. */
 int pack_trace(const struct pack_options *options, struct pack_totals *totals);
+
+/* Gives the trace at `path` those of another trace's packed files that its own programs need. */
+int pack_carry_over(struct tracefmt_reader *origin, const char *origin_path, const char *path);

@@ -186,7 +186,7 @@ void timeline_add(struct timeline *timeline, const struct tracefmt_event *event)
     outline_add(&timeline->outline, event);
     event = timeline->outline.latest;
     map_put(&timeline->living, event->task, true);
-    if (event->kind == TRACEFMT_EVENT_START)
+    if (event->number == 1)
         start(timeline, event);
 
     struct tracefmt_effect times = find_timing(timeline, event);

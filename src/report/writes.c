@@ -4,9 +4,10 @@
 #include <string.h>
 #include <sys/param.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/error.h"
+#include "base/trace_error.h"
 #include "syscall/call_event.h"
 #include "syscall/effects.h"
 #include "syscall/sources.h"
@@ -54,11 +55,15 @@ bool writes_recognise(struct outline *outline, struct write_filter filter,
     const struct open_file *to = open_files_find(files, fd);
     const struct open_file *from =
         call->from == IN_MEMORY ? NULL : open_files_find(files, event->arguments[call->from]);
+    const struct tracefmt_effect *shown = effect_find(event, TRACEFMT_EFFECT_OUTPUT);
+    const char *stream = !shown                                  ? NULL
+                         : shown->output.stream == STDERR_FILENO ? "the recording's stderr"
+                                                                 : "the recording's stdout";
     *write = (struct program_write){
         .event = event,
         .process = thread->process,
         .fd = fd,
-        .destination = to ? to->name : NULL,
+        .destination = to ? to->name : stream,
         .source = from ? from->name : NULL,
         .is_stream = call->is_stream,
         .size = event->result,
@@ -69,6 +74,7 @@ bool writes_recognise(struct outline *outline, struct write_filter filter,
 
 struct collector {
     struct outline outline;
+    struct tracefmt_reader *reader; /* For the events that the replay passes over. */
     struct write_filter filter;
     struct program_write write;
     struct task *task;
@@ -81,10 +87,28 @@ struct collector {
     void *context;
 };
 
+/* Descriptors are inherited, also from processes that are not replayed. */
+static int catch_up(struct collector *collector, uint64_t last) {
+    struct tracefmt_error error;
+    if (tracefmt_reader_seek(collector->reader, collector->outline.events + 1, &error) < 0)
+        return error_from_trace(&error);
+    const struct tracefmt_event *event;
+    while (collector->outline.events < last) {
+        int more = tracefmt_reader_next(collector->reader, &event, &error);
+        if (more <= 0)
+            return more ? error_from_trace(&error) : 0;
+        outline_add(&collector->outline, event);
+    }
+    return 0;
+}
+
 static bool wants(void *context, uint32_t process, const struct tracefmt_event *event) {
     (void)process;
     struct collector *collector = context;
-    return writes_recognise(&collector->outline, collector->filter, event, &collector->write);
+    if (collector->outline.events + 1 < event->number && collector->status == 0)
+        collector->status = catch_up(collector, event->number - 1);
+    return collector->status < 0 ||
+           writes_recognise(&collector->outline, collector->filter, event, &collector->write);
 }
 
 static void give(struct collector *collector, size_t length) {
@@ -165,6 +189,7 @@ static int left(void *context, struct task *task, uint32_t process,
                 const struct tracefmt_event *event) {
     (void)process;
     struct collector *collector = context;
+    TRY(collector->status);
     collector->task = task;
     collector->write.event = event;
     /* The replay's timer would cut short the sink's writes to a full pipe, and stdio gives up. */
@@ -178,14 +203,19 @@ static int left(void *context, struct task *task, uint32_t process,
     return collector->is_done ? error_set(ECANCELED, "no later write is wanted") : status;
 }
 
-int writes_replay(struct replay_options options, struct write_filter filter, uint64_t last_event,
-                  write_sink *sink, void *context) {
+int writes_replay(struct replay_options options, struct write_filter filter, uint64_t first_event,
+                  uint64_t last_event, write_sink *sink, void *context) {
     struct collector collector = {
         .filter = filter, .last_event = last_event, .sink = sink, .context = context};
     options.observer =
         &(struct replay_observer){.context = &collector, .wants = wants, .left = left};
     options.quiet = true;
-    int verdict = replay_trace(&options);
+    struct tracefmt_error error;
+    if (tracefmt_reader_open_abridged(options.path, &collector.reader, &error) < 0)
+        return error_from_trace(&error);
+    int verdict =
+        replay_trace(&options, (struct replay_part){filter.process, first_event, last_event});
+    tracefmt_reader_close(collector.reader);
     outline_free(&collector.outline);
     vec_free(&collector.bytes);
     return collector.is_done ? REPLAY_MATCHED : verdict;

@@ -31,6 +31,7 @@ bool writes_recognise(struct outline *outline, struct write_filter filter,
 
 typedef int write_sink(void *context, const struct program_write *write);
 
-/* Replays as far as `last_event`, and returns what replay_trace does. */
-int writes_replay(struct replay_options options, struct write_filter filter, uint64_t last_event,
-                  write_sink *sink, void *context);
+/* Gives those from `first_event` to `last_event`, and returns what replay_trace does. With a
+ * process in the filter, the options must have an outline. */
+int writes_replay(struct replay_options options, struct write_filter filter, uint64_t first_event,
+                  uint64_t last_event, write_sink *sink, void *context);

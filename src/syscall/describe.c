@@ -131,12 +131,16 @@ static void print_signal(FILE *out, const struct tracefmt_event *event) {
 }
 
 static void print_preemption(FILE *out, const struct tracefmt_event *event) {
-    fprintf(out, "preempted at %#" PRIx64, event->pc);
+    if (event->reach == TRACEFMT_REACH_NOWHERE && !event->pc)
+        fputs(effect_find(event, TRACEFMT_EFFECT_RESUME) ? "goes on from here" : "state is set",
+              out);
+    else
+        fprintf(out, "preempted at %#" PRIx64, event->pc);
 }
 
 static void print_exit(FILE *out, const struct tracefmt_event *event) {
     AUTO_FREE char *ending = text_wait_status((int)event->result);
-    fputs(ending, out);
+    fputs(event->result == -1 ? "left" : ending, out);
 }
 
 static void print_action(FILE *out, const struct tracefmt_event *event) {

@@ -60,6 +60,13 @@ static const struct effect_layout layouts[TRACEFMT_EFFECT_KINDS] = {
                                 .words = {COUNT("entered"), COUNT("returned"), COUNT("turn")},
                                 .role = EFFECT_ONLY_INFORMS},
     [TRACEFMT_EFFECT_CHAOS] = {"chaos", .words = {COUNT("seed")}, .role = EFFECT_ONLY_INFORMS},
+    [TRACEFMT_EFFECT_ORIGIN] = {"origin", .words = {COUNT("event"), COUNT("wall_ns")},
+                                .role = EFFECT_ONLY_INFORMS},
+    [TRACEFMT_EFFECT_AUXV] = {.name = "auxv", .role = EFFECT_ONLY_INFORMS},
+    [TRACEFMT_EFFECT_RESUME] = {"resume",
+                                {COUNT("parent")},
+                                .data = EFFECT_TEXT,
+                                .role = EFFECT_ONLY_INFORMS},
     [TRACEFMT_EFFECT_CPU_NEEDS] = {"cpu_needs", .words = {BITS("features")},
                                    .role = EFFECT_ONLY_INFORMS},
 };

@@ -35,7 +35,7 @@ struct descriptors *descriptors_create(struct stream_files *streams) {
     struct descriptors *table = make_table(streams);
     for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++) {
         entry_at(table, stream)->stream = stream;
-        streams->held[stream] = stream;
+        streams->kept[stream] = stream;
         streams->is_terminal[stream] = isatty(stream);
         if (fstat(stream, &streams->of[stream]) != 0)
             streams->of[stream] = (struct stat){0};
@@ -64,7 +64,7 @@ void descriptors_release(struct descriptors *table) {
 /* A pseudo-terminal's number is given out again once both its ends are closed, held or not. */
 static bool is_gone(const struct stream_files *streams, int stream) {
     struct stat now;
-    return streams->is_terminal[stream] && fstat(streams->held[stream], &now) == 0 && !now.st_nlink;
+    return streams->is_terminal[stream] && fstat(streams->kept[stream], &now) == 0 && !now.st_nlink;
 }
 
 /* Finds the stream behind a descriptor that the program opened anew, as /dev/stdout or /dev/tty. */
@@ -85,7 +85,7 @@ static pid_t memory_owner(pid_t tid, int fd, const struct stat *file) {
     if (file->st_size != 0 || major(file->st_dev) != 0)
         return 0;
     AUTO_FREE char *path = procfs_link(tid, fd);
-    if (fnmatch("*/[0-9]*/mem", path, 0) != 0 || !procfs_holds(tid, fd))
+    if (fnmatch("*/[0-9]*/mem", path, 0) != 0 || !procfs_is_file_of(tid, fd))
         return 0;
     *strrchr(path, '/') = 0;
     return (pid_t)strtol(strrchr(path, '/') + 1, NULL, 10);

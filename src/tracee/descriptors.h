@@ -24,7 +24,7 @@ struct descriptor {
 struct stream_files {
     struct stat of[3];
     bool is_terminal[3];
-    int held[3]; /* Our descriptors for them, which keep their inodes from being used again. */
+    int kept[3]; /* Our descriptors for them, which keep their inodes from being used again. */
 };
 
 struct descriptors {

@@ -81,7 +81,7 @@ int procfs_take_descriptor(pid_t process, int fd) {
                : taken;
 }
 
-bool procfs_holds(pid_t tid, int fd) {
+bool procfs_is_file_of(pid_t tid, int fd) {
     char path[PATH_SIZE];
     struct statfs system;
     snprintf(path, sizeof path, "/proc/%d/fd/%d", tid, fd);

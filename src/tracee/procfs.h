@@ -31,7 +31,7 @@ bool procfs_stat_descriptor(pid_t tid, int fd, struct stat *status);
 int procfs_take_descriptor(pid_t process, int fd);
 
 /* Whether the descriptor is for a file of any /proc, wherever that is mounted. */
-bool procfs_holds(pid_t tid, int fd);
+bool procfs_is_file_of(pid_t tid, int fd);
 
 /* Opens `path` as the task would find it from its descriptor `folder`, which may be AT_FDCWD. */
 int procfs_open_path(pid_t tid, int folder, const char *path, int flags);

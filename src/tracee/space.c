@@ -37,6 +37,7 @@ static struct space *copy(const struct space *parent, bool whole) {
     }
     vec_each (range, &parent->changed_code)
         vec_push(&space->changed_code, *range);
+    space->buffer = parent->buffer;
     space->break_end = parent->break_end;
     space->stack_limit = parent->stack_limit;
     return space;
@@ -55,7 +56,7 @@ void space_release(struct space *space) {
     ASSERT(!space || space->users > 0);
     if (!space || --space->users > 0)
         return;
-    if (space->buffer)
+    if (space->release_buffer)
         space->release_buffer(space->buffer);
     if (space->engine_state)
         space->free_engine_state(space->engine_state);
@@ -292,6 +293,7 @@ void space_apply(struct space *space, const struct tracefmt_effect *effect, stru
                          .offset = effect->map.offset,
                          .object = object,
                          .origin = ++last_origin,
+                         .origin_bytes = effect->map.length,
                          .protection = (int)effect->map.protection,
                          .shared = effect->map.flags & TRACEFMT_MAP_SHARED,
                          .grows_down = effect->map.flags & TRACEFMT_MAP_GROWS_DOWN,

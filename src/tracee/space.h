@@ -23,6 +23,7 @@ struct mapping {
     uint64_t offset;
     struct object *object; /* NULL for anonymous memory. */
     uint64_t origin;       /* The same for all that stem from one MAP, by forks and splits. */
+    uint64_t origin_bytes; /* How much that mapped. */
     int protection;
     bool shared, grows_down;
     bool not_inherited; /* MADV_DONTFORK. */
@@ -52,8 +53,8 @@ struct space {
     uint64_t output_stops;           /* How many writes to an output stream have stopped. */
     int future_locks;                /* The flags of mlockall, if MCL_FUTURE is among them. */
     enum secrecy secrecy;
-    struct buffer *buffer; /* For engine/buffer.c, or NULL. */
-    void (*release_buffer)(struct buffer *buffer);
+    struct buffer *buffer;                         /* For engine/buffer.c, or NULL. */
+    void (*release_buffer)(struct buffer *buffer); /* NULL while a fork has its parent's. */
     void *engine_state;
     void (*free_engine_state)(void *state);
 };

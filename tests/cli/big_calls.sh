@@ -5,22 +5,6 @@ source "$TESTS/lib.sh"
 
 python3 -c 'open("text", "wb").write("".join(f"{n} €😀{n * 37:x>900}\n" for n in range(56000)).encode()[:48 << 20])'
 
-# Usage: expect_small COMMAND...   The peak is the supervisor's own, without its tracees'.
-expect_small() {
-    python3 - "$@" <<'END'
-import os, re, subprocess, sys, time
-with open("out", "w") as out, open("err", "w") as err:
-    child, peak = subprocess.Popen(sys.argv[1:], stdout=out, stderr=err), 0
-while child.poll() is None:
-    if found := re.search(r"VmHWM:\s+(\d+)", open(f"/proc/{child.pid}/status").read()):
-        peak = int(found[1]) >> 10
-    time.sleep(0.005)
-is_sanitized = b"__asan_init" in open(sys.argv[1], "rb").read()
-if child.returncode or (peak >= 48 and not is_sanitized):
-    sys.exit(f"{sys.argv[2:]}: status {child.returncode}, {peak} MiB\n" + open("err").read())
-END
-}
-
 expect_small "$REPRISE" record -o trace "$PROGRAMS/big_calls"
 cat text text | cmp - out
 mv err sums

@@ -27,6 +27,14 @@ expect_status 0 "$REPRISE" record --counter soft --stats \
     sh -c '"$0" seccomp true && "$@"' "$PROGRAMS/forbid" "${work[@]}"
 (($(tally 'events buffered') >= 4000 && $(tally 'system calls that stopped') < 200))
 
+# Processes share a buffer where they cannot have their own.
+# shellcheck disable=SC2016 # The inner shell expands it.
+crowd=(sh -c 'for _ in $(seq 150); do { echo in; sleep 1; } & done; wait')
+expect_status 0 prlimit --fsize=$((64 << 20)) --as=$((300 << 20)) "$REPRISE" record -o crowd "${crowd[@]}"
+expect_replay crowd
+expect_status 0 "$PROGRAMS/forbid" remap_file_pages "$REPRISE" record sh -c '(echo fork); echo parent'
+expect_replay
+
 # A second process maps its libraries with no stop, and a second run translates nothing.
 "$REPRISE" record -o first --counter soft sh -c '/bin/true; /bin/true'
 expect_status 0 "$REPRISE" replay --stats first

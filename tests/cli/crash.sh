@@ -11,7 +11,7 @@ frame() {
 }
 
 for counter in soft none; do
-    for death in null:SEGV abort:ABRT divide:FPE overflow:SEGV; do
+    for death in null:SEGV abort:ABRT divide:FPE overflow:SEGV spin:XCPU; do
         way=${death%:*} signal=${death#*:}
         cp "$PROGRAMS/crasher" .
         expect_status $((128 + $(kill -l "$signal"))) \

@@ -54,7 +54,7 @@ takes the number
 > run $((events + 1))
 event $((events + 1)) is not in the trace, which has events 1 to $events
 > run over there
-takes the number of an event, not 'over there'
+'over there' is not a place; give an event
 > seek-ticks 999999999
 has ticks [0-9]+ to [0-9]+
 > print counter

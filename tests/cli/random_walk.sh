@@ -24,3 +24,28 @@ walk async_spin_flag soft soft 3 0
 walk basic_static soft step 2
 walk basic_static none soft 3
 walk basic_static none none 2
+
+# Usage: walk_with_snapshots PROGRAM RECORDING-COUNTER [ARG]
+# One walk sees the same with them as without, and each finds its places in the other's trace.
+walk_with_snapshots() {
+    for seed in $(seq "${seeds%-*}" "${seeds#*-}"); do
+        rm -rf trace bare
+        REPRISE_SNAPSHOTS=100:$seed expect_status 0 "$PROGRAMS/reprise-failpoints" record -o trace \
+            --counter "$2" "$PROGRAMS/$1" "${@:3}"
+        cp -r trace bare
+        rm -r bare/snapshots
+        expect_status 0 "$PROGRAMS/random_walk" bare soft "$seed" 4 $((1 << 30)) trace
+        cp "$STDOUT" expected
+        REPRISE_LOG=starts expect_status 0 "$PROGRAMS/random_walk" trace soft "$seed" 4 $((1 << 30)) bare
+        expect_same expected "$STDOUT"
+        expect_match 'loading the snapshot' "$STDERR"
+        expect_no_match warning "$STDERR"
+    done
+}
+
+for program in async_shared_memory async_sigaltstack memory_file_views snapshot_memory; do
+    walk_with_snapshots "$program" soft
+done
+walk_with_snapshots debuggee soft crowd
+walk_with_snapshots debuggee soft children
+walk_with_snapshots basic_static none

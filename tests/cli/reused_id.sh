@@ -18,3 +18,5 @@ expect_status 7 "${in_namespace[@]}" "$REPRISE" record -o trace sh program
 expect_match '^0$' "$STDOUT"
 expect_status 0 "$REPRISE" replay trace
 expect_match '^0$' "$STDOUT"
+expect_status 0 "$REPRISE" output -p "$("$REPRISE" ps --json trace | jq '.[0].pid')" trace
+expect_match '^reprise: 2 processes have had the id' "$STDERR"

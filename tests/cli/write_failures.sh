@@ -22,6 +22,11 @@ record_failing_at() {
     env "$MARK" REPRISE_FAILPOINT="trace_write:$1:fail" "$PROGRAMS/reprise-failpoints" record \
         "${workload[@]}" >"$STDOUT" 2>"$STDERR" || status=$?
     grep -q '^failing a write' "$STDERR" || return
+    if ((status == 0)); then # The write was the index's.
+        expect_match "'reprise index'.*No space left" "$STDERR"
+        expect_status 0 "$REPRISE" verify "$REPRISE_TRACE_DIR/sh-0"
+        return
+    fi
     expect_equal 125 $status
     expect_cut_off 'No space left' "$REPRISE_TRACE_DIR/sh-0"
 }

@@ -1,7 +1,10 @@
 // options: -runs=10000
 /* Builds a trace from the input, with good checksums unless the input says otherwise, and reads it
  * in every way. The input is a byte of flags, then parts with "|||" between them: the bodies of
- * `header`, `summary` and `packed`, and then the records. An empty record ends a frame. */
+ * `header`, `summary` and `packed`, and then the records. An empty record ends a frame.
+ * The body of `packed` also serves as that of a snapshot.
+ * The third is the body of `index` instead if it starts with "I". With "O" it is a byte that counts
+ * the events that the index covers, and then only its outline. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -15,6 +18,8 @@
 #include "base/alloc.h"
 #include "cli/command.h"
 #include "fuzz.h"
+#include "outline/culprit.h"
+#include "outline/index.h"
 
 enum {
     CLOSED = 1,       /* There is a summary. */
@@ -29,6 +34,9 @@ enum {
 
 /* It comes with a `packed` of one byte, and sends the reader in search of its fingerprint. */
 #define WRONG_FILE "file-00000000000000000000000000000001"
+
+#define MANIFEST "snapshots/at-1-1"
+#define CHUNK "snapshots/pages-00000000000000000000000000000001"
 
 typedef VEC(uint8_t) bytes_t;
 typedef VEC(uint64_t) digests_t;
@@ -122,8 +130,37 @@ static void put_summary(struct part part, const struct events *events) {
                  events->identity);
 }
 
+/* If its last row has zeros for a checksum, it gets that of the one chunk. */
+static void put_snapshot(struct part part, uint64_t identity) {
+    enum { CHECKSUM_FROM_END = 48 };
+    static const uint8_t plain[2 * TRACEFMT_PAGE_BYTES];
+    uint8_t stored[64];
+    size_t size = ZSTD_compress(stored, sizeof stored, plain, sizeof plain, 1);
+    put_file(CHUNK, stored, size);
+    AUTO_FREE uint8_t *body = alloc_copy(part.bytes, part.size);
+    uint64_t checksum = XXH3_64bits_withSeed(stored, size, identity);
+    for (size_t i = 0; part.size >= CHECKSUM_FROM_END && i < sizeof checksum; i++)
+        body[part.size - CHECKSUM_FROM_END + i] ^= checksum >> 8 * i;
+    put_envelope(MANIFEST, "REPRSNP\n", (struct part){body, part.size}, identity);
+}
+
+static void put_index(struct part part, uint64_t identity) {
+    bytes_t body = {0};
+    if (part.bytes[0] == 'O') {
+        size_t size = part.size - 2, room = ZSTD_compressBound(size);
+        add(&body, (uint64_t[10]){part.bytes[1], [9] = size}, 10 * sizeof(uint64_t));
+        size = ZSTD_compress(vec_extend(&body, room), room, part.bytes + 2, size, 1);
+        body.count -= room - size;
+    } else {
+        add(&body, part.bytes + 1, part.size - 1);
+    }
+    put_envelope("index", "REPRIDX\n", (struct part){body.items, body.count}, identity);
+    vec_free(&body);
+}
+
 static void put_trace(unsigned flags, struct part input) {
-    static const char *const names[] = {"header", "summary", "packed", "events", WRONG_FILE};
+    static const char *const names[] = {"header", "summary",  "packed", "events",
+                                        "index",  WRONG_FILE, MANIFEST, CHUNK};
     for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
         unlinkat(folder, names[i], 0);
     struct part header = next_part(&input), summary = next_part(&input), packed = next_part(&input);
@@ -145,8 +182,12 @@ static void put_trace(unsigned flags, struct part input) {
         put_file("summary", summary.bytes, summary.size);
     else if (flags & CLOSED)
         put_summary(summary, &events);
-    if (packed.size > 0)
+    if (packed.size > 1 && (packed.bytes[0] == 'I' || packed.bytes[0] == 'O'))
+        put_index(packed, events.identity);
+    else if (packed.size > 0)
         put_envelope("packed", "REPRPAK\n", packed, events.identity);
+    if (packed.size > 0)
+        put_snapshot(packed, events.identity);
     if (packed.size == 1)
         put_file(WRONG_FILE, "wrong", 5);
     vec_free(&events.file);
@@ -217,6 +258,21 @@ static void check_reader(struct tracefmt_reader *reader, bool is_copied) {
     vec_free(&digests);
 }
 
+static void check_snapshots(void) {
+    struct tracefmt_snapshot_list list;
+    struct tracefmt_snapshot *snapshot;
+    REQUIRE(tracefmt_snapshot_list(trace, &list, &failure) == 0);
+    bool opens =
+        list.count > 0 && tracefmt_snapshot_open(trace, list.labels, &snapshot, &failure) == 0;
+    REQUIRE(opens == (tracefmt_snapshot_verify(trace, &failure) == 1));
+    const struct tracefmt_event *event;
+    while (opens && tracefmt_snapshot_next(snapshot, &event, &failure) > 0)
+        digest_of(event);
+    if (opens)
+        tracefmt_snapshot_close(snapshot);
+    tracefmt_snapshot_list_free(&list);
+}
+
 static void run_command(const char *name, const char *format) {
     const char *words[] = {name, trace, format, NULL};
     const struct command *command;
@@ -227,12 +283,27 @@ static void run_command(const char *name, const char *format) {
     arguments_free(&arguments);
 }
 
+/* Whatever was loaded or read can be saved, and then loads. */
+static void check_outline(void) {
+    struct tracefmt_reader *reader;
+    struct outline outline = {0};
+    REQUIRE(tracefmt_reader_open_locked(trace, &reader, &failure) == 0);
+    if (index_load(&outline, reader) == 0 && index_save_read(&outline, reader) == 0) {
+        REQUIRE(index_verify(reader) == 0);
+        culprit_find(&outline);
+        times_at_event(&outline.times, reader, 2);
+    }
+    outline_free(&outline);
+    tracefmt_reader_close(reader);
+}
+
 static void make_folder(void) {
     trace = alloc_printf("%s/reprise-fuzz-XXXXXX", getenv("TMPDIR") ?: "/tmp");
     REQUIRE(mkdtemp(trace));
     copy = alloc_printf("%s/copy", trace);
     folder = open(trace, O_RDONLY | O_DIRECTORY);
     REQUIRE(mkdirat(folder, TRACEFMT_DEBUG, 0700) == 0);
+    REQUIRE(mkdirat(folder, "snapshots", 0700) == 0);
     put_file(TRACEFMT_DEBUG "/a", "text", 4);
 }
 
@@ -247,9 +318,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         return 0;
     check_reader(reader, data[0] & COPIED);
     tracefmt_reader_close(reader);
+    check_snapshots();
     static const char *const commands_run[][2] = {
         {"info"}, {"info", "--json"}, {"ps"}, {"ps", "--json"}, {"dump", "-v"}, {"dump", "--json"}};
     for (size_t i = 0; i < ARRAY_LENGTH(commands_run); i++)
         run_command(commands_run[i][0], commands_run[i][1]);
+    check_outline();
     return 0;
 }

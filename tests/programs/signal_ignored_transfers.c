@@ -1,4 +1,5 @@
 // Long transfers under an endless stream of each signal that is ignored. None may be cut short.
+#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
@@ -64,6 +65,12 @@ static void time_out(void) {
     struct timeval timeout = {.tv_usec = 50000};
     CHECK(setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout) == 0);
     CHECK_FAILS(read(ends[0], received, 1), EAGAIN);
+    pid_t dripper = fork();
+    while (dripper == 0 && write(ends[1], "", 1) == 1)
+        usleep(5000);
+    CHECK(poll(&(struct pollfd){ends[0], POLLIN, 0}, 1, -1) == 1);
+    CHECK(recv(ends[0], received, SIZE, MSG_WAITALL) > 0);
+    CHECK(kill(dripper, SIGKILL) == 0 && waitpid(dripper, NULL, 0) == dripper);
     CHECK(setsockopt(ends[1], SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) == 0);
     ssize_t fitted = write(ends[1], sent, SIZE);
     CHECK(fitted > 0 && fitted < SIZE);

@@ -1,6 +1,7 @@
-/* Usage: random_walk TRACE COUNTER SEED ROUNDS [CHECKPOINT-BYTES]
+/* Usage: random_walk TRACE COUNTER SEED ROUNDS [CHECKPOINT-BYTES [COPY]]
  * Wanders back and forth through a trace, and fails if one place ever looks different. Single steps
- * forwards are the reference for every other way of moving. */
+ * forwards are the reference for every other way of moving. At the end a new session, of the COPY
+ * if there is one, goes to the places that the first has named. */
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -8,9 +9,11 @@
 #include <xxhash.h>
 
 #include "base/alloc.h"
+#include "base/debug.h"
 #include "base/error.h"
 #include "base/map.h"
 #include "engine/engine.h"
+#include "outline/index.h"
 #include "replay/session.h"
 #include "tracee/memory.h"
 #include "tracee/space.h"
@@ -23,12 +26,21 @@ struct view {
     uint64_t event, ticks, pc, own_state, whole_state;
 };
 
+struct visit {
+    struct place place;
+    uint32_t process;
+    struct view view;
+};
+
 static struct session *session;
 static struct session_stop stop;
-static struct tracefmt_summary summary;
+static struct outline outline;
+static bool has_ticks; /* Otherwise an engine's own count starts anew at each snapshot. */
 static unsigned short random_state[3];
 static struct map seen_at_event;
 static unsigned comparisons;
+static uint64_t digest; /* Of every view, for comparing two walks. */
+static VEC(struct visit) visits;
 
 static _Noreturn void give_up(int line, const char *failure) {
     fprintf(stderr, "random_walk.c:%d: %s (event %lu, thread %u, reason %d)\n", line, failure,
@@ -46,7 +58,8 @@ static uint64_t random_below(uint64_t limit) {
 static uint64_t hash_thread(const struct task *task) {
     uint64_t vectors = 0;
     MUST(engine_vector_hash(task, &vectors));
-    return XXH3_64bits_withSeed(&task->registers, sizeof task->registers, vectors + task->ticks);
+    return XXH3_64bits_withSeed(&task->registers, sizeof task->registers,
+                                vectors + (has_ticks ? task->ticks : 0));
 }
 
 /* The top of each mapping, where a stack has its frames, and the bottom of all but stacks. */
@@ -75,6 +88,8 @@ static struct view look(uint32_t thread) {
     AUTO_FREE uint32_t *ids = NULL;
     for (size_t i = session_threads(session, &ids); i-- > 0;)
         view.whole_state += hash_thread(session_task(session, ids[i]));
+    const uint64_t parts[] = {thread, view.event, view.own_state, view.whole_state};
+    digest = XXH3_64bits_withSeed(parts, sizeof parts, digest);
     return view;
 }
 
@@ -91,6 +106,32 @@ static void expect_view(const struct view *expected, int line) {
 }
 #define EXPECT_VIEW(view) expect_view(view, __LINE__)
 
+/* Only sometimes, since it gives the moment a simpler name than the one that a trap has left. */
+static void note_place(uint32_t thread) {
+    if (random_below(2))
+        return;
+    struct visit visit = {.process = session_process(session), .view = look(thread)};
+    MUST(session_find_place(session, thread, &visit.place));
+    EXPECT_VIEW(&visit.view);
+    vec_push(&visits, visit);
+}
+
+static void check_places(void) {
+    vec_each (visit, &visits) {
+        struct place parsed, found;
+        AUTO_FREE char *text = place_text(&visit->place);
+        MUST(place_parse(text, &parsed));
+        session_choose_process(session, visit->process);
+        MUST(session_go_to_place(session, &parsed, &stop));
+        REQUIRE(stop.thread == visit->view.thread);
+        EXPECT_VIEW(&visit->view);
+        MUST(session_find_place(session, stop.thread, &found));
+        AUTO_FREE char *again = place_text(&found);
+        REQUIRE(strcmp(text, again) == 0);
+    }
+    vec_free(&visits);
+}
+
 static enum session_reason run(enum session_direction direction, uint32_t stepping) {
     MUST(session_run(session, direction, stepping, &stop));
     return stop.reason;
@@ -100,19 +141,20 @@ static enum session_reason run(enum session_direction direction, uint32_t steppi
  * 0 if there is none to walk with. */
 static uint32_t jump(void) {
     const struct tracefmt_event *event;
-    uint64_t number = 2 + random_below(summary.events - 1);
+    uint64_t number = 2 + random_below(outline.events - 1);
     MUST(session_read_event(session, number, &event));
     uint32_t thread = event->task;
     uint64_t ticks = event->ticks;
     bool to_its_end = random_below(3) == 0;
+    session_choose_process(session, outline_thread_at(&outline, thread, number - 1)->process->id);
     MUST(session_go_to_event(session, number, to_its_end, &stop));
     REQUIRE(session_event(session) == number);
-    session_choose_process(session, session_process_of(session, thread));
 
     uint64_t key = 2 * number + to_its_end, state = look(thread).whole_state | 1;
     REQUIRE(!map_get(&seen_at_event, key) || map_get(&seen_at_event, key) == state);
     map_put(&seen_at_event, key, state);
     if (to_its_end) {
+        note_place(thread);
         for (uint64_t steps = 1 + random_below(MOST_STEPS); steps > 0; steps--)
             if (run(SESSION_BACKWARDS, thread) != SESSION_ARRIVED)
                 break;
@@ -121,6 +163,7 @@ static uint32_t jump(void) {
         MUST(session_go_to_ticks(session, thread, goal, &stop));
         REQUIRE(session_task(session, thread)->ticks == goal);
     }
+    note_place(thread);
     return thread;
 }
 
@@ -176,8 +219,10 @@ static void check_hits(bool is_watching) {
     struct view hits[MOST_HITS] = {0};
     size_t count = 0;
     enum session_reason reason = is_watching ? SESSION_WATCHPOINT : SESSION_BREAKPOINT;
-    while (count < MOST_HITS && run(SESSION_FORWARDS, 0) == reason)
+    while (count < MOST_HITS && run(SESSION_FORWARDS, 0) == reason) {
         hits[count++] = look(stop.thread);
+        note_place(stop.thread);
+    }
     if (stop.reason == SESSION_EXEC)
         return;
     count -= count > 0 && stop.reason == SESSION_BREAKPOINT;
@@ -240,25 +285,40 @@ static void play_round(void) {
     traps_free(traps);
 }
 
-int main(int argc, char **argv) {
+static void open_trace(struct session_options *options, const char *path, const char *counter) {
     struct tracefmt_error error;
-    REQUIRE(argc == 5 || argc == 6);
+    struct replay_options *replay = &options->replay;
+    *replay = (struct replay_options){.path = path, .quiet = true, .outline = &outline};
+    REQUIRE_AT(tracefmt_reader_open(path, &replay->reader, &error) == 0, __LINE__, error.message);
+    MUST(index_load(&outline, replay->reader));
+    MUST(setup_for_replay(&replay->setup, counter, replay->reader));
+    has_ticks = replay->setup.checks_ticks;
+    MUST(session_open(options, &session));
+}
+
+static void close_trace(const struct session_options *options) {
+    session_close(session);
+    session = NULL;
+    outline_free(&outline);
+    tracefmt_reader_close(options->replay.reader);
+}
+
+int main(int argc, char **argv) {
+    REQUIRE(argc >= 5 && argc <= 7);
     struct session_options options = {
-        .replay = {.path = argv[1], .quiet = true},
-        .checkpoint_bytes = argc == 6 ? strtoul(argv[5], NULL, 10) : 1UL << 30,
+        .checkpoint_bytes = argc >= 6 ? strtoul(argv[5], NULL, 10) : 1UL << 30,
     };
-    REQUIRE_AT(tracefmt_reader_open(argv[1], &options.replay.reader, &error) == 0 &&
-                   tracefmt_reader_summary(options.replay.reader, &summary, &error) == 0,
-               __LINE__, error.message);
-    MUST(setup_for_replay(&options.replay.setup, argv[2], options.replay.reader));
+    MUST(debug_log_start(getenv("REPRISE_LOG") ?: ""));
     random_state[1] = strtoul(argv[3], NULL, 10);
-    MUST(session_open(&options, &session));
+    open_trace(&options, argv[1], argv[2]);
     for (unsigned long rounds = strtoul(argv[4], NULL, 10); rounds > 0; rounds--)
         play_round();
-    MUST(session_go_to_event(session, summary.events + 1, false, &stop));
-    printf("%u places looked the same again\n", comparisons);
-    session_close(session);
-    tracefmt_reader_close(options.replay.reader);
+    MUST(session_go_to_event(session, outline.events + 1, false, &stop));
+    close_trace(&options);
+    open_trace(&options, argv[argc == 7 ? 6 : 1], argv[2]);
+    check_places();
+    close_trace(&options);
+    printf("%u places looked the same again; their digest is %016lx\n", comparisons, digest);
     map_free(&seen_at_event);
     return comparisons == 0;
 }

@@ -11,10 +11,12 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
+#include "outline/index.h"
 #include "replay/session.h"
 #include "tracee/memory.h"
 
 static struct session_options options;
+static struct outline outline;
 static struct session *session;
 static struct session_stop stop;
 static uint64_t data, code; /* The addresses that the scene shows. */
@@ -66,7 +68,10 @@ static int open_scene(void **state) {
         .replay.path = "trace", .checkpoint_bytes = 1 << 30, .catches = catch_start_and_signals};
     assert_int_equal(tracefmt_reader_open("trace", &options.replay.reader, &error), 0);
     must(setup_for_replay(&options.replay.setup, NULL, options.replay.reader));
+    must(index_load(&outline, options.replay.reader));
+    options.replay.outline = &outline;
     must(session_open(&options, &session));
+    must(session_go_to_event(session, 2, false, &stop));
     expect_stop(SESSION_FORWARDS, SESSION_AFTER_EVENT);
     data = task()->registers.general[RDI];
     code = task()->registers.general[RSI];
@@ -76,6 +81,7 @@ static int open_scene(void **state) {
 static int close_scene(void **state) {
     struct tracefmt_error error;
     session_close(session);
+    outline_free(&outline);
     tracefmt_reader_close(options.replay.reader);
     assert_int_equal(waitpid(-1, NULL, WNOHANG | __WALL), -1);
     return tracefmt_remove("trace", &error);

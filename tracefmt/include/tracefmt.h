@@ -80,7 +80,7 @@ struct tracefmt_content {
 };
 
 enum tracefmt_event_kind {
-    TRACEFMT_EVENT_START = 0,         /* The first program image. */
+    TRACEFMT_EVENT_START = 0,         /* A process that no event has made. */
     TRACEFMT_EVENT_SYSCALL = 1,       /* A whole call. `code` is its number. */
     TRACEFMT_EVENT_SYSCALL_ENTRY = 2, /* Other tasks ran during the call, or it never returned. */
     TRACEFMT_EVENT_SYSCALL_EXIT = 3,  /* Its return. */
@@ -150,7 +150,10 @@ enum tracefmt_effect_kind {
     TRACEFMT_EFFECT_NOTE = 23,      /* `data` is a warning that the recorder gave. */
     TRACEFMT_EFFECT_TIMING = 24,    /* timing: what happened shortly before the event was logged. */
     TRACEFMT_EFFECT_CHAOS = 25,     /* chaos: in the first event of a random schedule. */
-    TRACEFMT_EFFECT_CPU_NEEDS = 26, /* cpu_needs: the features that the run has needed so far. */
+    TRACEFMT_EFFECT_ORIGIN = 26,    /* origin: in each START of an extract. */
+    TRACEFMT_EFFECT_AUXV = 27,      /* `data` is the auxiliary vector, if no stack shows it. */
+    TRACEFMT_EFFECT_RESUME = 28,    /* resume: the task's state is built. `data` is its name. */
+    TRACEFMT_EFFECT_CPU_NEEDS = 29, /* cpu_needs: the features that the run has needed so far. */
     TRACEFMT_EFFECT_KINDS
 };
 
@@ -159,6 +162,7 @@ enum { TRACEFMT_REMAP_KEEP_OLD = 1 };
 enum { TRACEFMT_OBJECT_MUTABLE = 1 };
 enum { TRACEFMT_SPAWN_SHARES_MEMORY = 1 };
 enum { TRACEFMT_IMAGE_UNRECORDED = 1 }; /* The program ran outside the recording. */
+enum { TRACEFMT_IMAGE_INHERITED = 2 };  /* In an extract: an ancestor made the exec. */
 enum { TRACEFMT_EFFECT_WORDS = 6 };
 
 struct tracefmt_effect {
@@ -206,6 +210,12 @@ struct tracefmt_effect {
         struct {
             uint64_t seed;
         } chaos;
+        struct {
+            uint64_t event, wall_ns; /* Where it begins in the trace that it was taken from. */
+        } origin;
+        struct {
+            uint64_t parent; /* Of the task's process, or 0. */
+        } resume;
         struct {
             uint64_t features; /* The bits are listed in the format's specification. */
         } cpu_needs;
@@ -264,6 +274,10 @@ int tracefmt_writer_stage(struct tracefmt_writer *writer, uint64_t position, con
 int tracefmt_writer_add_file(struct tracefmt_writer *writer, int fd, uint64_t size,
                              struct tracefmt_content *content, struct tracefmt_error *error);
 
+/* The same for a copy of a file. Those with one `key` count as versions of one file. */
+int tracefmt_writer_add_version(struct tracefmt_writer *writer, uint64_t key, int fd, uint64_t size,
+                                struct tracefmt_content *content, struct tracefmt_error *error);
+
 /* Ends the current frame, so that the events so far survive a crash. Does not wait for the disk. */
 int tracefmt_writer_flush(struct tracefmt_writer *writer, struct tracefmt_error *error);
 
@@ -310,7 +324,8 @@ const struct tracefmt_header *tracefmt_reader_header(const struct tracefmt_reade
 /* False if the recording was cut off, or was still going when the reader opened. */
 bool tracefmt_reader_was_closed(const struct tracefmt_reader *reader);
 
-/* Quick for a trace that was closed; otherwise reads it through. Keeps the reader's place. */
+/* Quick for a trace that was closed; otherwise reads the events that its index does not cover.
+ * Keeps the reader's place. */
 int tracefmt_reader_summary(struct tracefmt_reader *reader, struct tracefmt_summary *summary,
                             struct tracefmt_error *error);
 
@@ -342,13 +357,39 @@ int tracefmt_reader_open_file(struct tracefmt_reader *reader, struct tracefmt_co
 /* A text file in the trace's folder, for what the recorder could not say on its standard error. */
 #define TRACEFMT_MESSAGES "messages"
 
-/* Checks every byte of the trace, and that it holds each file that an event names.
+/* Checks every byte of the trace but its index, and that it holds each file that an event names.
  * Keeps the reader's place. */
 int tracefmt_reader_verify(struct tracefmt_reader *reader, struct tracefmt_summary *summary,
                            struct tracefmt_error *error);
 
 /* Checks only the packed files, and returns how many there are. Call it before using any. */
 int tracefmt_reader_verify_packed(struct tracefmt_reader *reader, struct tracefmt_error *error);
+
+/* ---- The index: an optional file that says what the events come to ---- */
+
+struct tracefmt_index {
+    uint64_t events; /* How many it covers, from the first. */
+    void *outline;   /* The library only keeps these bytes. */
+    size_t size;
+};
+
+/* Flushes, and then replaces the index with one of all the events so far. */
+int tracefmt_writer_save_index(struct tracefmt_writer *writer, const struct tracefmt_index *index,
+                               struct tracefmt_error *error);
+
+/* Opens an abridged reader that keeps others from changing the trace, and can save an index.
+ * Fails with EBUSY while the trace is being recorded, packed or indexed. */
+int tracefmt_reader_open_locked(const char *path, struct tracefmt_reader **reader,
+                                struct tracefmt_error *error);
+
+/* Replaces the index with one of all the events, and leaves the reader at the end. */
+int tracefmt_reader_save_index(struct tracefmt_reader *reader, const struct tracefmt_index *index,
+                               struct tracefmt_error *error);
+
+/* Seeks to the first event that it does not cover. The caller frees `outline`. Fails with ENOENT if
+ * there is none, and with ERANGE if it covers events that the reader does not have. */
+int tracefmt_reader_load_index(struct tracefmt_reader *reader, struct tracefmt_index *index,
+                               struct tracefmt_error *error);
 
 /* ---- Packing: files for debuggers, in two folders of the trace ---- */
 
@@ -357,7 +398,7 @@ int tracefmt_reader_verify_packed(struct tracefmt_reader *reader, struct tracefm
 
 struct tracefmt_packer;
 
-/* Fails with EBUSY while the trace is being recorded or packed. */
+/* Fails with EBUSY while the trace is being recorded, packed or indexed. */
 int tracefmt_packer_open(const char *path, struct tracefmt_packer **packer,
                          struct tracefmt_error *error);
 
@@ -375,6 +416,9 @@ int tracefmt_packer_close(struct tracefmt_packer *packer, struct tracefmt_error 
 
 /* ---- Removing ---- */
 
+/* A file in which debuggers keep their own notes. It goes with the trace. */
+#define TRACEFMT_CHECKPOINTS "checkpoints"
+
 /* Removes only what was packed, even if it is damaged. */
 int tracefmt_remove_packed(const char *path, struct tracefmt_error *error);
 
@@ -388,3 +432,104 @@ void tracefmt_store_sweep(const char *store);
 
 /* Removes the files of `store` that no trace links. Safe while recordings use the store. */
 int tracefmt_store_prune(const char *store, struct tracefmt_error *error);
+
+/* ---- Snapshots: optional files, each with the state of some threads and all that they map ---- */
+
+struct tracefmt_snapshot_thread {
+    uint32_t id, process;
+    uint64_t ticks; /* The sum of all its events' ticks, through any exec. */
+};
+
+/* The first two fields name a snapshot within its trace. */
+struct tracefmt_snapshot_label {
+    uint64_t event;  /* The state is that after this event's effects. */
+    uint32_t thread; /* One of its threads. */
+    const struct tracefmt_snapshot_thread *threads;
+    size_t thread_count;
+    const uint64_t *objects; /* The ids of the trace's mutable objects that it holds. */
+    size_t object_count;
+};
+
+struct tracefmt_snapshot_list {
+    struct tracefmt_snapshot_label *labels; /* In the order of their events. */
+    size_t count;
+};
+
+/* Reads no memory, and leaves out a snapshot whose label is damaged. If the recording was cut off,
+ * one may lie past its last event. Free the list even on failure. */
+int tracefmt_snapshot_list(const char *path, struct tracefmt_snapshot_list *list,
+                           struct tracefmt_error *error);
+void tracefmt_snapshot_list_free(struct tracefmt_snapshot_list *list);
+
+/* Gives the size of all their files. */
+int tracefmt_snapshot_measure(const char *path, uint64_t *bytes, struct tracefmt_error *error);
+
+struct tracefmt_snapshot;
+
+/* Checks all its bytes first, so damage (EBADMSG) is found before any event is given out. */
+int tracefmt_snapshot_open(const char *path, const struct tracefmt_snapshot_label *label,
+                           struct tracefmt_snapshot **snapshot, struct tracefmt_error *error);
+
+/* As tracefmt_reader_next. The events build the state from nothing, as a trace of their own would.
+ * All have reach NOWHERE, the snapshot's event number, and no `rest`. In this order:
+ *
+ * - START, with an OBJECT for each object that is mapped or in the label. Mutable ones start as
+ *   zeros. Shared anonymous memory is one too, with an id from TRACEFMT_SNAPSHOT_OBJECTS up. Its
+ *   first effect is an IMAGE with no data. The events that follow are PREEMPTIONs.
+ * - A SPAWN of a process for each further address space.
+ * - For each space: IMAGE with no data, STACK_LIMIT, MAP and ADVISE; and a SPAWN for each further
+ *   thread or process that shares it.
+ * - REGISTERS and VECTOR_STATE for each thread, or an EXIT event for a leader that has ended.
+ * - OBJECT_WRITE and WRITE, at most TRACEFMT_CHUNK_BYTES in an event. */
+int tracefmt_snapshot_next(struct tracefmt_snapshot *snapshot, const struct tracefmt_event **event,
+                           struct tracefmt_error *error);
+void tracefmt_snapshot_close(struct tracefmt_snapshot *snapshot);
+
+#define TRACEFMT_SNAPSHOT_OBJECTS ((uint64_t)1 << 62)
+
+/* Checks every byte of every snapshot, and returns how many there are. */
+int tracefmt_snapshot_verify(const char *path, struct tracefmt_error *error);
+
+enum {
+    TRACEFMT_PAGE_BYTES = 4096,
+    TRACEFMT_CHUNK_PAGES = 128,
+    TRACEFMT_CHUNK_BYTES = TRACEFMT_CHUNK_PAGES * TRACEFMT_PAGE_BYTES,
+};
+
+/* Some pages of an object, or with object 0 of a task's memory. Bit n of the mask stands for the
+ * nth page from `start`. */
+struct tracefmt_pages {
+    uint32_t task;
+    uint64_t object, start;
+    uint64_t mask[TRACEFMT_CHUNK_PAGES / 64];
+    uint32_t size; /* Of those pages together. Only an object's last may be short. */
+};
+
+struct tracefmt_snapshot_writer;
+
+/* Removes the snapshots that the trace has. The caller holds the trace's lock, by a writer or a
+ * locked reader. */
+int tracefmt_snapshot_writer_open(const char *path, struct tracefmt_snapshot_writer **writer,
+                                  struct tracefmt_error *error);
+void tracefmt_snapshot_writer_close(struct tracefmt_snapshot_writer *writer);
+
+/* Begin a snapshot, add its events and then its pages, and commit it: only then do readers see it.
+ * After any failure, abandon it. Pages that the trace has already take no more room. Those that
+ * are added in a hurry are compressed less. */
+int tracefmt_snapshot_begin(struct tracefmt_snapshot_writer *writer,
+                            const struct tracefmt_snapshot_label *label,
+                            struct tracefmt_error *error);
+int tracefmt_snapshot_add_event(struct tracefmt_snapshot_writer *writer,
+                                const struct tracefmt_event *event, struct tracefmt_error *error);
+int tracefmt_snapshot_add_pages(struct tracefmt_snapshot_writer *writer,
+                                const struct tracefmt_pages *pages, const void *bytes, bool hurries,
+                                struct tracefmt_error *error);
+int tracefmt_snapshot_commit(struct tracefmt_snapshot_writer *writer, struct tracefmt_error *error);
+void tracefmt_snapshot_abandon(struct tracefmt_snapshot_writer *writer);
+
+/* Removes one that this writer has committed, and the pages that no other has. */
+void tracefmt_snapshot_remove(struct tracefmt_snapshot_writer *writer, uint64_t event,
+                              uint32_t thread);
+
+/* The room that they take on disk, with the one under way. */
+uint64_t tracefmt_snapshot_writer_bytes(const struct tracefmt_snapshot_writer *writer);

@@ -16,18 +16,6 @@ _Static_assert(sizeof(struct prefix) == TF_BODY_OFFSET, "the prefix has no paddi
 
 enum { OVERHEAD = sizeof(struct prefix) + sizeof(uint64_t) };
 
-static int write_whole(const struct tf_folder *folder, const char *name, const void *bytes,
-                       size_t size, struct tracefmt_error *error) {
-    int fd = tf_partial_begin(folder, size, 0666, error);
-    if (fd < 0)
-        return fd;
-    if (tf_write_at(fd, bytes, size, 0) == 0)
-        return tf_partial_commit(folder, fd, name, error);
-    int status = tf_fail_errno(error, "cannot write %s/%s", folder->path, name);
-    tf_partial_abandon(folder, fd);
-    return status;
-}
-
 int tf_envelope_write(const struct tf_folder *folder, const struct tf_envelope_kind *kind,
                       const void *body, size_t body_size, uint64_t *checksum,
                       struct tracefmt_error *error) {
@@ -42,7 +30,7 @@ int tf_envelope_write(const struct tf_folder *folder, const struct tf_envelope_k
     uint8_t *end = tf_put_bytes(tf_put_bytes(bytes, &prefix, sizeof prefix), body, body_size);
     *checksum = XXH3_64bits_withSeed(bytes, (size_t)(end - bytes), folder->identity);
     tf_put_bytes(end, checksum, sizeof *checksum);
-    int status = write_whole(folder, kind->name, bytes, body_size + OVERHEAD, error);
+    int status = tf_folder_write_file(folder, kind->name, bytes, body_size + OVERHEAD, error);
     free(bytes);
     return status;
 }

@@ -1,5 +1,8 @@
 #include "fail.h"
 
+#include "folder.h"
+#include "manifest.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>
@@ -37,9 +40,12 @@ int tf_fail_memory(struct tracefmt_error *error) {
 int tf_fail_damaged(struct tracefmt_error *error, const char *path, const char *name,
                     uint64_t offset, const char *format, ...) {
     FORMAT_ARGUMENTS(problem, format);
-    return tf_fail(error, EBADMSG,
-                   "%s/%s is damaged at offset %" PRIu64 ": %s; copy or record the trace again",
-                   path, name, offset, problem);
+    bool is_side_file = strcmp(name, TF_INDEX_FILE) == 0 || tf_names_snapshots(name);
+    const char *remedy = is_side_file
+                             ? "the trace replays all the same, and 'reprise index' mends this"
+                             : "copy or record the trace again";
+    return tf_fail(error, EBADMSG, "%s/%s is damaged at offset %" PRIu64 ": %s; %s", path, name,
+                   offset, problem, remedy);
 }
 
 int tf_fail_newer(struct tracefmt_error *error, const char *path, const char *format, ...) {

@@ -132,6 +132,18 @@ void tf_partial_abandon(const struct tf_folder *folder, int fd) {
     unlinkat(folder->fd, TF_PARTIAL_FILE, 0);
 }
 
+int tf_folder_write_file(const struct tf_folder *folder, const char *name, const void *bytes,
+                         size_t size, struct tracefmt_error *error) {
+    int fd = tf_partial_begin(folder, size, 0666, error);
+    if (fd < 0)
+        return fd;
+    if (tf_write_at(fd, bytes, size, 0) == 0)
+        return tf_partial_commit(folder, fd, name, error);
+    int status = tf_fail_errno(error, "cannot write %s/%s", folder->path, name);
+    tf_partial_abandon(folder, fd);
+    return status;
+}
+
 ssize_t tf_read_at(int fd, void *bytes, size_t size, uint64_t offset) {
     size_t done = 0;
     while (done < size) {

@@ -10,6 +10,7 @@
 #define TF_HEADER_FILE "header"
 #define TF_EVENTS_FILE "events"
 #define TF_SUMMARY_FILE "summary"
+#define TF_INDEX_FILE "index"
 #define TF_PARTIAL_FILE "partial" /* A file on its way to one of the other names. */
 
 struct tf_folder {
@@ -54,6 +55,10 @@ int tf_partial_commit(const struct tf_folder *folder, int fd, const char *name,
 int tf_partial_commit_nested(const struct tf_folder *folder, int fd, int parent, const char *name,
                              struct tracefmt_error *error);
 void tf_partial_abandon(const struct tf_folder *folder, int fd);
+
+/* All three, for bytes that are at hand. */
+int tf_folder_write_file(const struct tf_folder *folder, const char *name, const void *bytes,
+                         size_t size, struct tracefmt_error *error);
 
 /* Returns less than `size` only at the end of the file. */
 ssize_t tf_read_at(int fd, void *bytes, size_t size, uint64_t offset);

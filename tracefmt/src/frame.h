@@ -12,6 +12,9 @@
 #define TF_FRAME_MAX (TF_FRAME_TARGET + TF_RECORD_MAX)
 #define TF_STORED_MAX(plain) ((size_t)(plain) + (plain) / 128 + 128)
 
+/* A block of 128 KiB takes at least four bytes. */
+#define TF_BEST_ZSTD_RATIO ((uint64_t)1 << 15)
+
 struct tf_frame_label {
     char magic[8];
     uint64_t first_event, event_count;
@@ -20,3 +23,20 @@ struct tf_frame_label {
     uint64_t label_checksum; /* Of the fields above. */
 };
 _Static_assert(sizeof(struct tf_frame_label) == 48, "the label has no padding");
+
+struct tf_frame_place {
+    uint64_t events_before, offset;
+};
+
+enum { TF_LANDMARKS_MAX = 2048 };
+
+/* The places of evenly spread frames, in order. All zeros has none. */
+struct tf_landmarks {
+    struct tf_frame_place places[TF_LANDMARKS_MAX];
+    size_t count;
+    uint64_t frames;
+    unsigned shift; /* One frame in 1 << shift is kept. */
+};
+
+/* Call it for every frame. */
+void tf_landmarks_add(struct tf_landmarks *landmarks, struct tf_frame_place place);

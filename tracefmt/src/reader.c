@@ -2,6 +2,7 @@
 #include "content.h"
 #include "fail.h"
 #include "header.h"
+#include "index.h"
 #include "packed.h"
 #include "patch.h"
 #include "stream.h"
@@ -22,8 +23,11 @@ struct tracefmt_reader {
     struct stat opened; /* The folder, as it was then. */
     bool has_summary;
     struct tf_tally tally;
-    void *checked_files; /* A tsearch tree of tracefmt_content. */
     struct tf_rebuilt rebuilt;
+    bool has_sought_index;
+    struct tf_index index; /* Of no events, unless a sound one has been read. */
+    int lock;              /* Or -1. */
+    void *checked_files;   /* A tsearch tree of tracefmt_content. */
     tracefmt_watcher *watcher;
     void *watcher_context;
 };
@@ -50,16 +54,18 @@ static int open_events(struct tracefmt_reader *reader, struct tracefmt_error *er
     return 0;
 }
 
-int tracefmt_reader_open(const char *path, struct tracefmt_reader **new_reader,
-                         struct tracefmt_error *error) {
+static int open_reader(const char *path, bool is_locked, struct tracefmt_reader **new_reader,
+                       struct tracefmt_error *error) {
     struct tracefmt_reader *reader = malloc(sizeof *reader);
     if (!reader)
         return tf_fail_memory(error);
     *reader = (struct tracefmt_reader){
-        .events = {.folder = &reader->folder, .fd = -1},
+        .events = {.folder = &reader->folder, .fd = -1, .landmarks = &reader->index.landmarks},
         .stream.file = &reader->events,
+        .lock = -1,
     };
-    int status = tf_trace_open(&reader->folder, path, error);
+    int status = is_locked ? tf_trace_open_locked(&reader->folder, path, &reader->lock, error)
+                           : tf_trace_open(&reader->folder, path, error);
     if (status == 0 && fstat(reader->folder.fd, &reader->opened) < 0)
         status = tf_fail_errno(error, "cannot examine %s", path);
     if (status == 0)
@@ -72,6 +78,19 @@ int tracefmt_reader_open(const char *path, struct tracefmt_reader **new_reader,
     }
     *new_reader = reader;
     return 0;
+}
+
+int tracefmt_reader_open(const char *path, struct tracefmt_reader **reader,
+                         struct tracefmt_error *error) {
+    return open_reader(path, false, reader, error);
+}
+
+int tracefmt_reader_open_locked(const char *path, struct tracefmt_reader **reader,
+                                struct tracefmt_error *error) {
+    int status = open_reader(path, true, reader, error);
+    if (status == 0)
+        (*reader)->events.is_abridged = (*reader)->has_sought_index = true;
+    return status;
 }
 
 int tracefmt_reader_open_abridged(const char *path, struct tracefmt_reader **reader,
@@ -87,6 +106,8 @@ void tracefmt_reader_close(struct tracefmt_reader *reader) {
         return;
     if (reader->events.fd >= 0)
         close(reader->events.fd);
+    if (reader->lock >= 0)
+        close(reader->lock);
     tdestroy(reader->checked_files, free);
     tf_rebuilt_free(&reader->rebuilt);
     tf_stream_free(&reader->stream);
@@ -122,9 +143,48 @@ int tracefmt_reader_next(struct tracefmt_reader *reader, const struct tracefmt_e
     return next_watched(reader, &reader->stream, event, error);
 }
 
+static void consult_index(struct tracefmt_reader *reader) {
+    struct tracefmt_error ignored;
+    if (!reader->has_sought_index)
+        tf_index_read(&reader->folder, &reader->index, NULL, &ignored);
+    reader->has_sought_index = true;
+}
+
 int tracefmt_reader_seek(struct tracefmt_reader *reader, uint64_t number,
                          struct tracefmt_error *error) {
+    if (number > 1)
+        consult_index(reader);
     return tf_stream_seek(&reader->stream, number, error);
+}
+
+int tracefmt_reader_load_index(struct tracefmt_reader *reader, struct tracefmt_index *index,
+                               struct tracefmt_error *error) {
+    struct tf_buffer outline = {0};
+    reader->has_sought_index = true;
+    int status = tf_index_read(&reader->folder, &reader->index, &outline, error);
+    uint64_t events = reader->index.tally.summary.events;
+    if (status == 0)
+        status = tf_stream_seek(&reader->stream, events + 1, error);
+    if (status < 0)
+        tf_buffer_free(&outline);
+    *index = (struct tracefmt_index){events, outline.bytes, outline.size};
+    return status;
+}
+
+int tracefmt_reader_save_index(struct tracefmt_reader *reader, const struct tracefmt_index *index,
+                               struct tracefmt_error *error) {
+    if (reader->lock < 0)
+        return tf_fail(error, EINVAL, "%s is not locked", reader->folder.path);
+    struct tf_tally tally = {0}; /* No event can follow, so it needs no first task. */
+    int status = tracefmt_reader_summary(reader, &tally.summary, error)
+                     ?: tf_stream_seek(&reader->stream, tally.summary.events + 1, error)
+                     ?: tf_folder_remove_file(&reader->folder, TF_PARTIAL_FILE, error);
+    struct tf_landmarks landmarks = {0};
+    const struct tf_frame_place *places = (const void *)reader->stream.places.bytes;
+    for (size_t i = 0; i < reader->stream.places.size / sizeof *places; i++)
+        tf_landmarks_add(&landmarks, places[i]);
+    tally.cpu_needs = reader->tally.cpu_needs;
+    return status ?: tf_index_write(&reader->folder, &tally, &landmarks, index, error);
 }
 
 static int compare_contents(const void *a, const void *b) {
@@ -255,11 +315,22 @@ static int verify_objects(struct tracefmt_reader *reader, const struct tracefmt_
     return status;
 }
 
-/* Reads every event on a stream of its own, which gives an unclosed trace its summary. */
+/* Moves the stream past the events that the index has totals for, and returns those. */
+static struct tf_tally skip_indexed(struct tracefmt_reader *reader, struct tf_stream *stream) {
+    struct tracefmt_error ignored;
+    consult_index(reader);
+    const struct tf_tally *tally = &reader->index.tally;
+    if (tally->summary.events && tf_stream_seek(stream, tally->summary.events + 1, &ignored) == 0)
+        return *tally;
+    tf_stream_seek(stream, 1, &ignored);
+    return TF_EMPTY_TALLY;
+}
+
+/* Reads to the end on a stream of its own, which gives an unclosed trace its summary. */
 static int read_through(struct tracefmt_reader *reader, bool with_files,
                         struct tracefmt_error *error) {
     struct tf_stream stream = {.file = &reader->events};
-    struct tf_tally tally = TF_EMPTY_TALLY;
+    struct tf_tally tally = with_files ? TF_EMPTY_TALLY : skip_indexed(reader, &stream);
     const struct tracefmt_event *event;
     int status;
     while ((status = next_watched(reader, &stream, &event, error)) > 0) {

@@ -34,6 +34,9 @@
     ROW(NOTE, 5, 0)                                                                                \
     ROW(TIMING, 7, 0)                                                                              \
     ROW(CHAOS, 11, 0)                                                                              \
+    ROW(ORIGIN, 13, 0)                                                                             \
+    ROW(AUXV, 15, 0)                                                                               \
+    ROW(RESUME, 17, 0)                                                                             \
     ROW(CPU_NEEDS, 19, 0)
 
 enum { FINGERPRINTS_TAG = 9, PATCHES_TAG = 44 }; /* Taken, although no kind has them. */

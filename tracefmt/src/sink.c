@@ -1,7 +1,6 @@
 #include "sink.h"
 
 #include "fail.h"
-#include "frame.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -42,6 +41,7 @@ struct tf_sink {
     ZSTD_CCtx *compressor; /* This group belongs to the thread while any job is queued. */
     struct tf_buffer frame;
     uint64_t file_size, events_written;
+    struct tf_landmarks landmarks;
 };
 
 static void finish_label(const struct tf_sink *sink, struct tf_frame_label *label) {
@@ -179,6 +179,8 @@ static void *run(void *argument) {
         struct job *job = &sink->queue[sink->finished % QUEUE_LENGTH];
         size_t size = job->records.size;
         pthread_mutex_unlock(&sink->lock);
+        tf_landmarks_add(&sink->landmarks,
+                         (struct tf_frame_place){sink->events_written, sink->file_size});
         if (!sink->failed && (job->cuts ? write_spliced_frame : write_frame)(sink, job) < 0)
             sink->failed = true;
         tf_buffer_clear(&job->records);
@@ -270,6 +272,10 @@ int tf_sink_drain(struct tf_sink *sink, uint64_t *size, struct tracefmt_error *e
     pthread_mutex_unlock(&sink->lock);
     *size = sink->file_size;
     return tf_sink_check(sink, error);
+}
+
+const struct tf_landmarks *tf_sink_landmarks(const struct tf_sink *sink) {
+    return &sink->landmarks;
 }
 
 void tf_sink_end(struct tf_sink *sink) {

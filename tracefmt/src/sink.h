@@ -5,6 +5,7 @@
 
 #include "bytes.h"
 #include "folder.h"
+#include "frame.h"
 
 struct tf_sink;
 
@@ -23,5 +24,8 @@ void tf_sink_submit(struct tf_sink *sink, struct tf_buffer *records, uint64_t ev
 
 /* Waits until the kernel has every frame, and gives the file's size. */
 int tf_sink_drain(struct tf_sink *sink, uint64_t *size, struct tracefmt_error *error);
+
+/* Good from a drain until the next frame is submitted. */
+const struct tf_landmarks *tf_sink_landmarks(const struct tf_sink *sink);
 
 void tf_sink_end(struct tf_sink *sink);

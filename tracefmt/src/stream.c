@@ -6,9 +6,6 @@
 #include <inttypes.h>
 #include <xxhash.h>
 
-/* A block of 128 KiB takes at least four bytes. */
-enum { BEST_ZSTD_RATIO = ZSTD_BLOCKSIZE_MAX / 4 };
-
 /* Of a frame, when events may be abridged. The stack of a new program fits. */
 #define MOST_IN_MEMORY ((size_t)8 << 20)
 
@@ -26,17 +23,21 @@ static int read_exactly(struct tf_stream *stream, void *bytes, size_t size, uint
     return (size_t)count < size ? damaged(stream, "it shrank while being read") : 0;
 }
 
+static bool is_sealed(const struct tf_events_file *file, const struct tf_frame_label *label) {
+    return memcmp(label->magic, TF_FRAME_MAGIC, sizeof label->magic) == 0 &&
+           label->label_checksum ==
+               XXH3_64bits_withSeed(label, offsetof(struct tf_frame_label, label_checksum),
+                                    file->folder->identity);
+}
+
 static int check_label(struct tf_stream *stream, const struct tf_frame_label *label) {
-    if (memcmp(label->magic, TF_FRAME_MAGIC, sizeof label->magic) != 0 ||
-        label->label_checksum !=
-            XXH3_64bits_withSeed(label, offsetof(struct tf_frame_label, label_checksum),
-                                 stream->file->folder->identity))
+    if (!is_sealed(stream->file, label))
         return damaged(stream, "a frame's label does not match its checksum");
     if (label->first_event != stream->events_read + 1)
         return damaged(stream, "a frame is missing or out of order");
     if (label->event_count == 0 || label->event_count > TF_FRAME_MAX ||
         label->plain_size > TF_FRAME_MAX ||
-        label->plain_size > (uint64_t)label->stored_size * BEST_ZSTD_RATIO ||
+        label->plain_size > label->stored_size * TF_BEST_ZSTD_RATIO ||
         label->stored_size > TF_STORED_MAX(label->plain_size))
         return damaged(stream, "a frame is outside the format's limits");
     return 0;
@@ -229,17 +230,32 @@ static bool holds(const struct tf_frame_label *label, uint64_t number) {
     return number >= label->first_event && number - label->first_event < label->event_count;
 }
 
-/* The last frame met so far that starts at or before event `number`. */
-static struct tf_frame_place nearest_place(const struct tf_stream *stream, uint64_t number) {
-    size_t low = 0, high = place_count(stream);
+/* The last of these frames that starts at or before event `number`. */
+static struct tf_frame_place last_before(const struct tf_frame_place *places, size_t count,
+                                         uint64_t number) {
+    size_t low = 0, high = count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if (place_at(stream, middle)->events_before < number)
+        if (places[middle].events_before < number)
             low = middle + 1;
         else
             high = middle;
     }
-    return low > 0 ? *place_at(stream, low - 1) : (struct tf_frame_place){0};
+    return low > 0 ? places[low - 1] : (struct tf_frame_place){0};
+}
+
+static struct tf_frame_place nearest_place(const struct tf_stream *stream, uint64_t number) {
+    const struct tf_events_file *file = stream->file;
+    struct tf_frame_place met =
+        last_before((const void *)stream->places.bytes, place_count(stream), number);
+    struct tf_frame_place hint =
+        last_before(file->landmarks->places, file->landmarks->count, number);
+    struct tf_frame_label label;
+    return hint.events_before > met.events_before && hint.offset < file->size &&
+                   tf_read_at(file->fd, &label, sizeof label, hint.offset) == sizeof label &&
+                   is_sealed(file, &label) && label.first_event == hint.events_before + 1
+               ? hint
+               : met;
 }
 
 /* Returns 1 at the start of the frame that holds event `number`, or 0 at the end of the file.

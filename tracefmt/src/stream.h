@@ -16,10 +16,7 @@ struct tf_events_file {
     bool closed;          /* The writer closed the trace, so the file has no torn tail. */
     uint64_t event_count; /* If closed. */
     bool is_abridged;
-};
-
-struct tf_frame_place {
-    uint64_t events_before, offset;
+    const struct tf_landmarks *landmarks; /* From the index, and so only hints. */
 };
 
 /* Starts as zeros, with `file` set. */

@@ -33,7 +33,8 @@ void tf_tally_add(struct tf_tally *tally, const struct tracefmt_event *event) {
     if (event->wall_ns > summary->wall_ns)
         summary->wall_ns = event->wall_ns;
     if (event->kind == TRACEFMT_EVENT_START) {
-        tally->first_task = event->task;
+        if (summary->processes == 0 || event->task == tally->first_task)
+            tally->first_task = summary->processes ? 0 : event->task;
         summary->threads++;
         summary->processes++;
     } else if (event->kind == TRACEFMT_EVENT_EXIT && event->task == tally->first_task) {

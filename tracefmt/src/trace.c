@@ -5,6 +5,7 @@
 #include "fail.h"
 #include "frame.h"
 #include "header.h"
+#include "manifest.h"
 #include "packed.h"
 #include "patch.h"
 
@@ -85,9 +86,12 @@ static int remove_if_stored(const char *name, void *folder, struct tracefmt_erro
 
 int tf_trace_empty(const struct tf_folder *folder, struct tracefmt_error *error) {
     /* The header goes last, so a removal that is cut short can be run again. */
-    static const char *const names[] = {TRACEFMT_MESSAGES, TF_PARTIAL_FILE, TF_SUMMARY_FILE,
-                                        TF_EVENTS_FILE, TF_HEADER_FILE};
+    static const char *const names[] = {TRACEFMT_MESSAGES, TRACEFMT_CHECKPOINTS, TF_PARTIAL_FILE,
+                                        TF_INDEX_FILE,     TF_SUMMARY_FILE,      TF_EVENTS_FILE,
+                                        TF_HEADER_FILE};
     int status = tf_packed_remove(folder, error);
+    if (status == 0)
+        status = tf_snapshots_remove(folder, error);
     if (status == 0)
         status = tf_folder_each(folder, remove_if_stored, (void *)folder, error);
     for (size_t i = 0; status == 0 && i < sizeof names / sizeof *names; i++)
@@ -107,8 +111,8 @@ int tf_trace_open_locked(struct tf_folder *folder, const char *path, int *lock,
     /* NFS gives an exclusive lock only to a writer. A shared one still finds a recording. */
     if (*lock >= 0 && flock(*lock, LOCK_EX | LOCK_NB) < 0 &&
         (errno == EWOULDBLOCK || (flock(*lock, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK)))
-        return tf_fail(error, EBUSY, "%s is still being recorded or packed; let that end first",
-                       path);
+        return tf_fail(error, EBUSY,
+                       "%s is still being recorded, packed or indexed; let that end first", path);
     return 0;
 }
 

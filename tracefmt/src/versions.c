@@ -1,26 +1,24 @@
 #include "versions.h"
 
-#include <sys/stat.h>
-
 enum { SMALLEST_PATCHED = 4 * TF_BLOCK_SIZE, MOST_FILES = 4096 };
 
 struct tf_version {
-    dev_t device;
-    ino_t inode;
+    uint64_t device;
+    uint64_t inode;
     uint64_t last_use;
     struct tf_base base;
 };
 
-struct tf_base *tf_versions_find(struct tf_versions *versions, int fd, uint64_t size) {
-    struct stat status;
-    if (size < SMALLEST_PATCHED || fstat(fd, &status) < 0)
+struct tf_base *tf_versions_find(struct tf_versions *versions, uint64_t device, uint64_t inode,
+                                 uint64_t size) {
+    if (size < SMALLEST_PATCHED)
         return NULL;
     if (!versions->files && !(versions->files = calloc(MOST_FILES, sizeof *versions->files)))
         return NULL;
     struct tf_version *files = versions->files, *place = files;
     size_t count = versions->count;
     for (struct tf_version *file = files; file < files + count; file++) {
-        if (file->inode == status.st_ino && file->device == status.st_dev) {
+        if (file->inode == inode && file->device == device) {
             file->last_use = ++versions->uses;
             return &file->base;
         }
@@ -30,8 +28,7 @@ struct tf_base *tf_versions_find(struct tf_versions *versions, int fd, uint64_t 
     if (count < MOST_FILES)
         place = files + versions->count++;
     tf_buffer_free(&place->base.blocks);
-    *place = (struct tf_version){
-        .device = status.st_dev, .inode = status.st_ino, .last_use = ++versions->uses};
+    *place = (struct tf_version){.device = device, .inode = inode, .last_use = ++versions->uses};
     return &place->base;
 }
 

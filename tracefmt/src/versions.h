@@ -11,8 +11,9 @@ struct tf_versions {
     uint64_t uses;
 };
 
-/* The base for the file open as `fd`, until the next call. Its content is zeros if the file is new.
+/* The base for a file, until the next call. Its content is zeros if the file is new.
  * Returns NULL for a file that is too small to gain from patches, or if memory ran out. */
-struct tf_base *tf_versions_find(struct tf_versions *versions, int fd, uint64_t size);
+struct tf_base *tf_versions_find(struct tf_versions *versions, uint64_t device, uint64_t inode,
+                                 uint64_t size);
 
 void tf_versions_free(struct tf_versions *versions);

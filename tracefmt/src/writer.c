@@ -3,6 +3,7 @@
 #include "fingerprint.h"
 #include "frame.h"
 #include "header.h"
+#include "index.h"
 #include "sink.h"
 #include "store.h"
 #include "summary.h"
@@ -163,13 +164,12 @@ static int add_whole(struct tracefmt_writer *writer, int fd, uint64_t size,
     return status < 0 ? status : 0;
 }
 
-int tracefmt_writer_add_file(struct tracefmt_writer *writer, int fd, uint64_t size,
-                             struct tracefmt_content *content, struct tracefmt_error *error) {
+static int add_on_base(struct tracefmt_writer *writer, struct tf_base *base, int fd, uint64_t size,
+                       struct tracefmt_content *content, struct tracefmt_error *error) {
     /* The caller cannot flush while a large file is being copied. */
     enum { QUICKLY_COPIED = 16 << 20 };
     if (size > QUICKLY_COPIED)
         end_frame(writer);
-    struct tf_base *base = tf_versions_find(&writer->versions, fd, size);
     int status = 0;
     if (base && !tf_content_is_zeros(base->content)) {
         status = tf_patch_write(&writer->folder, base, fd, size, content, error);
@@ -182,10 +182,33 @@ int tracefmt_writer_add_file(struct tracefmt_writer *writer, int fd, uint64_t si
     return status < 0 ? explain(writer, status, error) : 0;
 }
 
+int tracefmt_writer_add_file(struct tracefmt_writer *writer, int fd, uint64_t size,
+                             struct tracefmt_content *content, struct tracefmt_error *error) {
+    struct stat file;
+    struct tf_base *base =
+        fstat(fd, &file) < 0 ? NULL
+                             : tf_versions_find(&writer->versions, file.st_dev, file.st_ino, size);
+    return add_on_base(writer, base, fd, size, content, error);
+}
+
+int tracefmt_writer_add_version(struct tracefmt_writer *writer, uint64_t key, int fd, uint64_t size,
+                                struct tracefmt_content *content, struct tracefmt_error *error) {
+    enum { NO_DEVICE = 0 };
+    return add_on_base(writer, tf_versions_find(&writer->versions, NO_DEVICE, key, size), fd, size,
+                       content, error);
+}
+
 int tracefmt_writer_flush(struct tracefmt_writer *writer, struct tracefmt_error *error) {
     uint64_t events_size;
     end_frame(writer);
     return tf_sink_drain(writer->sink, &events_size, error);
+}
+
+int tracefmt_writer_save_index(struct tracefmt_writer *writer, const struct tracefmt_index *index,
+                               struct tracefmt_error *error) {
+    return tracefmt_writer_flush(writer, error)
+               ?: tf_index_write(&writer->folder, &writer->tally, tf_sink_landmarks(writer->sink),
+                                 index, error);
 }
 
 int tracefmt_writer_close(struct tracefmt_writer *writer, bool complete,

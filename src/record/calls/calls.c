@@ -10,6 +10,7 @@
 #include "record/calls/overruns.h"
 #include "record/calls/remainder.h"
 #include "record/files/served.h"
+#include "record/files/snapshots.h"
 #include "record/files/streams.h"
 #include "record/hooks/locks.h"
 #include "record/life/exits.h"
@@ -111,6 +112,7 @@ int call_log_entry(struct thread *thread) {
     vec_each (buffer, &thread->call.plan.buffers)
         if (buffer->in_place && buffer->capacity == sizeof(uint32_t))
             draft_memory(thread, buffer->address, buffer->capacity);
+    thread->call.can_give_way = remainder_can_follow(&thread->call.made);
     streams_note_sleep(thread);
     thread->recorder->draft.event.kind = TRACEFMT_EVENT_SYSCALL_ENTRY;
     return draft_commit(thread->recorder);
@@ -224,6 +226,7 @@ static int record_last_call(struct thread *thread) {
         task->kernel.orig_rax != call->issued.number)
         return 0;
     call->made.result = remainder_total(call, (int64_t)task->kernel.rax);
+    call->returned_ns = task->reported_ns;
     if (call_failed(thread))
         return 0;
     begin_event(thread, TRACEFMT_EVENT_SYSCALL_EXIT, TRACEFMT_REACH_NOWHERE);
@@ -245,6 +248,7 @@ int call_abandon(struct thread *thread) {
 static int issue(struct thread *thread) {
     if (thread->call.plan.row->hook != HOOK_CLONE)
         TRY(secrecy_restore(thread));
+    snapshots_note_leave(thread, call_may_be_in_snapshot(thread));
     TRY(enter_kernel(thread));
     thread->state = THREAD_IN_CALL;
     /* An exec ends the other threads, whose exits must be logged before it. */

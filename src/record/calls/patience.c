@@ -16,12 +16,22 @@
 
 enum { NS_PER_VTIME = NS_PER_SECOND / 10, MEMORY_DEVICES = 1, KERNEL_LOG = 11 };
 
-static int take_descriptor(const struct thread *thread) {
-    return procfs_take_descriptor(thread->process->id, (int)thread->call.made.arguments[0]);
+/* A splice waits with a timeout only for its socket, which may be at either end. */
+static bool splices_out(struct thread *thread) {
+    const struct syscall_call *call = &thread->call.made;
+    return call->number == SYS_splice && S_ISSOCK(call_descriptor(thread, call->arguments[2]).type);
+}
+
+static int awaited_descriptor(struct thread *thread) {
+    return (int)thread->call.made.arguments[splices_out(thread) ? 2 : 0];
+}
+
+static int take_descriptor(struct thread *thread) {
+    return procfs_take_descriptor(thread->process->id, awaited_descriptor(thread));
 }
 
 static mode_t descriptor_type(struct thread *thread) {
-    return call_descriptor(thread, thread->call.made.arguments[0]).type;
+    return call_descriptor(thread, awaited_descriptor(thread)).type;
 }
 
 static int get_option(int socket, int option) {
@@ -42,18 +52,35 @@ static void set_deadline(struct call *call, uint64_t timeout_ns, int64_t result_
         call->made.result = result_if_over;
 }
 
+/* 0 if it has none, or is no socket. */
+static uint64_t timeout_of(int socket, bool receives) {
+    struct timeval timeout = {0};
+    getsockopt(socket, SOL_SOCKET, receives ? SO_RCVTIMEO : SO_SNDTIMEO, &timeout,
+               &(socklen_t){sizeof timeout});
+    return MIN(timeout.tv_sec, INT32_MAX) * NS_PER_SECOND + timeout.tv_usec * 1000;
+}
+
 static void keep_socket_deadline(struct thread *thread) {
     struct call *call = &thread->call;
     uint64_t number = call->made.number;
-    bool sends =
-        call->plan.row->hook == HOOK_WRITE || number == SYS_sendfile || number == SYS_connect;
+    bool sends = call->plan.row->hook == HOOK_WRITE || number == SYS_sendfile ||
+                 number == SYS_connect || splices_out(thread);
     AUTO_CLOSE int socket = take_descriptor(thread);
-    struct timeval timeout = {0};
-    getsockopt(socket, SOL_SOCKET, sends ? SO_SNDTIMEO : SO_RCVTIMEO, &timeout,
-               &(socklen_t){sizeof timeout});
-    if (timerisset(&timeout))
-        set_deadline(call, MIN(timeout.tv_sec, INT32_MAX) * NS_PER_SECOND + timeout.tv_usec * 1000,
-                     number == SYS_connect ? -EINPROGRESS : -EAGAIN);
+    uint64_t timeout_ns = timeout_of(socket, !sends);
+    if (timeout_ns)
+        set_deadline(call, timeout_ns, number == SYS_connect ? -EINPROGRESS : -EAGAIN);
+}
+
+/* A send on a Unix socket has its whole timeout again after each piece. */
+bool patience_lasts(struct thread *thread, bool receives, uint64_t start_ns) {
+    struct call *call = &thread->call;
+    AUTO_CLOSE int socket = take_descriptor(thread);
+    uint64_t timeout_ns = timeout_of(socket, receives);
+    if (!timeout_ns || (!receives && get_option(socket, SO_DOMAIN) == AF_UNIX))
+        return true;
+    call->wait_start_ns = start_ns;
+    call->deadline_ns = start_ns + timeout_ns;
+    return call->returned_ns < call->deadline_ns;
 }
 
 static void keep_terminal_deadline(struct thread *thread) {
@@ -121,7 +148,7 @@ uint64_t patience_goal(struct thread *thread, uint32_t message_flags, uint64_t d
     return at_least(fd, settings.c_cc[VMIN], done);
 }
 
-void patience_clear_error(const struct thread *thread) {
+void patience_clear_error(struct thread *thread) {
     AUTO_CLOSE int socket = take_descriptor(thread);
     get_option(socket, SO_ERROR);
 }

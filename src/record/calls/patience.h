@@ -8,9 +8,13 @@
  * deadline, and times out if that has passed. */
 void patience_follow_call(struct thread *thread);
 
+/* For a call that has moved some bytes, and has waited since `start_ns`. If its socket's timeout is
+ * for all of them, it keeps that deadline, and this says whether any time is left. */
+bool patience_lasts(struct thread *thread, bool receives, uint64_t start_ns);
+
 /* For a read that was woken with `done` bytes: how many it would have returned with. It gets a
  * deadline if a terminal limits the time between them. */
 uint64_t patience_goal(struct thread *thread, uint32_t message_flags, uint64_t done);
 
 /* A recvmmsg that is cut short leaves the interruption as the socket's next error. */
-void patience_clear_error(const struct thread *thread);
+void patience_clear_error(struct thread *thread);

@@ -272,6 +272,7 @@ int remainder_plan(struct thread *thread) {
     if (!was_piece)
         call->whole = call->issued;
     call->made.result = remainder_total(call, result);
+    uint64_t start_ns = call->wait_start_ns;
     if (result > 0) {
         call->wait_start_ns = call->returned_ns;
         call->deadline_ns = 0;
@@ -283,6 +284,8 @@ int remainder_plan(struct thread *thread) {
     bool was_whole = was_piece && (uint64_t)result == call->piece_size;
     int goes_on =
         result > 0 || syscall_interrupted(result) ? plan_piece(thread, transfer, was_whole) : 0;
+    if (goes_on > 0 && result > 0 && transfer->shape != BATCH)
+        goes_on = patience_lasts(thread, transfer->receives, start_ns);
     call->transferred = goes_on > 0 ? call->made.result : 0;
     if (goes_on <= 0)
         call->issued = call->whole;

@@ -13,6 +13,7 @@
 #include "base/log.h"
 #include "base/trace_error.h"
 #include "engine/portable.h"
+#include "record/events/indexer.h"
 #include "record/events/observer.h"
 #include "record/events/timing.h"
 #include "tracee/memory.h"
@@ -173,16 +174,20 @@ static int write_event(struct recorder *recorder, const struct tracefmt_event *e
     return tracefmt_writer_append(recorder->writer, &noted, error);
 }
 
-int draft_append(struct recorder *recorder, const struct tracefmt_event *event) {
+int draft_append(struct recorder *recorder, struct tracefmt_event *event) {
     struct tracefmt_error error;
     const struct tracefmt_error *failure = &recorder->draft.failure;
     if (failure->code)
         return error_from_trace(failure);
     TRY(procfs_check());
     DEBUG_LOG("an event of kind %d, code %lu, at %#lx", event->kind, event->code, event->pc);
-    debug_place.event = ++recorder->event_count + 1;
-    if (recorder->writer && write_event(recorder, event, &error) < 0)
+    event->number = ++recorder->event_count;
+    debug_place.event = event->number + 1;
+    if (!recorder->writer)
+        return 0;
+    if (write_event(recorder, event, &error) < 0)
         return error_from_trace(&error);
+    outline_add(&recorder->outline, event);
     return 0;
 }
 
@@ -211,8 +216,7 @@ void draft_cut_trace_short(struct recorder *recorder, const char *cause) {
     recorder->cut_short_by =
         alloc_printf("the trace ends at event %lu, since %s", recorder->event_count, cause);
     log_message("warning: %s", recorder->cut_short_by);
-    tracefmt_writer_close(recorder->writer, false, &(struct tracefmt_error){0});
-    recorder->writer = NULL;
+    indexer_close_trace(recorder, false);
 }
 
 int draft_flush(struct recorder *recorder) {

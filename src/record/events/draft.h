@@ -44,8 +44,8 @@ void draft_warn(struct recorder *recorder, const char *format, ...)
 
 int draft_commit(struct recorder *recorder);
 
-/* For an event that is complete already. */
-int draft_append(struct recorder *recorder, const struct tracefmt_event *event);
+/* For an event that is complete but for its number. */
+int draft_append(struct recorder *recorder, struct tracefmt_event *event);
 
 /* Sends the events so far to the disk. A failure comes again at the next event. */
 int draft_flush(struct recorder *recorder);

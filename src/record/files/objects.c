@@ -12,8 +12,8 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/error.h"
 #include "base/shelf.h"
+#include "base/trace_error.h"
 #include "engine/shortcut.h"
 #include "record/events/draft.h"
 #include "record/files/views.h"
@@ -102,6 +102,10 @@ void objects_drop_unused(struct recorder *recorder) {
     }
 }
 
+void objects_forget(struct object *object) {
+    ((struct file_object *)object)->outdated = true;
+}
+
 static void let_rest(struct thread *thread, struct file_object *file) {
     struct stat status;
     /* The call may be long past, and the file changed since. Later ones must be seen in time. */
@@ -188,6 +192,15 @@ static struct tracefmt_content name_without_reading(const struct stat *status) {
     return (struct tracefmt_content){hash.low64, hash.high64};
 }
 
+/* Another family's object would tie the two, though they never share it. An exec starts a new one.
+ */
+static bool is_of_drafting_family(const struct recorder *recorder, const struct file_object *file) {
+    const struct thread *thread = recorder->draft.thread;
+    const struct outline_space *space = thread_traced_space(thread);
+    const struct outline_object *known = images_object(&recorder->outline.images, file->object.id);
+    return !space || !known || (known->family == space->family && !call_is(thread, HOOK_EXEC));
+}
+
 int objects_for_file(struct recorder *recorder, int fd, const char *name, bool is_mutable,
                      struct object **object) {
     struct stat status;
@@ -195,6 +208,10 @@ int objects_for_file(struct recorder *recorder, int fd, const char *name, bool i
         return error_from_errno("cannot examine %s", name);
     objects_drop_unused(recorder);
     struct file_object *known = find_current(recorder, &status, true);
+    if (known && known->dormant && !is_of_drafting_family(recorder, known)) {
+        known->outdated = true;
+        known = NULL;
+    }
     if (!known && !is_mutable)
         known = find_current(recorder, &status, false);
     if (known && known->dormant) {
@@ -219,7 +236,7 @@ int objects_for_file(struct recorder *recorder, int fd, const char *name, bool i
         file.object.content = name_without_reading(&status);
     else if (tracefmt_writer_add_file(recorder->writer, fd, status.st_size, &file.object.content,
                                       &error) < 0)
-        return error_set(error.code, "cannot put %s in the trace: %s", name, error.message);
+        return error_prepend(error_from_trace(&error), "cannot put %s in the trace", name);
     if (is_mutable)
         TRY(keep_open(&file, fd, name));
     *object = declare(recorder, file, name);
@@ -256,6 +273,10 @@ struct object *objects_find(const struct recorder *recorder, uint64_t id) {
         if ((*file)->object.id == id)
             return &(*file)->object;
     return NULL;
+}
+
+int objects_shelved(const struct object *object) {
+    return ((const struct file_object *)object)->shelved;
 }
 
 static bool is_same_file(const struct file_object *file, const struct descriptor *descriptor) {

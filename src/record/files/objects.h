@@ -26,8 +26,11 @@ struct object *objects_for_segment(struct recorder *recorder, struct segment_nam
  * and its translation can be kept. Returns 0 if it is no ELF file, or cannot have one. */
 uint64_t objects_stable_address(const struct space *space, int fd, uint64_t length);
 
-/* Adds the thread's present stack limit to the draft. */
+/* NULL if it has been dropped. */
 struct object *objects_find(const struct recorder *recorder, uint64_t id);
+
+/* The shelf's handle for a mutable file that is in view, else -1. */
+int objects_shelved(const struct object *object);
 
 /* Whether a change to this file matters. */
 bool objects_include(const struct recorder *recorder, const struct descriptor *file);
@@ -52,6 +55,9 @@ void objects_close_unused(struct recorder *recorder);
 
 /* Lets go of the files that are out of view, and not worth keeping. */
 void objects_drop_unused(struct recorder *recorder);
+
+/* Makes one that is out of view not worth keeping. */
+void objects_forget(struct object *object);
 
 /* Adds the unmapping to the draft. A mutable file that it takes out of view is kept if it can be,
  * so that a program that moves a window over a file does not pay for a copy each time. */

@@ -9,7 +9,6 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "engine/shortcut.h"
-#include "record/calls/remainder.h"
 #include "tracee/procfs.h"
 
 /* A write that stops has a wall time, which occasional output is worth. */
@@ -25,10 +24,10 @@ static bool lead_to_one_file(const struct recorder *recorder, int stream, int ot
 static bool let_go(struct recorder *recorder, int stream) {
     AUTO_CLOSE int nothing = open("/dev/null", O_WRONLY | O_CLOEXEC);
     bool is_inherited = fcntl(stream, F_GETFD) == 0;
-    int held = nothing >= 0 && is_inherited ? procfs_open(getpid(), O_PATH, "fd/%d", stream) : -1;
-    if (held < 0)
+    int kept = nothing >= 0 && is_inherited ? procfs_open(getpid(), O_PATH, "fd/%d", stream) : -1;
+    if (kept < 0)
         return false;
-    recorder->stream_files.held[stream] = held; /* For as long as reprise runs. */
+    recorder->stream_files.kept[stream] = kept; /* For as long as reprise runs. */
     return dup2(nothing, stream) == stream;
 }
 
@@ -67,7 +66,7 @@ void streams_follow_closing(struct recorder *recorder) {
     if (++recorder->looks_without_errors < GRACE ||
         (is_terminal && eaccess("/proc/self/fd/2", W_OK) != 0) || !let_go(recorder, STDERR_FILENO))
         return;
-    log_divert(is_terminal ? alloc_printf("/proc/self/fd/%d", files->held[STDERR_FILENO]) : NULL,
+    log_divert(is_terminal ? alloc_printf("/proc/self/fd/%d", files->kept[STDERR_FILENO]) : NULL,
                alloc_printf("%s/" TRACEFMT_MESSAGES, recorder->options->trace_path));
 }
 
@@ -101,7 +100,7 @@ void streams_review(struct thread *thread) {
     if (!sleeper) {
         call_wake(thread);
     } else if (!thread->call.has_tried && sleeper->call.may_block &&
-               sleeper->task->stop == TASK_RUNNING && remainder_can_follow(&sleeper->call.made)) {
+               sleeper->task->stop == TASK_RUNNING && sleeper->call.can_give_way) {
         sleeper->call.gives_way = sleeper->call.has_tried = true;
         call_wake(sleeper);
     }

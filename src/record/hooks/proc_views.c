@@ -46,7 +46,7 @@ static int hide_reserved_ranges(struct thread *thread, int fd) {
     struct task *task = thread->task;
     AUTO_FREE char *target = procfs_link(task->tid, fd);
     if ((fnmatch("*/maps", target, 0) != 0 && fnmatch("*/smaps", target, 0) != 0) ||
-        !procfs_holds(task->tid, fd))
+        !procfs_is_file_of(task->tid, fd))
         return 0;
     AUTO_FREE char *path = alloc_printf("/proc/%d/fd/%d", task->tid, fd);
     AUTO_CLOSE int copy = memfd_create("maps", MFD_CLOEXEC);
@@ -79,7 +79,7 @@ static void note_edited_file(struct thread *thread, int fd) {
     struct stat ours;
     if (stat("/proc/self", &ours) != 0 || ours.st_dev != file.device) {
         const struct thread *owner =
-            procfs_holds(thread->task->tid, fd) ? identity_find(thread, id) : NULL;
+            procfs_is_file_of(thread->task->tid, fd) ? identity_find(thread, id) : NULL;
         id = owner ? owner->task->tid : 0;
     }
     if (!thread_find(recorder, id))

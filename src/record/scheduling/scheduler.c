@@ -11,6 +11,7 @@
 #include "record/events/draft.h"
 #include "record/events/position.h"
 #include "record/events/timing.h"
+#include "record/files/snapshots.h"
 #include "record/life/exits.h"
 #include "record/scheduling/timeout.h"
 #include "record/scheduling/waits.h"
@@ -160,11 +161,14 @@ static int take_turn(struct thread *thread) {
     }
     while (thread->state == THREAD_READY) {
         TRY(waits_do_chores(recorder));
+        if (!thread->adrift)
+            TRY(snapshots_consider(thread, SNAPSHOT_IN_PASSING));
         recorder->slice_given_up |= recorder_has_ticks(recorder) && task->ticks >= slice_end;
         /* With no ticks there is no event to wait for, and the run is about to be killed. */
         if (thread->adrift ? recorder->is_overdue && !recorder_has_ticks(recorder)
                            : turn_is_over(recorder))
             break;
+        uint64_t began_ns = clock_now_ns();
         if (!thread->adrift && task->group_stopped)
             TRY(signals_join_group_stop(thread));
         else if (thread->call.phase == CALL_INTERRUPTED)
@@ -173,6 +177,7 @@ static int take_turn(struct thread *thread) {
             TRY(run_to_event(thread, slice_end));
         else
             TRY(run_to_event(thread, NO_TICK_LIMIT));
+        snapshots_note_run(thread, began_ns);
     }
     if (recorder->chaos)
         chaos_end_turn(recorder->chaos, thread, slice_has_timed_out(recorder));

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "record/calls/calls.h"
+#include "record/events/indexer.h"
 #include "record/events/observer.h"
 #include "record/files/served.h"
 #include "record/files/streams.h"
@@ -50,6 +51,7 @@ int waits_do_chores(struct recorder *recorder) {
         observer_note_time(recorder);
         streams_follow_closing(recorder);
         TRY(draft_flush(recorder));
+        indexer_review(recorder);
     }
     return tracer_poll(&recorder->tracer);
 }

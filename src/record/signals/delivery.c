@@ -11,6 +11,7 @@
 #include "engine/portable.h"
 #include "record/events/draft.h"
 #include "record/events/position.h"
+#include "record/files/snapshots.h"
 #include "record/signals/ignored.h"
 #include "record/signals/muffle.h"
 #include "record/state/identity.h"
@@ -199,9 +200,11 @@ static int let_die(struct thread *thread, const siginfo_t *info) {
     if (crash_dumps_core(info->si_signo) && !recorder->outcome->crashed_process)
         recorder->outcome->crashed_process = thread->process->id;
     TRY(report_death(thread, info));
+    TRY(snapshots_consider(thread, SNAPSHOT_AT_CRASH));
     if (signal_is_fault(info) && identity_of_process(thread) == 1) {
         TRY(kill_namespace_init(thread->task, info->si_signo));
     } else {
+        TRY(offer(thread->task, info)); /* A snapshot may have injected calls. */
         TRY(load_for_delivery(thread));
         TRY(task_resume(thread->task, RUN_SKIPPING_CALL, info->si_signo));
     }
@@ -350,6 +353,7 @@ int signals_join_group_stop(struct thread *thread) {
     TRY(resume_at_stub(task, 0));
     if (task->stop != TASK_TRAPPED || !task->group_stopped)
         return deliver_pending(thread);
+    snapshots_note_leave(thread, true);
     TRY(task_ptrace(task, PTRACE_LISTEN, 0, NULL));
     task->stop = TASK_RUNNING;
     thread->state = THREAD_STOPPED;

@@ -1,6 +1,7 @@
 #include "record/state/call.h"
 
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 #include "record/state/recorder.h"
 #include "tracee/memory.h"
@@ -83,6 +84,16 @@ bool call_is_watched(const struct thread *thread) {
             return !thread->call.relocation.start;
     }
     return false;
+}
+
+bool call_may_be_in_snapshot(const struct thread *thread) {
+    const struct call *call = &thread->call;
+    const struct outline_space *space = thread_traced_space(thread);
+    if (!space || call->plan.row->hook == HOOK_CLONE)
+        return space;
+    /* Forks that come to share memory bring their parent into their family. */
+    return (call->may_block || call->made.number == SYS_exit) &&
+           (space->users > 1 || space->shared || space->has_forked || space->family->members > 1);
 }
 
 bool call_read(const struct thread *thread, tracee_address address, void *bytes, size_t size) {

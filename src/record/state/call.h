@@ -57,11 +57,11 @@ struct call {
     uint64_t wait_start_ns; /* When it was first made, if a needless waking has restarted it. */
     uint64_t deadline_ns;   /* When to wake it, since the kernel has started its timeout anew. */
 
-    uint64_t restart_pc, restart_ticks; /* For CALL_RESTARTING. */
-    uint64_t mapped_object;             /* By a buffered mmap. */
-    int stream;                         /* That it writes to, or waits for. Or 0. */
-    bool gives_way, has_tried;          /* See files/streams.h. */
-    uint64_t logged_output;             /* How many of its bytes the trace has already. */
+    uint64_t restart_pc, restart_ticks;      /* For CALL_RESTARTING. */
+    uint64_t mapped_object;                  /* By a buffered mmap. */
+    int stream;                              /* That it writes to, or waits for. Or 0. */
+    bool can_give_way, gives_way, has_tried; /* See files/streams.h. */
+    uint64_t logged_output;                  /* How many of its bytes the trace has already. */
     uint64_t muffled, own_mask; /* The signals that muffle.h has blocked, and the program's. */
     int64_t transferred;        /* Of `whole`, while remainder.h has pieces issued for it. */
     struct syscall_call whole;
@@ -97,6 +97,9 @@ bool call_is(const struct thread *thread, enum syscall_hook hook);
 
 /* Whether another thread could watch the kernel fill the call's buffers where they are. */
 bool call_is_watched(const struct thread *thread);
+
+/* Whether the thread may sleep in the call while another runs whose snapshots include it. */
+bool call_may_be_in_snapshot(const struct thread *thread);
 
 /* Reads an input of the call. Unlike our other reads, it fails where the kernel's would. */
 bool call_read(const struct thread *thread, tracee_address address, void *bytes, size_t size);

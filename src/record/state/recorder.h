@@ -10,8 +10,10 @@
 
 #include "base/debug.h"
 #include "engine/engine.h"
+#include "outline/outline.h"
 #include "record/state/options.h"
 #include "record/state/thread.h"
+#include "snapshot/keeper.h"
 #include "tracee/tracer.h"
 
 /* The event being put together. */
@@ -42,6 +44,11 @@ struct recorder {
     char *cut_short_by;             /* Why the trace has ended ahead of the program, or NULL. */
     struct draft draft;
     uint64_t event_count;
+    struct outline outline; /* Of the events in the trace, so it stops when the writer does. */
+    struct {
+        uint64_t events, due_ns;
+        bool has_failed;
+    } indexing;
     uint64_t stamped_ns, late_turn_ns;
     struct map warnings_given;
 
@@ -57,6 +64,11 @@ struct recorder {
     unsigned looks_without_errors;
     bool has_write_leases, serves_files;
     struct map edited_files;
+    struct {
+        struct keeper *keeper;           /* NULL if no trace is kept. */
+        VEC(struct snapshot_pace) paces; /* By the index of each family's eldest space. */
+        uint64_t last_event;             /* That has been tried. */
+    } snapshots;
 
     /* calls/ */
     bool has_low_marks; /* A socket has been given an SO_RCVLOWAT. */

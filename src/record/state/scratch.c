@@ -109,7 +109,8 @@ static int copy_buffer(struct thread *thread, const struct syscall_buffer *buffe
 
 int scratch_relocate(struct thread *thread) {
     struct call *call = &thread->call;
-    if (call->exclusive || !call_is_watched(thread))
+    bool is_seen = call_is_watched(thread) || (call->may_block && call_may_be_in_snapshot(thread));
+    if (call->exclusive || !is_seen)
         return 0;
     /* One that is only slow needs no copy, as long as nobody runs meanwhile. */
     call->exclusive = !call->may_block;

@@ -19,9 +19,10 @@ static void inherit_descriptors(struct thread *thread, const struct thread *pare
 struct thread *thread_add(struct recorder *recorder, struct task *task, struct thread *parent,
                           uint64_t flags) {
     struct thread *thread = task->owner = alloc_zeroed(sizeof *thread);
-    struct process *older = parent ? parent->process : NULL;
     thread->recorder = recorder;
-    thread->process = older && flags & CLONE_THREAD ? older : process_create(task->tid, older);
+    thread->process = parent && flags & CLONE_THREAD
+                          ? parent->process
+                          : process_create(task->tid, parent ? parent->process : NULL);
     thread->task = task;
     thread->id = task->tid;
     thread->call.kept_fd = -1;
@@ -52,6 +53,7 @@ void thread_remove(struct thread *thread) {
     syscall_plan_free(&thread->call.plan);
     release_descriptor(&thread->call.kept_fd);
     vec_free(&thread->parting_writes);
+    vec_free(&thread->vector_state);
     free(thread->edited.text);
     vec_take_out(&process->threads, thread);
     free(thread);
@@ -87,6 +89,13 @@ void thread_release_others(struct thread *thread) {
             (*other)->inspector = NULL;
     if (thread->recorder->thread_ended)
         thread->recorder->thread_ended(thread);
+}
+
+const struct outline_space *thread_traced_space(const struct thread *thread) {
+    const struct recorder *recorder = thread->recorder;
+    const struct outline_thread *known =
+        recorder->writer ? outline_thread_at(&recorder->outline, thread->id, UINT64_MAX) : NULL;
+    return known ? known->space : NULL;
 }
 
 struct descriptors *thread_descriptors(const struct thread *thread) {

@@ -58,6 +58,8 @@ struct thread {
     const struct thread *inspector; /* The thread that has stopped it with ptrace, or NULL. */
     bool stop_awaited;              /* The inspector's wait has reported that stop. */
     VEC(struct parting_write) parting_writes;
+    const struct outline_space *eldest_kin; /* Its family's, when it last ran. */
+    VEC(uint8_t) vector_state; /* For a snapshot while it is in the kernel, or empty. */
 };
 
 /* `parent` is NULL for the first, and `flags` are clone's. The caller gives its task a space. */
@@ -78,6 +80,9 @@ void thread_doom(struct thread *thread);
 
 /* Call it while an ending thread still has its memory, if it can be. A second call does nothing. */
 void thread_release_others(struct thread *thread);
+
+/* Its address space as the trace has it, or NULL if no trace is being written. */
+const struct outline_space *thread_traced_space(const struct thread *thread);
 
 struct descriptors *thread_descriptors(const struct thread *thread);
 

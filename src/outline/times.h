@@ -1,0 +1,27 @@
+/* times.h: gives the wall time at an event, by a bounded table and a little reading.
+ * Not every event has a time. The time at an event is the greatest of those up to it. */
+#pragma once
+
+#include <tracefmt.h>
+
+#include "base/vec.h"
+
+/* All zeros is an empty one. */
+struct times {
+    uint64_t latest_ns; /* At the last event. */
+    unsigned shift;
+    VEC(uint64_t) marks; /* Item i is the time at event (i + 1) << shift. */
+};
+
+void times_mark(struct times *times);
+
+/* Call it for every event, in order. */
+static inline void times_add(struct times *times, const struct tracefmt_event *event) {
+    if (event->wall_ns > times->latest_ns)
+        times->latest_ns = event->wall_ns;
+    if (event->number == (times->marks.count + 1) << times->shift)
+        times_mark(times);
+}
+
+/* Moves the reader, and goes by the events that it can read. */
+uint64_t times_at_event(const struct times *times, struct tracefmt_reader *reader, uint64_t event);

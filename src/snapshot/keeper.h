@@ -1,0 +1,50 @@
+/* keeper.h: owns a trace's snapshots while they are written. It says when one is due, takes it, and
+ * thins out the old ones. docs/internals/snapshots.md has the rules. One thread uses it.
+ * A snapshot that cannot be taken or written is only left out. */
+#pragma once
+
+#include <sched.h>
+
+#include "snapshot/state.h"
+
+/* The caller keeps one for each family. All zeros is a new family's. */
+struct snapshot_pace {
+    uint64_t replay_ns; /* The caller adds the time that the family runs. Taking one clears it. */
+    /* The rest is the keeper's. */
+    uint64_t last_event, taken_event, series, earlier_ns, wait_ns, last_cost_ns, last_bytes;
+};
+
+enum snapshot_occasion { SNAPSHOT_IN_PASSING, SNAPSHOT_AT_CRASH };
+
+struct keeper_options {
+    const char *path;  /* The trace's. It outlives the keeper. */
+    bool is_recording; /* Otherwise snapshots are the job, and may take more of the time. */
+    cpu_set_t cpus;    /* All that reprise may use. */
+    unsigned busy_cpu; /* The supervisor's. */
+};
+
+struct keeper;
+
+/* Touches no file while recording, until the first snapshot. Otherwise it removes those that the
+ * trace has, and only then can it fail. */
+int keeper_open(const struct keeper_options *options, struct keeper **keeper);
+
+/* Waits for the last snapshot to be written, and frees the keeper. Returns how many snapshots the
+ * trace has, or the first failure to write one. */
+int keeper_close(struct keeper *keeper);
+
+/* Cheap enough for every stop. `event` is the trace's latest. After a yes, the time until one of
+ * the next two returns counts as the snapshot's. */
+bool keeper_is_due(struct keeper *keeper, struct snapshot_pace *pace,
+                   enum snapshot_occasion occasion, uint64_t event);
+
+/* For a family that began at that event, and has joined an older one. A snapshot that lacks a part
+ * of the two is of no use any more, so the next is due that much sooner. */
+void keeper_merge(struct snapshot_pace *kept, struct snapshot_pace *gone, uint64_t first_event);
+
+/* For one that is due, but whose state is not to be had just now. */
+void keeper_put_off(struct keeper *keeper, struct snapshot_pace *pace);
+
+/* Returns once the family may run again, and says whether a snapshot is on its way to the disk. */
+bool keeper_take(struct keeper *keeper, struct snapshot_pace *pace, enum snapshot_occasion occasion,
+                 const struct snapshot_state *state);
