@@ -13,7 +13,7 @@
 #include "syscall/sources.h"
 #include "tracee/memory.h"
 
-enum { IN_MEMORY = -1, PIECE_BYTES = 256 << 10 };
+enum { IN_MEMORY = -1, BY_EFFECT = -1, PIECE_BYTES = 256 << 10 };
 
 /* Which arguments hold the descriptors. */
 static const struct writing_call {
@@ -30,6 +30,7 @@ static const struct writing_call {
     {SYS_sendto, 0, IN_MEMORY, false},
     {SYS_sendmsg, 0, IN_MEMORY, false},
     {SYS_sendmmsg, 0, IN_MEMORY, false},
+    {SYS_io_submit, BY_EFFECT, IN_MEMORY, false},
     {SYS_sendfile, 0, 1, true},
     {SYS_splice, 2, 0, true},
     {SYS_tee, 1, 0, true},
@@ -43,6 +44,25 @@ static const struct writing_call *find_writing_call(uint64_t number) {
     return NULL;
 }
 
+/* Of the writes that io_submit makes, the trace shows only those to the recording's output. This
+ * visits the ones to the event's first stream, and returns their size. */
+static uint64_t visit_submitted(const struct tracefmt_event *event,
+                                void (*each)(void *context, tracee_address address,
+                                             uint64_t length),
+                                void *context) {
+    const struct tracefmt_effect *first = effect_find(event, TRACEFMT_EFFECT_OUTPUT);
+    uint64_t size = 0;
+    for (const struct tracefmt_effect *effect = first;
+         effect < event->effects + event->effect_count; effect++) {
+        if (effect->kind != TRACEFMT_EFFECT_OUTPUT || effect->output.stream != first->output.stream)
+            continue;
+        size += effect->output.length;
+        if (each)
+            each(context, effect->output.address, effect->output.length);
+    }
+    return size;
+}
+
 bool writes_recognise(struct outline *outline, struct write_filter filter,
                       const struct tracefmt_event *event, struct program_write *write) {
     const struct outline_thread *thread = outline_add(outline, event);
@@ -50,12 +70,14 @@ bool writes_recognise(struct outline *outline, struct write_filter filter,
         event_ends_call(event) && event->result > 0 ? find_writing_call(event->code) : NULL;
     if (!call || !outline_is_chosen(thread->process, filter.process))
         return false;
+    const struct tracefmt_effect *shown = effect_find(event, TRACEFMT_EFFECT_OUTPUT);
+    if (call->to == BY_EFFECT && !shown)
+        return false;
     const struct open_files *files = thread->activity.files;
-    int fd = (int)event->arguments[call->to];
+    int fd = (int)(call->to == BY_EFFECT ? shown->output.stream : event->arguments[call->to]);
     const struct open_file *to = open_files_find(files, fd);
     const struct open_file *from =
         call->from == IN_MEMORY ? NULL : open_files_find(files, event->arguments[call->from]);
-    const struct tracefmt_effect *shown = effect_find(event, TRACEFMT_EFFECT_OUTPUT);
     const char *stream = !shown                                  ? NULL
                          : shown->output.stream == STDERR_FILENO ? "the recording's stderr"
                                                                  : "the recording's stdout";
@@ -66,7 +88,7 @@ bool writes_recognise(struct outline *outline, struct write_filter filter,
         .destination = to ? to->name : stream,
         .source = from ? from->name : NULL,
         .is_stream = call->is_stream,
-        .size = event->result,
+        .size = call->to == BY_EFFECT ? visit_submitted(event, NULL, NULL) : (size_t)event->result,
     };
     bool reads = event->code == SYS_vmsplice && to && to->is_read_end;
     return !reads && (filter.fd < 0 || filter.fd == fd);
@@ -159,7 +181,9 @@ static int pass_over_bytes(struct collector *collector, bool is_measuring) {
     collector->is_measuring = is_measuring;
     struct tracefmt_piece piece = {0};
     int more = 0;
-    if (find_writing_call(call.number)->from == IN_MEMORY)
+    if (find_writing_call(call.number)->to == BY_EFFECT)
+        visit_submitted(event, collect, collector);
+    else if (find_writing_call(call.number)->from == IN_MEMORY)
         syscall_sources(&call, &(struct syscall_memory){memory_read_callback, collector->task},
                         collect, collector);
     else if (copied)

@@ -1,4 +1,4 @@
-/* numbers.h: the __NR_ constants, with those up to Linux 6.18 that older headers lack. */
+/* numbers.h: the __NR_ constants, with those up to Linux 7.0 that older headers lack. */
 #pragma once
 
 #include <asm/unistd.h>
@@ -25,3 +25,5 @@
 #define __NR_open_tree_attr 467
 #define __NR_file_getattr 468
 #define __NR_file_setattr 469
+#define __NR_listns 470
+#define __NR_rseq_slice_yield 471

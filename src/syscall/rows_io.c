@@ -1,5 +1,6 @@
 /* Descriptors: moving data through them, and waiting for them. */
 #include <fcntl.h>
+#include <linux/aio_abi.h>
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/time.h>
@@ -50,6 +51,7 @@ static const struct syscall_operations fcntl_operations = {
 #define FD_BITS(index) OUTPUT(SHAPE_BITMAP, index, UPDATED, .count = 0)
 #define SELECTED FD_BITS(1), FD_BITS(2), FD_BITS(3), TIME_LEFT(4)
 #define POLLED ARRAY(0, 1, struct pollfd, UPDATED | OUTPUT_ON_INTERRUPT)
+#define COMPLETIONS ARRAY(3, 2, struct io_event, FILLED)
 #define EVENTS ARRAY(1, 2, struct epoll_event, FILLED)
 
 static const struct syscall_row rows[] = {
@@ -115,6 +117,16 @@ static const struct syscall_row rows[] = {
          .hook = HOOK_TIMED_WAIT, WRITES(EVENTS)),
     CALL(epoll_pwait2, {FD, POINTER, INT, POINTER, POINTER, SIZE}, BLOCKS, .hook = HOOK_TIMED_WAIT,
          WRITES(EVENTS)),
+
+    /* Their hooks account for the ring, and for what the requests write. */
+    CALL(io_setup, {UINT, POINTER}, .hook = HOOK_AIO_SETUP, WRITES(IN_OUT(1, aio_context_t))),
+    CALL(io_destroy, {HEX}, .hook = HOOK_AIO_DESTROY),
+    CALL(io_submit, {HEX, LONG, POINTER}, BLOCKS, .hook = HOOK_AIO_SUBMIT),
+    CALL(io_cancel, {HEX, POINTER, POINTER}, .hook = HOOK_AIO_CANCEL),
+    CALL(io_getevents, {HEX, LONG, SIZE, POINTER, TIME_IN}, BLOCKS, .hook = HOOK_AIO_EVENTS,
+         WRITES(COMPLETIONS)),
+    CALL(io_pgetevents, {HEX, LONG, SIZE, POINTER, TIME_IN, POINTER}, BLOCKS,
+         .hook = HOOK_AIO_EVENTS, WRITES(COMPLETIONS)),
 };
 
 const struct syscall_rows syscall_io_rows = ROWS(rows);

@@ -13,6 +13,7 @@
 #include <linux/kd.h>
 #include <linux/loop.h>
 #include <linux/nsfs.h>
+#include <linux/perf_event.h>
 #include <linux/random.h>
 #include <linux/seccomp.h>
 #include <linux/serial.h>
@@ -33,6 +34,13 @@
     REQUEST(#code, code, POINTER,                                                                  \
             WRITES(OUTPUT(SHAPE_HEADED, 2, UPDATED_ALWAYS, .size = sizeof(header),                 \
                           .unit = sizeof(item), FIELD(header, length))))
+
+/* For requests that the oldest supported headers lack. */
+#define NEW_UPDATES(label, code)                                                                   \
+    REQUEST(#label, code, POINTER, WRITES(IN_OUT(2, char[_IOC_SIZE(code)])))
+#define PIDFD_NAMESPACE(kind, number)                                                              \
+    REQUEST("PIDFD_GET_" #kind "_NAMESPACE", _IO(0xff, number), NO_ARGUMENTS, )
+#define PIDFD_INFO(size) NEW_UPDATES(PIDFD_GET_INFO, _IOWR(0xff, 11, char[size]))
 
 /* Each ethtool command sizes its data in its own way. */
 enum { ETHTOOL_WINDOW = 64 << 10 };
@@ -192,6 +200,9 @@ static const struct syscall_row rows[] = {
     TAKES_POINTER(FICLONERANGE),
     ACTION(FIFREEZE),
     ACTION(FITHAW),
+    NEW_UPDATES(FS_IOC_GETFSUUID, _IOR(0x15, 0, char[17])),
+    NEW_UPDATES(FS_IOC_GETFSSYSFSPATH, _IOR(0x15, 1, char[129])),
+    NEW_UPDATES(FS_IOC_GETLBMD_CAP, _IOWR(0x15, 2, char[16])),
 
     /* Block devices */
     GETS(BLKGETSIZE, uint64_t),
@@ -231,6 +242,47 @@ static const struct syscall_row rows[] = {
     ACTION(NS_GET_USERNS),
     ACTION(NS_GET_PARENT),
     ACTION(NS_GET_NSTYPE),
+    NEW_UPDATES(NS_GET_MNTNS_ID, _IOR(NSIO, 5, uint64_t)),
+    NEW_OP(NS_GET_PID_FROM_PIDNS, _IOR(NSIO, 6, int), {INT}),
+    NEW_OP(NS_GET_TGID_FROM_PIDNS, _IOR(NSIO, 7, int), {INT}),
+    NEW_OP(NS_GET_PID_IN_PIDNS, _IOR(NSIO, 8, int), {INT}),
+    NEW_OP(NS_GET_TGID_IN_PIDNS, _IOR(NSIO, 9, int), {INT}),
+    NEW_UPDATES(NS_MNT_GET_INFO, _IOR(NSIO, 10, uint64_t[2])),
+    NEW_UPDATES(NS_MNT_GET_NEXT, _IOR(NSIO, 11, uint64_t[2])),
+    NEW_UPDATES(NS_MNT_GET_PREV, _IOR(NSIO, 12, uint64_t[2])),
+    NEW_UPDATES(NS_GET_ID, _IOR(NSIO, 13, uint64_t)),
+    PIDFD_NAMESPACE(CGROUP, 1),
+    PIDFD_NAMESPACE(IPC, 2),
+    PIDFD_NAMESPACE(MNT, 3),
+    PIDFD_NAMESPACE(NET, 4),
+    PIDFD_NAMESPACE(PID, 5),
+    PIDFD_NAMESPACE(PID_FOR_CHILDREN, 6),
+    PIDFD_NAMESPACE(TIME, 7),
+    PIDFD_NAMESPACE(TIME_FOR_CHILDREN, 8),
+    PIDFD_NAMESPACE(USER, 9),
+    PIDFD_NAMESPACE(UTS, 10),
+    /* Its code holds the size of a structure that has grown. */
+    PIDFD_INFO(64),
+    PIDFD_INFO(72),
+    PIDFD_INFO(80),
+    PIDFD_INFO(88),
+    NEW_OP(EPIOCSPARAMS, _IOW(0x8a, 1, uint64_t), {POINTER}),
+    NEW_UPDATES(EPIOCGPARAMS, _IOR(0x8a, 2, uint64_t)),
+    NEW_OP(TFD_IOC_SET_TICKS, _IOW('T', 0, uint64_t), {POINTER}),
+    NEW_OP(INOTIFY_IOC_SETNEXTWD, _IOW('I', 0, int), {INT}),
+    TAKES_NUMBER(PERF_EVENT_IOC_ENABLE),
+    TAKES_NUMBER(PERF_EVENT_IOC_DISABLE),
+    TAKES_NUMBER(PERF_EVENT_IOC_RESET),
+    TAKES_NUMBER(PERF_EVENT_IOC_REFRESH),
+    TAKES_NUMBER(PERF_EVENT_IOC_SET_OUTPUT),
+    TAKES_NUMBER(PERF_EVENT_IOC_PAUSE_OUTPUT),
+    TAKES_NUMBER(PERF_EVENT_IOC_SET_BPF),
+    TAKES_POINTER(PERF_EVENT_IOC_PERIOD),
+    TAKES_POINTER(PERF_EVENT_IOC_SET_FILTER),
+    TAKES_POINTER(PERF_EVENT_IOC_MODIFY_ATTRIBUTES, WRITES(OBJECT(2, uint32_t[2], UPDATED_ALWAYS))),
+    GETS(PERF_EVENT_IOC_ID, uint64_t),
+    LISTS(PERF_EVENT_IOC_QUERY_BPF, struct perf_event_query_bpf, ids_len, uint32_t),
+    NEW_OP(SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_IOW(4, uint64_t), {HEX}),
     TAKES_POINTER(SECCOMP_IOCTL_NOTIF_RECV, BLOCKS, WRITES(IN_OUT(2, struct seccomp_notif))),
     TAKES_POINTER(SECCOMP_IOCTL_NOTIF_ADDFD, BLOCKS),
     TAKES_POINTER(SECCOMP_IOCTL_NOTIF_SEND),

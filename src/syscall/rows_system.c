@@ -137,6 +137,10 @@ static const struct syscall_row rows[] = {
     CALL(fspick, {DIRECTORY, STRING, HEX}),
     CALL(statmount, {POINTER, POINTER, SIZE, HEX}, WRITES(ARRAY(1, 2, char, UPDATED))),
     CALL(listmount, {POINTER, POINTER, SIZE, HEX}, WRITES(ARRAY(1, 2, uint64_t, FILLED))),
+    CALL(listns, {POINTER, POINTER, SIZE, HEX}, WRITES(ARRAY(1, 2, uint64_t, FILLED))),
+    /* If it rejects the structure's size, it puts its own in the second word. */
+    CALL(perf_event_open, {POINTER, INT, INT, FD, HEX}, .hook = HOOK_PERF_OPEN,
+         WRITES(OBJECT(0, uint32_t[2], OUTPUT_ON_ERROR | OUTPUT_IS_READ))),
     CALL(quotactl, {OPERATION, STRING, INT, POINTER}, .operations = &quota_by_path),
     CALL(quotactl_fd, {FD, OPERATION, INT, POINTER}, .operations = &quota_by_fd),
 

@@ -102,6 +102,13 @@ enum syscall_hook {
     HOOK_WRITE_PROCESS, /* process_vm_writev */
     HOOK_MOUNT,         /* mount, fsopen */
     HOOK_FANOTIFY,
+    HOOK_PERF_OPEN,
+    /* Kernel AIO */
+    HOOK_AIO_SETUP,
+    HOOK_AIO_DESTROY,
+    HOOK_AIO_SUBMIT,
+    HOOK_AIO_CANCEL,
+    HOOK_AIO_EVENTS, /* io_getevents, io_pgetevents */
     SYSCALL_HOOKS
 };
 

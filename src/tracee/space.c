@@ -58,6 +58,8 @@ void space_release(struct space *space) {
         return;
     if (space->release_buffer)
         space->release_buffer(space->buffer);
+    if (space->aio)
+        space->free_aio(space->aio);
     if (space->engine_state)
         space->free_engine_state(space->engine_state);
     release_descriptor(&space->memory_fd);

@@ -55,6 +55,8 @@ struct space {
     enum secrecy secrecy;
     struct buffer *buffer;                         /* For engine/buffer.c, or NULL. */
     void (*release_buffer)(struct buffer *buffer); /* NULL while a fork has its parent's. */
+    struct aio_contexts *aio;                      /* For record/aio/contexts.c, or NULL. */
+    void (*free_aio)(struct aio_contexts *aio);
     void *engine_state;
     void (*free_engine_state)(void *state);
 };

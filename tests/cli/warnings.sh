@@ -18,8 +18,8 @@ expect_match 'uses ptrace, which fails with EPERM' warnings
 record 6 "$user" refused
 expect_match 'userfaultfd fails with ENOSYS' warnings
 expect_match 'READ_IMPLIES_EXEC fails with EINVAL' warnings
-expect_match 'strict seccomp fails with EINVAL' warnings
-expect_match 'io_setup fails with ENOSYS' warnings
+expect_match 'perf_event_open fails with ENOENT for breakpoints' warnings
+expect_match 'io_uring_setup fails with ENOSYS' warnings
 expect_match 'mmap fails with ENOMEM on 0x79000000 .* reserved' warnings
 
 truncate -s 4096 shared

@@ -84,6 +84,9 @@ static void metadata(void **state) {
     WORKS(statfs, ".", NEW(struct statfs));
     WORKS(fstatfs, fd, NEW(struct statfs));
     MAY_FAIL(ustat, stat_of(".").st_dev, space(64));
+    MAY_FAIL(ioctl, fd, _IOR(0x15, 0, char[17]), space(64));
+    assert_string_equal(plan.operation, "FS_IOC_GETFSUUID");
+    MAY_FAIL(ioctl, fd, _IOR(0x15, 1, char[129]), space(256));
     MAY_FAIL(cachestat, fd, ((uint64_t[]){0, 0}), space(64), 0);
     MAY_FAIL(file_getattr, AT_FDCWD, "file", space(64), 64, 0);
     GIVES(4, readlink, "link", space(100), 100);
@@ -165,8 +168,8 @@ static void file_requests(void **state) {
     MAY_FAIL(ioctl, fd, FS_IOC_FIEMAP, map);
     assert_false(plan.guessed);
 
-    /* FS_IOC_GETFSUUID has no row, so its size bits must do. */
-    MAY_FAIL(ioctl, fd, _IOR(0x15, 0, char[17]), space(17));
+    /* This one has no row, so its size bits must do. */
+    MAY_FAIL(ioctl, fd, _IOR(0xee, 0, char[17]), space(17));
     assert_true(plan.guessed);
     assert_int_equal(plan.buffers.items[0].capacity, 17);
 

@@ -26,7 +26,7 @@ static void every_call_in_the_headers_has_its_row(void **state) {
     }
     fclose(header);
     assert_true(count > 300);
-    for (number = 0; number <= __NR_file_setattr; number++)
+    for (number = 0; number <= __NR_rseq_slice_yield; number++)
         assert_int_equal(syscall_row(number) != NULL,
                          number <= __NR_uprobe || number >= __NR_pidfd_send_signal);
 }

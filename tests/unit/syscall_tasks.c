@@ -7,6 +7,7 @@
 #include <linux/keyctl.h>
 #include <linux/seccomp.h>
 #include <mqueue.h>
+#include <sys/ioctl.h>
 #include <sys/msg.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -38,6 +39,17 @@ static void waiting(void **state) {
     assert_int_equal(written_at(status), 0);
     assert_false(plan.blocks);
     GIVES(0, waitid, P_PID, child, ROOM, WEXITED | WNOHANG, ROOM);
+    int handle = MAY_FAIL(pidfd_open, child, 0);
+    for (unsigned size = 64; size <= 88; size += 8) {
+        MAY_FAIL(ioctl, handle, _IOC(_IOC_READ | _IOC_WRITE, 0xff, 11, size), ROOM);
+        assert_string_equal(plan.operation, "PIDFD_GET_INFO");
+    }
+    int mounts = MAY_FAIL(ioctl, handle, _IO(0xff, 3), 0);
+    assert_string_equal(plan.operation, "PIDFD_GET_MNT_NAMESPACE");
+    MAY_FAIL(ioctl, mounts, _IOR(0xb7, 5, uint64_t), ROOM);
+    MAY_FAIL(ioctl, mounts, _IOR(0xb7, 10, uint64_t[2]), ROOM);
+    assert_string_equal(plan.operation, "NS_MNT_GET_INFO");
+    MAY_FAIL(listns, ((uint64_t[4]){32}), ROOM, 8, 0);
     close(release);
     GIVES(0, waitid, P_PID, child, ROOM, WEXITED | WNOWAIT, ROOM);
     GIVES(child, wait4, child, status, 0, ROOM);

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "engine/shortcut.h"
+#include "record/aio/contexts.h"
 #include "record/calls/calls.h"
 #include "record/files/objects.h"
 #include "record/files/streams.h"
@@ -57,6 +58,7 @@ int buffered_start(struct thread *first) {
 
 int buffered_prepare(struct thread *thread) {
     struct space *space = thread->task->space;
+    thread->task->next_call_stops |= aio_is_pending(thread);
     if (space->descriptors_stamp == thread_descriptors(thread)->stamp)
         return 0;
     space->descriptors_stamp = thread_descriptors(thread)->stamp;

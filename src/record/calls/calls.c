@@ -7,8 +7,10 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/error.h"
+#include "record/aio/contexts.h"
 #include "record/calls/overruns.h"
 #include "record/calls/remainder.h"
+#include "record/calls/verdicts.h"
 #include "record/files/served.h"
 #include "record/files/snapshots.h"
 #include "record/files/streams.h"
@@ -25,8 +27,9 @@
 
 const struct hook *call_hook(const struct call *call) {
     static const struct hook *const families[] = {
-        memory_hooks, task_hooks,    setting_hooks, limit_hooks, ptrace_hooks, descriptor_hooks,
-        write_hooks,  segment_hooks, wait_hooks,    file_hooks,  lock_hooks,   view_hooks};
+        memory_hooks,     task_hooks,  setting_hooks, limit_hooks, ptrace_hooks,
+        descriptor_hooks, write_hooks, segment_hooks, wait_hooks,  file_hooks,
+        lock_hooks,       view_hooks,  aio_hooks,     perf_hooks};
     enum syscall_hook number = call->plan.row ? call->plan.row->hook : HOOK_NONE;
     for (size_t i = 0; i < ARRAY_LENGTH(families); i++)
         if (families[i][number].enter || families[i][number].leave)
@@ -84,6 +87,7 @@ static int finish(struct thread *thread) {
     if (call->course == COURSE_ISSUED)
         TRY(run_leave_hook(thread));
     TRY(locks_follow_call(thread));
+    TRY(aio_follow(thread));
     TRY(secrecy_restore(thread));
     muffle_note_call(thread, call->made.number);
     served_release(thread);
@@ -128,7 +132,7 @@ static int enter_kernel(struct thread *thread) {
         registers.general[argument_registers[i]] = call->issued.arguments[i];
     registers.general[RAX] = -ENOSYS;
     /* The program's filter is not to judge a call that the program has not made. */
-    if (call->course == COURSE_POSTPONED || call->transferred)
+    if (call->course == COURSE_POSTPONED || call->transferred || verdict_exempts(thread))
         registers.pc = STUB_SYSCALL + SYSCALL_LENGTH;
     TRY(muffle_begin_call(thread));
     TRY(task_load_registers(task, &registers, (int64_t)call->issued.number));
@@ -182,8 +186,8 @@ static int take_result(struct thread *thread) {
     }
     if (streams_is_waiting(thread) && call->deadline_ns) /* As on any socket with a timeout. */
         call->made.result = -EINTR;
-    else if (call->course == COURSE_POSTPONED)
-        call->made.result = -SYSCALL_ERESTARTSYS;
+    else if (call->course == COURSE_POSTPONED) /* Only a call that can sleep fails with EINTR. */
+        call->made.result = call->plan.blocks ? -SYSCALL_ERESTARTSYS : -SYSCALL_ERESTARTNOINTR;
     int goes_on = remainder_plan(thread);
     TRY(goes_on);
     return goes_on ? issue_piece(thread) : served_fetch(thread);
@@ -210,7 +214,7 @@ static bool outlasts_caller(enum syscall_hook hook) {
         [HOOK_WRITE] = true,  [HOOK_TRANSFER] = true, [HOOK_RESIZE] = true,
         [HOOK_MMAP] = true,   [HOOK_MUNMAP] = true,   [HOOK_MPROTECT] = true,
         [HOOK_MREMAP] = true, [HOOK_MADVISE] = true,  [HOOK_WRITE_PROCESS] = true,
-        [HOOK_BRK] = true,    [HOOK_CLONE] = true,
+        [HOOK_BRK] = true,    [HOOK_CLONE] = true,    [HOOK_AIO_SUBMIT] = true,
     };
     return outlasts[hook];
 }
@@ -305,6 +309,8 @@ static int run_enter_hook(struct thread *thread) {
     const struct call *call = &thread->call;
     struct syscall_memory memory = call_memory(thread);
     syscall_displayed_arguments(&call->made, &memory, keep_argument, thread->recorder);
+    if (verdict_denies(thread))
+        return 0;
     warn_of_plan(thread);
     if (call->plan.refusal)
         call_skip(thread, -call->plan.refusal);

@@ -31,7 +31,8 @@ static const struct timed_call waits[] = {
     {SYS_epoll_wait, IN_MILLISECONDS, 3},  {SYS_epoll_pwait, IN_MILLISECONDS, 3},
     {SYS_epoll_pwait2, TO_TIMESPEC, 3},    {SYS_rt_sigtimedwait, TO_TIMESPEC, 2},
     {SYS_semtimedop, TO_TIMESPEC, 3},      {SYS_mq_timedsend, TO_TIMESPEC, 4},
-    {SYS_mq_timedreceive, TO_TIMESPEC, 4},
+    {SYS_mq_timedreceive, TO_TIMESPEC, 4}, {SYS_io_getevents, TO_TIMESPEC, 4},
+    {SYS_io_pgetevents, TO_TIMESPEC, 4},
 };
 
 /* Behind a pointer, the interval comes ahead of the first expiry. */

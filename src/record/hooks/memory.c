@@ -14,6 +14,7 @@
 #include "record/files/outsiders.h"
 #include "record/files/served.h"
 #include "record/hooks/hooks.h"
+#include "record/hooks/perf.h"
 #include "record/state/limits.h"
 #include "tracee/inject.h"
 #include "tracee/layout.h"
@@ -112,6 +113,8 @@ static int enter_mmap(struct thread *thread) {
         return call_skip(thread, -ENOMEM);
     struct descriptor file =
         flags & MAP_ANONYMOUS ? (struct descriptor){0} : call_descriptor(thread, fd);
+    if (file.classified && !file.type && perf_warn_if_event(thread, fd))
+        return call_skip(thread, -ENODEV);
     if (file.is_file && served_includes(thread, file.device)) {
         call->issued.arguments[3] &= ~(uint64_t)(MAP_POPULATE | MAP_LOCKED);
         if ((flags & MAP_TYPE) != MAP_PRIVATE) {

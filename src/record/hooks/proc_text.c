@@ -24,8 +24,9 @@ static void put_no_new_privs(const struct field *field) {
 }
 
 static void put_seccomp(const struct field *field) {
+    int mode = field->owner->is_strict ? SECCOMP_MODE_STRICT : SECCOMP_MODE_DISABLED;
     fprintf(field->out, "%d",
-            thread_count_filters(field->owner, field->text) ? SECCOMP_MODE_FILTER : 0);
+            thread_count_filters(field->owner, field->text) ? SECCOMP_MODE_FILTER : mode);
 }
 
 static void put_filters(const struct field *field) {

@@ -16,6 +16,7 @@
 #include "record/hooks/hooks.h"
 #include "record/state/scratch.h"
 #include "record/state/secrecy.h"
+#include "syscall/seccomp.h"
 #include "tracee/layout.h"
 #include "tracee/memory.h"
 #include "tracee/shield.h"
@@ -34,6 +35,18 @@ static bool may_confine_itself(const struct thread *thread) {
     return thread->no_new_privs || thread_has_capability(thread, CAP_SYS_ADMIN);
 }
 
+/* The kernel's strict mode would leave us no way to manage the thread. See calls/verdicts.h. */
+static int enter_strict_mode(struct thread *thread) {
+    const struct syscall_call *call = &thread->call.made;
+    AUTO_FREE char *status = thread_read_status(thread);
+    if (thread_count_filters(thread, status) ||
+        (call->number == SYS_seccomp && ((uint32_t)call->arguments[1] || call->arguments[2])))
+        return call_skip(thread, -EINVAL);
+    thread->is_strict = true;
+    process_note_filter(thread->process);
+    return call_skip(thread, 0);
+}
+
 /* Puts a test ahead of the program's filter that lets the calls from our stubs through. */
 static int exempt_stubs(struct thread *thread, uint64_t mode, uint64_t filter_mode) {
     enum { PC = offsetof(struct seccomp_data, instruction_pointer) };
@@ -47,11 +60,8 @@ static int exempt_stubs(struct thread *thread, uint64_t mode, uint64_t filter_mo
         BPF_STMT(BPF_LD | BPF_IMM, 0),
     };
     struct task *task = thread->task;
-    if (mode == filter_mode - 1) {
-        draft_warn(thread->recorder, "strict seccomp fails with EINVAL: it leaves reprise no way "
-                                     "to manage the program");
-        return call_skip(thread, -EINVAL);
-    }
+    if (mode == filter_mode - 1)
+        return enter_strict_mode(thread);
     struct sock_fprog program;
     uint64_t *argument = &thread->call.issued.arguments[2];
     if (mode != filter_mode || !call_read(thread, *argument, &program, sizeof program) ||
@@ -67,6 +77,7 @@ static int exempt_stubs(struct thread *thread, uint64_t mode, uint64_t filter_mo
     if (!(*argument = scratch_claim(thread, sizeof program + sizeof exemption + size)))
         return call_skip(thread, -ENOMEM);
     process_note_filter(thread->process);
+    thread->call.exclusive = true; /* The filter is read again once the kernel has accepted it. */
     program.len += ARRAY_LENGTH(exemption);
     program.filter = (void *)(*argument + sizeof program);
     TRY(memory_write(task, *argument, &program, sizeof program));
@@ -78,16 +89,32 @@ static int enter_seccomp(struct thread *thread) {
     return exempt_stubs(thread, (uint32_t)thread->call.made.arguments[0], SECCOMP_SET_MODE_FILTER);
 }
 
+static int keep_filter(struct thread *thread) {
+    struct sock_fprog program;
+    TRY(memory_read_all(thread->task, thread->call.made.arguments[2], &program, sizeof program));
+    size_t size = program.len * sizeof *program.filter;
+    AUTO_FREE void *code = alloc_zeroed(size);
+    TRY(memory_read_all(thread->task, (uintptr_t)program.filter, code, size));
+    thread->filters = seccomp_push(thread->filters, code, program.len);
+    return 0;
+}
+
 /* A filter for all threads gives them the caller's no_new_privs too. */
 static int leave_seccomp(struct thread *thread) {
     const struct syscall_call *call = &thread->call.made;
     bool has_worked =
         call->arguments[1] & SECCOMP_FILTER_FLAG_NEW_LISTENER ? call->result >= 0 : !call->result;
-    if ((uint32_t)call->arguments[0] != SECCOMP_SET_MODE_FILTER || !has_worked ||
-        !(call->arguments[1] & SECCOMP_FILTER_FLAG_TSYNC))
+    if ((uint32_t)call->arguments[0] != SECCOMP_SET_MODE_FILTER || !has_worked)
         return 0;
-    vec_each (other, &thread->process->threads)
+    TRY(keep_filter(thread));
+    if (!(call->arguments[1] & SECCOMP_FILTER_FLAG_TSYNC))
+        return 0;
+    vec_each (other, &thread->process->threads) {
+        struct seccomp_stack *old = (*other)->filters;
+        (*other)->filters = seccomp_hold(thread->filters);
+        seccomp_release(old);
         (*other)->no_new_privs |= thread->no_new_privs;
+    }
     return 0;
 }
 
@@ -132,6 +159,8 @@ static int leave_prctl(struct thread *thread) {
     case PR_SET_DUMPABLE:
         secrecy_update(thread, arguments[1]);
         return 0;
+    case PR_SET_SECCOMP:
+        return keep_filter(thread);
     case PR_GET_SECCOMP:
         return hide_own_filter(thread);
     case PR_SET_NO_NEW_PRIVS:

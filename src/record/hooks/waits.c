@@ -24,6 +24,8 @@ static const struct timed_wait {
     {SYS_epoll_pwait2, 3, 1, false},
     {SYS_rt_sigtimedwait, 2, 1, false},
     {SYS_semtimedop, 3, 1, false},
+    {SYS_io_getevents, 4, 1, false},
+    {SYS_io_pgetevents, 4, 1, false},
     {SYS_select, 4, NS_PER_US, true},
     {SYS_pselect6, 4, 1, true},
     {SYS_ppoll, 2, 1, true},

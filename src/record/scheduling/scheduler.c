@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "record/aio/contexts.h"
 #include "record/calls/buffered.h"
 #include "record/calls/calls.h"
 #include "record/chaos/chaos.h"
@@ -52,7 +53,8 @@ static bool should_interrupt(void *context) {
     if (!recorder_has_ticks(recorder))
         return recorder->is_overdue || spins_in_the_way(recorder);
     /* Buffered events reach the disk only after a stop. */
-    return turn_is_over(recorder) || recorder->in_respite || recorder->flushes_in_run >= 2;
+    return turn_is_over(recorder) || recorder->in_respite || recorder->flushes_in_run >= 2 ||
+           aio_has_news(recorder->current);
 }
 
 static int record_instruction(struct thread *thread, struct stop *stop) {
@@ -81,6 +83,7 @@ static int record_pause(struct thread *thread) {
         return 0;
     recorder->slice_given_up = true;
     TRY(position_settle(thread, TRACEFMT_EVENT_PREEMPTION));
+    TRY(aio_follow(thread)); /* It may be spinning on the ring. */
     return draft_commit(recorder);
 }
 

@@ -31,6 +31,11 @@ bool ignored_includes(const struct thread *thread, const char *status, const sig
     return !is_forced && ignored_among(thread, status, bit);
 }
 
+void ignored_hush_call(struct thread *thread) {
+    AUTO_FREE char *status = thread_read_status(thread);
+    thread->call.hushed = ignored_among(thread, status, UINT64_MAX);
+}
+
 /* A signal for the process is judged by its leader's mask. */
 bool ignored_on_arrival(const struct thread *thread, const siginfo_t *info) {
     uint64_t bit = signal_bit(info->si_signo);

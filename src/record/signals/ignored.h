@@ -1,6 +1,6 @@
 /* ignored.h: the signals that the program ignores.
  * The kernel drops one unseen, unless its target is traced. Then it is queued, and wakes a thread.
- * Nothing is done ahead of a call to prevent that. Afterwards the call is made again or carried on:
+ * As a rule nothing is done ahead of a call. Afterwards the call is made again or carried on:
  * see delivery.h and calls/remainder.h. */
 #pragma once
 
@@ -23,3 +23,6 @@ int ignored_shrug_off(struct thread *thread);
 
 /* Makes a call that has itself found such a signal in the queue wait on. */
 void ignored_hide_from_call(struct thread *thread);
+
+/* Blocks them during a call that is about to be issued, and could not be made again. */
+void ignored_hush_call(struct thread *thread);

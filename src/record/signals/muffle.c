@@ -22,11 +22,8 @@ static int mask_argument(const struct syscall_call *call) {
     static const struct {
         uint64_t number;
         int argument;
-    } masks[] = {{SYS_rt_sigsuspend, 0},
-                 {SYS_ppoll, 3},
-                 {SYS_pselect6, 5},
-                 {SYS_epoll_pwait, 4},
-                 {SYS_epoll_pwait2, 4}};
+    } masks[] = {{SYS_rt_sigsuspend, 0}, {SYS_ppoll, 3},       {SYS_pselect6, 5},
+                 {SYS_io_pgetevents, 5}, {SYS_epoll_pwait, 4}, {SYS_epoll_pwait2, 4}};
     for (size_t i = 0; i < ARRAY_LENGTH(masks); i++)
         if (masks[i].number == call->number && call->arguments[masks[i].argument])
             return masks[i].argument;
@@ -41,7 +38,7 @@ int muffle_replace_mask(struct thread *thread, tracee_address room) {
     struct {
         uint64_t address, size, mask;
     } copy = {.address = call->made.arguments[argument]};
-    bool is_indirect = call->made.number == SYS_pselect6;
+    bool is_indirect = call->made.number == SYS_pselect6 || call->made.number == SYS_io_pgetevents;
     if (is_indirect && !call_read(thread, copy.address, &copy, sizeof copy - sizeof copy.mask))
         return 0;
     if (!copy.address) {
@@ -65,7 +62,7 @@ static bool needs_time(const struct call *call) {
 
 int muffle_begin_call(struct thread *thread) {
     struct call *call = &thread->call;
-    uint64_t blocked = muffle_respite(thread);
+    uint64_t blocked = muffle_respite(thread) | call->hushed;
     thread->respite.issued_ns = thread->task->reported_ns;
     if (!blocked || !needs_time(call) || mask_argument(&call->made) >= 0)
         return 0;
@@ -84,7 +81,7 @@ int muffle_end_call(struct thread *thread) {
     thread->respite.ns_in_calls += thread->task->reported_ns - thread->respite.issued_ns;
     bool was_set = mask_argument(&thread->call.made) < 0;
     int status = was_set ? muffle_clear_child(thread, thread->task) : 0;
-    thread->call.muffled = 0;
+    thread->call.muffled = thread->call.hushed = 0;
     return status;
 }
 
@@ -161,7 +158,7 @@ void muffle_review(struct thread *thread) {
     if (thread->state != THREAD_IN_CALL || thread->task->stop != TASK_RUNNING || !call->may_block ||
         call->woken)
         return;
-    if ((call->muffled & ~muffle_respite(thread)) ||
+    if ((call->muffled & ~muffle_respite(thread) & ~call->hushed) ||
         (call->deadline_ns && clock_now_ns() >= call->deadline_ns))
         call_wake(thread);
 }

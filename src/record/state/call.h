@@ -46,6 +46,7 @@ struct call {
     struct syscall_call issued; /* As the kernel gets it. */
     struct syscall_plan plan;
     uint64_t shown_number; /* For the trace: restart_syscall's, while that resumes `made`. */
+    uint32_t verdict;      /* Of the thread's seccomp filters. */
     bool may_block;
     bool exclusive;            /* No other thread may run until it returns. */
     bool woken;                /* By us, or by a SIGCONT. */
@@ -63,6 +64,7 @@ struct call {
     bool can_give_way, gives_way, has_tried; /* See files/streams.h. */
     uint64_t logged_output;                  /* How many of its bytes the trace has already. */
     uint64_t muffled, own_mask; /* The signals that muffle.h has blocked, and the program's. */
+    uint64_t hushed;            /* Ignored signals that it is to block too: see ignored.h. */
     int64_t transferred;        /* Of `whole`, while remainder.h has pieces issued for it. */
     struct syscall_call whole;
     uint64_t piece_size;

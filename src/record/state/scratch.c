@@ -14,8 +14,7 @@
 
 enum { ALIGNMENT = 64, CHUNK = 1 << 20, MOST_LEFT_RESIDENT = 16 << 20 };
 
-/* Returns an empty range if there is no room. */
-static struct range claim(struct task *task, uint64_t size) {
+struct range scratch_borrow(struct task *task, uint64_t size) {
     struct space *space = task->space;
     uint64_t start = LOW_CALL_SCRATCH;
     size_t index = 0;
@@ -39,7 +38,7 @@ static struct range claim(struct task *task, uint64_t size) {
     return *vec_make_room(&space->call_scratch, index, 1) = (struct range){start, start + size};
 }
 
-static void release(struct space *space, struct range *range) {
+void scratch_give_back(struct space *space, struct range *range) {
     for (size_t i = 0; range->start && i < space->call_scratch.count; i++)
         if (space->call_scratch.items[i].start == range->start)
             vec_remove(&space->call_scratch, i, 1);
@@ -47,13 +46,13 @@ static void release(struct space *space, struct range *range) {
 }
 
 uint64_t scratch_claim(struct thread *thread, uint64_t size) {
-    thread->call.scratch = claim(thread->task, size);
+    thread->call.scratch = scratch_borrow(thread->task, size);
     return thread->call.scratch.start;
 }
 
 void scratch_release(struct thread *thread) {
-    release(thread->task->space, &thread->call.scratch);
-    release(thread->task->space, &thread->call.relocation);
+    scratch_give_back(thread->task->space, &thread->call.scratch);
+    scratch_give_back(thread->task->space, &thread->call.relocation);
 }
 
 static uint64_t room_for(const struct syscall_buffer *buffer) {
@@ -116,7 +115,7 @@ int scratch_relocate(struct thread *thread) {
     call->exclusive = !call->may_block;
     uint64_t room = call->may_block ? room_needed(thread) : 0;
     if (room)
-        call->relocation = claim(thread->task, room);
+        call->relocation = scratch_borrow(thread->task, room);
     if (!call->relocation.start)
         return 0;
     vec_each (buffer, &call->plan.buffers) {
@@ -124,7 +123,7 @@ int scratch_relocate(struct thread *thread) {
                          ? copy_buffer(thread, buffer, buffer->capacity, true)
                          : 0;
         if (status < 0) { /* A mapping past the end of its file. */
-            release(thread->task->space, &call->relocation);
+            scratch_give_back(thread->task->space, &call->relocation);
             return status == -EFAULT ? 0 : status;
         }
     }

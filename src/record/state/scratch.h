@@ -15,3 +15,7 @@ void scratch_finish_plan(struct thread *thread);
 uint64_t scratch_claim(struct thread *thread, uint64_t size);
 
 void scratch_release(struct thread *thread);
+
+/* For memory that outlasts a call. The range is empty if there is no room. */
+struct range scratch_borrow(struct task *task, uint64_t size);
+void scratch_give_back(struct space *space, struct range *range);

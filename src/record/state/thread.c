@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "record/state/recorder.h"
 #include "record/state/scratch.h"
+#include "syscall/seccomp.h"
 #include "tracee/procfs.h"
 
 static void inherit_descriptors(struct thread *thread, const struct thread *parent,
@@ -29,6 +30,7 @@ struct thread *thread_add(struct recorder *recorder, struct task *task, struct t
     thread->affinity = parent ? parent->affinity : recorder->allowed_cpus;
     thread->no_new_privs =
         parent ? parent->no_new_privs : prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1;
+    thread->filters = parent ? seccomp_hold(parent->filters) : NULL;
     task->stopping_calls = &thread->process->stopping_calls;
     if (parent)
         inherit_descriptors(thread, parent, flags);
@@ -50,6 +52,7 @@ void thread_remove(struct thread *thread) {
     engine_remove_task(recorder->engine, thread->task);
     scratch_release(thread);
     descriptors_release(thread->own_descriptors);
+    seccomp_release(thread->filters);
     syscall_plan_free(&thread->call.plan);
     release_descriptor(&thread->call.kept_fd);
     vec_free(&thread->parting_writes);

@@ -49,8 +49,10 @@ struct thread {
     /* What the kernel knows of it but will not tell, and what we only pretend to have set. */
     uint64_t clear_tid_address;
     cpu_set_t affinity;
-    uint64_t next_ignored_traps; /* If its sigaction works. */
-    bool no_new_privs;           /* The kernel's may have been set for our filter. */
+    uint64_t next_ignored_traps;   /* If its sigaction works. */
+    bool no_new_privs;             /* The kernel's may have been set for our filter. */
+    bool is_strict;                /* In strict seccomp mode, of which the kernel knows nothing. */
+    struct seccomp_stack *filters; /* Those that the program has installed. */
     struct {
         uint64_t file;
         char *text;

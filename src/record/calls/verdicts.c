@@ -1,0 +1,96 @@
+#include "record/calls/verdicts.h"
+
+#include <linux/audit.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/syscall.h>
+
+#include "syscall/seccomp.h"
+#include "tracee/memory.h"
+
+enum { HIGHEST_ERRNO = 4095 };
+
+/* Natively the vdso answers these, and no filter sees them. A library that finds no vdso loads the
+ * number as a constant, which tells it from a program that calls syscall(2). */
+static bool stands_in_for_vdso(const struct thread *thread) {
+    enum { MOVE_TO_EAX = 0xb8, MOVE_TO_RAX = 0xc0 };
+    uint64_t number = thread->call.shown_number;
+    uint8_t move[5];
+    if (number != SYS_clock_gettime && number != SYS_clock_getres && number != SYS_gettimeofday &&
+        number != SYS_time && number != SYS_getcpu)
+        return false;
+    tracee_address address = thread->task->registers.pc - SYSCALL_LENGTH - sizeof move;
+    return memory_read(thread->task, address, move, sizeof move) == sizeof move &&
+           (move[0] == MOVE_TO_EAX || move[0] == MOVE_TO_RAX) &&
+           memcmp(move + 1, &number, sizeof(uint32_t)) == 0;
+}
+
+/* With this row the call has no hook and no outputs. */
+static void forget_plan(struct call *call) {
+    static const struct syscall_row denied = {.name = "a denied call"};
+    call->plan = (struct syscall_plan){.row = &denied, .buffers = call->plan.buffers};
+    call->plan.buffers.count = 0;
+    call->may_block = false;
+    call->exclusive = true;
+}
+
+static bool is_strictly_allowed(uint64_t number) {
+    return number == SYS_read || number == SYS_write || number == SYS_exit ||
+           number == SYS_rt_sigreturn;
+}
+
+/* The kernel would end the thread alone, as if by SIGKILL. */
+static void end_strict_thread(struct thread *thread) {
+    struct call *call = &thread->call;
+    bool is_last = true;
+    vec_each (other, &thread->process->threads)
+        is_last &= *other == thread || (*other)->state >= THREAD_DYING;
+    forget_plan(call);
+    call->made = call->issued = (struct syscall_call){.number = is_last ? SYS_pause : SYS_exit};
+    if (is_last)
+        kill(thread->process->id, SIGKILL);
+}
+
+static uint32_t judge(const struct thread *thread) {
+    struct seccomp_data data = {.nr = (int)thread->call.made.number,
+                                .arch = AUDIT_ARCH_X86_64,
+                                .instruction_pointer = thread->task->registers.pc};
+    memcpy(data.args, thread->call.made.arguments, sizeof data.args);
+    return seccomp_judge(thread->filters, &data);
+}
+
+bool verdict_denies(struct thread *thread) {
+    struct call *call = &thread->call;
+    call->verdict = SECCOMP_RET_ALLOW;
+    if ((!thread->filters && !thread->is_strict) || stands_in_for_vdso(thread))
+        return false;
+    if (thread->is_strict && !is_strictly_allowed(call->made.number)) {
+        end_strict_thread(thread);
+        return true;
+    }
+    call->verdict = judge(thread);
+    uint32_t action = call->verdict & SECCOMP_RET_ACTION_FULL;
+    if (action == SECCOMP_RET_ALLOW || action == SECCOMP_RET_LOG ||
+        action == SECCOMP_RET_USER_NOTIF)
+        return false;
+    forget_plan(call);
+    if (action == SECCOMP_RET_ERRNO)
+        call_skip(thread, -(int64_t)MIN(call->verdict & SECCOMP_RET_DATA, HIGHEST_ERRNO));
+    else if (action == SECCOMP_RET_TRACE) /* As for a thread with no tracer. */
+        call_skip(thread, -ENOSYS);
+    return true;
+}
+
+bool verdict_exempts(const struct thread *thread) {
+    const struct call *call = &thread->call;
+    uint32_t action = call->verdict & SECCOMP_RET_ACTION_FULL;
+    if (!thread->filters)
+        return false;
+    /* Natively only a stop for job control leads to a restart_syscall. */
+    if (call->issued.number == SYS_restart_syscall && call->made.number != SYS_restart_syscall)
+        return call->wait_start_ns != call->entered_ns;
+    bool is_changed =
+        call->issued.number != call->made.number ||
+        memcmp(call->issued.arguments, call->made.arguments, sizeof call->made.arguments) != 0;
+    return (is_changed && action != SECCOMP_RET_USER_NOTIF) || stands_in_for_vdso(thread);
+}
