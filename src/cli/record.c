@@ -1,9 +1,11 @@
 /* reprise record: runs a program, and ends as it did. */
 #include "record/record.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <sched.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -195,7 +197,18 @@ static int record_once(const struct arguments *arguments, struct record_options 
     return status < 0 ? outcome.failure_status : end_like_program(post_mortem_status(&outcome));
 }
 
+static int run_unrecorded(char *const *command) {
+    enum { CANNOT_EXECUTE = 126, NOT_FOUND = 127 };
+    log_message("this is inside a recording already, so %s runs as a part of that", command[0]);
+    execvp(command[0], command);
+    int status = errno == ENOENT ? NOT_FOUND : CANNOT_EXECUTE;
+    log_message("cannot run %s: %s", command[0], strerror(errno));
+    return status;
+}
+
 static int run(const struct arguments *arguments) {
+    if (record_is_nested())
+        return run_unrecorded(arguments->operands);
     AUTO_FREE char *store = traces_store_folder(), *cache = traces_cache_folder();
     struct record_options record = {.store_folder = store};
     TRY(read_record_options(arguments, &record));

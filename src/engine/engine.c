@@ -127,7 +127,7 @@ void stop_from_kernel(struct stop *stop, struct task *task) {
 
 static int prepare(const struct engine *engine, struct task *task, struct stop *stop) {
     struct watchpoint slots[DEBUG_SLOTS] = {0};
-    stop->moved = stop->at_point = false;
+    stop->moved = stop->at_point = stop->set_trap_flag = false;
     stop->watched.length = 0;
     if (task->rdtsc_is_free) /* Its exec has failed. */
         TRY(INJECT_STATUS(task, SYS_prctl, PR_SET_TSC, PR_TSC_SIGSEGV));
@@ -177,6 +177,11 @@ int engine_step(struct engine *engine, struct task *task, struct stop *stop) {
     int status = engine->backend->step(engine, task, stop);
     engine->traps = traps;
     return status;
+}
+
+int engine_enter_call(struct engine *engine, struct task *task, struct stop *stop) {
+    TRY(prepare(engine, task, stop));
+    return stepper_run_in_place(task, 0, false, stop);
 }
 
 int engine_vector_hash(const struct task *task, uint64_t *hash) {

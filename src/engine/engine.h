@@ -26,6 +26,8 @@ struct stop {
     bool moved;       /* The task may have run an instruction. */
     bool at_point;    /* An instrument has paused it, as at a switch point. */
     bool legacy_call; /* The system call came by int 0x80. */
+    /* A STOP_FAULT is just after an instruction that set the trap flag. That flag is now clear. */
+    bool set_trap_flag;
     /* The engine has made the call, with `result`. `signal`, unless its number is 0, came after. */
     bool was_made;
     int64_t result;
@@ -90,6 +92,9 @@ int engine_run_to_tick(struct engine *engine, struct task *task, uint64_t ticks,
 /* Runs one instruction, and a repeated string instruction to its end. */
 int engine_step(struct engine *engine, struct task *task, struct stop *stop);
 
+/* After STOP_BEFORE_SYSCALL: runs that instruction, which is never buffered. */
+int engine_enter_call(struct engine *engine, struct task *task, struct stop *stop);
+
 /* Pauses at the position. If the task passes it or stops otherwise, the caller will see that. */
 int engine_run_to(struct engine *engine, struct task *task, const struct position *position,
                   struct stop *stop);
@@ -97,7 +102,7 @@ int engine_run_to(struct engine *engine, struct task *task, const struct positio
 /* Whether the task has the ticks, the pc and any state of the position. */
 bool engine_may_be_at(struct task *task, const struct position *position);
 
-/* In replay: makes the calls above stop at `traps`, which may be NULL, until it is called again.
+/* Makes the calls above stop at `traps`, which may be NULL, until it is called again.
  * All stop at a breakpoint where the task already is, except engine_step. */
 void engine_set_traps(struct engine *engine, const struct traps *traps);
 

@@ -67,7 +67,7 @@ static void reload(struct task *task, const struct runtime_data *data, unsigned 
 static int complain_of_escape(const struct task *task) {
     return error_set(EFAULT,
                      "thread %d left its translated code for %#llx: it has overwritten reprise's "
-                     "memory at %#x, or set the trap flag",
+                     "memory at %#x",
                      task->tid, task->kernel.rip, LOW_ENGINE_DATA);
 }
 

@@ -155,6 +155,10 @@ static int leave_point(const struct lottery *lottery, struct engine *engine, str
     *stop = (struct stop){.kind = STOP_PAUSED};
     if (left.pc != task->registers.pc || left.slot / POINT_SLOTS_PER_KIND == POINT_SYSCALL)
         return 0;
+    if (traps_has_breakpoint(engine->traps, left.pc)) { /* A step would pass it. */
+        stop->kind = STOP_BREAKPOINT;
+        return 0;
+    }
     struct slot *slot = find_slot(lottery, task, left.slot);
     if (slot) {
         slot->passed_by = task->tid;
@@ -185,7 +189,7 @@ int lottery_run(struct lottery *lottery, struct engine *engine, struct task *tas
     do {
         TRY(leave_point(lottery, engine, task, visit, stop));
         moved |= stop->moved;
-        if (stop->kind == STOP_PAUSED)
+        if (stop_is_quiet(stop))
             TRY(run_to_limit(engine, task, tick_limit, stop));
         moved |= stop->moved;
         if (stop->at_point)

@@ -135,13 +135,30 @@ static int save_state(struct engine *engine, struct task *task, struct stop *sto
     return memory_write(task, area + pointers.offset, zeros, pointers.size);
 }
 
+/* Only a run that was stepped or translated can have noticed. */
+static bool sets_trap_flag(const struct engine *engine, struct task *task,
+                           const struct instruction *instruction) {
+    enum { OFFSET_FOR_IRET = 16 };
+    uint16_t flags = 0;
+    if (instruction->pops_flags && (engine->setup.intercepts & TRACEFMT_INTERCEPT_UNTRAPPED))
+        memory_read(task,
+                    task->registers.general[RSP] +
+                        (instruction->kind == INSTRUCTION_UNUSUAL ? OFFSET_FOR_IRET : 0),
+                    &flags, sizeof flags);
+    return flags & FLAG_TRAP;
+}
+
 int stepper_execute(struct engine *engine, struct task *task, struct stop *stop) {
     const struct instruction *instruction = &stop->instruction;
     engine->used |= instruction->features;
     if (instruction_is_save(instruction) &&
         (engine->setup.intercepts & TRACEFMT_INTERCEPT_UNTRAPPED))
         return save_state(engine, task, stop);
+    bool traps = sets_trap_flag(engine, task, instruction);
     TRY(run_own_code(task, RUN_ONE_INSTRUCTION, false, stop));
+    stop->set_trap_flag = traps && stop->kind == STOP_PAUSED;
+    if (stop->set_trap_flag)
+        stop->kind = STOP_FAULT;
     if (instruction->repeats)
         return finish_repeats(task, stop);
     return instruction->pushes_flags && stop->kind == STOP_PAUSED ? hide_pushed_trap_flag(task) : 0;

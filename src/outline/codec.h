@@ -42,7 +42,7 @@ const char *codec_text(struct codec *codec, const char *text);
 #define CODE_EACH(codec, item, vec)                                                                \
     for (size_t code_count = codec_count(codec, (vec)->count), code_done = 0;                      \
          code_done < code_count && !(codec)->has_failed; code_done++)                              \
-        for (__typeof__((vec)->items)(item) = (codec)->is_loading                                  \
-                                                  ? memset(vec_extend(vec, 1), 0, sizeof *(item))  \
-                                                  : &(vec)->items[code_done];                      \
+        for (__typeof__((vec)->items)(item) =                                                      \
+                 (codec)->is_loading ? memset(vec_extend(vec, 1), 0, sizeof(__typeof__(*(item))))  \
+                                     : &(vec)->items[code_done];                                   \
              (item); (item) = NULL)

@@ -88,6 +88,7 @@ static void join(const struct outline_space *one, const struct outline_space *ot
         const struct outline_space *parent = roots[is_second]->parent;
         if (parent->family == one->family)
             return;
+        // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): no space is left in a freed family.
         roots[is_second] = parent->family->eldest;
         merge(one->family, parent->family);
     }

@@ -61,10 +61,10 @@ static void code_ranges(struct codec *codec, const struct outline *outline, stru
 }
 
 static void code_shared(struct codec *codec, struct outline_space *space) {
-    size_t count = codec_count(codec, space->shared ? space->shared->mappings.count : 0);
+    const struct space *saved = space->shared; /* None is there yet when loading. */
+    size_t count = codec_count(codec, saved ? saved->mappings.count : 0);
     for (size_t i = 0; i < count && !codec->has_failed; i++) {
-        struct mapping mapping =
-            codec->is_loading ? (struct mapping){0} : space->shared->mappings.items[i];
+        struct mapping mapping = saved ? saved->mappings.items[i] : (struct mapping){0};
         CODE(codec, mapping.start);
         CODE(codec, mapping.end);
         CODE(codec, mapping.not_inherited);

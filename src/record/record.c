@@ -141,6 +141,10 @@ static void release(struct recorder *recorder) {
     map_free(&recorder->edited_files);
 }
 
+bool record_is_nested(void) {
+    return syscall(SYS_ptrace, RECORDER_PROBE, 0, 0, 0) == RECORDER_PROBE;
+}
+
 int record_program(const struct record_options *options, struct record_outcome *outcome) {
     struct recorder recorder = {.options = options, .outcome = outcome, .tracer.is_live = true};
     *outcome = (struct record_outcome){.failure_status = EXIT_REPRISE_FAILED};

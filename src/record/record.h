@@ -9,3 +9,6 @@
 
 /* On failure the program has been killed, and a started trace is closed as incomplete. */
 int record_program(const struct record_options *options, struct record_outcome *outcome);
+
+/* Whether this process is itself being recorded. */
+bool record_is_nested(void);

@@ -33,7 +33,7 @@ static const struct syscall_row rows[] = {
     CALL(wait4, {INT, STATUS_OUT, WAIT_FLAGS, POINTER}, BLOCKS, .hook = HOOK_WAIT,
          WRITES(IF_REAPED(1, int), IF_REAPED(3, struct rusage))),
     /* Some members of the siginfo are set whatever happens, and 0 does not mean a child. */
-    CALL(waitid, {INT, INT, POINTER, WAIT_FLAGS, POINTER}, BLOCKS,
+    CALL(waitid, {INT, INT, POINTER, WAIT_FLAGS, POINTER}, BLOCKS, .hook = HOOK_WAIT,
          WRITES(OBJECT(2, siginfo_t, UPDATED_ALWAYS), IN_OUT(4, struct rusage))),
     CALL(pidfd_open, {INT, FD_FLAGS}),
     CALL(pidfd_getfd, {FD, INT, HEX}),

@@ -82,7 +82,7 @@ enum syscall_hook {
     HOOK_YIELD,
     HOOK_UNSHARE,
     HOOK_PTRACE,
-    HOOK_WAIT, /* wait4 */
+    HOOK_WAIT, /* wait4, waitid */
     HOOK_KILL,
     HOOK_SIGACTION,
     HOOK_SIGRETURN,

@@ -51,6 +51,7 @@ struct task {
     int status;                    /* As waitpid gave it. */
     uint64_t reported_ns;          /* When it did, by the monotonic clock. */
     bool group_stopped;            /* Its process is in a job-control stop. */
+    int stop_signal;               /* That began the last such stop. */
     unsigned traps;                /* How often it has been TASK_TRAPPED. */
     bool moved;                    /* The last task_run reached user mode. */
     pid_t exec_tid;    /* Its leader's id, while it is in an exec that will take that. */

@@ -127,6 +127,8 @@ static void take_report(struct tracer *tracer, pid_t tid, int status) {
         task = resolve_exec(task);
     if (stop == TASK_TRAPPED)
         task->group_stopped = WSTOPSIG(status) != SIGTRAP;
+    if (stop == TASK_TRAPPED && task->group_stopped)
+        task->stop_signal = WSTOPSIG(status);
     task->traps += stop == TASK_TRAPPED;
     if (stop == TASK_DEAD)
         map_remove(&tracer->tasks, tid);

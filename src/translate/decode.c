@@ -4,7 +4,7 @@
 
 #include "translate/zydis.h"
 
-enum { REPLACES_FLAGS = 1, ONLY_COMPARES = 2, PUSHES_FLAGS = 4 };
+enum { REPLACES_FLAGS = 1, ONLY_COMPARES = 2, PUSHES_FLAGS = 4, POPS_FLAGS = 8 };
 
 struct mnemonic_row {
     uint8_t kind, detail, traits;
@@ -36,7 +36,7 @@ static const struct mnemonic_row mnemonics[ZYDIS_MNEMONIC_MAX_VALUE + 1] = {
     KIND(INT3, INSTRUCTION_UNUSUAL), KIND(UD0, INSTRUCTION_UNUSUAL),
     KIND(UD1, INSTRUCTION_UNUSUAL), KIND(UD2, INSTRUCTION_UNUSUAL),
     KIND(HLT, INSTRUCTION_UNUSUAL), KIND(IRET, INSTRUCTION_UNUSUAL),
-    KIND(IRETD, INSTRUCTION_UNUSUAL), KIND(IRETQ, INSTRUCTION_UNUSUAL),
+    KIND(IRETD, INSTRUCTION_UNUSUAL), [ZYDIS_MNEMONIC_IRETQ] = {INSTRUCTION_UNUSUAL, 0, POPS_FLAGS},
     KIND(SYSENTER, INSTRUCTION_UNUSUAL), KIND(XBEGIN, INSTRUCTION_UNUSUAL),
     /* The runtime hashes the bases as the supervisor last saw them. */
     KIND(WRFSBASE, INSTRUCTION_UNUSUAL), KIND(WRGSBASE, INSTRUCTION_UNUSUAL),
@@ -50,6 +50,7 @@ static const struct mnemonic_row mnemonics[ZYDIS_MNEMONIC_MAX_VALUE + 1] = {
     PLAIN(VUCOMISS, ONLY_COMPARES), PLAIN(VUCOMISD, ONLY_COMPARES),
     PLAIN(PTEST, ONLY_COMPARES), PLAIN(VPTEST, ONLY_COMPARES),
     PLAIN(PUSHF, PUSHES_FLAGS), PLAIN(PUSHFQ, PUSHES_FLAGS),
+    PLAIN(POPF, POPS_FLAGS), PLAIN(POPFQ, POPS_FLAGS),
 };
 // clang-format on
 
@@ -129,6 +130,7 @@ void instruction_decode(struct instruction *instruction, tracee_address pc, cons
     instruction->short_address = decoded.address_width != 64;
     instruction->replaces_flags = (row->traits & REPLACES_FLAGS) && !has_memory_operand(&decoded);
     instruction->only_compares = (row->traits & ONLY_COMPARES) != 0;
+    instruction->pops_flags = (row->traits & POPS_FLAGS) != 0;
     instruction->pushes_flags = (row->traits & PUSHES_FLAGS) != 0;
     instruction->repeats = (decoded.attributes & (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE |
                                                   ZYDIS_ATTRIB_HAS_REPNE)) != 0;

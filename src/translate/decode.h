@@ -55,7 +55,7 @@ struct instruction {
     bool replaces_flags : 1; /* It sets all arithmetic flags, reads none, and cannot fault. */
     bool only_compares : 1;  /* It sets all arithmetic flags and nothing else: it can run twice. */
     bool repeats : 1;        /* A string instruction with a rep prefix. */
-    bool pushes_flags : 1;
+    bool pushes_flags : 1, pops_flags : 1;
     bool can_change : 1; /* In a region: with no system call, and no fault. */
     uint16_t variances;
     cpu_features features; /* The watched ones that it uses. */

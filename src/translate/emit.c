@@ -90,8 +90,24 @@ static void emit_out_of_reach(struct emitter *emitter, const struct instruction 
     put_reloads(emitter->hot, 1 << base);
 }
 
+/* The trap flag must never be set in the cache. The test spoils only flags that are then replaced.
+ */
+static void emit_pop_flags(struct emitter *emitter, const struct instruction *instruction) {
+    enum { IF_ZERO = 4 };
+    struct code hot = emitter->hot;
+    uint32_t start = *hot.end;
+    emit_spot_at(emitter, instruction->pc);
+    PUT(hot, 0xf6, 0x44, 0x24, 1, 1); /* testb $1, 1(%rsp) */
+    uint32_t site = put_jump(hot, IF_ZERO);
+    put_exit(hot, emitter->parking, EXIT_IN_PLACE, start);
+    unit_patch(emitter->unit, site, *hot.end);
+    put_instruction(hot, instruction);
+}
+
 static void emit_plain(struct emitter *emitter, const struct instruction *instruction) {
-    if (instruction->rip_relative && !code_reaches(emitter->hot, instruction->target)) {
+    if (instruction->pops_flags) {
+        emit_pop_flags(emitter, instruction);
+    } else if (instruction->rip_relative && !code_reaches(emitter->hot, instruction->target)) {
         emit_out_of_reach(emitter, instruction);
     } else {
         emit_spot_at(emitter, instruction->pc)->length += instruction->length;

@@ -13,7 +13,7 @@ record() {
 user=$PROGRAMS/linux_user
 
 record 1 "$user" ptrace
-expect_match 'uses ptrace, which fails with EPERM' warnings
+expect_match 'ptrace fails with EPERM where the other process is outside' warnings
 
 record 6 "$user" refused
 expect_match 'userfaultfd fails with ENOSYS' warnings

@@ -143,9 +143,9 @@ static void the_next_version_needs_only_its_own_patch(void **state) {
         memset(bytes, 'a' + i, SIZE);
         AUTO_CLOSE int fd = open(paths[i], O_RDWR | O_CREAT | O_CLOEXEC, 0600);
         assert_int_equal(write(fd, bytes, SIZE), SIZE);
-        for (char version = 0; version < VERSIONS; version++) {
+        for (int version = 0; version < VERSIONS; version++) {
             assert_int_equal(pwrite(fd, &version, 1, 0), 1);
-            contents[+version][i] = add_path(writer, paths[i]);
+            contents[version][i] = add_path(writer, paths[i]);
         }
     }
     finish_trace(writer);

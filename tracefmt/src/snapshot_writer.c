@@ -100,11 +100,9 @@ static void free_written(struct written *written) {
 }
 
 static void release(struct tracefmt_snapshot_writer *writer, struct written *written) {
-    for (struct tf_cursor list = tf_cursor_over(&written->chunks); tf_cursor_left(&list) > 0;) {
-        void *chunk;
-        tf_take_copy(&list, &chunk, sizeof chunk);
-        release_chunk(writer, chunk);
-    }
+    void **chunks = (void *)written->chunks.bytes;
+    for (size_t i = 0; i < written->chunks.size / sizeof *chunks; i++)
+        release_chunk(writer, chunks[i]);
     free_written(written);
 }
 

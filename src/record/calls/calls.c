@@ -21,6 +21,8 @@
 #include "record/signals/muffle.h"
 #include "record/state/scratch.h"
 #include "record/state/secrecy.h"
+#include "record/tracing/halts.h"
+#include "record/tracing/notices.h"
 #include "syscall/display.h"
 #include "tracee/inject.h"
 #include "tracee/layout.h"
@@ -29,7 +31,7 @@ const struct hook *call_hook(const struct call *call) {
     static const struct hook *const families[] = {
         memory_hooks,     task_hooks,  setting_hooks, limit_hooks, ptrace_hooks,
         descriptor_hooks, write_hooks, segment_hooks, wait_hooks,  file_hooks,
-        lock_hooks,       view_hooks,  aio_hooks,     perf_hooks};
+        lock_hooks,       view_hooks,  child_hooks,   aio_hooks,   perf_hooks};
     enum syscall_hook number = call->plan.row ? call->plan.row->hook : HOOK_NONE;
     for (size_t i = 0; i < ARRAY_LENGTH(families); i++)
         if (families[i][number].enter || families[i][number].leave)
@@ -75,6 +77,7 @@ static int run_leave_hook(struct thread *thread) {
     scratch_finish_plan(thread);
     overruns_include(thread);
     ignored_hide_from_call(thread);
+    TRY(notices_restore_in_call(thread));
     return hook->leave ? hook->leave(thread) : 0;
 }
 
@@ -86,6 +89,8 @@ static int finish(struct thread *thread) {
     call_return(thread, call->made.result);
     if (call->course == COURSE_ISSUED)
         TRY(run_leave_hook(thread));
+    else if (call->course == COURSE_POSTPONED && call_is(thread, HOOK_WAIT))
+        TRY(call_hook(call)->leave(thread));
     TRY(locks_follow_call(thread));
     TRY(aio_follow(thread));
     TRY(secrecy_restore(thread));
@@ -105,6 +110,10 @@ static int finish(struct thread *thread) {
     if (thread->state != THREAD_UNRECORDED)
         thread->state = THREAD_READY;
     TRY(streams_release(thread));
+    thread->tracing.call_number =
+        call->made.number == SYS_rt_sigreturn ? -1 : (int64_t)call->shown_number;
+    if (thread->tracing.tracer && !(thread->tracing.due & DUE_SECCOMP))
+        thread->tracing.due |= DUE_CALL_EXIT;
     thread->recorder->draft.event.result = (int64_t)thread->task->registers.general[RAX];
     return draft_commit(thread->recorder);
 }
@@ -201,8 +210,14 @@ int call_continue(struct thread *thread) {
             TRY(take_result(thread));
         return thread->call.phase == CALL_RETURNED ? finish(thread) : 0;
     }
-    if (task->stop == TASK_SPAWNED)
-        TRY(spawn_record(thread));
+    int event =
+        task->stop == TASK_SPAWNED && thread->call.phase != CALL_SPAWNED ? spawn_record(thread) : 0;
+    TRY(event);
+    if (event) {
+        TRY(call_log_entry(thread));
+        halts_for_event(thread, event, thread->tracing.last_child);
+        return 0;
+    }
     if (task->stop == TASK_EXECED)
         TRY(exit_record_replaced_leader(thread));
     return task_resume(task, RUN_TO_CALL, 0);
@@ -301,7 +316,11 @@ static bool begin_call(struct thread *thread, bool is_legacy) {
         call->issued.number = SYS_restart_syscall;
     else
         plan_call(thread);
-    begin_event(thread, TRACEFMT_EVENT_SYSCALL, TRACEFMT_REACH_STOP);
+    /* A thread that has halted at the call is there in the trace already. */
+    begin_event(thread, TRACEFMT_EVENT_SYSCALL,
+                thread->tracing.halt ? TRACEFMT_REACH_NOWHERE : TRACEFMT_REACH_STOP);
+    call->has_passed_filter = thread->tracing.halt == HALT_SECCOMP;
+    thread->tracing.halt = HALT_NONE;
     return resumes;
 }
 

@@ -5,6 +5,7 @@
 #include <sys/param.h>
 #include <sys/syscall.h>
 
+#include "record/tracing/halts.h"
 #include "syscall/seccomp.h"
 #include "tracee/memory.h"
 
@@ -59,6 +60,15 @@ static uint32_t judge(const struct thread *thread) {
     return seccomp_judge(thread->filters, &data);
 }
 
+/* The call fails, and if a tracer wants to see it, is made again after that stop. */
+static void ask_tracer(struct thread *thread) {
+    call_skip(thread, -ENOSYS);
+    if (halts_wants_event(thread, PTRACE_EVENT_SECCOMP)) {
+        thread->tracing.due |= DUE_SECCOMP;
+        thread->tracing.message = thread->call.verdict & SECCOMP_RET_DATA;
+    }
+}
+
 bool verdict_denies(struct thread *thread) {
     struct call *call = &thread->call;
     call->verdict = SECCOMP_RET_ALLOW;
@@ -71,13 +81,14 @@ bool verdict_denies(struct thread *thread) {
     call->verdict = judge(thread);
     uint32_t action = call->verdict & SECCOMP_RET_ACTION_FULL;
     if (action == SECCOMP_RET_ALLOW || action == SECCOMP_RET_LOG ||
-        action == SECCOMP_RET_USER_NOTIF)
+        action == SECCOMP_RET_USER_NOTIF ||
+        (action == SECCOMP_RET_TRACE && call->has_passed_filter))
         return false;
     forget_plan(call);
     if (action == SECCOMP_RET_ERRNO)
         call_skip(thread, -(int64_t)MIN(call->verdict & SECCOMP_RET_DATA, HIGHEST_ERRNO));
-    else if (action == SECCOMP_RET_TRACE) /* As for a thread with no tracer. */
-        call_skip(thread, -ENOSYS);
+    else if (action == SECCOMP_RET_TRACE)
+        ask_tracer(thread);
     return true;
 }
 
@@ -92,5 +103,6 @@ bool verdict_exempts(const struct thread *thread) {
     bool is_changed =
         call->issued.number != call->made.number ||
         memcmp(call->issued.arguments, call->made.arguments, sizeof call->made.arguments) != 0;
-    return (is_changed && action != SECCOMP_RET_USER_NOTIF) || stands_in_for_vdso(thread);
+    return action == SECCOMP_RET_TRACE || (is_changed && action != SECCOMP_RET_USER_NOTIF) ||
+           stands_in_for_vdso(thread);
 }

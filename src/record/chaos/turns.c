@@ -186,8 +186,8 @@ int chaos_run_watching(struct chaos *chaos, struct thread *thread, uint64_t tick
         TRY(lottery_run(&chaos->lottery, chaos->recorder->engine, task, &thread->contender->visit,
                         limit, stop));
         moved |= stop->moved;
-        looks = stop->kind == STOP_PAUSED && !stop->at_point && task->ticks == limit &&
-                limit < tick_limit;
+        looks = stop->kind == STOP_PAUSED && !stop->at_point && !stop->watched.length &&
+                task->ticks == limit && limit < tick_limit;
         chaos->turn_spins = looks && spin_watch_look(&chaos->watch, task);
     } while (looks && !chaos->turn_spins);
     stop->moved = moved;

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "record/events/draft.h"
+#include "record/state/debug_traps.h"
 #include "tracee/memory.h"
 #include "tracee/shield.h"
 #include "translate/operands.h"
@@ -43,6 +44,7 @@ static int take_step(struct thread *thread, struct walk *walk, struct stop *stop
     struct tracefmt_registers before = task->registers;
     uint64_t ticks = task->ticks, address = 0;
     TRY(engine_step(thread->recorder->engine, task, stop));
+    debug_traps_note_stop(thread, stop);
     if (stop->kind != STOP_PAUSED)
         return 0;
     size_t size = operands_written(&stop->instruction, &before, &address);
@@ -77,6 +79,19 @@ static bool is_outside_code(struct task *task) {
     return !mapping || !(mapping->protection & PROT_EXEC);
 }
 
+static bool is_at_breakpoint(const struct thread *thread) {
+    return traps_has_breakpoint(&thread->tracing.traps, thread->task->registers.pc);
+}
+
+/* After one of the program's watchpoints the thread must stay where it is. An earlier arrival with
+ * the same registers would have met it too, unless it came another way, as the stack would show. */
+static void watch_for_trap(struct thread *thread, struct walk *walk) {
+    enum { STACK_BYTES = 64 };
+    vec_each (watchpoint, &thread->tracing.traps.watchpoints)
+        watch(walk, watchpoint->address, watchpoint->length);
+    watch(walk, thread->task->registers.general[RSP], STACK_BYTES);
+}
+
 int position_settle(struct thread *thread, enum tracefmt_event_kind kind) {
     struct walk walk = {0};
     struct stop stop = {.kind = STOP_PAUSED};
@@ -87,9 +102,12 @@ int position_settle(struct thread *thread, enum tracefmt_event_kind kind) {
                        : 0;
     for (size_t steps = 0, after_tick = 0;
          stop.kind == STOP_PAUSED && steps < MOST_STEPS && after_tick <= extra &&
-         !is_at_unusual_instruction(thread->task);
+         !is_at_unusual_instruction(thread->task) && !is_at_breakpoint(thread) &&
+         !(thread->tracing.due & DUE_DEBUG_TRAP);
          steps++, after_tick += walk.visited_count > 0)
         TRY(take_step(thread, &walk, &stop));
+    if (thread->tracing.due & DUE_DEBUG_TRAP)
+        watch_for_trap(thread, &walk);
     if (stop.kind == STOP_PAUSED && is_outside_code(thread->task))
         TRY(take_step(thread, &walk, &stop));
 
@@ -101,8 +119,9 @@ int position_settle(struct thread *thread, enum tracefmt_event_kind kind) {
     uint64_t arrivals = 0;
     for (size_t i = 0; i < walk.visited_count; i++)
         arrivals += walk.visited[i] == thread->task->registers.pc;
-    /* The thread cannot have passed a system call or an intercepted instruction unnoticed. */
-    if (stop.kind != STOP_PAUSED)
+    /* The thread cannot have passed a system call or an intercepted instruction unnoticed,
+     * nor one of its breakpoints. */
+    if (stop.kind != STOP_PAUSED || is_at_breakpoint(thread))
         arrivals = 1;
     draft_begin(thread, kind, arrivals ? TRACEFMT_REACH_ARRIVAL : TRACEFMT_REACH_STATE)->arrivals =
         arrivals;

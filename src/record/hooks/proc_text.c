@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "record/state/identity.h"
 #include "record/state/limits.h"
 
 /* One line, from the end of its key. */
@@ -16,7 +17,24 @@ struct field {
 };
 
 static void put_tracer(const struct field *field) {
-    fprintf(field->out, "%d", field->owner->inspector ? field->owner->inspector->id : 0);
+    const struct thread *tracer = field->owner->tracing.tracer;
+    AUTO_FREE char *status = tracer ? thread_read_status(tracer) : NULL;
+    AUTO_FREE char *own = tracer ? thread_read_status(field->owner) : NULL;
+    /* The text is from the pid namespace in which the thread has that id. */
+    pid_t id = identity_in_status(field->text, "\nNSpid:", 0);
+    size_t depth = 0, deepest = tracer ? field->owner->tracing.tracer_depth : 0;
+    while (depth <= deepest && identity_in_status(own, "\nNSpid:", depth) != id)
+        depth++;
+    fprintf(field->out, "%d", depth <= deepest ? identity_in_status(status, "\nNSpid:", depth) : 0);
+}
+
+/* To the kernel, any thread that waits for its turn is stopped by a tracer. */
+static void put_state(const struct field *field) {
+    const struct thread *owner = field->owner;
+    if (*field->value != 't' || owner->tracing.is_halted || owner->tracing.is_listening)
+        fwrite(field->value, 1, field->length, field->out);
+    else
+        fputs(owner->state == THREAD_STOPPED ? "T (stopped)" : "R (running)", field->out);
 }
 
 static void put_no_new_privs(const struct field *field) {
@@ -80,10 +98,15 @@ static const struct {
     const char *key;
     void (*put)(const struct field *field);
 } fields[] = {
-    {"TracerPid:\t", put_tracer},      {"NoNewPrivs:\t", put_no_new_privs},
-    {"Seccomp:\t", put_seccomp},       {"Seccomp_filters:\t", put_filters},
-    {"SigBlk:\t", put_blocked},        {"SigIgn:\t", put_ignored},
-    {"Cpus_allowed:\t", put_cpu_mask}, {"Cpus_allowed_list:\t", put_cpu_list},
+    {"State:\t", put_state},
+    {"TracerPid:\t", put_tracer},
+    {"NoNewPrivs:\t", put_no_new_privs},
+    {"Seccomp:\t", put_seccomp},
+    {"Seccomp_filters:\t", put_filters},
+    {"SigBlk:\t", put_blocked},
+    {"SigIgn:\t", put_ignored},
+    {"Cpus_allowed:\t", put_cpu_mask},
+    {"Cpus_allowed_list:\t", put_cpu_list},
 };
 
 static bool edit_status_line(struct field line) {

@@ -16,19 +16,11 @@
 #include "record/hooks/hooks.h"
 #include "record/state/scratch.h"
 #include "record/state/secrecy.h"
+#include "record/tracing/notices.h"
 #include "syscall/seccomp.h"
 #include "tracee/layout.h"
 #include "tracee/memory.h"
 #include "tracee/shield.h"
-
-/* The program has no tracer as far as it knows, so a call that asks for one must fail. The kernel
- * would instead allow a call that we have issued from a stop of our own filter. */
-static void refuse_tracer(struct sock_filter *filter, size_t length) {
-    for (struct sock_filter *step = filter; step < filter + length; step++)
-        if (step->code == (BPF_RET | BPF_K) &&
-            (step->k & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_TRACE)
-            step->k = SECCOMP_RET_ERRNO | ENOSYS;
-}
 
 /* The kernel's own check would pass for the no_new_privs that our filter has needed. */
 static bool may_confine_itself(const struct thread *thread) {
@@ -73,7 +65,6 @@ static int exempt_stubs(struct thread *thread, uint64_t mode, uint64_t filter_mo
     AUTO_FREE void *filter = alloc_zeroed(size);
     if (!call_read(thread, (uintptr_t)program.filter, filter, size))
         return 0;
-    refuse_tracer(filter, program.len);
     if (!(*argument = scratch_claim(thread, sizeof program + sizeof exemption + size)))
         return call_skip(thread, -ENOMEM);
     process_note_filter(thread->process);
@@ -228,6 +219,10 @@ static int enter_sigaction(struct thread *thread) {
 
 static int leave_sigaction(struct thread *thread) {
     uint64_t old_address = thread->call.made.arguments[2];
+    if (thread->process->child_action && (int)thread->call.made.arguments[0] == SIGCHLD) {
+        thread->process->child_action = CHILD_ACTION_UNKNOWN;
+        return notices_learn_action(thread);
+    }
     if (!trap_bit(thread) || call_failed(thread))
         return 0;
     if (old_address && (thread->process->ignored_traps & trap_bit(thread)))

@@ -12,6 +12,7 @@
 #include "record/signals/ignored.h"
 #include "record/signals/relay.h"
 #include "record/state/identity.h"
+#include "record/tracing/relation.h"
 #include "tracee/shield.h"
 
 static int enter_clone(struct thread *thread) {
@@ -41,6 +42,7 @@ static int leave_exec(struct thread *thread) {
     int status = image_record(thread);
     if (thread->recorder->draft.effects.count > effects_before)
         thread->id = thread->task->tid;
+    relation_follow_exec(thread);
     return status;
 }
 
@@ -51,6 +53,10 @@ static int leave_set_tid_address(struct thread *thread) {
 
 static int leave_sigreturn(struct thread *thread) {
     registers_from_kernel(&thread->task->registers, &thread->task->kernel);
+    thread->tracing.has_trap_flag =
+        (thread->task->kernel.eflags & FLAG_TRAP) && recorder_has_ticks(thread->recorder);
+    thread->tracing.passes_breakpoint =
+        (thread->task->kernel.eflags & FLAG_RESUME) && thread->tracing.traps.breakpoints.count;
     draft_registers(thread);
     return draft_vector_state(thread);
 }
@@ -90,6 +96,8 @@ static int enter_kill(struct thread *thread) {
     if (target <= 0)
         return call->number == SYS_kill ? kill_group(thread, target, signal) : 0;
     struct thread *receiver = signal > 0 && signal < NSIG ? identity_find(thread, target) : NULL;
+    if (receiver && signal == SIGCONT)
+        relation_follow_sigcont(receiver->process);
     if (!receiver || receiver == thread)
         return 0;
     siginfo_t info = {.si_signo = signal, .si_code = SI_TKILL};

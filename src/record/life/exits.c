@@ -14,6 +14,7 @@
 #include "record/life/image.h"
 #include "record/life/lost_stores.h"
 #include "record/state/identity.h"
+#include "record/tracing/relation.h"
 #include "tracee/memory.h"
 #include "tracee/procfs.h"
 
@@ -143,6 +144,7 @@ int exit_pass_stop(struct thread *thread, struct ending ending) {
     exit_find_parting_writes(thread, identity_of_thread);
     exit_draft_parting_writes(thread);
     TRY(draft_commit(thread->recorder));
+    relation_release_tracees(thread);
     thread->state = leaves_early ? THREAD_LEFT_EARLY : THREAD_ENDED;
     task_let_exit(thread->task);
     return 0;
@@ -151,6 +153,8 @@ int exit_pass_stop(struct thread *thread, struct ending ending) {
 int exit_record_death(struct thread *thread) {
     struct recorder *recorder = thread->recorder;
     struct task *task = thread->task;
+    relation_release_tracees(thread);
+    relation_follow_death(thread);
     thread_release_others(thread);
     if (thread->state != THREAD_ENDED) {
         /* If it has slipped past its exit stop, its parting writes went unseen. */

@@ -3,9 +3,11 @@
 #include <errno.h>
 #include <sys/syscall.h>
 
+#include "base/error.h"
 #include "record/events/draft.h"
 #include "record/signals/muffle.h"
 #include "record/state/secrecy.h"
+#include "record/tracing/relation.h"
 
 enum { CLONE_FLAGS, CLONE_STACK, CLONE_PARENT_WORD, CLONE_CHILD_WORD };
 
@@ -52,5 +54,6 @@ int spawn_record(struct thread *parent) {
     status = engine_add_task(recorder->engine, task, parent->task);
     if (status == 0)
         status = secrecy_inherit(child, parent);
-    return status == -ESRCH ? 0 : status;
+    TRY(status == -ESRCH ? 0 : status);
+    return relation_follow_spawn(parent, child, flags);
 }

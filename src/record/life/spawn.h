@@ -3,5 +3,6 @@
 
 #include "record/state/recorder.h"
 
-/* For a clone in TASK_SPAWNED, or one whose caller was killed after it had made the child. */
+/* For a clone in TASK_SPAWNED, or one whose caller was killed after it had made the child.
+ * Returns the ptrace event that the parent is to halt for, or 0. */
 int spawn_record(struct thread *parent);

@@ -15,10 +15,12 @@
 #include "record/files/snapshots.h"
 #include "record/life/exits.h"
 #include "record/scheduling/timeout.h"
+#include "record/scheduling/traced.h"
 #include "record/scheduling/waits.h"
 #include "record/signals/delivery.h"
 #include "record/signals/muffle.h"
 #include "record/signals/relay.h"
+#include "record/state/debug_traps.h"
 #include "tracee/shield.h"
 
 enum {
@@ -66,6 +68,7 @@ static int record_instruction(struct thread *thread, struct stop *stop) {
     draft_registers(thread);
     if (stop->instruction.intercepted == TRACEFMT_APPROXIMATION)
         TRY(draft_vector_state(thread));
+    traced_note_instruction(thread);
     return draft_commit(thread->recorder);
 }
 
@@ -118,16 +121,21 @@ static int run_engine(struct thread *thread, uint64_t tick_limit, struct stop *s
     TRY(recorder->chaos ? chaos_run(recorder->chaos, thread, tick_limit, stop)
                         : engine_run(recorder->engine, thread->task, tick_limit, stop));
     thread->adrift |= stop->moved;
+    debug_traps_note_stop(thread, stop);
     return 0;
 }
 
 static int run_to_event(struct thread *thread, uint64_t tick_limit) {
     struct stop stop;
-    TRY(run_engine(thread, tick_limit, &stop));
+    engine_set_traps(thread->recorder->engine, debug_traps_of(thread));
+    int is_logged = traced_steps(thread) && !thread->adrift ? traced_step(thread, &stop)
+                                                            : run_engine(thread, tick_limit, &stop);
+    if (is_logged)
+        return is_logged < 0 ? is_logged : 0;
     thread->signal_waits &= stop.kind == STOP_PAUSED || stop.kind == STOP_SIGNAL;
     switch (stop.kind) {
     case STOP_SYSCALL:
-        TRY(call_record(thread, &stop));
+        TRY(traced_enter_call(thread, &stop));
         TRY(waits_for_call(thread));
         stop.kind = STOP_SIGNAL;
         if (stop.signal.si_signo)
@@ -137,6 +145,8 @@ static int run_to_event(struct thread *thread, uint64_t tick_limit) {
         return record_instruction(thread, &stop);
     case STOP_PAUSED:
         return stop.at_point ? record_switch_point(thread) : record_pause(thread);
+    case STOP_BREAKPOINT: /* Its trap is due. */
+        return 0;
     default:
         return signals_record(thread, &stop);
     }
@@ -156,13 +166,16 @@ static int take_turn(struct thread *thread) {
     recorder->slice_start = tracer_periods();
     recorder->slice_given_up = false;
     uint64_t slice_end = task->ticks + draw_slice(recorder);
+    engine_set_traps(recorder->engine, NULL);
+    if (thread->tracing.halt)
+        TRY(traced_go_on(thread));
     if (thread->state == THREAD_IN_CALL) {
         TRY(waits_for_call(thread));
         TRY(note_call(thread));
-    } else {
+    } else if (thread->state == THREAD_STOPPED) {
         thread->state = THREAD_READY;
     }
-    while (thread->state == THREAD_READY) {
+    while (thread->state == THREAD_READY && !thread->tracing.is_halted) {
         TRY(waits_do_chores(recorder));
         if (!thread->adrift)
             TRY(snapshots_consider(thread, SNAPSHOT_IN_PASSING));
@@ -172,8 +185,10 @@ static int take_turn(struct thread *thread) {
                            : turn_is_over(recorder))
             break;
         uint64_t began_ns = clock_now_ns();
-        if (!thread->adrift && task->group_stopped)
-            TRY(signals_join_group_stop(thread));
+        if (thread->tracing.due)
+            TRY(traced_make_due_stop(thread));
+        else if (!thread->adrift && traced_meets_group_stop(thread))
+            TRY(traced_join_group_stop(thread));
         else if (thread->call.phase == CALL_INTERRUPTED)
             TRY(signals_settle_interruption(thread));
         else if (task->ticks < slice_end && waits_for_others(recorder))
@@ -190,7 +205,7 @@ static int take_turn(struct thread *thread) {
 /* Exits come first: an exec or a core dump may be waiting for them. */
 static struct thread *pick_next(struct recorder *recorder) {
     vec_each (thread, &recorder->threads)
-        if (task_is_ending((*thread)->task))
+        if (thread_is_ending(*thread))
             return *thread;
     if (recorder->chaos)
         return chaos_pick(recorder->chaos);

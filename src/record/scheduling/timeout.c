@@ -20,7 +20,8 @@ void timeout_check(struct recorder *recorder) {
 static void log_thread(const struct thread *thread, struct tracefmt_reader *files) {
     AUTO_FREE char *name = procfs_read(thread->task->tid, "comm", NULL);
     const struct syscall_row *row = thread->state == THREAD_IN_CALL ? thread->call.plan.row : NULL;
-    const char *doing = thread->state == THREAD_STOPPED ? "is stopped" : "is running";
+    const char *doing =
+        thread->state == THREAD_STOPPED || thread->tracing.is_halted ? "is stopped" : "is running";
     log_message("thread %d of process %d (%s) %s%s:", thread->id, thread->process->id,
                 name ? strtok(name, "\n") ?: "" : "", row ? "waits in " : doing,
                 row ? row->name : "");

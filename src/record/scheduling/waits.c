@@ -14,6 +14,7 @@
 #include "record/life/exits.h"
 #include "record/life/unrecorded.h"
 #include "record/scheduling/timeout.h"
+#include "record/scheduling/traced.h"
 #include "record/signals/muffle.h"
 #include "record/signals/relay.h"
 #include "tracee/procfs.h"
@@ -112,7 +113,7 @@ static int await_stop(struct thread *thread) {
 }
 
 int waits_for_call(struct thread *thread) {
-    while (thread->state == THREAD_IN_CALL) {
+    while (thread->state == THREAD_IN_CALL && !thread->tracing.is_halted) {
         int stopped = await_stop(thread);
         TRY(stopped);
         if (!stopped || task_is_ending(thread->task) || thread->call.phase == CALL_FETCHING)
@@ -150,6 +151,9 @@ int waits_for_end(struct thread *thread) {
     TRY(call_abandon(thread));
     if (thread->task->stop == TASK_DEAD)
         return exit_record_death(thread);
+    int has_halted = traced_halt_at_exit(thread, ending.status);
+    if (has_halted)
+        return has_halted < 0 ? has_halted : 0;
     TRY(exit_pass_stop(thread, ending));
     TRY(await_parting_writes(thread));
     thread_release_others(thread);

@@ -15,6 +15,8 @@
 #include "record/signals/ignored.h"
 #include "record/signals/muffle.h"
 #include "record/state/identity.h"
+#include "record/tracing/halts.h"
+#include "record/tracing/notices.h"
 #include "tracee/inject.h"
 #include "tracee/layout.h"
 #include "tracee/memory.h"
@@ -22,9 +24,10 @@
 #include "tracee/shield.h"
 #include "unwind/crash.h"
 
-enum { SIGNAL_IGNORED = -1, SIGNAL_BLOCKED = -2 }; /* Beside the tracefmt_dispositions. */
+/* Beside the tracefmt_dispositions. */
+enum { SIGNAL_IGNORED = -1, SIGNAL_BLOCKED = -2, SIGNAL_TRACED = 100 };
 
-static int disposition_of(struct thread *thread, const siginfo_t *arrived) {
+static int own_disposition_of(struct thread *thread, const siginfo_t *arrived) {
     if (engine_owns_signal(thread->recorder->engine, thread->task, arrived))
         return SIGNAL_IGNORED;
     siginfo_t info = *arrived;
@@ -40,6 +43,14 @@ static int disposition_of(struct thread *thread, const siginfo_t *arrived) {
     if (is_ignored)
         return SIGNAL_IGNORED;
     return bit & STOP_SIGNALS ? TRACEFMT_SIGNAL_STOPS : TRACEFMT_SIGNAL_FATAL;
+}
+
+/* A tracer sees each signal first, even one that is ignored. */
+static int disposition_of(struct thread *thread, const siginfo_t *info) {
+    if (!thread->tracing.tracer || engine_owns_signal(thread->recorder->engine, thread->task, info))
+        return own_disposition_of(thread, info);
+    bool waits = own_disposition_of(thread, info) == SIGNAL_BLOCKED && !signal_is_fault(info);
+    return waits ? SIGNAL_BLOCKED : SIGNAL_TRACED;
 }
 
 /* A fault that the program has blocked kills it. The kernel would have seen to that by dropping
@@ -81,10 +92,15 @@ static int resume_at_stub(struct task *task, int signal) {
 }
 
 /* At or after a popf, Linux takes the trap flag of our own step for the program's. */
-static int hide_saved_trap_flag(struct task *task, uint64_t context) {
+static int settle_saved_flags(struct thread *thread, uint64_t context) {
+    struct task *task = thread->task;
+    struct tracing *tracing = &thread->tracing;
     uint64_t flags, address = context + offsetof(ucontext_t, uc_mcontext.gregs[REG_EFL]);
     TRY(memory_read_all(task, address, &flags, sizeof flags));
     flags &= ~(uint64_t)FLAG_TRAP;
+    flags |=
+        (tracing->has_trap_flag ? FLAG_TRAP : 0) | (tracing->passes_breakpoint ? FLAG_RESUME : 0);
+    tracing->has_trap_flag = tracing->passes_breakpoint = false;
     return memory_write(task, address, &flags, sizeof flags);
 }
 
@@ -100,7 +116,7 @@ static int record_frame(struct thread *thread) {
     TRY(memory_read_all(task, state + EXTENDED_SIZE_OFFSET, &state_size, sizeof state_size));
     TRY(memory_write(task, state + X87_POINTERS_OFFSET, zeros, sizeof zeros));
     TRY(portable_settle_frame(&thread->recorder->options->setup, task, state));
-    TRY(hide_saved_trap_flag(task, frame + sizeof frame));
+    TRY(settle_saved_flags(thread, frame + sizeof frame));
     draft_memory(thread, frame,
                  state + (state_size > FXSAVE_SIZE ? state_size : FXSAVE_SIZE) - frame);
     draft_registers(thread);
@@ -144,6 +160,7 @@ static int enter_handler(struct thread *thread, int signal) {
         task->stop = TASK_TRAPPED;
         call_set_phase(thread, CALL_OVER);
         muffle_note_handler(thread);
+        thread->tracing.due |= thread->tracing.tracer ? DUE_HANDLER : 0;
         TRY(record_frame(thread));
     }
     return draft_commit(thread->recorder);
@@ -217,6 +234,13 @@ static int deliver_one(struct thread *thread, const siginfo_t *arrived, int disp
     struct recorder *recorder = thread->recorder;
     siginfo_t original = *arrived, *info = &original;
     shield_restore_sender(thread->task, info);
+    notices_restore(info);
+    if (disposition == SIGNAL_TRACED) {
+        recorder->draft.event.kind = TRACEFMT_EVENT_PREEMPTION;
+        TRY(draft_commit(recorder));
+        halts_for_signal(thread, info);
+        return 0;
+    }
     DEBUG_LOG("signal %d, code %d, disposition %d", info->si_signo, info->si_code, disposition);
     recorder->draft.event.code = info->si_signo;
     recorder->draft.event.result = disposition;
@@ -227,6 +251,8 @@ static int deliver_one(struct thread *thread, const siginfo_t *arrived, int disp
     if (disposition == TRACEFMT_SIGNAL_FATAL)
         return let_die(thread, info);
     thread->call.was_stopped = true;
+    vec_each (other, &thread->process->threads)
+        (*other)->tracing.has_left_group_stop = false;
     TRY(draft_commit(recorder));
     return resume_at_stub(thread->task, info->si_signo);
 }
@@ -244,7 +270,7 @@ static int pass_over(struct thread *thread, int signal, int disposition) {
 /* Deals with the signal that the task is stopped for, where it is, and with any that follow. */
 static int deliver_pending(struct thread *thread) {
     struct task *task = thread->task;
-    while (task->stop == TASK_SIGNALLED) {
+    while (task->stop == TASK_SIGNALLED && !thread->tracing.is_halted) {
         siginfo_t info = task->signal;
         int disposition = disposition_of(thread, &info);
         muffle_note_signal(thread, &info);
@@ -261,6 +287,23 @@ static int deliver_pending(struct thread *thread) {
 static int deliver(struct thread *thread, const siginfo_t *info, int disposition) {
     TRY(deliver_one(thread, info, disposition));
     return deliver_pending(thread);
+}
+
+int signals_deliver(struct thread *thread, const siginfo_t *info) {
+    int disposition = own_disposition_of(thread, info);
+    if (disposition < 0 && signal_is_fault(info)) {
+        TRY(force_default_action(thread->task, info->si_signo));
+        disposition = TRACEFMT_SIGNAL_FATAL;
+    }
+    if (disposition == SIGNAL_IGNORED)
+        return 0;
+    if (disposition == SIGNAL_BLOCKED) {
+        TRY(offer(thread->task, info));
+        TRY(pass_over(thread, info->si_signo, disposition));
+        return deliver_pending(thread);
+    }
+    draft_begin(thread, TRACEFMT_EVENT_SIGNAL, TRACEFMT_REACH_NOWHERE);
+    return deliver(thread, info, disposition);
 }
 
 /* With no ticks, a signal must wait for the thread's next event. The kernel queues a blocked signal
@@ -288,6 +331,10 @@ static void warn_if_above_level(struct thread *thread) {
 
 int signals_record(struct thread *thread, const struct stop *stop) {
     const siginfo_t *info = &stop->signal;
+    if (stop->set_trap_flag) { /* Its first trap is the next instruction's. */
+        draft_begin(thread, TRACEFMT_EVENT_PREEMPTION, TRACEFMT_REACH_STOP);
+        return draft_commit(thread->recorder);
+    }
     int disposition = disposition_of(thread, info);
     if (stop->kind == STOP_SIGNAL)
         muffle_note_signal(thread, info);
@@ -353,6 +400,10 @@ int signals_join_group_stop(struct thread *thread) {
     TRY(resume_at_stub(task, 0));
     if (task->stop != TASK_TRAPPED || !task->group_stopped)
         return deliver_pending(thread);
+    if (thread->tracing.tracer && !thread->tracing.is_listening) {
+        halts_for_group_stop(thread);
+        return 0;
+    }
     snapshots_note_leave(thread, true);
     TRY(task_ptrace(task, PTRACE_LISTEN, 0, NULL));
     task->stop = TASK_RUNNING;

@@ -7,8 +7,12 @@
 /* After STOP_FAULT or STOP_SIGNAL. */
 int signals_record(struct thread *thread, const struct stop *stop);
 
+/* Delivers one that the kernel has not raised, or that the program's tracer has passed on. */
+int signals_deliver(struct thread *thread, const siginfo_t *info);
+
 /* For an interrupted call: delivers what interrupted it, or sets the thread up to make it again. */
 int signals_settle_interruption(struct thread *thread);
 
-/* Leaves the thread in its process's job-control stop, if that is still in force. */
+/* Leaves the thread in its process's job-control stop, if that is still in force. One that the
+ * program traces halts instead, unless it listens. */
 int signals_join_group_stop(struct thread *thread);

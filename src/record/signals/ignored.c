@@ -39,6 +39,8 @@ void ignored_hush_call(struct thread *thread) {
 /* A signal for the process is judged by its leader's mask. */
 bool ignored_on_arrival(const struct thread *thread, const siginfo_t *info) {
     uint64_t bit = signal_bit(info->si_signo);
+    if (thread->tracing.tracer)
+        return false;
     AUTO_FREE char *status = thread_read_status(thread);
     if (!status || (procfs_field(status, "SigBlk:", 16) & bit) ||
         !ignored_includes(thread, status, info))
@@ -87,7 +89,8 @@ int ignored_shrug_off(struct thread *thread) {
     struct task *task = thread->task;
     AUTO_FREE char *status = thread_read_status(thread);
     uint64_t pending = deliverable(status);
-    if (pending != ignored_among(thread, status, pending & ~signal_bit(SIGSTOP)))
+    if ((pending && thread->tracing.tracer) ||
+        pending != ignored_among(thread, status, pending & ~signal_bit(SIGSTOP)))
         return 0;
     unsigned traps = task->traps; /* A SIGCONT causes one even if it is blocked. */
     TRY(let_one_through(thread, pending & ~muffle_respite(thread)));

@@ -13,7 +13,7 @@ void call_set_phase(struct thread *thread, enum call_phase phase) {
         const char *name;
         unsigned next; /* Besides CALL_OVER. */
     } phases[CALL_PHASES] = {
-        [CALL_OVER] = {"over", TO(ENTERED) | TO(BUFFERED)},
+        [CALL_OVER] = {"over", TO(ENTERED) | TO(BUFFERED) | TO(INTERRUPTED)},
         [CALL_BUFFERED] = {"buffered", 0},
         [CALL_ENTERED] = {"entered", TO(IN_KERNEL) | TO(RETURNED)},
         [CALL_IN_KERNEL] = {"in the kernel", TO(SPAWNED) | TO(RETURNED)},

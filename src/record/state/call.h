@@ -9,7 +9,8 @@
  *                        '--------- RESTARTING <-------------> INTERRUPTED --> OVER
  *                                       no handler ran, or one is about to
  *
- * A handler's entry, a buffered event and the thread's end also lead to OVER.
+ * A handler's entry, a buffered event and the thread's end also lead to OVER. The program's
+ * tracer can set a thread from there to INTERRUPTED.
  *
  * A call is one event if no other thread runs before it is over. Otherwise its entry is logged
  * first, and its return is an event of its own. */
@@ -48,6 +49,7 @@ struct call {
     uint64_t shown_number; /* For the trace: restart_syscall's, while that resumes `made`. */
     uint32_t verdict;      /* Of the thread's seccomp filters. */
     bool may_block;
+    bool has_passed_filter;    /* The tracer that the filter asked for has seen it. */
     bool exclusive;            /* No other thread may run until it returns. */
     bool woken;                /* By us, or by a SIGCONT. */
     bool was_stopped;          /* By job control, which interrupts it natively too. */

@@ -13,15 +13,24 @@ struct ids {
     size_t depth;
 };
 
-static struct ids read_ids(const struct thread *thread, const char *key, pid_t ours) {
+static struct ids parse_ids(const char *status, const char *key, pid_t ours) {
     struct ids ids = {.at = {ours}};
-    AUTO_FREE char *status = thread_read_status(thread);
     char *rest = status ? strstr(status, key) : NULL;
     if (rest)
         rest += strlen(key);
     for (size_t level = 0; rest && *rest == '\t' && level < MOST_LEVELS; level++)
         ids.at[ids.depth = level] = (pid_t)strtol(rest, &rest, 10);
     return ids;
+}
+
+static struct ids read_ids(const struct thread *thread, const char *key, pid_t ours) {
+    AUTO_FREE char *status = thread_read_status(thread);
+    return parse_ids(status, key, ours);
+}
+
+pid_t identity_in_status(const char *status, const char *key, size_t depth) {
+    struct ids ids = parse_ids(status, key, 0);
+    return ids.at[depth < ids.depth ? depth : ids.depth];
 }
 
 static struct ids thread_ids(const struct thread *thread) {

@@ -14,6 +14,9 @@ struct pretended_limits {
     struct rlimit of[RLIM_NLIMITS];
 };
 
+/* What a tracer's action for SIGCHLD says of stops. */
+enum child_action { CHILD_ACTION_UNKNOWN, CHILD_ACTION_STOPS, CHILD_ACTION_NO_STOPS };
+
 struct process {
     pid_t id; /* As in the trace. */
     VEC(struct thread *) threads;
@@ -23,6 +26,9 @@ struct process {
     struct call_set stopping_calls; /* Those not to buffer: all, once it has a seccomp filter. */
     uint64_t ignored_traps;         /* Of TRAP_SIGNALS, which our own traps make default. */
     unsigned needless_signals; /* How many have come that wake a thread only if it is traced. */
+    pid_t forked_by;           /* A thread's id. */
+    bool signals_exit;         /* With SIGCHLD. */
+    enum child_action child_action;
 };
 
 /* Inherits from `parent`, or if that is NULL from reprise. The caller gives it descriptors. */

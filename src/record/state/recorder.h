@@ -74,13 +74,15 @@ struct recorder {
     bool has_low_marks; /* A socket has been given an SO_RCVLOWAT. */
 
     /* signals/ */
-    bool has_signalfds;
+    bool has_signalfds, has_sent_notices;
     struct {
         unsigned noticed_at[NSIG];  /* The period in which we saw that reprise had got it. */
         unsigned received_at[NSIG]; /* The period after the one in which the program got it. */
         uint64_t sent_to_first;     /* By us, to the first process alone. */
         uint64_t stop_due_ns;       /* When to stop even if other processes have not, or 0. */
     } relay;
+
+    /* tracing/ */
 
     /* chaos/. All are NULL without it. */
     struct chaos *chaos;

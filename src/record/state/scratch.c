@@ -46,6 +46,7 @@ void scratch_give_back(struct space *space, struct range *range) {
 }
 
 uint64_t scratch_claim(struct thread *thread, uint64_t size) {
+    scratch_give_back(thread->task->space, &thread->call.scratch);
     thread->call.scratch = scratch_borrow(thread->task, size);
     return thread->call.scratch.start;
 }

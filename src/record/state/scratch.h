@@ -11,7 +11,8 @@ int scratch_relocate(struct thread *thread);
 /* Works out what the call wrote, and copies that back if it was moved. */
 void scratch_finish_plan(struct thread *thread);
 
-/* Lends the thread's call `size` bytes for another purpose. Returns 0 if there is no room. */
+/* Lends the thread's call `size` bytes for another purpose, in place of any earlier loan. Returns 0
+ * if there is no room. */
 uint64_t scratch_claim(struct thread *thread, uint64_t size);
 
 void scratch_release(struct thread *thread);

@@ -31,7 +31,8 @@ struct thread *thread_add(struct recorder *recorder, struct task *task, struct t
     thread->no_new_privs =
         parent ? parent->no_new_privs : prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1;
     thread->filters = parent ? seccomp_hold(parent->filters) : NULL;
-    task->stopping_calls = &thread->process->stopping_calls;
+    thread->tracing.pace = PTRACE_CONT;
+    thread_choose_stopping_calls(thread);
     if (parent)
         inherit_descriptors(thread, parent, flags);
     else
@@ -57,6 +58,10 @@ void thread_remove(struct thread *thread) {
     release_descriptor(&thread->call.kept_fd);
     vec_free(&thread->parting_writes);
     vec_free(&thread->vector_state);
+    vec_free(&thread->tracing.tracees);
+    vec_free(&thread->tracing.deaths);
+    vec_free(&thread->tracing.vector_state);
+    traps_free(&thread->tracing.traps);
     free(thread->edited.text);
     vec_take_out(&process->threads, thread);
     free(thread);
@@ -75,10 +80,21 @@ struct thread *thread_find(const struct recorder *recorder, pid_t id) {
     return thread && thread->state < THREAD_DYING ? thread : NULL;
 }
 
+void thread_choose_stopping_calls(struct thread *thread) {
+    static const struct call_set all = {{[0 ... sizeof all.bits - 1] = UINT8_MAX}};
+    thread->task->stopping_calls = thread->tracing.tracer ? &all : &thread->process->stopping_calls;
+}
+
+bool thread_is_ending(const struct thread *thread) {
+    const struct tracing *tracing = &thread->tracing;
+    return thread->task->stop == TASK_DEAD || (thread->task->stop == TASK_EXITING &&
+                                               !(tracing->is_halted && tracing->halt == HALT_EXIT));
+}
+
 bool thread_has_work(const struct thread *thread) {
-    return task_is_ending(thread->task) ||
+    return thread_is_ending(thread) ||
            (thread->state < THREAD_DYING && thread->task->stop != TASK_RUNNING &&
-            !thread->inspector && thread->call.phase != CALL_FETCHING);
+            !thread->tracing.is_halted && thread->call.phase != CALL_FETCHING);
 }
 
 void thread_doom(struct thread *thread) {
@@ -87,9 +103,6 @@ void thread_doom(struct thread *thread) {
 }
 
 void thread_release_others(struct thread *thread) {
-    vec_each (other, &thread->recorder->threads)
-        if ((*other)->inspector == thread)
-            (*other)->inspector = NULL;
     if (thread->recorder->thread_ended)
         thread->recorder->thread_ended(thread);
 }

@@ -5,6 +5,7 @@
 
 #include "record/state/call.h"
 #include "record/state/process.h"
+#include "record/state/tracing.h"
 
 enum thread_state {
     THREAD_READY,
@@ -57,8 +58,7 @@ struct thread {
         uint64_t file;
         char *text;
     } edited; /* The file of /proc that it has last read, as hooks/proc_views.h showed it. */
-    const struct thread *inspector; /* The thread that has stopped it with ptrace, or NULL. */
-    bool stop_awaited;              /* The inspector's wait has reported that stop. */
+    struct tracing tracing;
     VEC(struct parting_write) parting_writes;
     const struct outline_space *eldest_kin; /* Its family's, when it last ran. */
     VEC(uint8_t) vector_state; /* For a snapshot while it is in the kernel, or empty. */
@@ -76,6 +76,12 @@ struct thread *thread_find(const struct recorder *recorder, pid_t id);
 
 /* Whether it could run, or has an end to be logged. */
 bool thread_has_work(const struct thread *thread);
+
+/* Whether it has an end to be logged. */
+bool thread_is_ending(const struct thread *thread);
+
+/* Call it when it gains or loses a tracer, which is to see every call. */
+void thread_choose_stopping_calls(struct thread *thread);
 
 /* Keeps one that is ending from being run again. */
 void thread_doom(struct thread *thread);
