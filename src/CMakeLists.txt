@@ -1,13 +1,14 @@
-# The code that runs inside a tracee is linked for its address there, and embedded.
+# The code that runs inside a tracee is linked for its usual address there, and embedded.
 file(GLOB image_sources CONFIGURE_DEPENDS runtime/image/*.c runtime/image/*.S)
 set(image_script ${CMAKE_CURRENT_SOURCE_DIR}/runtime/image/image.ld)
 set(image_file ${CMAKE_CURRENT_BINARY_DIR}/runtime.bin)
 add_executable(runtime ${image_sources} ${PROJECT_SOURCE_DIR}/tracefmt/src/register_hash.c)
 target_include_directories(runtime PRIVATE . ${PROJECT_SOURCE_DIR}/tracefmt/include)
+target_compile_definitions(runtime PRIVATE IN_RUNTIME)
 target_compile_options(runtime PRIVATE ${STRICT_WARNINGS} -O2 -ffreestanding -mgeneral-regs-only
-    -fno-pie -fno-stack-protector -fcf-protection=none -fno-sanitize=all -fno-profile-arcs -fno-lto)
+    -fpie -fno-stack-protector -fcf-protection=none -fno-sanitize=all -fno-profile-arcs -fno-lto)
 target_link_options(runtime PRIVATE -nostdlib -static -fno-sanitize=all -Wl,--build-id=none
-    -T ${image_script})
+    -Wl,--no-relax -T ${image_script})
 set_target_properties(runtime PROPERTIES LINK_DEPENDS ${image_script})
 add_custom_command(OUTPUT ${image_file} DEPENDS runtime
     COMMAND ${CMAKE_OBJCOPY} -O binary $<TARGET_FILE:runtime> ${image_file})

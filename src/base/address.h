@@ -10,3 +10,7 @@ typedef uint64_t tracee_address;
 struct cache_address {
     uint64_t value;
 };
+
+struct range {
+    tracee_address start, end;
+};

@@ -12,8 +12,8 @@
 #include "engine/backend.h"
 
 enum {
-    SHARED_OFFSET = RUNTIME_SHARED - LOW_RUNTIME,
-    IMAGE_BYTES = LOW_ENGINE_DATA - LOW_RUNTIME,
+    SHARED_OFFSET = RUNTIME_SHARED_OFFSET,
+    IMAGE_BYTES = USUAL_DATA - USUAL_RUNTIME,
     SLOT_BYTES = PAGE_BYTES + RUNTIME_BUFFER_BYTES, /* The data's first page, and the records. */
     MOST_SLOTS = 16,
     WRITABLE = PROT_READ | PROT_WRITE,
@@ -96,9 +96,11 @@ int buffer_start_image(struct runtime *runtime, struct task *task) {
     TRY(remote);
     off_t data = task->space->buffer->offset, records = data + PAGE_BYTES;
     struct injected_call calls[] = {
-        {SYS_mmap, {LOW_RUNTIME, IMAGE_BYTES, PROT_READ | PROT_EXEC, FLAGS, remote}},
-        {SYS_mmap, {LOW_ENGINE_DATA, PAGE_BYTES, WRITABLE, FLAGS, remote, data}},
-        {SYS_mmap, {RUNTIME_BUFFER, RUNTIME_BUFFER_BYTES, WRITABLE, FLAGS, remote, records}},
+        {SYS_mmap,
+         {task_low(task, LOW_RUNTIME), IMAGE_BYTES, PROT_READ | PROT_EXEC, FLAGS, remote}},
+        {SYS_mmap, {task_low(task, LOW_ENGINE_DATA), PAGE_BYTES, WRITABLE, FLAGS, remote, data}},
+        {SYS_mmap,
+         {task_low(task, RUNTIME_BUFFER), RUNTIME_BUFFER_BYTES, WRITABLE, FLAGS, remote, records}},
         {SYS_close, {remote}},
     };
     return (int)inject_calls(task, calls, ARRAY_LENGTH(calls));
@@ -115,9 +117,10 @@ int buffer_attach(struct runtime *runtime, struct task *task) {
     if (own) {
         off_t page = own->offset / PAGE_BYTES;
         struct injected_call calls[] = {
-            {SYS_remap_file_pages, {LOW_ENGINE_DATA, PAGE_BYTES, 0, page, MAP_NONBLOCK}},
             {SYS_remap_file_pages,
-             {RUNTIME_BUFFER, RUNTIME_BUFFER_BYTES, 0, page + 1, MAP_NONBLOCK}},
+             {task_low(task, LOW_ENGINE_DATA), PAGE_BYTES, 0, page, MAP_NONBLOCK}},
+            {SYS_remap_file_pages,
+             {task_low(task, RUNTIME_BUFFER), RUNTIME_BUFFER_BYTES, 0, page + 1, MAP_NONBLOCK}},
         };
         status = (int)inject_calls(task, calls, ARRAY_LENGTH(calls));
     }
@@ -127,14 +130,16 @@ int buffer_attach(struct runtime *runtime, struct task *task) {
 }
 
 int buffer_damaged(const struct task *task) {
-    return error_set(EFAULT, "thread %d has overwritten reprise's memory at %#x", task->tid,
-                     RUNTIME_BUFFER);
+    return error_set(EFAULT, "thread %d has overwritten reprise's memory at %#lx", task->tid,
+                     task_low(task, RUNTIME_BUFFER));
 }
 
 void buffer_prepare(struct task *task, struct runtime_data *data) {
     const struct buffer *buffer = task->space->buffer;
     if (task->tracer->is_live) {
         data->mode = task->next_call_stops ? RUNTIME_STOPPING : RUNTIME_RECORDING;
+        buffer->data->layout = task->space->layout;
+        buffer->data->break_end = task->space->break_end;
         if (task->stopping_calls)
             memcpy(buffer->data->stopping_calls, task->stopping_calls,
                    sizeof *task->stopping_calls);

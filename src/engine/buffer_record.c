@@ -59,7 +59,7 @@ int shortcut_set_descriptors(struct engine *engine, struct task *task,
     for (size_t fd = 0; fd < table->entries.count && fd < RUNTIME_DESCRIPTOR_COUNT; fd++)
         if (table->entries.items[fd].stream)
             entries[fd] = buffers_output ? CLASS_STREAM : CLASS_NO_WRITES;
-    return memory_write(task, RUNTIME_DESCRIPTORS, entries, sizeof entries);
+    return memory_write(task, task_low(task, RUNTIME_DESCRIPTORS), entries, sizeof entries);
 }
 
 void runtime_learn_cpuid(struct runtime *runtime, struct tracefmt_cpuid answer) {

@@ -14,6 +14,8 @@
 #include "translate/breakpoints.h"
 
 enum { OWN_SLOT = ZONE_MODULE_SLOTS, PROBE_SLOT, SEALED_SLOT };
+/* A block's rooms for units. Those of modules lie on both sides of the low range. */
+enum { FIRST_ENGINE_ROOM = 1, FIRST_MODULE_ROOM = 6, MODULE_ROOMS = 56 };
 enum { TARGET_SLOTS = 1 << RUNTIME_TARGET_BITS };
 
 struct code_map {
@@ -22,6 +24,7 @@ struct code_map {
     struct seals seals;
     struct unit *probing;
     const struct instrument *probe;
+    tracee_address block; /* Of the layout that the units were made for. */
     uint64_t edition;
     unsigned published_generations;
     bool published_sealed;
@@ -32,15 +35,19 @@ static struct code_map *map_of(const struct task *task) {
     return task->space->engine_state;
 }
 
-static void free_map(void *state) {
-    struct code_map *map = state;
+static void drop_units(struct code_map *map) {
     vec_each (shared, &map->shared)
         (*shared)->users--;
     vec_free(&map->shared);
     own_code_free(&map->own);
     own_code_free(&map->sealed);
-    seals_free(&map->seals);
     unit_destroy(map->probing);
+}
+
+static void free_map(void *state) {
+    struct code_map *map = state;
+    drop_units(map);
+    seals_free(&map->seals);
     free(map);
 }
 
@@ -60,6 +67,7 @@ static struct code_map *attach_map(struct task *task) {
 
 void code_map_start(struct task *task) {
     attach_map(task)->targets_are_stale = true;
+    map_of(task)->block = task->space->layout.block;
 }
 
 void code_map_inherit(struct task *child, const struct task *parent) {
@@ -71,6 +79,7 @@ void code_map_inherit(struct task *child, const struct task *parent) {
     }
     /* The child's tables may lead into units of the parent's own, which are about to differ. */
     bool has_own_units = original->own.unit || original->sealed.unit || original->probing;
+    map->block = original->block;
     map->published_generations = original->published_generations;
     map->list_is_stale = original->list_is_stale || has_own_units;
     map->targets_are_stale = original->targets_are_stale || has_own_units;
@@ -97,6 +106,16 @@ int code_map_check_seals(struct task *task, bool allowed) {
 
 static void follow_changes(struct task *task) {
     struct code_map *map = map_of(task);
+    if (map->block != task->space->layout.block) {
+        drop_units(map);
+        *map = (struct code_map){
+            .seals = map->seals,
+            .probe = map->probe,
+            .block = task->space->layout.block,
+            .list_is_stale = true,
+            .targets_are_stale = true,
+        };
+    }
     vec_each (change, &task->space->changed_code) {
         for (size_t i = map->shared.count; i-- > 0;) {
             struct shared_unit *shared = map->shared.items[i];
@@ -120,24 +139,44 @@ static int map_into_task(struct task *task, const struct unit *unit) {
 static int need_unit(struct task *task, struct unit **unit, unsigned slot) {
     if (*unit)
         return 0;
-    TRY(unit_create((struct cache_address){zone_slot_start(slot)}, UNIT_ROOM, unit));
+    uint64_t block = map_of(task)->block, room = FIRST_ENGINE_ROOM + slot - OWN_SLOT;
+    uint64_t base = block ? block + room * UNIT_ROOM : zone_slot_start(slot);
+    TRY(unit_create((struct cache_address){base}, UNIT_ROOM, unit));
     TRY(map_into_task(task, *unit));
     unit_close_file(*unit);
     return 0;
 }
 
+static bool is_taken(const struct code_map *map, uint64_t base) {
+    vec_each (shared, &map->shared)
+        if ((*shared)->key.base == base)
+            return true;
+    return false;
+}
+
+/* A module gets the same room in every run, unless another has come to that first. */
+static uint64_t room_in_block(const struct code_map *map, uint64_t slot) {
+    for (uint64_t i = 0; i < MODULE_ROOMS; i++) {
+        uint64_t offset = (FIRST_MODULE_ROOM + (slot + i) % MODULE_ROOMS) * UNIT_ROOM;
+        if ((offset + UNIT_ROOM <= USUAL_STUBS || offset >= USUAL_END) &&
+            !is_taken(map, map->block + offset))
+            return map->block + offset;
+    }
+    return 0;
+}
+
 /* Where a shared unit for the mapping would go, or 0 if it cannot have one. */
-static uint64_t shared_base(const struct code_map *map, const struct mapping *mapping) {
+static uint64_t shared_base(const struct task *task, const struct mapping *mapping) {
+    const struct code_map *map = map_of(task);
     if (!mapping->object || mapping->object->is_mutable || mapping->shared || mapping->altered)
         return 0;
     uint64_t slot = (mapping->start - ZONE_START) / ZONE_STRIDE;
-    uint64_t base = slot < ZONE_MODULE_SLOTS   ? zone_slot_start(slot)
-                    : mapping->end < LOW_START ? LOW_UNIT
-                                               : 0;
-    vec_each (shared, &map->shared)
-        if ((*shared)->key.base == base)
-            return 0;
-    return base;
+    if (slot >= ZONE_MODULE_SLOTS && mapping->end >= USUAL_START)
+        return 0;
+    if (map->block)
+        return room_in_block(map, slot);
+    uint64_t base = slot < ZONE_MODULE_SLOTS ? zone_slot_start(slot) : USUAL_UNIT;
+    return is_taken(map, base) || layout_has_ceded(&task->space->layout, slot) ? 0 : base;
 }
 
 static const struct instrument *instrument_for(const struct engine *engine,
@@ -149,7 +188,7 @@ static const struct instrument *instrument_for(const struct engine *engine,
 }
 
 static int share(struct engine *engine, struct task *task, const struct mapping *mapping,
-                 uint64_t base, const struct instrument *instrument) {
+                 uint64_t base, const struct instrument *instrument, struct unit **unit) {
     struct unit_key key = {mapping->object->content,
                            mapping->offset,
                            mapping->start,
@@ -164,7 +203,7 @@ static int share(struct engine *engine, struct task *task, const struct mapping 
     shared->instrument = instrument;
     shared->users++;
     vec_push(&map_of(task)->shared, shared);
-    return map_into_task(task, shared->unit);
+    return map_into_task(task, *unit = shared->unit);
 }
 
 static size_t read_own_code(void *task, tracee_address address, void *bytes, size_t size) {
@@ -201,13 +240,12 @@ int code_map_resolve(struct engine *engine, struct task *task, tracee_address pc
     instruments_add(&source->instruments, instrument);
     instruments_add(&source->instruments, map->probe);
     source->is_stack = space_find(task->space, task->registers.general[RSP]) == mapping;
-    uint64_t base = shared_base(map, mapping);
+    uint64_t base = shared_base(task, mapping);
     if (map->probe) {
         TRY(need_unit(task, &map->probing, PROBE_SLOT));
         *unit = map->probing;
     } else if (base) {
-        TRY(share(engine, task, mapping, base, instrument));
-        *unit = map->shared.items[map->shared.count - 1]->unit;
+        TRY(share(engine, task, mapping, base, instrument, unit));
     } else {
         bool can_be_sealed = seals_suit(task, mapping) && !source->is_stack;
         TRY(need_unit(task, &own_in_use(map)->unit, map->seals.are_used ? SEALED_SLOT : OWN_SLOT));
@@ -232,12 +270,17 @@ static int publish_list(struct task *task) {
     if (rest)
         list[count++] = (struct runtime_unit){0, UINT64_MAX, rest->base.value};
     list[count++] = (struct runtime_unit){0};
-    return memory_write(task, RUNTIME_UNITS, list, count * sizeof *list);
+    return memory_write(task, task_low(task, RUNTIME_UNITS), list, count * sizeof *list);
 }
 
 static int reset_targets(struct task *task) {
-    static const uint64_t misses[] = {[0 ... TARGET_SLOTS - 1] = RUNTIME_LOOKUP};
-    return memory_write(task, RUNTIME_TARGETS, misses, sizeof misses);
+    static const uint64_t usual[] = {[0 ... TARGET_SLOTS - 1] =
+                                         USUAL_RUNTIME + RUNTIME_LOOKUP_OFFSET};
+    uint64_t block = task->space->layout.block;
+    AUTO_FREE uint64_t *moved = block ? alloc_copy(usual, sizeof usual) : NULL;
+    for (size_t i = 0; moved && i < TARGET_SLOTS; i++)
+        moved[i] += block;
+    return memory_write(task, task_low(task, RUNTIME_TARGETS), moved ?: usual, sizeof usual);
 }
 
 int code_map_publish(struct task *task) {

@@ -134,6 +134,10 @@ static int prepare(const struct engine *engine, struct task *task, struct stop *
     task->rdtsc_is_free = false;
     if (engine->traps)
         traps_fill_slots(engine->traps, slots);
+    /* The program has no memory there at this point of its run, and ours is not to be watched. */
+    for (struct watchpoint *slot = slots; engine->traps && slot < slots + DEBUG_SLOTS; slot++)
+        if (space_is_reserved(task->space, slot->address, slot->address + slot->length))
+            *slot = (struct watchpoint){0};
     return task_set_watchpoints(task, slots);
 }
 

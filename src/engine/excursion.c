@@ -14,8 +14,11 @@
 
 enum { LEAVE_REGISTERS = 1 << RAX | 1 << RCX | 1 << R11 };
 
-static const struct runtime_entries *entries(void) {
-    return (const struct runtime_entries *)runtime_image;
+static struct runtime_entries entries(const struct task *task) {
+    const struct runtime_entries *usual = (const struct runtime_entries *)runtime_image;
+    tracee_address block = task->space->layout.block;
+    return (struct runtime_entries){block + usual->call, block + usual->saved,
+                                    block + usual->returned};
 }
 
 static bool has_left(const struct task *task) {
@@ -26,8 +29,9 @@ static struct cache_address stopped_at(const struct task *task) {
     return (struct cache_address){task->kernel.rip};
 }
 
-static bool is_in_runtime(uint64_t address) {
-    return address >= entries()->saved && address < RUNTIME_SHARED;
+static bool is_in_runtime(const struct task *task) {
+    uint64_t address = task->kernel.rip;
+    return address >= entries(task).saved && address < task_low(task, RUNTIME_SHARED);
 }
 
 static struct unit_place locate(const struct task *task, struct cache_address address) {
@@ -47,7 +51,7 @@ static int run_task(struct client *client, struct task *task,
 static int step_to_known_state(struct engine *engine, struct task *task, struct stop *stop) {
     AUTO_SHIELD(shield);
     TRY(shield_raise(&shield, task, SHIELD_ALL_SIGNALS));
-    while (!locate(task, stopped_at(task)).clean && !is_in_runtime(task->kernel.rip)) {
+    while (!locate(task, stopped_at(task)).clean && !is_in_runtime(task)) {
         struct tracefmt_registers registers;
         registers_from_kernel(&registers, &task->kernel);
         TRY(run_task(engine->client, task, &registers, RUN_ONE_INSTRUCTION, false));
@@ -67,8 +71,8 @@ static void reload(struct task *task, const struct runtime_data *data, unsigned 
 static int complain_of_escape(const struct task *task) {
     return error_set(EFAULT,
                      "thread %d left its translated code for %#llx: it has overwritten reprise's "
-                     "memory at %#x",
-                     task->tid, task->kernel.rip, LOW_ENGINE_DATA);
+                     "memory at %#lx",
+                     task->tid, task->kernel.rip, task_low(task, LOW_ENGINE_DATA));
 }
 
 static int follow_unit_exit(struct task *task, const struct runtime_data *data,
@@ -102,7 +106,7 @@ static int follow_exit(struct task *task, const struct runtime_data *data,
 static bool leave_runtime(struct task *task, const struct runtime_data *data, bool asked,
                           struct stop *stop) {
     int64_t result =
-        task->kernel.rip == entries()->returned ? (int64_t)task->kernel.rax : data->result;
+        task->kernel.rip == entries(task).returned ? (int64_t)task->kernel.rax : data->result;
     task->registers = data->registers;
     task->registers.flags &= ~(uint64_t)FLAG_TRAP;
     bool was_made = result != RUNTIME_NOT_RUN;
@@ -151,7 +155,7 @@ static int come_back(struct engine *engine, struct task *task, struct excursion 
     }
     take_ticks(task, &data, excursion);
     excursion->reason = has_left(task) ? (int)(data.exit % (1 << EXIT_REASON_BITS)) : EXIT_NONE;
-    bool in_runtime = excursion->reason == EXIT_CALL || is_in_runtime(address);
+    bool in_runtime = excursion->reason == EXIT_CALL || is_in_runtime(task);
     TRY(collect(engine, task, in_runtime ? data.cursor_at_entry : data.cursor));
 
     if (in_runtime) {
@@ -228,9 +232,10 @@ static int salvage(struct engine *engine, struct task *task, struct excursion *e
                    struct stop *stop) {
     const struct runtime_data *data = task->space->buffer->data;
     if (task_await_exit_stop(task) == 0 && data->cursor == data->cursor_at_entry &&
-        (data->result != RUNTIME_NOT_RUN || task->kernel.rip == entries()->returned)) {
-        if (task->kernel.rip != entries()->returned)
-            task->kernel.rip = entries()->saved; /* It may have been on its way out of the cache. */
+        (data->result != RUNTIME_NOT_RUN || task->kernel.rip == entries(task).returned)) {
+        if (task->kernel.rip != entries(task).returned)
+            task->kernel.rip =
+                entries(task).saved; /* It may have been on its way out of the cache. */
         stop->kind = STOP_PAUSED;
         return come_back(engine, task, excursion, true, stop);
     }

@@ -81,8 +81,8 @@ static int enter_kind(struct lottery *lottery, struct task *task, enum point_kin
     for (size_t i = 0; i < POINT_SLOTS_PER_KIND; i++)
         countdowns[i] = stop_ahead_of(kind, 0, (*first)[i]);
     task->space->point_slots->rounds[kind] = lottery->round;
-    return memory_write(task, POINT_COUNTDOWN((size_t)kind * POINT_SLOTS_PER_KIND), countdowns,
-                        sizeof countdowns);
+    return memory_write(task, task_low(task, POINT_COUNTDOWN((size_t)kind * POINT_SLOTS_PER_KIND)),
+                        countdowns, sizeof countdowns);
 }
 
 static struct point_slots *slots_of(struct task *task) {
@@ -141,10 +141,11 @@ static uint32_t judge(struct lottery *lottery, struct task *task, struct lottery
 static int take_stop(struct lottery *lottery, struct task *task, struct lottery_visit *visit) {
     lottery->stops++;
     *visit = (struct lottery_visit){.pc = task->registers.pc};
-    TRY(memory_read_all(task, POINT_LAST_SLOT, &visit->slot, sizeof visit->slot));
+    TRY(memory_read_all(task, task_low(task, POINT_LAST_SLOT), &visit->slot, sizeof visit->slot));
     visit->slot %= POINT_SLOTS; /* The program can write there. */
     uint32_t countdown = judge(lottery, task, visit);
-    return memory_write(task, POINT_COUNTDOWN(visit->slot), &countdown, sizeof countdown);
+    return memory_write(task, task_low(task, POINT_COUNTDOWN(visit->slot)), &countdown,
+                        sizeof countdown);
 }
 
 /* Steps the task past the point that it is at, if any. */

@@ -159,7 +159,8 @@ static int protect_pages(struct seals *seals, struct task *task, bool enforce) {
             vec_push(&calls,
                      (struct injected_call){SYS_mprotect, {seal->page, PAGE_BYTES, protection}});
     }
-    int64_t result = calls.count ? memory_write(task, RUNTIME_SEALED, &hull, sizeof hull) : 0;
+    int64_t result =
+        calls.count ? memory_write(task, task_low(task, RUNTIME_SEALED), &hull, sizeof hull) : 0;
     for (size_t done = 0; done < calls.count && result >= 0; done += MOST_INJECTED_CALLS) {
         size_t left = calls.count - done;
         result = inject_calls(task, calls.items + done,

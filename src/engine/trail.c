@@ -15,6 +15,7 @@
 #include "engine/code_map.h"
 #include "engine/excursion.h"
 #include "tracee/inject.h"
+#include "tracee/space.h"
 
 enum {
     TRAIL_BYTES = TRAIL_END - TRAIL_IDS,
@@ -25,8 +26,9 @@ enum {
 struct trail {
     struct client client;
     const struct trail_reader *reader;
-    uint8_t *memory;       /* All tasks share it, since one runs at a time. */
-    uint64_t half, cursor; /* Addresses in the task: of the half being filled, and in it. */
+    uint8_t *memory; /* All tasks share it, since one runs at a time. */
+    uint64_t start, half,
+        cursor; /* Addresses in the task: of the ids, the half being filled, and in it. */
 
     /* While the task fills one half, the worker has the other, and all that follows. */
     struct worker *worker;
@@ -66,14 +68,13 @@ static int start_image(struct client *client, struct task *task) {
     if (memory == MAP_FAILED)
         return error_from_errno("cannot make room for the profile's counts");
     trail->memory = memory;
-    trail->half = TRAIL_IDS;
+    uint64_t start = task_low(task, LOW(TRAIL_IDS));
     int remote = inject_descriptor(task, fd, O_RDWR);
     TRY(remote);
     struct injected_call calls[] = {
-        {SYS_mmap,
-         {TRAIL_IDS, TRAIL_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, remote}},
-        {SYS_mprotect, {TRAIL_IDS + HALF_ROOM, PAGE_BYTES, PROT_NONE}},
-        {SYS_mprotect, {TRAIL_IDS + TRAIL_HALF_BYTES + HALF_ROOM, PAGE_BYTES, PROT_NONE}},
+        {SYS_mmap, {start, TRAIL_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, remote}},
+        {SYS_mprotect, {start + HALF_ROOM, PAGE_BYTES, PROT_NONE}},
+        {SYS_mprotect, {start + TRAIL_HALF_BYTES + HALF_ROOM, PAGE_BYTES, PROT_NONE}},
         {SYS_close, {remote}},
     };
     return (int)inject_calls(task, calls, ARRAY_LENGTH(calls));
@@ -88,7 +89,10 @@ static struct stretch stretch_of(const struct unit *unit, const struct unit_stre
 static struct unit *find_stretch(struct trail *trail, const struct task *task, uint32_t id,
                                  struct stretch *stretch) {
     uint32_t tag = id >> TRAIL_INDEX_BITS, index = id % (1 << TRAIL_INDEX_BITS);
-    struct unit *unit = tag < TRAIL_UNIT_TAGS ? code_map_unit_at(task, trail_unit_base(tag)) : NULL;
+    struct unit *unit =
+        tag < TRAIL_UNIT_TAGS
+            ? code_map_unit_at(task, trail_unit_base(task->space->layout.block, tag))
+            : NULL;
     if (!unit || index >= trail_stretches(unit).count) {
         trail->is_damaged = true;
         return NULL;
@@ -157,7 +161,7 @@ static void cut_to_entry(struct trail *trail, struct stretch *stretch) {
 }
 
 static struct trail_notes notes_so_far(struct trail *trail, struct task *task) {
-    uint64_t offset = trail->half - TRAIL_IDS, used = trail->cursor - trail->half;
+    uint64_t offset = trail->half - trail->start, used = trail->cursor - trail->half;
     trail->is_damaged |= used > HALF_ROOM;
     return (struct trail_notes){
         .task = task,
@@ -198,7 +202,7 @@ static int run_on(struct client *client, struct task *task, enum task_run_mode m
     while (has_filled_half(trail, task)) {
         trail->cursor = task->kernel.r10;
         trail->full = notes_so_far(trail, task);
-        trail->half = trail->half == TRAIL_IDS ? TRAIL_IDS + TRAIL_HALF_BYTES : TRAIL_IDS;
+        trail->half = trail->start + (trail->half == trail->start ? TRAIL_HALF_BYTES : 0);
         struct tracefmt_registers reached;
         registers_from_kernel(&reached, &task->kernel);
         reached.general[R10] = trail->half;
@@ -225,7 +229,7 @@ static void set_out(struct client *client, struct task *task, struct excursion *
     const struct unit_stretch *run = find_run(unit, offset);
     bool in_middle = run && offset < run->noted && task->registers.pc != run->pc;
     trail->entered_at = in_middle ? task->registers.pc : 0;
-    excursion->cursor = trail->half;
+    excursion->cursor = trail->half = trail->start = task_low(task, LOW(TRAIL_IDS));
 }
 
 /* Takes the latest note back if the task has stopped at the instruction that it was ahead of. */
@@ -265,7 +269,8 @@ static int come_back(struct client *client, struct task *task, const struct excu
     bool is_unfinished = find_unfinished(trail, task, excursion, &last);
     hand_over_notes(trail, notes_so_far(trail, task));
     if (trail->is_damaged)
-        return error_set(EFAULT, "the program has overwritten reprise's memory at %#x", TRAIL_IDS);
+        return error_set(EFAULT, "the program has overwritten reprise's memory at %#lx",
+                         trail->start);
     if (is_unfinished) {
         last.count = count_before(&last, task->registers.pc);
         last.exit = STRETCH_FALLS_THROUGH;

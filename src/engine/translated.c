@@ -185,7 +185,7 @@ static int run_to_state(struct engine *engine, struct task *task, const struct p
         conditions[count++] = (struct probe_condition){word->address, word->value, word->size};
     for (int i = 0; i < GENERAL_REGISTERS; i++)
         conditions[count++] = (struct probe_condition){
-            RUNTIME_SPILL(i), position->registers->general[i], sizeof(uint64_t)};
+            task_low(task, RUNTIME_SPILL(i)), position->registers->general[i], sizeof(uint64_t)};
     struct probe probe = probe_at(position->pc, conditions, count);
     TRY(buffer_attach(engine->runtime, task));
     struct runtime_data *data = task->space->buffer->data;

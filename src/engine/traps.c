@@ -54,7 +54,7 @@ bool traps_fill_slots(const struct traps *traps, struct watchpoint slots[DEBUG_S
 
 int traps_add_watchpoint(struct traps *traps, struct watchpoint watchpoint) {
     tracee_address start = watchpoint.address, end = start + watchpoint.length;
-    if (end <= start || end > USER_SPACE_END || layout_is_reserved(start, end))
+    if (end <= start || end > USER_SPACE_END)
         return error_set(EINVAL, "the program can have no memory at %#lx", start);
     struct watchpoint slots[DEBUG_SLOTS];
     vec_push(&traps->watchpoints, watchpoint);

@@ -23,7 +23,7 @@ int vsyscall_run(struct task *task, struct stop *stop) {
     struct tracefmt_registers *registers = &task->registers, at_stub = *registers;
     tracee_address caller;
     TRY(memory_read_all(task, registers->general[RSP], &caller, sizeof caller));
-    at_stub.pc = STUB_SYSCALL;
+    at_stub.pc = task_low(task, STUB_SYSCALL);
     at_stub.general[RAX] = functions[(registers->pc - VSYSCALL_PAGE) / FUNCTION_BYTES];
     TRY(task_run(task, &at_stub, run_mode(task), false));
     stop_from_kernel(stop, task);

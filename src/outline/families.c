@@ -80,6 +80,7 @@ static void merge(struct family *one, struct family *other) {
 static void join(const struct outline_space *one, const struct outline_space *other) {
     if (one->family == other->family)
         return;
+    // NOLINTBEGIN(clang-analyzer-unix.Malloc): no space is left in a family that merge has freed.
     const struct outline_space *roots[] = {one->family->eldest, other->family->eldest};
     merge(one->family, other->family);
     while (roots[0]->parent || roots[1]->parent) {
@@ -88,10 +89,10 @@ static void join(const struct outline_space *one, const struct outline_space *ot
         const struct outline_space *parent = roots[is_second]->parent;
         if (parent->family == one->family)
             return;
-        // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): no space is left in a freed family.
         roots[is_second] = parent->family->eldest;
         merge(one->family, parent->family);
     }
+    // NOLINTEND(clang-analyzer-unix.Malloc)
 }
 
 /* An object that nothing has mapped yet may be older than the fork that the family starts from. */

@@ -28,7 +28,7 @@
 
 static int create_trace(struct recorder *recorder) {
     static const struct tracefmt_reserved reserved[] = {
-        {LOW_START, LOW_END - LOW_START, 0, 1},
+        {USUAL_START, USUAL_END - USUAL_START, 0, 1},
         {ZONE_START, UNIT_ROOM, ZONE_STRIDE, ZONE_SLOTS},
     };
     const struct record_options *options = recorder->options;

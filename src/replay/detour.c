@@ -56,7 +56,7 @@ static int64_t write_pieces(struct replayed_thread *thread, const uint64_t *argu
 static int64_t map_memory(struct replayed_thread *thread, const uint64_t *arguments) {
     struct task *task = thread->task;
     uint64_t length = page_ceiling(arguments[1]);
-    tracee_address address = space_find_room(task->space, LOW_END, ZONE_START, length);
+    tracee_address address = space_find_room(task->space, USUAL_END, ZONE_START, length);
     if ((arguments[3] & (MAP_TYPE | MAP_ANONYMOUS | MAP_FIXED)) != (MAP_PRIVATE | MAP_ANONYMOUS) ||
         !address)
         return -ENOMEM;
@@ -73,7 +73,7 @@ static int64_t map_memory(struct replayed_thread *thread, const uint64_t *argume
 static int64_t protect_memory(struct replayed_thread *thread, const uint64_t *arguments) {
     struct tracefmt_effect effect = {
         TRACEFMT_EFFECT_PROTECT, .range = {arguments[0], page_ceiling(arguments[1]), arguments[2]}};
-    if (layout_is_reserved(arguments[0], arguments[0] + arguments[1]))
+    if (space_is_reserved(thread->task->space, arguments[0], arguments[0] + arguments[1]))
         return -ENOMEM;
     int64_t result = INJECT(thread->task, SYS_mprotect, arguments[0], arguments[1], arguments[2]);
     if (result == 0)

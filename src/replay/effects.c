@@ -19,6 +19,7 @@
 #include "tracee/inject.h"
 #include "tracee/layout.h"
 #include "tracee/memory.h"
+#include "tracee/vacate.h"
 
 enum { PIECE_BYTES = 256 << 10 };
 
@@ -56,11 +57,36 @@ static int set_vector_state(struct replayer *replayer, struct replayed_thread *t
                                      effect->size);
 }
 
-static int check_unreserved(tracee_address start, uint64_t length) {
-    if (start + length < start || layout_is_reserved(start, start + length))
-        return error_set(EBADMSG, "the trace uses %#lx, which this reprise needs for itself",
-                         start);
-    return 0;
+/* The addresses that an effect changes. Only a REMAP has a second range. */
+static struct range range_of(const struct tracefmt_effect *effect, bool second) {
+    if (!second)
+        return (struct range){effect->range.address, effect->range.address + effect->range.length};
+    if (effect->kind != TRACEFMT_EFFECT_REMAP)
+        return (struct range){0};
+    return (struct range){effect->remap.new_address,
+                          effect->remap.new_address + effect->remap.new_length};
+}
+
+static int check_range(struct range range) {
+    return range.end < range.start
+               ? error_set(EBADMSG, "the memory at %#lx has no end", range.start)
+               : 0;
+}
+
+static bool meets_reserved(const struct space *space, const struct tracefmt_effect *effect) {
+    struct range first = range_of(effect, false), second = range_of(effect, true);
+    return space_is_reserved(space, first.start, first.end) ||
+           space_is_reserved(space, second.start, second.end);
+}
+
+static int make_way(struct task *task, const struct tracefmt_effect *effect) {
+    int is_stuck = vacate_range(task, range_of(effect, false));
+    if (is_stuck == 0)
+        is_stuck = vacate_range(task, range_of(effect, true));
+    TRY(is_stuck);
+    return meets_reserved(task->space, effect)
+               ? error_set(EBADMSG, "the trace leaves no addresses free for reprise")
+               : 0;
 }
 
 static int plan_map(const struct replayer *replayer, const struct tracefmt_effect *effect,
@@ -86,7 +112,7 @@ static int plan_remap(const struct tracefmt_effect *effect, struct injected_call
     *call = (struct injected_call){SYS_mremap,
                                    {effect->remap.address, effect->remap.length,
                                     effect->remap.new_length, flags, effect->remap.new_address}};
-    return check_unreserved(effect->remap.new_address, effect->remap.new_length);
+    return check_range(range_of(effect, true));
 }
 
 bool effect_changes_mappings(const struct tracefmt_effect *effect) {
@@ -102,7 +128,7 @@ static int plan_call(const struct replayer *replayer, const struct tracefmt_effe
         [TRACEFMT_EFFECT_ADVISE] = SYS_madvise,
     };
     *object = NULL;
-    TRY(check_unreserved(effect->range.address, effect->range.length));
+    TRY(check_range(range_of(effect, false)));
     if (effect->kind == TRACEFMT_EFFECT_MAP)
         return plan_map(replayer, effect, call, object);
     if (effect->kind == TRACEFMT_EFFECT_REMAP)
@@ -115,14 +141,10 @@ static int plan_call(const struct replayer *replayer, const struct tracefmt_effe
 
 static int make_calls(struct replayer *replayer, struct replayed_thread *thread) {
     size_t count = replayer->call_count;
-    if (count == 0)
-        return 0;
-    ASSERT(thread); /* Only effects on its mappings make any. */
+    ASSERT(count == 0 || thread);
     replayer->call_count = 0;
-    int64_t result = inject_calls(thread->task, replayer->calls, count);
-    /* Advice on a range with holes fails, but has been taken. */
-    bool met_hole = result == -ENOMEM && count == 1 && replayer->calls->number == SYS_madvise;
-    return result < 0 && !met_hole ? (int)result : 0;
+    int64_t result = count ? inject_calls(thread->task, replayer->calls, count) : 0;
+    return result < 0 ? (int)result : 0;
 }
 
 /* The object that the effect maps, if the tasks have no descriptor for it. */
@@ -134,16 +156,33 @@ static struct replayed_object *find_unopened(const struct replayer *replayer,
     return file && file->remote_fd < 0 ? file : NULL;
 }
 
-/* The calls of one event are made together, as late as can be. */
+/* The calls of one event are made together, as late as can be. Advice goes alone, since on a range
+ * with holes it fails, but has been taken. */
+static int add_call(struct replayer *replayer, struct replayed_thread *thread,
+                    const struct tracefmt_effect *effect, struct injected_call call) {
+    bool is_in_the_way = meets_reserved(thread->task->space, effect);
+    bool advises = call.number == SYS_madvise;
+    if (replayer->call_count == MOST_INJECTED_CALLS || is_in_the_way || advises)
+        TRY(make_calls(replayer, thread));
+    if (advises || (is_in_the_way && call.number == SYS_munmap)) {
+        int result = (int)vacate_call_around(thread->task, call);
+        return advises && result == -ENOMEM ? 0 : result;
+    }
+    if (is_in_the_way)
+        TRY(make_way(thread->task, effect));
+    replayer->calls[replayer->call_count++] = call;
+    return 0;
+}
+
 static int change_mappings(struct replayer *replayer, struct replayed_thread *thread,
                            const struct tracefmt_effect *effect) {
     struct object *object;
     struct replayed_object *borrowed = find_unopened(replayer, effect);
     if (borrowed)
         TRY(backings_lend(replayer, borrowed));
-    if (replayer->call_count == MOST_INJECTED_CALLS)
-        TRY(make_calls(replayer, thread));
-    TRY(plan_call(replayer, effect, &replayer->calls[replayer->call_count++], &object));
+    struct injected_call call;
+    TRY(plan_call(replayer, effect, &call, &object));
+    TRY(add_call(replayer, thread, effect, call));
     space_apply(thread->task->space, effect, object);
     if (!borrowed)
         return 0;
@@ -346,8 +385,9 @@ bool effects_offer(struct replayer *replayer, struct replayed_thread *thread,
         return shortcut_offer(replayer->engine, task, event, ticks, NULL);
     struct injected_call call;
     struct object *object;
-    if (!can_be_early(task->space, effect) || find_unopened(replayer, effect) ||
-        needs_object(replayer, effect) || plan_call(replayer, effect, &call, &object) < 0 ||
+    if (!can_be_early(task->space, effect) || meets_reserved(task->space, effect) ||
+        find_unopened(replayer, effect) || needs_object(replayer, effect) ||
+        plan_call(replayer, effect, &call, &object) < 0 ||
         !shortcut_offer(replayer->engine, task, event, ticks, &call))
         return false;
     space_apply(task->space, effect, object);

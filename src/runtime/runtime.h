@@ -7,52 +7,54 @@
 
 #include "tracee/layout.h"
 
-/* Offsets in runtime_data, as addresses. */
-#define RUNTIME_BUDGET(number) (LOW_ENGINE_DATA + 8 * (number))
-#define RUNTIME_SPILL(number) (LOW_ENGINE_DATA + 64 + 8 * (number))
+/* Offsets in runtime_data, as places in the low range. */
+#define RUNTIME_BUDGET(number) LOW(USUAL_DATA + 8 * (number))
+#define RUNTIME_SPILL(number) LOW(USUAL_DATA + 64 + 8 * (number))
 #define RUNTIME_PC RUNTIME_SPILL(16)
 #define RUNTIME_FLAGS RUNTIME_SPILL(17)
 #define RUNTIME_FS_BASE RUNTIME_SPILL(18)
 #define RUNTIME_GS_BASE RUNTIME_SPILL(19)
-#define RUNTIME_CURSOR (LOW_ENGINE_DATA + 224)
-#define RUNTIME_XCR0 (LOW_ENGINE_DATA + 232)
-#define RUNTIME_EXIT (LOW_ENGINE_DATA + 264)
-#define RUNTIME_EXIT_UNIT (LOW_ENGINE_DATA + 268)
-#define RUNTIME_INSTRUCTION (LOW_ENGINE_DATA + 272)
-#define RUNTIME_CURSOR_AT_ENTRY (LOW_ENGINE_DATA + 280)
-#define RUNTIME_RESULT (LOW_ENGINE_DATA + 288)
-#define RUNTIME_RESUME (LOW_ENGINE_DATA + 296)
-#define RUNTIME_ANSWER(number) (LOW_ENGINE_DATA + 304 + 8 * (number))
+#define RUNTIME_CURSOR LOW(USUAL_DATA + 224)
+#define RUNTIME_XCR0 LOW(USUAL_DATA + 232)
+#define RUNTIME_EXIT LOW(USUAL_DATA + 264)
+#define RUNTIME_EXIT_UNIT LOW(USUAL_DATA + 268)
+#define RUNTIME_INSTRUCTION LOW(USUAL_DATA + 272)
+#define RUNTIME_CURSOR_AT_ENTRY LOW(USUAL_DATA + 280)
+#define RUNTIME_RESULT LOW(USUAL_DATA + 288)
+#define RUNTIME_RESUME LOW(USUAL_DATA + 296)
+#define RUNTIME_ANSWER(number) LOW(USUAL_DATA + 304 + 8 * (number))
 #define RUNTIME_ARRIVALS_LEFT RUNTIME_ANSWER(5)
 #define RUNTIME_MARKS RUNTIME_ANSWER(6)
 #define RUNTIME_MARK_BYTES 256
 
-#define RUNTIME_STACK_TOP (LOW_ENGINE_DATA + PAGE_BYTES)
+#define RUNTIME_STACK_TOP LOW(USUAL_DATA + PAGE_BYTES)
 #define RUNTIME_DESCRIPTORS RUNTIME_STACK_TOP
 #define RUNTIME_DESCRIPTOR_COUNT 1024
 
-#define RUNTIME_SEALED (RUNTIME_DESCRIPTORS + 2 * RUNTIME_DESCRIPTOR_COUNT)
+#define RUNTIME_SEALED LOW(USUAL_DATA + PAGE_BYTES + 2 * RUNTIME_DESCRIPTOR_COUNT)
 
 /* The units that this process has mapped, ended by one whose base is 0. */
-#define RUNTIME_UNITS (RUNTIME_SEALED + 16)
+#define RUNTIME_UNITS LOW(USUAL_DATA + PAGE_BYTES + 2 * RUNTIME_DESCRIPTOR_COUNT + 16)
 #define RUNTIME_UNIT_BYTES 24
 
 /* An indirect branch jumps through the slot that the low bits of its target pick. That leads to
  * the landing pad of some target with those bits, or to the lookup, which fills the slot.
  * With a bit fewer, SQLite spent 4% there; each bit more costs every process 64 pages or more. */
-#define RUNTIME_TARGETS (LOW_ENGINE_DATA + 0x10000)
+#define RUNTIME_TARGETS LOW(USUAL_DATA + 0x10000)
 #define RUNTIME_TARGET_BITS 15
 
-#define RUNTIME_BUFFER (LOW_ENGINE_DATA + 0x100000)
+#define RUNTIME_BUFFER LOW(USUAL_DATA + 0x100000)
 #define RUNTIME_BUFFER_BYTES 0x80000
 
 /* Under chaos: the countdowns of translate/points.h. */
-#define RUNTIME_POINTS (RUNTIME_BUFFER + RUNTIME_BUFFER_BYTES)
+#define USUAL_POINTS (USUAL_DATA + 0x100000 + RUNTIME_BUFFER_BYTES)
 
 /* The image at LOW_RUNTIME starts with a runtime_entries, and is followed by a runtime_shared. */
-#define RUNTIME_SHARED (LOW_RUNTIME + 0x3000)
+#define RUNTIME_SHARED_OFFSET 0x3000
+#define RUNTIME_LOOKUP_OFFSET 0x40
+#define RUNTIME_SHARED LOW(USUAL_RUNTIME + RUNTIME_SHARED_OFFSET)
 #define RUNTIME_CALL_POINTER LOW_RUNTIME
-#define RUNTIME_LOOKUP (LOW_RUNTIME + 0x40)
+#define RUNTIME_LOOKUP LOW(USUAL_RUNTIME + RUNTIME_LOOKUP_OFFSET)
 
 /* A unit's table of entries: where its header says it is, and how a pc is hashed. */
 #define UNIT_TABLE_OFFSET 0
@@ -117,12 +119,15 @@ struct runtime_data {
     uint8_t marks[RUNTIME_MARK_BYTES]; /* See translate/marks.h. The supervisor clears them. */
     uint8_t
         stopping_calls[64]; /* From the supervisor: a bit for each call that is not to be made. */
+    /* Also from the supervisor, when recording. */
+    struct layout layout;
+    uint64_t break_end;
 };
 
-_Static_assert(LOW_ENGINE_DATA + offsetof(struct runtime_data, cursor) == RUNTIME_CURSOR &&
-                   LOW_ENGINE_DATA + offsetof(struct runtime_data, exit) == RUNTIME_EXIT &&
-                   LOW_ENGINE_DATA + offsetof(struct runtime_data, answer) == RUNTIME_ANSWER(0) &&
-                   LOW_ENGINE_DATA + offsetof(struct runtime_data, marks) == RUNTIME_MARKS,
+_Static_assert(offsetof(struct runtime_data, cursor) == 224 &&
+                   offsetof(struct runtime_data, exit) == 264 &&
+                   offsetof(struct runtime_data, answer) == 304 &&
+                   offsetof(struct runtime_data, marks) == 304 + 8 * 6,
                "assembly uses the offsets above");
 
 /* At RUNTIME_SEALED: a range around the pages that the supervisor has write-protected, or zeros. */
@@ -135,8 +140,9 @@ struct runtime_unit {
     uint64_t base;
 };
 
-/* Addresses in the image. From `saved` to its end, the data has the program's state as it was at
- * the instruction, and `result` tells whether a call has been made; at `returned`, rax does. */
+/* Addresses in the image, where it usually is. From `saved` to its end, the data has the program's
+ * state as it was at the instruction, and `result` tells whether a call has been made; at
+ * `returned`, rax does. */
 struct runtime_entries {
     uint64_t call, saved, returned;
 };
@@ -145,7 +151,6 @@ struct runtime_entries {
 #define RUNTIME_BYTES(name) extern const uint8_t name[], name##_end[]
 #define RUNTIME_SIZE(name) ((size_t)(name##_end - (name)))
 RUNTIME_BYTES(runtime_image);
-RUNTIME_BYTES(runtime_mask_save);
 RUNTIME_BYTES(runtime_fill_compacted);
 RUNTIME_BYTES(runtime_normalise_save);
 RUNTIME_BYTES(runtime_settle_save);

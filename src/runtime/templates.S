@@ -14,16 +14,6 @@ routine runtime_image
     .incbin RUNTIME_IMAGE_FILE
 runtime_image_end:
 
-/* Limits the mask in edx:eax to the state that the program knows of. rax, rcx, rdx are spilled. */
-routine runtime_mask_save
-    mov %eax, %ecx
-    flags_to_ax
-    and RUNTIME_XCR0, %ecx
-    and RUNTIME_XCR0 + 4, %edx
-    flags_from_ax
-    mov %ecx, %eax
-runtime_mask_save_end:
-
 /* Before xsavec of the components in eax to r11, which skips those that are not in use: stores the
  * initial state of each, up to PKRU. The flags are the program's at every store. */
 routine runtime_fill_compacted

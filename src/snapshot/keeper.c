@@ -238,10 +238,10 @@ bool keeper_take(struct keeper *keeper, struct snapshot_pace *pace, enum snapsho
 
     struct survey survey;
     int status = survey_take(&survey, state, clock_now_ns() + MIN(allowed_ns, SURVEY_PATIENCE_NS));
-    bool warms_up = status == 0 && !is_at_crash && !keeper->is_forced && keeper->has_spare_cpu &&
+    bool is_affordable = status == 0 && (needed_ns = estimate_ns(pace, &survey)) <= allowed_ns;
+    bool warms_up = is_affordable && !is_at_crash && !keeper->is_forced && keeper->has_spare_cpu &&
                     courier_warm_up(keeper->courier, &survey, &keeper->options.cpus);
-    bool is_sent =
-        status == 0 && !warms_up && (needed_ns = estimate_ns(pace, &survey)) <= allowed_ns;
+    bool is_sent = is_affordable && !warms_up;
     if (is_sent) {
         keeper->latest = (struct kept_snapshot){state->event,
                                                 survey_first_thread(&survey),

@@ -134,8 +134,7 @@ int pages_find_private(struct page_finder *finder, const struct mapping *mapping
     return 0;
 }
 
-/* mincore answers at the end of the scratch range, which calls take last. */
-enum { ANSWER_BYTES = 64 << 10, ANSWER = LOW_END - ANSWER_BYTES };
+enum { ANSWER_BYTES = 64 << 10 }; /* Of mincore, at LOW_SPARE. */
 
 /* A filter that we have passed on might kill for it, so a child of ours tries it first. */
 static bool is_mincore_safe(void) {
@@ -154,9 +153,6 @@ static bool is_mincore_safe(void) {
 
 /* To mincore, a page in swap looks like a hole. */
 static bool can_ask_mincore(const struct snapshot_thread *thread) {
-    vec_each (used, &thread->task->space->call_scratch)
-        if (used->start < LOW_END && used->end > ANSWER)
-            return false;
     struct sysinfo system;
     if (!thread->can_inject || !is_mincore_safe() || sysinfo(&system) != 0)
         return false;
@@ -177,12 +173,13 @@ int pages_find_shared(const struct snapshot_thread *thread, struct range view, u
         visitor.visit(visitor.context, view.start, view.end);
         return 0;
     }
+    tracee_address spare = task_low(thread->task, LOW_SPARE);
     AUTO_FREE uint8_t *answer = alloc_zeroed(ANSWER_BYTES);
     while (view.start < view.end) {
         TRY(check_time(deadline_ns));
         size_t count = MIN((view.end - view.start) / PAGE_BYTES, ANSWER_BYTES);
-        TRY(INJECT_STATUS(thread->task, SYS_mincore, view.start, count * PAGE_BYTES, ANSWER));
-        TRY(memory_read_all(thread->task, ANSWER, answer, count));
+        TRY(INJECT_STATUS(thread->task, SYS_mincore, view.start, count * PAGE_BYTES, spare));
+        TRY(memory_read_all(thread->task, spare, answer, count));
         for (size_t i = 0; i < count; i++, view.start += PAGE_BYTES)
             if (answer[i] & 1)
                 visitor.visit(visitor.context, view.start, view.start + PAGE_BYTES);

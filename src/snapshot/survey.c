@@ -113,7 +113,7 @@ static int follow_growth(struct task *task, struct mapping *mapping, tracee_addr
     if (!procfs_find_mapping(task->tid, mapping->end - 1, &real))
         return error_set(ESRCH, "cannot find the stack of thread %d", task->tid);
     tracee_address start = mapping->start = MAX(MIN(real.start, mapping->start), lowest);
-    if (start > lowest && !layout_is_reserved(start - 1, start) &&
+    if (start > lowest && !space_is_reserved(task->space, start - 1, start) &&
         procfs_find_mapping(task->tid, start - 1, &real) && real.start < start)
         return error_set(ENODATA, "the stack at %#lx has been split where it has grown", start);
     return 0;

@@ -21,11 +21,13 @@
 #include "tracee/memory.h"
 #include "tracee/procfs.h"
 #include "tracee/shield.h"
+#include "tracee/space.h"
 #include "tracee/tracer.h"
 
 /* Arguments that must be in the task's memory go at the end of the engine's data. */
-enum { ARGUMENT_PAGE = LOW_CALL_SCRATCH - PAGE_BYTES, CALL_LIST = ARGUMENT_PAGE + 1024 };
-enum { BARE_CALL_LENGTH = STUB_NOP - STUB_SYSCALL };
+#define ARGUMENT_PAGE LOW(USUAL_SPARE - PAGE_BYTES)
+#define CALL_LIST LOW(USUAL_SPARE - PAGE_BYTES + 1024)
+enum { BARE_CALL_LENGTH = STUB_NOP_OFFSET, FIRST_SCRATCH_BYTES = 16 << 20 };
 
 extern const uint8_t inject_stubs[], inject_stubs_end[];
 
@@ -53,8 +55,8 @@ static int run_stub(struct task *task, const struct tracefmt_registers *register
         TRY(task_run(task, &reached, mode, false));
     }
     if (task->stop != TASK_CALL_ENTRY)
-        return error_set(EFAULT, "thread %d has damaged reprise's page at %#x", task->tid,
-                         LOW_STUBS);
+        return error_set(EFAULT, "thread %d has damaged reprise's page at %#lx", task->tid,
+                         task_low(task, LOW_STUBS));
     return 0;
 }
 
@@ -93,17 +95,21 @@ static int64_t call_at(struct task *task, tracee_address pc, const struct inject
 
 int inject_enter_call(struct task *task) {
     ASSERT(task->tracer->is_live);
-    struct tracefmt_registers registers =
-        call_registers(task, STUB_SYSCALL, &(struct injected_call){.number = SYS_getpid});
+    struct tracefmt_registers registers = call_registers(
+        task, task_low(task, STUB_SYSCALL), &(struct injected_call){.number = SYS_getpid});
     AUTO_SHIELD(shield);
     TRY(shield_raise(&shield, task, SHIELD_ALL_SIGNALS));
     return run_stub(task, &registers, RUN_TO_CALL);
 }
 
+int64_t inject_alone(struct task *task, const struct injected_call *call) {
+    return call_at(task, task_low(task, STUB_SYSCALL), call);
+}
+
 static int64_t call_one_by_one(struct task *task, const struct injected_call *calls, size_t count) {
     int64_t result = 0;
     for (size_t i = 0; i < count && result >= 0; i++)
-        result = call_at(task, STUB_SYSCALL, &calls[i]);
+        result = inject_alone(task, &calls[i]);
     return result;
 }
 
@@ -112,15 +118,16 @@ int64_t inject_calls(struct task *task, const struct injected_call *calls, size_
     if (!task->tracer->batches || count == 0)
         return call_one_by_one(task, calls, count);
     struct tracefmt_registers registers = task->registers;
-    registers.pc = STUB_BATCH;
-    registers.general[RBX] = CALL_LIST;
-    registers.general[R14] = CALL_LIST + count * sizeof *calls;
-    registers.general[R13] = task->tracer->is_live ? STUB_LEAVE : STUB_TRAP;
-    TRY(memory_write(task, CALL_LIST, calls, count * sizeof *calls));
+    tracee_address list = task_low(task, CALL_LIST);
+    registers.pc = task_low(task, STUB_BATCH);
+    registers.general[RBX] = list;
+    registers.general[R14] = list + count * sizeof *calls;
+    registers.general[R13] = task_low(task, task->tracer->is_live ? STUB_LEAVE : STUB_TRAP);
+    TRY(memory_write(task, list, calls, count * sizeof *calls));
     AUTO_SHIELD(shield);
     TRY(shield_raise(&shield, task, SHIELD_ALL_SIGNALS));
     TRY(run_stub(task, &registers, RUN_FREELY));
-    size_t last = (task->kernel.rbx - CALL_LIST) / sizeof *calls;
+    size_t last = (task->kernel.rbx - list) / sizeof *calls;
     return check_result(task, &calls[last < count ? last : 0], (int64_t)task->kernel.rbp);
 }
 
@@ -130,40 +137,56 @@ int64_t inject_call(struct task *task, int number, const uint64_t arguments[CALL
     return inject_calls(task, &call, 1);
 }
 
-/* The first call needs an instruction to run, so the program's entry point lends it one. */
-static int map_stubs(struct task *task) {
-    static const struct injected_call reserve = {
+/* Makes the call at `pc`. Only the usual layout has a unit right below the stubs. */
+static int map_stubs(struct task *task, tracee_address pc, tracee_address block) {
+    tracee_address start = block + (block ? USUAL_STUBS : USUAL_START), end = block + USUAL_END;
+    const struct injected_call reserve = {
         SYS_mmap,
-        {LOW_START, LOW_END - LOW_START, PROT_READ | PROT_EXEC,
+        {start, end - start, PROT_READ | PROT_EXEC,
          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1}};
+    int64_t mapped = call_at(task, pc, &reserve);
+    if (mapped < 0)
+        return error_set((int)-mapped, "cannot reserve addresses %#lx to %#lx in the program: %s",
+                         start, end, strerror((int)-mapped));
+    return memory_write(task, block + USUAL_STUBS, inject_stubs, inject_stubs_end - inject_stubs);
+}
+
+int inject_move_stubs(struct task *task, tracee_address block) {
+    TRY(map_stubs(task, task_low(task, STUB_SYSCALL), block));
+    task->space->layout.block = block;
+    return 0;
+}
+
+/* The first call needs an instruction to run, so the program's entry point lends it one. */
+int inject_prepare_image(struct task *task) {
+    struct space *space = task->space;
     tracee_address entry = task->registers.pc;
     uint8_t original[BARE_CALL_LENGTH];
     TRY(memory_read_all(task, entry, original, sizeof original));
     TRY(memory_write(task, entry, inject_stubs, sizeof original));
-    int64_t mapped = call_at(task, entry, &reserve);
-    if (mapped < 0)
-        return error_set((int)-mapped, "cannot reserve addresses %#x to %#x in the program: %s",
-                         LOW_START, LOW_END, strerror((int)-mapped));
+    TRY(map_stubs(task, entry, space->layout.block));
     TRY(memory_write(task, entry, original, sizeof original));
-    return memory_write(task, LOW_STUBS, inject_stubs, inject_stubs_end - inject_stubs);
-}
-
-int inject_prepare_image(struct task *task) {
-    static const struct injected_call open_data = {
-        SYS_mprotect, {LOW_ENGINE_DATA, LOW_END - LOW_ENGINE_DATA, PROT_READ | PROT_WRITE}};
-    TRY(map_stubs(task));
-    return (int)inject_calls(task, &open_data, 1);
+    space->scratch_bytes = space->layout.scratch ? FIRST_SCRATCH_BYTES : 0;
+    const struct injected_call calls[] = {
+        {SYS_mprotect,
+         {task_low(task, LOW_ENGINE_DATA), USUAL_END - USUAL_DATA, PROT_READ | PROT_WRITE}},
+        {SYS_mmap,
+         {space->layout.scratch, space->scratch_bytes, PROT_READ | PROT_WRITE,
+          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1}},
+    };
+    int64_t result = inject_calls(task, calls, space->layout.scratch ? 2 : 1);
+    return result < 0 ? (int)result : 0;
 }
 
 int inject_filter(struct task *task, const struct sock_filter *code, size_t length) {
-    enum { PROGRAM = ARGUMENT_PAGE, CODE = LOW_CALL_SCRATCH };
-    static const struct injected_call calls[] = {
+    tracee_address head = task_low(task, ARGUMENT_PAGE), body = task_low(task, LOW_SPARE);
+    const struct injected_call calls[] = {
         {SYS_prctl, {PR_SET_NO_NEW_PRIVS, 1}},
-        {SYS_seccomp, {SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, PROGRAM}},
+        {SYS_seccomp, {SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, head}},
     };
-    struct sock_fprog program = {length, (void *)CODE};
-    TRY(memory_write(task, PROGRAM, &program, sizeof program));
-    TRY(memory_write(task, CODE, code, length * sizeof *code));
+    struct sock_fprog program = {length, (void *)body};
+    TRY(memory_write(task, head, &program, sizeof program));
+    TRY(memory_write(task, body, code, length * sizeof *code));
     int status = (int)inject_calls(task, &calls[1], 1);
     /* Only an administrator can leave set-user-id programs working. */
     return status == -EACCES ? (int)inject_calls(task, calls, ARRAY_LENGTH(calls)) : status;
@@ -174,11 +197,9 @@ int inject_leave_filter(struct task *task) {
     enum { PC = offsetof(struct seccomp_data, instruction_pointer) };
     static const struct sock_filter code[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, LEAVE_CALL, 0, 5),
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, PC),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, STUB_LEFT, 0, 3),
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, PC + 4),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 0, 0, 1),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, LEAVE_CALL, 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, PC), /* Its low half is the same in every layout. */
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, USUAL_STUBS + STUB_LEFT_OFFSET, 0, 1),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRACE),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
@@ -206,12 +227,12 @@ static int send_descriptor(pid_t tid, int local_socket, int fd) {
 }
 
 static int receive_descriptor(struct task *task, int remote_socket) {
+    tracee_address page = task_low(task, ARGUMENT_PAGE);
     struct parcel parcel = {.message = {.msg_controllen = sizeof parcel.control}};
-    parcel.message.msg_control = (void *)(ARGUMENT_PAGE + offsetof(struct parcel, control));
-    TRY(memory_write(task, ARGUMENT_PAGE, &parcel, sizeof parcel));
-    TRY(INJECT_STATUS(task, SYS_recvmsg, remote_socket, ARGUMENT_PAGE,
-                      MSG_CMSG_CLOEXEC | MSG_DONTWAIT));
-    TRY(memory_read_all(task, ARGUMENT_PAGE, &parcel, sizeof parcel));
+    parcel.message.msg_control = (void *)(page + offsetof(struct parcel, control));
+    TRY(memory_write(task, page, &parcel, sizeof parcel));
+    TRY(INJECT_STATUS(task, SYS_recvmsg, remote_socket, page, MSG_CMSG_CLOEXEC | MSG_DONTWAIT));
+    TRY(memory_read_all(task, page, &parcel, sizeof parcel));
     if (parcel.message.msg_controllen == 0)
         return error_set(EMFILE, "thread %d has no descriptor left for reprise", task->tid);
     int fd;
@@ -221,9 +242,10 @@ static int receive_descriptor(struct task *task, int remote_socket) {
 
 /* For a task that cannot see our /proc entry: it has changed its user, root or namespaces. */
 static int pass_over_socket(struct task *task, int fd) {
+    tracee_address page = task_low(task, ARGUMENT_PAGE);
     int ends[2];
-    TRY(INJECT_STATUS(task, SYS_socketpair, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, ARGUMENT_PAGE));
-    TRY(memory_read_all(task, ARGUMENT_PAGE, ends, sizeof ends));
+    TRY(INJECT_STATUS(task, SYS_socketpair, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, page));
+    TRY(memory_read_all(task, page, ends, sizeof ends));
     AUTO_CLOSE int local_socket = procfs_take_descriptor(procfs_process_of(task->tid), ends[0]);
     int result = send_descriptor(task->tid, local_socket, fd);
     TRY(INJECT_STATUS(task, SYS_close, ends[0]));
@@ -234,10 +256,11 @@ static int pass_over_socket(struct task *task, int fd) {
 }
 
 static int open_in_task(struct task *task, int fd, int flags) {
+    tracee_address page = task_low(task, ARGUMENT_PAGE);
     char path[64];
     int length = snprintf(path, sizeof path, "/proc/%d/fd/%d", getpid(), fd);
-    TRY(memory_write(task, ARGUMENT_PAGE, path, length + 1));
-    int remote = (int)INJECT(task, SYS_openat, AT_FDCWD, ARGUMENT_PAGE, flags | O_CLOEXEC);
+    TRY(memory_write(task, page, path, length + 1));
+    int remote = (int)INJECT(task, SYS_openat, AT_FDCWD, page, flags | O_CLOEXEC);
     /* In another pid namespace or root, that path may name some other file. */
     struct stat ours, theirs;
     if (remote >= 0 && fstat(fd, &ours) == 0 &&
@@ -250,8 +273,9 @@ static int open_in_task(struct task *task, int fd, int flags) {
 }
 
 static int limit_descriptors(struct task *task, struct rlimit limit) {
-    TRY(memory_write(task, ARGUMENT_PAGE, &limit, sizeof limit));
-    return INJECT_STATUS(task, SYS_setrlimit, RLIMIT_NOFILE, ARGUMENT_PAGE);
+    tracee_address page = task_low(task, ARGUMENT_PAGE);
+    TRY(memory_write(task, page, &limit, sizeof limit));
+    return INJECT_STATUS(task, SYS_setrlimit, RLIMIT_NOFILE, page);
 }
 
 /* A descriptor keeps its access mode on the way, so one that has too much is opened anew. */
@@ -290,8 +314,8 @@ int inject_code_mapping(struct task *task, int fd, tracee_address address, uint6
 int inject_fork(struct task *task, bool share_memory, struct task **child) {
     ASSERT(!task->tracer->is_live);
     uint64_t flags = CLONE_PARENT | CLONE_FILES | SIGCHLD | (share_memory ? CLONE_VM : 0);
-    struct tracefmt_registers registers =
-        call_registers(task, STUB_SYSCALL, &(struct injected_call){SYS_clone, {flags}});
+    struct tracefmt_registers registers = call_registers(
+        task, task_low(task, STUB_SYSCALL), &(struct injected_call){SYS_clone, {flags}});
     TRY(run_stub(task, &registers, RUN_FREELY));
     int code = (int)-task->kernel.rax;
     if (task->stop != TASK_SPAWNED)

@@ -29,6 +29,9 @@ enum { MOST_INJECTED_CALLS = 48 };
  * tracer's `batches` that takes one stop. */
 int64_t inject_calls(struct task *task, const struct injected_call *calls, size_t count);
 
+/* Makes one call, and needs nothing of the low range but the stubs. */
+int64_t inject_alone(struct task *task, const struct injected_call *call);
+
 /* Recording only: brings the task to the entry of a system call, for the caller to say which. */
 int inject_enter_call(struct task *task);
 
@@ -41,8 +44,13 @@ int inject_filter(struct task *task, const struct sock_filter *code, size_t leng
 /* Lets a task and its descendants run freely, and still stop at STUB_LEAVE. */
 int inject_leave_filter(struct task *task);
 
-/* Maps the low range and its stubs into a new image. Every other call here needs them. */
+/* Maps the low range, its stubs and the first scratch memory into a new image, as its space's
+ * layout says. Every other call here needs the stubs. */
 int inject_prepare_image(struct task *task);
+
+/* Maps stubs in `block`, and makes that the layout's. The rest of the low range is yet to follow.
+ */
+int inject_move_stubs(struct task *task, tracee_address block);
 
 /* Opens the supervisor's `fd` in the task, with open's `flags`, and returns its number there. */
 int inject_descriptor(struct task *task, int fd, int flags);

@@ -85,8 +85,8 @@ int sandbox_launch(struct tracer *tracer, const char *name, unsigned cpu, struct
     TRY(tracer_finish_launch(*task, cpu));
     registers_from_kernel(&(*task)->registers, &(*task)->kernel);
     TRY(inject_prepare_image(*task));
-    TRY(INJECT_STATUS(*task, SYS_munmap, 0, LOW_START));
-    TRY(INJECT_STATUS(*task, SYS_munmap, LOW_END, USER_SPACE_END - LOW_END));
+    TRY(INJECT_STATUS(*task, SYS_munmap, 0, USUAL_START));
+    TRY(INJECT_STATUS(*task, SYS_munmap, USUAL_END, USER_SPACE_END - USUAL_END));
     return close_inherited(*task, remote_end);
 }
 

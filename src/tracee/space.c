@@ -40,6 +40,8 @@ static struct space *copy(const struct space *parent, bool whole) {
     space->buffer = parent->buffer;
     space->break_end = parent->break_end;
     space->stack_limit = parent->stack_limit;
+    space->layout = parent->layout;
+    space->scratch_bytes = parent->scratch_bytes;
     return space;
 }
 
@@ -98,26 +100,24 @@ bool space_is_free(const struct space *space, tracee_address start, tracee_addre
     return index == space->mappings.count || space->mappings.items[index].start >= end;
 }
 
-tracee_address space_find_room(const struct space *space, tracee_address low, tracee_address high,
-                               uint64_t length) {
-    while (high >= low && high - low >= length) {
-        if (space_is_free(space, high - length, high))
-            return high - length;
-        high = space->mappings.items[first_above(space, high - length)].start;
-    }
-    return 0;
-}
-
 /* Finds a mapping or a reserved range that overlaps the `length` bytes at `start`. */
 static bool find_obstacle(const struct space *space, tracee_address start, uint64_t length,
                           struct range *obstacle) {
-    if (layout_find_reserved(start, start + length, &obstacle->start, &obstacle->end))
+    if (layout_find_reserved(&space->layout, start, start + length, obstacle))
         return true;
     if (space_is_free(space, start, start + length))
         return false;
     const struct mapping *mapping = &space->mappings.items[first_above(space, start)];
     *obstacle = (struct range){mapping->start, mapping->end};
     return true;
+}
+
+tracee_address space_find_room(const struct space *space, tracee_address low, tracee_address high,
+                               uint64_t length) {
+    for (struct range obstacle; high >= low && high - low >= length; high = obstacle.start)
+        if (!find_obstacle(space, high - length, length, &obstacle))
+            return high - length;
+    return 0;
 }
 
 tracee_address space_find_room_near(const struct space *space, tracee_address wanted,

@@ -8,6 +8,7 @@
 
 #include "base/address.h"
 #include "base/vec.h"
+#include "tracee/layout.h"
 
 /* A file that can be mapped. The recorder or the replayer owns it, and keeps it while in view. */
 struct object {
@@ -31,10 +32,6 @@ struct mapping {
     bool altered; /* It has been writable, or written by force: it may differ from its file. */
 };
 
-struct range {
-    tracee_address start, end;
-};
-
 /* See record/state/secrecy.h. */
 enum secrecy { SECRECY_NONE, SECRECY_KEPT, SECRECY_LIFTED };
 
@@ -47,7 +44,8 @@ struct space {
     VEC(struct range) call_scratch; /* The parts of the scratch ranges in use, in order. */
     tracee_address break_end;       /* The program break, rounded up to a page. */
     uint64_t stack_limit;
-    uint64_t high_scratch_bytes;     /* How much is mapped at HIGH_SCRATCH. */
+    struct layout layout;
+    uint64_t scratch_bytes;          /* How much of the layout's scratch room is mapped. */
     uint64_t descriptors_stamp;      /* That of the table which the engine last saw here. */
     struct point_slots *point_slots; /* For engine/lottery.c: one allocation, or NULL. */
     uint64_t output_stops;           /* How many writes to an output stream have stopped. */
@@ -74,9 +72,16 @@ void space_release(struct space *space);
 const struct mapping *space_find(struct space *space, tracee_address address);
 
 bool space_is_free(const struct space *space, tracee_address start, tracee_address end);
+
+static inline bool space_is_reserved(const struct space *space, tracee_address start,
+                                     tracee_address end) {
+    return layout_is_reserved(&space->layout, start, end);
+}
+
 bool space_has_code(const struct space *space, tracee_address start, tracee_address end);
 
-/* Returns the highest address in [low, high) with `length` free bytes, or 0. */
+/* Returns the highest address in [low, high) with `length` bytes that are neither mapped nor
+ * reserved, or 0. */
 tracee_address space_find_room(const struct space *space, tracee_address low, tracee_address high,
                                uint64_t length);
 

@@ -7,19 +7,19 @@ inject_stubs:
     syscall
     int3
 
-    .org STUB_NOP - LOW_STUBS
+    .org STUB_NOP_OFFSET
     nop
     int3
 
-    .org STUB_LEAVE - LOW_STUBS
+    .org STUB_LEAVE_OFFSET
     mov $LEAVE_CALL, %eax
     syscall
-    .org STUB_LEFT - LOW_STUBS
+    .org STUB_LEFT_OFFSET
     int3
 
 /* Makes the injected_calls from rbx up to r14, or up to one that fails. Then jumps to r13, with the
  * last result in rbp and rbx at the call that failed. */
-    .org STUB_BATCH - LOW_STUBS
+    .org STUB_BATCH_OFFSET
 1:  mov 8(%rbx), %rdi
     mov 16(%rbx), %rsi
     mov 24(%rbx), %rdx

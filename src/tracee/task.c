@@ -13,10 +13,15 @@
 #include "base/tally.h"
 #include "tracee/layout.h"
 #include "tracee/shield.h"
+#include "tracee/space.h"
 #include "tracee/tracer.h"
 
 /* Every way into the kernel overwrites orig_rax, so this survives only if the task never left. */
 enum { UNMOVED_MARK = -2 };
+
+tracee_address task_low(const struct task *task, struct low_address address) {
+    return (task->space ? task->space->layout.block : 0) + address.usual;
+}
 
 int task_ptrace(const struct task *task, int request, uint64_t address, void *data) {
     if (task->stop == TASK_DEAD)
@@ -89,7 +94,7 @@ int task_cancel_call(struct task *task) {
     if (task->stop == TASK_CALL_ENTRY) {
         /* Seccomp filters see the replacement, and may kill for a number of -1. */
         struct tracefmt_registers harmless = task->registers;
-        harmless.pc = STUB_SYSCALL + SYSCALL_LENGTH;
+        harmless.pc = task_low(task, STUB_SYSCALL) + SYSCALL_LENGTH;
         TRY(task_load_registers(task, &harmless, SYS_getpid));
     }
     TRY(task_resume(task, RUN_TO_CALL, 0));

@@ -12,6 +12,7 @@
 #include <sys/types.h>
 
 #include "tracee/debug_registers.h"
+#include "tracee/layout.h"
 #include "tracee/registers.h"
 
 enum task_stop {
@@ -74,6 +75,9 @@ struct task {
 static inline bool task_is_ending(const struct task *task) {
     return task->stop == TASK_EXITING || task->stop == TASK_DEAD;
 }
+
+/* Where a place of the low range is in the task. */
+tracee_address task_low(const struct task *task, struct low_address address);
 
 /* ptrace, with its failure described. */
 int task_ptrace(const struct task *task, int request, uint64_t address, void *data);

@@ -30,18 +30,30 @@ static void put_relative(struct code code, uint64_t address) {
     put_32(code, address - (code.unit->base.value + *code.end + sizeof(uint32_t)));
 }
 
-static void put_absolute(struct code code, uint8_t opcode, enum general_register number,
-                         uint32_t address) {
-    PUT(code, REX_W | (number >= R8 ? REX_R : 0), opcode, (number & 7) << 3 | 4, 0x25);
-    put_32(code, address);
+void put_low_operand(struct code code, unsigned field, struct low_address address,
+                     unsigned immediate_bytes) {
+    tracee_address block = layout_block_of(code.unit->base);
+    if (block) {
+        PUT(code, (field & 7) << 3 | 5);
+        put_relative(code, block + address.usual - immediate_bytes);
+    } else {
+        PUT(code, (field & 7) << 3 | 4, 0x25);
+        put_32(code, address.usual);
+    }
 }
 
-void put_store(struct code code, enum general_register source, uint32_t address) {
-    put_absolute(code, 0x89, source, address);
+static void put_access(struct code code, uint8_t opcode, enum general_register number,
+                       struct low_address address) {
+    PUT(code, REX_W | (number >= R8 ? REX_R : 0), opcode);
+    put_low_operand(code, number, address, 0);
 }
 
-void put_load(struct code code, enum general_register target, uint32_t address) {
-    put_absolute(code, OPCODE_LOAD, target, address);
+void put_store(struct code code, enum general_register source, struct low_address address) {
+    put_access(code, 0x89, source, address);
+}
+
+void put_load(struct code code, enum general_register target, struct low_address address) {
+    put_access(code, OPCODE_LOAD, target, address);
 }
 
 void put_move(struct code code, enum general_register target, enum general_register source) {
@@ -139,16 +151,39 @@ void put_instruction(struct code code, const struct instruction *instruction) {
     }
 }
 
-void put_immediate_store(struct code code, uint32_t address, uint32_t value) {
-    PUT(code, 0xc7, 0x04, 0x25);
-    put_32(code, address);
+void put_immediate_store(struct code code, struct low_address address, uint32_t value) {
+    PUT(code, 0xc7);
+    put_low_operand(code, 0, address, sizeof value);
     put_32(code, value);
 }
 
-static void put_jump_by_rcx(struct code code, uint32_t address) {
-    PUT(code, 0xb9);
-    put_32(code, address);
+static void put_jump_by_rcx(struct code code, struct low_address address) {
+    tracee_address block = layout_block_of(code.unit->base);
+    if (block) {
+        put_constant(code, RCX, block + address.usual);
+    } else {
+        PUT(code, 0xb9);
+        put_32(code, address.usual);
+    }
     PUT(code, 0xff, 0xe1);
+}
+
+static void put_jump_through(struct code code, struct low_address pointer) {
+    PUT(code, 0xff);
+    put_low_operand(code, 4, pointer, 0);
+}
+
+void put_runtime_call(struct code code) {
+    tracee_address block = layout_block_of(code.unit->base);
+    PUT(code, REX_W, OPCODE_LEA, 0x0d); /* lea past_the_jump(%rip), %rcx */
+    uint32_t site = put_site(code);
+    if (block) {
+        PUT(code, 0xe9);
+        put_relative(code, block + ((const struct runtime_entries *)runtime_image)->call);
+    } else {
+        put_jump_through(code, RUNTIME_CALL_POINTER);
+    }
+    unit_patch(code.unit, site, *code.end);
 }
 
 enum { RCX_SAVED = 1, R11_SAVED = 2, R10_PARKED = 4, LEAVE_THUNKS = 8 };
@@ -183,16 +218,22 @@ uint32_t put_exit(struct code code, struct parking parking, unsigned reason, uin
 void put_dispatch(struct code code) {
     /* Doubling and truncating to 16 bits picks the slot without touching the flags. */
     _Static_assert(RUNTIME_TARGET_BITS == 15, "the code below takes that many");
-    PUT(code, 0x43, OPCODE_LEA, 0x0c, 0x1b); /* lea (%r11,%r11), %ecx */
-    PUT(code, 0x0f, 0xb7, 0xc9);             /* movzwl %cx, %ecx */
-    PUT(code, 0xff, 0x24, 0x8d);             /* jmp *RUNTIME_TARGETS(,%rcx,4) */
-    put_32(code, RUNTIME_TARGETS);
+    uint64_t table = layout_block_of(code.unit->base) + RUNTIME_TARGETS.usual;
+    if (table <= INT32_MAX) {
+        PUT(code, 0x43, OPCODE_LEA, 0x0c, 0x1b); /* lea (%r11,%r11), %ecx */
+        PUT(code, 0x0f, 0xb7, 0xc9);             /* movzwl %cx, %ecx */
+    } else { /* With no third register, the table's address goes in the bits above. */
+        put_constant(code, RCX, (table - (uint32_t)table) / 4);
+        PUT(code, 0x66, 0x43, OPCODE_LEA, 0x0c, 0x1b); /* lea (%r11,%r11), %cx */
+    }
+    PUT(code, 0xff, 0x24, 0x8d); /* jmp *RUNTIME_TARGETS(,%rcx,4) */
+    put_32(code, table);
 }
 
 void put_dispatch_to(struct code code, uint64_t pc) {
     put_constant(code, R11, pc);
-    PUT(code, 0xff, 0x24, 0x25); /* jmp *slot */
-    put_32(code, RUNTIME_TARGETS + pc % (1 << RUNTIME_TARGET_BITS) * sizeof(uint64_t));
+    put_jump_through(code,
+                     LOW(RUNTIME_TARGETS.usual + pc % (1 << RUNTIME_TARGET_BITS) * sizeof pc));
 }
 
 /* Leaves rcx at `equal` if and only if r11 is `pc`. */

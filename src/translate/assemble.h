@@ -2,6 +2,7 @@
  * flags, unless its name says so. The caller has made sure of the room. */
 #pragma once
 
+#include "tracee/layout.h"
 #include "tracee/registers.h"
 #include "translate/operands.h"
 #include "translate/unit.h"
@@ -23,8 +24,13 @@ void put_32(struct code code, uint32_t value);
 /* Whether a rip-relative operand anywhere in the unit can reach `address`. */
 bool code_reaches(struct code code, uint64_t address);
 
-void put_store(struct code code, enum general_register source, uint32_t address);
-void put_load(struct code code, enum general_register target, uint32_t address);
+/* Ends an instruction with the operand `address`, or all but `immediate_bytes` of it. `field` is
+ * the register or the opcode's extension for the ModRM byte. */
+void put_low_operand(struct code code, unsigned field, struct low_address address,
+                     unsigned immediate_bytes);
+
+void put_store(struct code code, enum general_register source, struct low_address address);
+void put_load(struct code code, enum general_register target, struct low_address address);
 void put_move(struct code code, enum general_register target, enum general_register source);
 void put_constant(struct code code, enum general_register target, uint64_t value);
 
@@ -48,7 +54,10 @@ void put_address_to_r11(struct code code, const struct memory_access *access);
 /* Copies an instruction whose rip-relative operand, if it has one, is in reach. */
 void put_instruction(struct code code, const struct instruction *instruction);
 
-void put_immediate_store(struct code code, uint32_t address, uint32_t value);
+void put_immediate_store(struct code code, struct low_address address, uint32_t value);
+
+/* Jumps to the runtime, which returns to what follows. It overwrites rcx. */
+void put_runtime_call(struct code code);
 
 /* Writes UNIT_LEAVE and UNIT_LOOKUP. */
 void put_thunks(struct unit *unit);

@@ -82,8 +82,8 @@ static bool emit_probe(const struct instrument *self, struct emitter *emitter) {
         return true;
     uint32_t place = *emitter->hot.end;
     struct guard guard = guard_begin(emitter, (1 << GENERAL_REGISTERS) - 1);
-    PUT(emitter->hot, 0x48, 0xff, 0x0c, 0x25); /* decq */
-    put_32(emitter->hot, RUNTIME_ARRIVALS_LEFT);
+    PUT(emitter->hot, 0x48, 0xff); /* decq */
+    put_low_operand(emitter->hot, 1, RUNTIME_ARRIVALS_LEFT, 0);
     uint32_t counted_out = put_jump(emitter->hot, CONDITION_NOT_EQUAL ^ 1);
     for (size_t i = 0; i < probe->condition_count; i++) {
         const struct probe_condition *condition = &probe->conditions[i];

@@ -4,11 +4,11 @@
 #include "runtime/runtime.h"
 #include "translate/emitter.h"
 
-/* The budget for the next charge, or 0 for the one in r10. */
+/* The number of the budget for the next charge, which is 0 for the one in r10. */
 static uint32_t next_budget(struct emitter *emitter) {
     if (emitter->parking.parked & BUDGET_REGISTER && !(emitter->instruments.needs & NEEDS_CURSOR))
         return 0;
-    return RUNTIME_BUDGET(1 + emitter->unit->header->charge_count++ % (RUNTIME_BUDGETS - 1));
+    return 1 + emitter->unit->header->charge_count++ % (RUNTIME_BUDGETS - 1);
 }
 
 /* Destroys the flags, so the instruction must set them all without faulting. */
@@ -17,8 +17,8 @@ static void charge_before(struct emitter *emitter, const struct instruction *ins
     emit_spot_at(emitter, instruction->pc);
     uint32_t place = *emitter->hot.end, budget = next_budget(emitter);
     if (budget) {
-        PUT(emitter->hot, 0x48, 0xff, 0x0c, 0x25); /* decq budget */
-        put_32(emitter->hot, budget);
+        PUT(emitter->hot, 0x48, 0xff); /* decq budget */
+        put_low_operand(emitter->hot, 1, RUNTIME_BUDGET(budget), 0);
     } else {
         PUT(emitter->hot, 0x49, 0xff, 0xca); /* dec %r10 */
     }
@@ -39,7 +39,7 @@ static void charge_keeping_flags(struct emitter *emitter, tracee_address pc) {
     else
         emit_borrow(emitter, pc, 1 << RCX);
     if (budget)
-        put_load(hot, RCX, budget);
+        put_load(hot, RCX, RUNTIME_BUDGET(budget));
     else
         put_move(hot, RCX, R10);
     unit_patch(emitter->unit, put_jump_if_rcx_zero(hot), *cold.end);
@@ -48,7 +48,7 @@ static void charge_keeping_flags(struct emitter *emitter, tracee_address pc) {
     for (size_t i = 0; i < ARRAY_LENGTH(ways); i++) {
         if (budget) {
             PUT(*ways[i], 0x48, OPCODE_LEA, 0x49, 0xff); /* lea -1(%rcx), %rcx */
-            put_store(*ways[i], RCX, budget);
+            put_store(*ways[i], RCX, RUNTIME_BUDGET(budget));
         } else {
             PUT(*ways[i], 0x4d, OPCODE_LEA, 0x52, 0xff); /* lea -1(%r10), %r10 */
         }

@@ -118,13 +118,26 @@ static void emit_plain(struct emitter *emitter, const struct instruction *instru
 
 #define PUT_ROUTINE(code, name) put_bytes(code, name, RUNTIME_SIZE(name))
 
+/* Limits the mask in edx:eax to the state that the program knows of. rax, rcx, rdx are spilled. */
+static void put_mask(struct code code) {
+    enum { OPCODE_AND = 0x23 };
+    PUT(code, 0x89, 0xc1); /* mov %eax, %ecx */
+    put_flags_to_ax(code);
+    PUT(code, OPCODE_AND);
+    put_low_operand(code, RCX, RUNTIME_XCR0, 0);
+    PUT(code, OPCODE_AND);
+    put_low_operand(code, RDX, LOW(RUNTIME_XCR0.usual + sizeof(uint32_t)), 0);
+    put_flags_from_ax(code);
+    PUT(code, 0x89, 0xc8); /* mov %ecx, %eax */
+}
+
 static void put_save_at_r11(struct code code, const struct instruction *instruction) {
     enum { XSAVE_FIELD = 4 };
     const uint8_t *modrm = instruction->bytes + instruction->modrm;
     /* xsaveopt skips what it believes unchanged, which depends on the kernel's own saves. */
     uint8_t field = instruction->save == SAVE_XSAVE ? XSAVE_FIELD << 3 : *modrm & 0x38;
     if (instruction_takes_mask(instruction))
-        PUT_ROUTINE(code, runtime_mask_save);
+        put_mask(code);
     PUT(code, instruction->wide ? 0x49 : 0x41);
     if (instruction->save != SAVE_X87_ENVIRONMENT)
         PUT(code, 0x0f);
@@ -142,7 +155,7 @@ static void emit_save_state(struct emitter *emitter, const struct instruction *i
     emit_borrow(emitter, instruction->pc, BORROWED);
     put_operand_to_r11(hot, instruction, OPCODE_LEA);
     if (instruction->save == SAVE_XSAVEC && marked) {
-        PUT_ROUTINE(hot, runtime_mask_save);
+        put_mask(hot);
         PUT_ROUTINE(hot, runtime_fill_compacted);
         put_reloads(hot, MASK);
     }
@@ -272,9 +285,7 @@ static void emit_runtime_call(struct emitter *emitter, const struct instruction 
     emit_borrow(emitter, instruction->pc, DISPATCH_REGISTERS);
     put_immediate_store(hot, RUNTIME_INSTRUCTION, name | instruction->length << 8);
     put_constant(hot, R11, instruction->pc);
-    PUT(hot, 0x48, OPCODE_LEA, 0x0d, 7, 0, 0, 0); /* lea 7(%rip), %rcx */
-    PUT(hot, 0xff, 0x24, 0x25);                   /* jmp *RUNTIME_CALL_POINTER */
-    put_32(hot, RUNTIME_CALL_POINTER);
+    put_runtime_call(hot);
     note_writes(emitter, DISPATCH_REGISTERS);
 }
 

@@ -25,11 +25,12 @@ bool marks_carry_over(const struct block *from, const struct block *to) {
 
 void marks_put(struct code code, cpu_features features) {
     features >>= FIRST_WATCHED_FEATURE;
-    for (uint32_t group = RUNTIME_MARKS; features; features /= GROUP_BYTES, group += GROUP_BYTES) {
+    for (uint32_t group = RUNTIME_MARKS.usual; features;
+         features /= GROUP_BYTES, group += GROUP_BYTES) {
         if (features % GROUP_BYTES == 0)
             continue;
-        PUT(code, 0xc6, 0x04, 0x25); /* movb $1, mark */
-        put_32(code, group + features % GROUP_BYTES);
+        PUT(code, 0xc6); /* movb $1, mark */
+        put_low_operand(code, 0, LOW(group + features % GROUP_BYTES), 1);
         PUT(code, 1);
     }
 }

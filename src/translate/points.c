@@ -24,12 +24,12 @@ static void emit_point(struct emitter *emitter, const struct instruction *instru
     uint32_t slot = slot_of(kind, instruction->pc);
     uint32_t place = *hot.end;
     emit_borrow(emitter, instruction->pc, 1 << RCX);
-    PUT(hot, OPCODE_LOAD, 0x0c, 0x25); /* mov countdown, %ecx */
-    put_32(hot, POINT_COUNTDOWN(slot));
+    PUT(hot, OPCODE_LOAD); /* mov countdown, %ecx */
+    put_low_operand(hot, RCX, POINT_COUNTDOWN(slot), 0);
     PUT(hot, OPCODE_LEA, 0x49, 0xff); /* lea -1(%rcx), %ecx */
     unit_patch(emitter->unit, put_jump_if_rcx_zero(hot), *cold.end);
-    PUT(hot, 0x89, 0x0c, 0x25); /* mov %ecx, countdown */
-    put_32(hot, POINT_COUNTDOWN(slot));
+    PUT(hot, 0x89); /* mov %ecx, countdown */
+    put_low_operand(hot, RCX, POINT_COUNTDOWN(slot), 0);
 
     struct parking parking = emitter->parking;
     if (emitter->charged) { /* For a tick that is still ahead. */

@@ -19,10 +19,11 @@ enum point_kind {
 
 enum { POINT_SLOTS_PER_KIND = 1 << 14, POINT_SLOTS = POINT_KINDS * POINT_SLOTS_PER_KIND };
 
-#define POINT_COUNTDOWN(slot) (RUNTIME_POINTS + sizeof(uint32_t) * (slot))
+#define POINT_COUNTDOWN(slot) LOW(USUAL_POINTS + sizeof(uint32_t) * (slot))
 #define POINT_LAST_SLOT POINT_COUNTDOWN(POINT_SLOTS) /* That of the point where code last left. */
 
-_Static_assert(POINT_LAST_SLOT < LOW_CALL_SCRATCH, "the countdowns are engine data");
+_Static_assert(USUAL_POINTS + sizeof(uint32_t) * POINT_SLOTS < USUAL_SPARE,
+               "the countdowns are engine data");
 
 /* A language's runtime library gets only the first two kinds. */
 extern const struct instrument switch_points;

@@ -21,11 +21,15 @@ enum stretch_exit stretch_exit_of(const struct instruction *instruction) {
 /* The reader's CPU has the trail in its cache, and a store would wait to take each line back. */
 enum { CLAIM_AHEAD = 1024 };
 
-/* r10 must be parked. */
+/* r10 must be parked, and for the stack in a block rcx too. */
 static void put_note(struct code code, uint32_t id, bool with_stack, bool may_loop) {
     PUT(code, 0x41, 0xc7, 0x02); /* movl $id, (%r10) */
     put_32(code, id);
-    if (with_stack) {
+    tracee_address block = layout_block_of(code.unit->base);
+    if (with_stack && block) {
+        put_constant(code, RCX, TRAIL_STACKS - 2L * TRAIL_IDS - block);
+        PUT(code, 0x4a, 0x89, 0x24, 0x51); /* mov %rsp, (%rcx,%r10,2) */
+    } else if (with_stack) {
         PUT(code, 0x4b, 0x89, 0xa4, 0x12); /* mov %rsp, distance(%r10,%r10) */
         put_32(code, TRAIL_STACKS - 2L * TRAIL_IDS);
         PUT(code, 0x43, 0x0f, 0x0d, 0x8c, 0x12); /* prefetchw distance(%r10,%r10) */
@@ -59,6 +63,8 @@ static void emit_note(struct emitter *emitter, enum stretch_exit exit, tracee_ad
     tracee_address pc = first->instructions->pc;
     uint32_t id = trail_tag_of(unit->base) << TRAIL_INDEX_BITS | trail_stretches(unit).count;
     parking_park(&emitter->parking, emitter->hot, BUDGET_REGISTER);
+    if (stretch_exit_has_stack(exit) && layout_block_of(unit->base))
+        parking_park(&emitter->parking, emitter->hot, 1 << RCX);
     put_note(emitter->hot, id, stretch_exit_has_stack(exit), target && target <= pc);
     struct unit_stretch *stretch = (void *)vec_extend(&unit->annex, sizeof *stretch);
     memset(stretch, 0, sizeof *stretch);

@@ -9,12 +9,12 @@
 #include "translate/instrument.h"
 #include "translate/unit.h"
 
-/* The trail lies high in the calls' scratch memory, where only a recording reaches. Ids go into one
+/* The trail lies in the spare part of the low range, usually at these addresses. Ids go into one
  * of two halves, each of which ends in a page that faults. For each id there is a word in
  * TRAIL_STACKS. The cursor takes the place of the first budget, and so is mostly in r10: in memory
  * each note would wait for the last. */
 enum {
-    TRAIL_IDS = LOW_END - (8 << 20),
+    TRAIL_IDS = USUAL_END - (8 << 20),
     TRAIL_HALF_BYTES = 1 << 20,
     TRAIL_STACKS = TRAIL_IDS + 2 * TRAIL_HALF_BYTES,
     TRAIL_END = TRAIL_STACKS + 4 * TRAIL_HALF_BYTES,
@@ -24,11 +24,15 @@ enum {
 enum { TRAIL_INDEX_BITS = 21, TRAIL_LOW_TAG = ZONE_SLOTS, TRAIL_UNIT_TAGS };
 
 static inline unsigned trail_tag_of(struct cache_address base) {
-    return base.value == LOW_UNIT ? TRAIL_LOW_TAG : (base.value - ZONE_START) / ZONE_STRIDE;
+    if (layout_block_of(base))
+        return base.value % LAYOUT_BLOCK_BYTES / UNIT_ROOM;
+    return base.value == USUAL_UNIT ? TRAIL_LOW_TAG : (base.value - ZONE_START) / ZONE_STRIDE;
 }
 
-static inline struct cache_address trail_unit_base(unsigned tag) {
-    return (struct cache_address){tag == TRAIL_LOW_TAG ? LOW_UNIT : zone_slot_start(tag)};
+static inline struct cache_address trail_unit_base(tracee_address block, unsigned tag) {
+    if (block)
+        return (struct cache_address){block + (uint64_t)tag * UNIT_ROOM};
+    return (struct cache_address){tag == TRAIL_LOW_TAG ? USUAL_UNIT : zone_slot_start(tag)};
 }
 
 extern const struct instrument trail_instrument;

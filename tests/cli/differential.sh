@@ -4,14 +4,15 @@
 # timeout: 3600
 source "$TESTS/lib.sh"
 
-# Nine seeds in a row cover every pair. Far from any module, data is out of the cache's reach.
+# Eighteen seeds in a row cover every mix. Far from any module, data is out of the cache's reach.
 placements=(-static -static-pie '-static -Wl,-Ttext-segment=0x200000000000')
 protections=(read_only once_writable writable)
+layouts=(USUAL MOVED)
 
 # Usage: build ROUNDS PASSES DELAY-MICROSECONDS
 build() {
     # shellcheck disable=SC2086 # A placement is several words.
-    gcc -nostdlib $placement -I. "-DCODE_$protection" "-DROUNDS=$1" "-DPASSES=$2" \
+    gcc -nostdlib $placement -I. "-D$layout" "-DCODE_$protection" "-DROUNDS=$1" "-DPASSES=$2" \
         "-DDELAY_MICROSECONDS=$3" -o program "$TESTS/differential/harness.S"
     ./program >native.out 2>/dev/null
 }
@@ -32,8 +33,8 @@ ticks() {
 
 seeds=${SEEDS:-1-27}
 for ((seed = ${seeds%-*}; seed <= ${seeds#*-}; seed++)); do
-    placement=${placements[seed % 3]} protection=${protections[seed / 3 % 3]}
-    echo "seed $seed: $placement, $protection"
+    placement=${placements[seed % 3]} protection=${protections[seed / 3 % 3]} layout=${layouts[seed % 2]}
+    echo "seed $seed: $placement, $protection, $layout"
     "$PROGRAMS/random_code" "$seed" "$protection" >body.inc
 
     build 4 2 8000

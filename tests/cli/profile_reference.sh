@@ -6,12 +6,13 @@ source "$TESTS/lib.sh"
 
 placements=(-static -static-pie '-static -Wl,-Ttext-segment=0x200000000000')
 protections=(read_only once_writable writable)
+layouts=(USUAL MOVED)
 
 # Usage: record_random ROUNDS PASSES DELAY-MICROSECONDS
 record_random() {
     # shellcheck disable=SC2086 # A placement is several words.
     gcc -nostdlib ${placements[seed % 3]} -I. "-DCODE_$protection" "-DROUNDS=$1" "-DPASSES=$2" \
-        "-DDELAY_MICROSECONDS=$3" -o program "$TESTS/differential/harness.S"
+        "-DDELAY_MICROSECONDS=$3" "-D${layouts[seed % 2]}" -o program "$TESTS/differential/harness.S"
     expect_status 0 timeout 60 "$REPRISE" record --counter soft ./program
 }
 

@@ -9,6 +9,7 @@ cat >subject.c <<'EOF'
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 static int shared, ready[2];
@@ -41,6 +42,8 @@ int main(int argc, char **argv) {
     pthread_create(&thread, NULL, hold, NULL);
     pthread_detach(thread);
     read(ready[0], &byte, 1);
+    if (getenv("MOVES") && mmap((void *)0x7d000000, 4096, 0, MAP_PRIVATE | MAP_ANON | MAP_FIXED, -1, 0) == MAP_FAILED)
+        return 1;
     if (strcmp(argv[1], "leak") == 0) {
         pthread_create(&thread, NULL, leak, NULL);
         pthread_join(thread, NULL);
@@ -82,8 +85,12 @@ check() {
 check address nothing 7
 check address leak 1 'AddressSanitizer: 900 byte\(s\) leaked in 9 allocation'
 check address overflow 1 'heap-buffer-overflow .*subject.c:[0-9]+ in main'
+rm -r address-leak
+MOVES=1 check address leak 1 'AddressSanitizer: 900 byte\(s\) leaked in 9 allocation'
 check undefined overflow 7 'signed integer overflow'
 # Older versions cannot cope with every kernel's address randomisation.
 ./thread nothing >/dev/null || (($? == 7)) || skip "ThreadSanitizer does not run here"
 check thread nothing 7
+rm -r thread-nothing
+MOVES=1 check thread nothing 7
 check thread race 66 'ThreadSanitizer: data race .*subject.c:[0-9]+ in race'

@@ -15,12 +15,11 @@ user=$PROGRAMS/linux_user
 record 1 "$user" ptrace
 expect_match 'ptrace fails with EPERM where the other process is outside' warnings
 
-record 6 "$user" refused
+record 4 "$user" refused
 expect_match 'userfaultfd fails with ENOSYS' warnings
 expect_match 'READ_IMPLIES_EXEC fails with EINVAL' warnings
 expect_match 'perf_event_open fails with ENOENT for breakpoints' warnings
 expect_match 'io_uring_setup fails with ENOSYS' warnings
-expect_match 'mmap fails with ENOMEM on 0x79000000 .* reserved' warnings
 
 truncate -s 4096 shared
 mkfifo ready

@@ -11,6 +11,7 @@
 #define GUARD 4096
 #define DATA_BYTES 512
 #define SA_SIGINFO_AND_RESTORER 0x04000004
+#define MAP_FIXED_PRIVATE_ANONYMOUS 0x32
 #define SIGINFO_ADDRESS 16
 #define CONTEXT_REGISTERS 40
 #define CONTEXT_R13 (CONTEXT_REGISTERS + 5 * 8)
@@ -81,6 +82,13 @@
     .balign 4096
     .globl _start
 _start:
+#ifdef MOVED /* It takes an address of reprise's, so that all its code is translated in a block. */
+    mov edi, 0x7d000000
+    mov esi, GUARD
+    xor edx, edx
+    mov r10d, MAP_FIXED_PRIVATE_ANONYMOUS
+    INVOKE __NR_mmap
+#endif
     lea r15, [rip + data]
     .irp which, ARCH_SET_FS, ARCH_SET_GS
     mov edi, \which

@@ -54,9 +54,7 @@ int main(void) {
     use_library();
     use_library();
 
-    // These two are in reprise's low range, and the next two in and beside one of its others.
-    map_near((char *)0x7a000000, 32 * MIB, 0);
-    CHECK(map_near((char *)0x7e000000, 32 * MIB, MAP_32BIT) + SIZE <= (char *)(2048 * MIB));
+    // These two are in and beside a range of reprise's zone, and the last two in its low range.
     char *growing = map_near((char *)0x554300000000, SIZE, 0);
     volatile char *stack = map_near((char *)0x554304000000, 4096 * MIB, MAP_GROWSDOWN);
     stack[-SIZE] = 1;
@@ -64,4 +62,6 @@ int main(void) {
     growing = mremap(growing, SIZE, 4L * SIZE, MREMAP_MAYMOVE);
     CHECK(growing != MAP_FAILED && growing[0] == 7 && growing[3L * SIZE] == 0);
     printf("%p %p\n", growing, stack);
+    map_near((char *)0x7e000000, 0, MAP_32BIT);
+    map_near((char *)0x7a000000, 0, 0);
 }

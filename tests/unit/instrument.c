@@ -14,7 +14,7 @@
 enum { UNIT_BYTES = 4 << 20, MOST_SIGHTS = 32 };
 
 /* Each site that the instrument meets has a word here, for the address that it saw. */
-#define SEEN(site) (RUNTIME_BUFFER + sizeof(uint64_t) * (site))
+#define SEEN(site) LOW(RUNTIME_BUFFER.usual + sizeof(uint64_t) * (site))
 
 __asm__(".pushsection .text\n"
         "program_start:\n"
@@ -78,19 +78,20 @@ static void run_caller(uint8_t *data) {
     struct unit *unit;
     struct source source = {(uintptr_t)program_start, (uintptr_t)program_end, .read = read_code};
     instruments_add(&source.instruments, &logger);
-    assert_int_equal(unit_create((struct cache_address){LOW_UNIT}, UNIT_BYTES, &unit), 0);
-    map_at(LOW_UNIT, UNIT_BYTES, PROT_READ | PROT_EXEC, unit->fd);
-    map_at(LOW_ENGINE_DATA, LOW_CALL_SCRATCH - LOW_ENGINE_DATA, PROT_READ | PROT_WRITE, -1);
+    assert_int_equal(unit_create((struct cache_address){USUAL_UNIT}, UNIT_BYTES, &unit), 0);
+    map_at(USUAL_UNIT, UNIT_BYTES, PROT_READ | PROT_EXEC, unit->fd);
+    map_at(USUAL_DATA, USUAL_SPARE - USUAL_DATA, PROT_READ | PROT_WRITE, -1);
     translate_entry(unit, &source, (uintptr_t)leaf, false);
-    uint64_t entry = LOW_UNIT + translate_entry(unit, &source, (uintptr_t)caller, false);
+    uint64_t entry = USUAL_UNIT + translate_entry(unit, &source, (uintptr_t)caller, false);
 
     PUT(((struct code){unit, &(uint32_t){UNIT_LOOKUP}}), 0x41, 0xff, 0xe3); /* jmp *%r11 */
-    uint64_t *targets = (uint64_t *)RUNTIME_TARGETS, slots = 1 << RUNTIME_TARGET_BITS;
+    uint64_t *targets = (uint64_t *)(uintptr_t)RUNTIME_TARGETS.usual,
+             slots = 1 << RUNTIME_TARGET_BITS;
     for (size_t i = 0; i < slots; i++)
-        targets[i] = LOW_UNIT + UNIT_LOOKUP;
+        targets[i] = USUAL_UNIT + UNIT_LOOKUP;
     targets[(uintptr_t)after_call % slots] =
-        LOW_UNIT + unit_find_entry(unit, (uintptr_t)after_call)->pad;
-    *(void **)RUNTIME_FS_BASE = __builtin_thread_pointer();
+        USUAL_UNIT + unit_find_entry(unit, (uintptr_t)after_call)->pad;
+    *(void **)(uintptr_t)RUNTIME_FS_BASE.usual = __builtin_thread_pointer();
     ((void (*)(uint8_t *))entry)(data);
     unit_destroy(unit);
 }
@@ -101,7 +102,7 @@ static void a_client_sees_accesses_calls_and_returns(void **state) {
     run_caller(data);
     assert_memory_equal(data, ((uint8_t[32]){7, [8] = 3, [16] = 7, [24] = 1, [28] = 1}), 32);
 
-    const uint64_t *seen = (const uint64_t *)SEEN(0), *stacks = seen + MOST_SIGHTS;
+    const uint64_t *seen = (const uint64_t *)(uintptr_t)SEEN(0).usual, *stacks = seen + MOST_SIGHTS;
     uint64_t base = (uintptr_t)data, stack = stacks[1];
     assert_int_equal(transfer_count, 3);
     assert_int_equal(transfers[0], INSTRUCTION_RETURN);

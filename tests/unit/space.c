@@ -191,10 +191,10 @@ static void the_nearest_room_is_neither_mapped_nor_reserved(void **state) {
     assert_int_equal(space_find_room_near(space, module - size, size, all),
                      module + PAGE_BYTES + size);
     assert_int_equal(space_find_room_near(space, slot, ZONE_STRIDE, all), ZONE_START - ZONE_STRIDE);
-    struct range low = {PAGE_BYTES, LOW_END + PAGE_BYTES};
-    assert_int_equal(space_find_room_near(space, LOW_END - size, size, low), LOW_START - size);
+    struct range low = {PAGE_BYTES, USUAL_END + PAGE_BYTES};
+    assert_int_equal(space_find_room_near(space, USUAL_END - size, size, low), USUAL_START - size);
     assert_int_equal(
-        space_find_room_near(space, LOW_START, size, (struct range){LOW_START, LOW_END}), 0);
+        space_find_room_near(space, USUAL_START, size, (struct range){USUAL_START, USUAL_END}), 0);
     assert_int_equal(space_find_room_near(space, slot, -PAGE_BYTES, all), 0);
     space_release(space);
 }

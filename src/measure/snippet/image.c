@@ -33,7 +33,7 @@ static struct range find_room(const struct snippet_image *image, tracee_address 
                 start = block->end + PAGE_BYTES;
         if (is_near(room, image->text.start, image->text.end))
             start = image->text.end + PAGE_BYTES;
-        if (layout_find_reserved(room.start, room.end, &reserved.start, &reserved.end))
+        if (layout_find_reserved(&(struct layout){0}, room.start, room.end, &reserved))
             start = reserved.end;
         if (start == room.start)
             return room;
@@ -216,9 +216,9 @@ void snippet_image_free(struct snippet_image *image) {
 
 bool snippet_image_uses_reserved(const struct snippet_image *image) {
     vec_each (map, &image->source->maps)
-        if (layout_is_reserved(map->start, map->end))
+        if (layout_is_reserved(&(struct layout){0}, map->start, map->end))
             return true;
-    return layout_is_reserved(image->text.start, image->text.end);
+    return layout_is_reserved(&(struct layout){0}, image->text.start, image->text.end);
 }
 
 bool snippet_image_contains(const struct snippet_image *image, tracee_address pc) {

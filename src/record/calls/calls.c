@@ -142,7 +142,7 @@ static int enter_kernel(struct thread *thread) {
     registers.general[RAX] = -ENOSYS;
     /* The program's filter is not to judge a call that the program has not made. */
     if (call->course == COURSE_POSTPONED || call->transferred || verdict_exempts(thread))
-        registers.pc = STUB_SYSCALL + SYSCALL_LENGTH;
+        registers.pc = task_low(task, STUB_SYSCALL) + SYSCALL_LENGTH;
     TRY(muffle_begin_call(thread));
     TRY(task_load_registers(task, &registers, (int64_t)call->issued.number));
     TRY(task_resume(task, RUN_TO_CALL, 0));

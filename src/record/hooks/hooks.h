@@ -20,6 +20,3 @@ extern const struct hook memory_hooks[SYSCALL_HOOKS], task_hooks[SYSCALL_HOOKS],
     write_hooks[SYSCALL_HOOKS], file_hooks[SYSCALL_HOOKS], lock_hooks[SYSCALL_HOOKS],
     child_hooks[SYSCALL_HOOKS], view_hooks[SYSCALL_HOOKS], aio_hooks[SYSCALL_HOOKS],
     perf_hooks[SYSCALL_HOOKS];
-
-/* Whether [start, start + length) overlaps a reserved range. If so it warns that the call fails. */
-bool hook_warn_if_reserved(struct thread *thread, uint64_t start, uint64_t length, int error);

@@ -38,7 +38,7 @@ static int lock_current(struct thread *thread, int flags, uint64_t limit) {
     struct procfs_mapping mapping;
     for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
         if (!procfs_parse_mapping(line, &mapping) || mapping.start >= USER_SPACE_END ||
-            layout_is_reserved(mapping.start, mapping.end))
+            space_is_reserved(thread->task->space, mapping.start, mapping.end))
             continue;
         vec_push(&ranges, (struct range){mapping.start, mapping.end});
         total += mapping.end - mapping.start;

@@ -24,7 +24,7 @@
 #include "tracee/procfs.h"
 
 /* Writes the maps or smaps file at `path` without the mappings in reserved ranges. */
-static int write_program_maps(const char *path, int fd) {
+static int write_program_maps(const struct space *space, const char *path, int fd) {
     AUTO_FREE char *text = NULL;
     int status = file_read_all(path, &text, NULL);
     if (status < 0) /* That of a process which has gone stays empty. */
@@ -34,11 +34,20 @@ static int write_program_maps(const char *path, int fd) {
     FILE *out = fdopen(dup(fd), "w");
     for (char *rest = text, *line; out && (line = strsep(&rest, "\n")) && rest;) {
         if (procfs_parse_mapping(line, &mapping))
-            hidden = layout_is_reserved(mapping.start, mapping.end);
+            hidden = space_is_reserved(space, mapping.start, mapping.end);
         if (!hidden)
             fprintf(out, "%s\n", line);
     }
     return out && fclose(out) == 0 ? 0 : error_from_errno("cannot copy %s", path);
+}
+
+/* Whose maps a path such as /proc/ID/task/ID/maps has. The id is one that the reader knows. */
+static const struct space *space_shown(const struct thread *reader, const char *path) {
+    const char *digits = strrchr(path, '/');
+    while (digits > path && digits[-1] != '/')
+        digits--;
+    const struct thread *shown = thread_find(reader->recorder, (pid_t)strtol(digits, NULL, 10));
+    return (shown ?: reader)->task->space;
 }
 
 /* Replaces the descriptor by one for a filtered copy, as of now. */
@@ -52,7 +61,7 @@ static int hide_reserved_ranges(struct thread *thread, int fd) {
     AUTO_CLOSE int copy = memfd_create("maps", MFD_CLOEXEC);
     if (copy < 0)
         return error_from_errno("cannot copy %s", target);
-    TRY(write_program_maps(path, copy));
+    TRY(write_program_maps(space_shown(thread, target), path, copy));
     lseek(copy, 0, SEEK_SET);
     int flags = procfs_descriptor_flags(task->tid, fd);
     int remote = inject_descriptor(task, copy, O_RDONLY);

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "record/files/objects.h"
 #include "record/files/outsiders.h"
+#include "record/hooks/addresses.h"
 #include "record/hooks/hooks.h"
 #include "record/state/scratch.h"
 #include "tracee/inject.h"
@@ -40,18 +41,19 @@ static int64_t attach_at_address(struct thread *thread) {
     const uint64_t *arguments = thread->call.made.arguments;
     struct shmid_ds status;
     TRY(examine(thread, &status));
+    scratch_release(thread);
     uint64_t start = page_floor(arguments[ADDRESS]);
     bool is_valid = start == arguments[ADDRESS] || (arguments[FLAGS] & SHM_RND);
-    int error = arguments[FLAGS] & SHM_REMAP ? ENOMEM : EINVAL;
-    if (is_valid && hook_warn_if_reserved(thread, start, status.shm_segsz, error))
-        return -error;
+    int is_stuck = is_valid ? addresses_make_way(thread, start, status.shm_segsz) : 0;
+    if (is_stuck)
+        return is_stuck < 0 ? is_stuck : -ENOMEM;
     return INJECT(thread->task, SYS_shmat, arguments[ID], arguments[ADDRESS], arguments[FLAGS]);
 }
 
 /* The kernel does not know of the zone, and puts a segment there once all above it is taken. */
 static int64_t attach_elsewhere(struct thread *thread, uint64_t start, uint64_t size) {
     const uint64_t *arguments = thread->call.made.arguments;
-    uint64_t room = space_find_room(thread->task->space, LOW_END, MIN(start, ZONE_START), size);
+    uint64_t room = space_find_room(thread->task->space, USUAL_END, MIN(start, ZONE_START), size);
     int64_t result =
         room ? INJECT(thread->task, SYS_shmat, arguments[ID], room, arguments[FLAGS]) : -ENOMEM;
     TRY(INJECT_STATUS(thread->task, SYS_shmdt, start));
@@ -99,7 +101,7 @@ static int leave_shmat(struct thread *thread) {
     if (!procfs_find_mapping(thread->task->tid, call->result, &mapping))
         return procfs_check() ?: error_set(ESRCH, "thread %d was killed", thread->id);
     uint64_t size = mapping.end - call->result;
-    if (layout_is_reserved(call->result, mapping.end))
+    if (space_is_reserved(thread->task->space, call->result, mapping.end))
         TRY(set_result(thread, attach_elsewhere(thread, call->result, size)));
     if (call_failed(thread))
         return 0;

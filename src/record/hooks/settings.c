@@ -43,11 +43,9 @@ static int enter_strict_mode(struct thread *thread) {
 static int exempt_stubs(struct thread *thread, uint64_t mode, uint64_t filter_mode) {
     enum { PC = offsetof(struct seccomp_data, instruction_pointer) };
     static const struct sock_filter exemption[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, PC + 4),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 0, 0, 4),
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, PC),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, PC), /* Its low half is the same in every layout. */
         BPF_STMT(BPF_ALU | BPF_AND | BPF_K, -PAGE_BYTES),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, LOW_STUBS, 0, 1),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, USUAL_STUBS, 0, 1),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
         BPF_STMT(BPF_LD | BPF_IMM, 0),
     };

@@ -22,6 +22,7 @@
 #include "tracee/layout.h"
 #include "tracee/memory.h"
 #include "tracee/procfs.h"
+#include "tracee/vacate.h"
 
 enum { CODE_SEGMENT_64 = 0x33 };
 
@@ -238,9 +239,9 @@ static int publish_auxv(const struct image *image, size_t auxv_bytes) {
         .exe_fd = -1,
     };
     task->space->break_end = page_ceiling(map.brk);
-    TRY(memory_write(task, LOW_CALL_SCRATCH, &map, sizeof map));
-    int status =
-        INJECT_STATUS(task, SYS_prctl, PR_SET_MM, PR_SET_MM_MAP, LOW_CALL_SCRATCH, sizeof map);
+    tracee_address spare = task_low(task, LOW_SPARE);
+    TRY(memory_write(task, spare, &map, sizeof map));
+    int status = INJECT_STATUS(task, SYS_prctl, PR_SET_MM, PR_SET_MM_MAP, spare, sizeof map);
     if (status < 0 && status != -ESRCH)
         draft_warn(image->thread->recorder,
                    "/proc/self/auxv will show addresses that have moved, since the kernel refuses "
@@ -292,6 +293,19 @@ static int decline_hidden(const struct image *image) {
                      *image->executable ? image->executable : "the program");
 }
 
+static int choose_layout(const struct image *image) {
+    struct space *taken = space_create();
+    vec_each (mapping, &image->mappings) {
+        struct tracefmt_effect map = {
+            TRACEFMT_EFFECT_MAP,
+            .map = {.address = mapping->start, .length = mapping->end - mapping->start}};
+        space_apply(taken, &map, NULL);
+    }
+    int status = vacate_choose_layout(taken, &image->thread->task->space->layout);
+    space_release(taken);
+    return status;
+}
+
 static int prepare(struct image *image) {
     struct thread *thread = image->thread;
     struct task *task = thread->task;
@@ -304,6 +318,7 @@ static int prepare(struct image *image) {
         return decline_hidden(image);
     if (status < 0)
         return error_set(ESRCH, "thread %d was killed", task->tid);
+    TRY(choose_layout(image));
     TRY(inject_prepare_image(task));
     draft_command(image);
     if (!thread->call.fetch)

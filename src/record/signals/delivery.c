@@ -57,15 +57,15 @@ static int disposition_of(struct thread *thread, const siginfo_t *info) {
  * the handler and the block, had a shield not lifted the block first. */
 static int force_default_action(struct task *task, int signal) {
     uint64_t mask;
-    TRY(INJECT_STATUS(task, SYS_rt_sigaction, signal, STUB_ZEROS, 0, sizeof mask));
+    TRY(INJECT_STATUS(task, SYS_rt_sigaction, signal, task_low(task, STUB_ZEROS), 0, sizeof mask));
     TRY(task_ptrace(task, PTRACE_GETSIGMASK, sizeof mask, &mask));
     mask &= ~signal_bit(signal);
     return task_ptrace(task, PTRACE_SETSIGMASK, sizeof mask, &mask);
 }
 
-static struct tracefmt_registers at_stub(const struct task *task, uint64_t stub) {
+static struct tracefmt_registers at_stub(const struct task *task, struct low_address stub) {
     struct tracefmt_registers registers = task->registers;
-    registers.pc = stub;
+    registers.pc = task_low(task, stub);
     return registers;
 }
 
@@ -181,7 +181,7 @@ static int kill_namespace_init(struct task *task, int signal) {
     registers.general[RSI] = 0;
     registers.general[RBP] = 1ULL << 63;
     uint64_t all = UINT64_MAX; /* It must take none of the program's signals. */
-    TRY(memory_write(task, STUB_SPARE, faults[signal], sizeof *faults));
+    TRY(memory_write(task, registers.pc, faults[signal], sizeof *faults));
     TRY(inject_enter_call(task));
     TRY(task_ptrace(task, PTRACE_SETSIGMASK, sizeof all, &all));
     TRY(task_load_registers(task, &registers, SYS_clone));

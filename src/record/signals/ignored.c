@@ -68,7 +68,7 @@ bool ignored_may_have_woken(const struct thread *thread) {
 static int let_one_through(struct thread *thread, uint64_t signals) {
     struct task *task = thread->task;
     struct tracefmt_registers registers = task->registers;
-    registers.pc = STUB_SYSCALL;
+    registers.pc = task_low(task, STUB_SYSCALL);
     registers.general[RAX] = SYS_getpid;
     AUTO_SHIELD(shield);
     TRY(shield_raise(&shield, task, SHIELD_ALL_SIGNALS & ~signals));

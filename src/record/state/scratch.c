@@ -16,24 +16,20 @@ enum { ALIGNMENT = 64, CHUNK = 1 << 20, MOST_LEFT_RESIDENT = 16 << 20 };
 
 struct range scratch_borrow(struct task *task, uint64_t size) {
     struct space *space = task->space;
-    uint64_t start = LOW_CALL_SCRATCH;
+    uint64_t start = space->layout.scratch;
     size_t index = 0;
-    for (;; index++) {
-        if (start < HIGH_SCRATCH && start + size > LOW_END)
-            start = HIGH_SCRATCH;
-        if (index == space->call_scratch.count ||
-            space->call_scratch.items[index].start >= start + size)
-            break;
-        start = MAX(start, (space->call_scratch.items[index].end + ALIGNMENT - 1) & -ALIGNMENT);
-    }
-    uint64_t mapped_end = HIGH_SCRATCH + space->high_scratch_bytes,
+    for (;
+         index < space->call_scratch.count && space->call_scratch.items[index].start < start + size;
+         index++)
+        start = (space->call_scratch.items[index].end + ALIGNMENT - 1) & -ALIGNMENT;
+    uint64_t mapped_end = space->layout.scratch + space->scratch_bytes,
              end = page_ceiling(start + size);
     if (end > mapped_end) {
-        if (end > HIGH_SCRATCH_END ||
+        if (end > space->layout.scratch + SCRATCH_ROOM ||
             INJECT(task, SYS_mmap, mapped_end, end - mapped_end, PROT_READ | PROT_WRITE,
                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1) < 0)
             return (struct range){0};
-        space->high_scratch_bytes = end - HIGH_SCRATCH;
+        space->scratch_bytes = end - space->layout.scratch;
     }
     return *vec_make_room(&space->call_scratch, index, 1) = (struct range){start, start + size};
 }

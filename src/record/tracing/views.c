@@ -32,7 +32,8 @@ static int take(const struct request *request, tracee_address from, void *bytes,
 static int peek_memory(const struct request *request) {
     struct task *task = request->tracee->task;
     uint64_t word;
-    if (layout_is_reserved(request->address, request->address + WORD) ||
+    if (space_is_reserved(request->tracee->task->space, request->address,
+                          request->address + WORD) ||
         memory_read(task, request->address, &word, WORD) != WORD)
         return -EIO;
     return give(request, request->data, &word, WORD);
@@ -40,7 +41,7 @@ static int peek_memory(const struct request *request) {
 
 /* Part of the word may be written even if that fails. */
 static int poke_memory(const struct request *request) {
-    if (layout_is_reserved(request->address, request->address + WORD))
+    if (space_is_reserved(request->tracee->task->space, request->address, request->address + WORD))
         return -EIO;
     uint64_t before = 0, after = 0;
     struct task *task = request->tracee->task;

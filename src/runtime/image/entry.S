@@ -10,27 +10,30 @@
 #define SPILLED_R11 RUNTIME_SPILL(11)
 
     .globl runtime_address, runtime_limit
-    .set runtime_address, LOW_RUNTIME
-    .set runtime_limit, RUNTIME_SHARED
+    .set runtime_address, USUAL_RUNTIME
+    .set runtime_limit, USUAL_RUNTIME + RUNTIME_SHARED_OFFSET
 
 .macro leave_cache reason
     movl $\reason, RUNTIME_EXIT
-    mov $STUB_LEAVE, %ecx
+    lea STUB_LEAVE, %rcx
     jmp *%rcx
 .endm
 
     .section .entries, "ax"
+    .globl runtime_origin
+runtime_origin:
     .quad runtime_call, .Lsaved, .Lreturned
 
 /* Finds the landing pad for the pc in r11, or leaves the cache. rcx, r10 and r11 are parked. */
-    .org RUNTIME_LOOKUP - LOW_RUNTIME
+    .org RUNTIME_LOOKUP_OFFSET
     mov %rax, SPILLED_RAX
     mov %rdx, SPILLED_RDX
     flags_to_ax
     mov %eax, RUNTIME_FLAGS
-    mov $RUNTIME_UNITS - RUNTIME_UNIT_BYTES, %ecx
+    lea RUNTIME_UNITS, %rcx
+    sub $RUNTIME_UNIT_BYTES, %rcx
 .Lnext_unit:
-    add $RUNTIME_UNIT_BYTES, %ecx
+    add $RUNTIME_UNIT_BYTES, %rcx
     mov 16(%rcx), %rdx
     test %rdx, %rdx
     jz .Lmissing
@@ -54,7 +57,8 @@
     add %rdx, %rcx
     mov %r11d, %eax
     and $(1 << RUNTIME_TARGET_BITS) - 1, %eax
-    mov %rcx, RUNTIME_TARGETS(,%rax,8)
+    lea RUNTIME_TARGETS, %rdx
+    mov %rcx, (%rdx,%rax,8)
     mov RUNTIME_FLAGS, %eax
     flags_from_ax
     mov SPILLED_RAX, %rax
@@ -82,7 +86,7 @@ runtime_call:
     .endif
     .set number, number + 1
     .endr
-    mov $RUNTIME_STACK_TOP, %esp
+    lea RUNTIME_STACK_TOP, %rsp
     pushfq
     popq RUNTIME_FLAGS
     movq $RUNTIME_NOT_RUN, RUNTIME_RESULT /* First: a kill must not pair the next with an old one. */

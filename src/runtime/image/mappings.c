@@ -8,8 +8,10 @@
 #include "runtime/image/image.h"
 
 bool range_is_plain(uint64_t start, uint64_t length) {
+    static const struct layout usual; /* Whatever the layout, the zone has the modules. */
     uint64_t end = page_ceiling(start + length);
-    if (end < start || layout_is_reserved(start, end))
+    if (end < start || layout_is_reserved(&DATA->layout, start, end) ||
+        layout_is_reserved(&usual, start > ZONE_START ? start : ZONE_START, end))
         return false;
     for (const struct runtime_unit *unit = (void *)RUNTIME_UNITS; unit->base; unit++)
         if (unit->start < end && unit->end > start)
@@ -17,9 +19,10 @@ bool range_is_plain(uint64_t start, uint64_t length) {
     return true;
 }
 
-/* The low range is mapped, so the kernel itself keeps the heap out of that. */
+/* The kernel keeps a free page above the heap. */
 bool break_is_plain(uint64_t address) {
-    return address <= ZONE_START || address > zone_slot_start(ZONE_SLOTS);
+    return address <= DATA->break_end ||
+           !layout_is_reserved(&DATA->layout, DATA->break_end, page_ceiling(address) + PAGE_BYTES);
 }
 
 static const struct known_file *find_file(uint64_t fd) {
@@ -45,7 +48,8 @@ bool mapping_is_plain(uint64_t *arguments, uint64_t *object) {
     if (flags & MAP_FIXED)
         return range_is_plain(address, length);
     if (address)
-        return !layout_is_reserved(page_floor(address), page_floor(address) + length);
+        return !layout_is_reserved(&DATA->layout, page_floor(address),
+                                   page_floor(address) + length);
     if (!file || !file->address || arguments[5] != 0)
         return true;
     arguments[0] = file->address;

@@ -276,7 +276,7 @@ bool record_call(void) {
         !add_outputs(record, rule))
         return false;
     if (rule->policy == POLICY_MAP &&
-        layout_is_reserved(record->result, record->result + arguments[1]))
+        layout_is_reserved(&data->layout, record->result, record->result + arguments[1]))
         return false; /* The supervisor moves it. */
     if (rule->needs_hook && (record->result < 0 || !add_piece(record, PIECE_HOOK, object, NULL, 0)))
         return false;
