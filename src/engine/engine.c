@@ -33,6 +33,9 @@ struct engine *engine_create(const struct engine_setup *setup, struct tracer *tr
         engine->setup.variances |= VARIANCE_COMPONENTS;
     else if (setup->intercepts & TRACEFMT_INTERCEPT_UNTRAPPED)
         engine->setup.variances |= VARIANCE_ALL_IN_USE;
+    if ((setup->intercepts & TRACEFMT_INTERCEPT_UNTRAPPED) &&
+        !(setup->intercepts & TRACEFMT_INTERCEPT_TRAP_FLAG))
+        engine->setup.variances |= VARIANCE_UNSEEN_TRAP_FLAG;
     engine->units = unit_pool_create(setup->cache_folder);
     /* A lost counter sends no overflow, so a spinning task must be stopped to read it. */
     if (setup->counter == COUNTER_PMU)

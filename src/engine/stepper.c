@@ -140,7 +140,7 @@ static bool sets_trap_flag(const struct engine *engine, struct task *task,
                            const struct instruction *instruction) {
     enum { OFFSET_FOR_IRET = 16 };
     uint16_t flags = 0;
-    if (instruction->pops_flags && (engine->setup.intercepts & TRACEFMT_INTERCEPT_UNTRAPPED))
+    if (instruction->pops_flags && (engine->setup.intercepts & TRACEFMT_INTERCEPT_TRAP_FLAG))
         memory_read(task,
                     task->registers.general[RSP] +
                         (instruction->kind == INSTRUCTION_UNUSUAL ? OFFSET_FOR_IRET : 0),

@@ -105,7 +105,7 @@ static void emit_pop_flags(struct emitter *emitter, const struct instruction *in
 }
 
 static void emit_plain(struct emitter *emitter, const struct instruction *instruction) {
-    if (instruction->pops_flags) {
+    if (instruction->pops_flags && !(instruction->variances & VARIANCE_UNSEEN_TRAP_FLAG)) {
         emit_pop_flags(emitter, instruction);
     } else if (instruction->rip_relative && !code_reaches(emitter->hot, instruction->target)) {
         emit_out_of_reach(emitter, instruction);

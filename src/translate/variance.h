@@ -20,7 +20,8 @@ enum variance {
     VARIANCE_COMPONENTS = 128,
     VARIANCE_ALL_IN_USE = 256, /* For a trace without TRACEFMT_INTERCEPT_COMPONENTS. */
 
-    VARIANCE_XCR0 = 512, /* xgetbv, for a trace that lacks its results. */
+    VARIANCE_XCR0 = 512,              /* xgetbv, for a trace that lacks its results. */
+    VARIANCE_UNSEEN_TRAP_FLAG = 1024, /* popf, for a trace without TRACEFMT_INTERCEPT_TRAP_FLAG. */
 };
 
 struct ZydisDecodedInstruction_;

@@ -11,3 +11,7 @@ for name in threads signals processes calls; do
         expect_same "$trace.out" "$STDOUT"
     done
 done
+
+# Release 0.1.0 let this trap come where its translation happened to put it.
+expect_status 0 "$REPRISE" replay "$TESTS/samples/v2-trap-flag"
+expect_match 'killed by SIGTRAP' "$STDERR"

@@ -4,8 +4,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/alloc.h"
 #include "base/error.h"
 #include "base/tally.h"
+#include "cli/traces.h"
 #include "outline/index.h"
 #include "replay/starts.h"
 
@@ -49,6 +51,8 @@ int main(int argc, char **argv) {
     struct replay_options options = {.path = argv[1], .quiet = true, .checks_snapshots = true};
     require(tracefmt_reader_open(argv[1], &options.reader, &error) == 0, error.message);
     require_match(setup_for_replay(&options.setup, NULL, options.reader));
+    AUTO_FREE char *cache = traces_cache_folder();
+    options.setup.cache_folder = cache;
     require_match(replay_trace(&options, (struct replay_part){0}));
 
     struct starts starts = {0};

@@ -37,6 +37,8 @@ static void flags_keep_their_bits(void **state) {
     assert_int_equal(TRACEFMT_INTERCEPT_CPUID, 2);
     assert_int_equal(TRACEFMT_INTERCEPT_UNTRAPPED, 4);
     assert_int_equal(TRACEFMT_INTERCEPT_VARIANCES, 8);
+    assert_int_equal(TRACEFMT_INTERCEPT_COMPONENTS, 16);
+    assert_int_equal(TRACEFMT_INTERCEPT_TRAP_FLAG, 32);
     assert_int_equal(TRACEFMT_MAP_SHARED, 1);
     assert_int_equal(TRACEFMT_MAP_GROWS_DOWN, 2);
     assert_int_equal(TRACEFMT_REMAP_KEEP_OLD, 1);

@@ -34,6 +34,7 @@ enum tracefmt_intercept {
         4, /* rdrand, rdseed, rdpid, lsl, xgetbv; save areas normalised */
     TRACEFMT_INTERCEPT_VARIANCES = 8,   /* All that differs between CPUs of the header's level. */
     TRACEFMT_INTERCEPT_COMPONENTS = 16, /* xsavec and xrstor normalised too, and AMX state not. */
+    TRACEFMT_INTERCEPT_TRAP_FLAG = 32,  /* An instruction that sets the trap flag is a trap. */
 };
 
 struct tracefmt_cpuid {
