@@ -136,6 +136,10 @@ int buffer_damaged(const struct task *task) {
 
 void buffer_prepare(struct task *task, struct runtime_data *data) {
     const struct buffer *buffer = task->space->buffer;
+    buffer->data->guarded =
+        (struct runtime_range){task->space->guarded.start, task->space->guarded.end};
+    static const struct runtime_window none[RUNTIME_WINDOWS];
+    memcpy(buffer->data->windows, task->space->windows ?: none, sizeof none);
     if (task->tracer->is_live) {
         data->mode = task->next_call_stops ? RUNTIME_STOPPING : RUNTIME_RECORDING;
         buffer->data->layout = task->space->layout;
@@ -147,6 +151,7 @@ void buffer_prepare(struct task *task, struct runtime_data *data) {
     }
     struct offers *offers = &buffer->runtime->offers;
     data->mode = offers->pause_at_end ? RUNTIME_REPLAYING_TO_END : RUNTIME_REPLAYING;
+    buffer->data->needs_windows = offers->keeps_copies;
     data->cursor = offers->served;
     data->buffer_end = offers->end;
     size_t start = offers->sent_to == buffer ? offers->sent : offers->served;

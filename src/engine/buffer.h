@@ -27,7 +27,7 @@ struct offers {
     uint8_t *records;
     size_t served, sent, end; /* Offsets in `records`. */
     const struct buffer *sent_to;
-    bool pause_at_end;
+    bool pause_at_end, keeps_copies;
     shortcut_output_sink *output_sink; /* Or NULL. */
     void *output_context;
     VEC(struct fetched_output) outputs; /* Those not yet handed over. */
@@ -71,6 +71,9 @@ int buffer_damaged(const struct task *task);
 /* In replay, serves the next record if the task has come to it outside the cache, as by
  * int 0x80. The stop then becomes a pause. */
 int buffer_serve(struct task *task, struct stop *stop);
+
+/* The same for a fault, if the record is an operand's that the runtime has not served. */
+int buffer_serve_operand(struct engine *engine, struct task *task, struct stop *stop);
 
 /* Lets the runtime answer this cpuid from now on. */
 void runtime_learn_cpuid(struct runtime *runtime, struct tracefmt_cpuid answer);

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <xxhash.h>
 
 #include "base/error.h"
@@ -46,6 +47,18 @@ void shortcut_stop_reads(struct engine *engine, ino_t inode) {
         engine->runtime->shared->edited[inode % GUARD_SLOTS / 8] |= 1 << inode % 8;
 }
 
+void shortcut_stop_openings(struct engine *engine, ino_t inode) {
+    if (!engine->runtime)
+        return;
+    engine->runtime->shared->watches_openings = true;
+    engine->runtime->shared->watched[inode % GUARD_SLOTS / 8] |= 1 << inode % 8;
+}
+
+void shortcut_avoid_fifos(struct engine *engine) {
+    if (engine->runtime)
+        engine->runtime->shared->avoids_fifos = true;
+}
+
 void shortcut_know_file(struct engine *engine, const struct known_file *file) {
     if (engine->runtime)
         engine->runtime->shared->files[file->inode % KNOWN_FILES] = *file;
@@ -73,7 +86,10 @@ static int hand_over(struct task *task, const struct buffer_record *record) {
     struct tracefmt_effect effects[MOST_PIECES];
     struct tracefmt_registers after;
     bool is_call = record->instruction == RUNTIME_SYSCALL;
-    struct shortcut_event done = {.ticks = record->ticks};
+    uint64_t last_call = task->space->buffer->data->registers.general[RAX];
+    struct shortcut_event done = {.ticks = record->ticks,
+                                  .precedes_opening =
+                                      last_call == SYS_open || last_call == SYS_openat};
     struct tracefmt_event *event = &done.event;
     event->kind = is_call ? TRACEFMT_EVENT_SYSCALL : TRACEFMT_EVENT_INSTRUCTION;
     event->reach = TRACEFMT_REACH_STOP;
@@ -81,10 +97,9 @@ static int hand_over(struct task *task, const struct buffer_record *record) {
     event->register_hash = record->register_hash;
     event->code = is_call ? record->number : record->instruction;
     event->effects = effects;
-    if (is_call) {
-        event->result = record->result;
+    event->result = is_call ? record->result : 0;
+    if (is_call || record->instruction == TRACEFMT_OPERAND)
         memcpy(event->arguments, record->words, sizeof event->arguments);
-    }
     for (size_t at = sizeof *record; at < record->size;) {
         const struct buffer_piece *piece = (const void *)((const char *)record + at);
         at += piece_room(piece->size);

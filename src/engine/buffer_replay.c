@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/tally.h"
 #include "engine/backend.h"
+#include "engine/hot_places.h"
 #include "syscall/effects.h"
 #include "tracee/memory.h"
 #include "tracee/space.h"
@@ -60,6 +61,20 @@ static bool add_answer(struct buffer_record *record, const struct tracefmt_event
     return true;
 }
 
+static bool add_operand(struct offers *offers, struct buffer_record *record,
+                        const struct tracefmt_event *event) {
+    struct operand operand;
+    if (!operand_of_event(event, &operand))
+        return false;
+    record->instruction = TRACEFMT_OPERAND;
+    record->words[0] = operand.address;
+    record->words[1] = operand.size;
+    return !operand.bytes ||
+           add_piece(offers, record,
+                     (struct buffer_piece){operand.address, operand.size, PIECE_WRITE},
+                     operand.bytes);
+}
+
 bool shortcut_offer(struct engine *engine, struct task *task, const struct tracefmt_event *event,
                     uint64_t ticks, const struct injected_call *call) {
     if (!engine->runtime || !task->tracer->batches || event->reach != TRACEFMT_REACH_STOP)
@@ -80,7 +95,8 @@ bool shortcut_offer(struct engine *engine, struct task *task, const struct trace
     size_t outputs = offers->outputs.count;
     bool accepted = event->kind == TRACEFMT_EVENT_SYSCALL;
     if (event->kind == TRACEFMT_EVENT_INSTRUCTION)
-        accepted = add_answer(record, event);
+        accepted = event->code == TRACEFMT_OPERAND ? add_operand(offers, record, event)
+                                                   : add_answer(record, event);
     else if (call)
         accepted = accepted && add_piece(offers, record,
                                          (struct buffer_piece){0, sizeof *call, PIECE_CALL}, call);
@@ -115,6 +131,11 @@ int buffer_hand_over_output(const struct buffer *buffer) {
     return 0;
 }
 
+void shortcut_keep_copies(struct engine *engine) {
+    if (engine->runtime)
+        engine->runtime->offers.keeps_copies = true;
+}
+
 void shortcut_pause_at_end(struct engine *engine) {
     engine->runtime->offers.pause_at_end = true;
 }
@@ -147,15 +168,42 @@ static int apply_piece(struct task *task, const struct buffer_piece *piece) {
     return result < 0 ? (int)result : 0;
 }
 
-int buffer_serve(struct task *task, struct stop *stop) {
+/* Returns the next record if the task has come to it. */
+static const struct buffer_record *find_reached(const struct task *task, unsigned instruction) {
     const struct offers *offers = &task->space->buffer->runtime->offers;
     const struct buffer_record *record = (const void *)(offers->records + offers->served);
+    return offers->end > 0 && record->instruction == instruction &&
+                   record->pc == task->registers.pc &&
+                   record->register_hash == tracefmt_register_hash(&task->registers) &&
+                   (record->ticks == task->ticks || record->ticks == BUFFER_ANY_TICKS)
+               ? record
+               : NULL;
+}
+
+int buffer_serve_operand(struct engine *engine, struct task *task, struct stop *stop) {
+    const struct buffer_record *record = find_reached(task, TRACEFMT_OPERAND);
+    if (!record)
+        return 0;
+    const struct buffer_piece *piece = (const void *)(record + 1);
+    struct operand operand = {record->words[0], record->words[1],
+                              record->size > sizeof *record ? piece + 1 : NULL};
+    if (hot_places_note_fault(engine, task, operand.address))
+        TRY(hot_places_close_windows(task));
+    TRY(hot_places_open_windows(task));
+    TRY(operand_replay(engine, task, operand));
+    stop->kind = STOP_PAUSED;
+    return buffer_collect(task, engine->runtime->offers.served + record->size);
+}
+
+int buffer_serve(struct task *task, struct stop *stop) {
+    const struct offers *offers = &task->space->buffer->runtime->offers;
     struct tracefmt_registers *registers = &task->registers;
     bool is_call = stop->kind == STOP_SYSCALL;
-    if (offers->end == 0 || (!is_call && stop->kind != STOP_INSTRUCTION) ||
-        record->instruction != (is_call ? RUNTIME_SYSCALL : stop->instruction.intercepted) ||
-        record->pc != registers->pc || record->register_hash != tracefmt_register_hash(registers) ||
-        (record->ticks != task->ticks && record->ticks != BUFFER_ANY_TICKS))
+    const struct buffer_record *record =
+        is_call || stop->kind == STOP_INSTRUCTION
+            ? find_reached(task, is_call ? RUNTIME_SYSCALL : stop->instruction.intercepted)
+            : NULL;
+    if (!record)
         return 0;
     for (size_t at = sizeof *record; at < record->size;) {
         const struct buffer_piece *piece = (const void *)((const char *)record + at);

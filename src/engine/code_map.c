@@ -353,6 +353,10 @@ static struct unit *unit_for(struct code_map *map, tracee_address pc) {
     return own_in_use(map)->unit;
 }
 
+struct unit *code_map_unit_for(const struct task *task, tracee_address pc) {
+    return map_of(task)->probe ? NULL : unit_for(map_of(task), pc);
+}
+
 void code_map_make_precise(struct task *task, const struct traps *traps) {
     struct unit *unit;
     vec_each (pc, &traps->breakpoints)

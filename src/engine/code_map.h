@@ -50,3 +50,6 @@ void code_map_make_precise(struct task *task, const struct traps *traps);
 /* Puts the breakpoints into those units, and takes them out again after the task's run. */
 void code_map_plant(struct task *task, const struct traps *traps);
 void code_map_lift(struct task *task);
+
+/* The unit that translates the pc, or NULL. */
+struct unit *code_map_unit_for(const struct task *task, tracee_address pc);

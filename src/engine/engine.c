@@ -234,6 +234,17 @@ int engine_run_to(struct engine *engine, struct task *task, const struct positio
     return finish_watched(engine, task, stop);
 }
 
+void engine_note_replaced(struct engine *engine, struct task *task,
+                          const struct tracefmt_registers *before) {
+    if (!engine->client->stepped || task->registers.pc == before->pc)
+        return;
+    struct stop stop = {.kind = STOP_PAUSED};
+    uint8_t bytes[INSTRUCTION_MAX_LENGTH];
+    instruction_decode(&stop.instruction, before->pc, bytes,
+                       memory_read(task, before->pc, bytes, sizeof bytes));
+    engine->client->stepped(engine->client, task, before, &stop);
+}
+
 int engine_run_intercepted(struct engine *engine, struct task *task, struct stop *stop) {
     uint64_t *general = task->registers.general;
     enum tracefmt_instruction name = stop->instruction.intercepted;

@@ -112,6 +112,10 @@ void engine_decode(struct task *task, struct instruction *instruction);
 /* Runs the instruction of a STOP_INSTRUCTION, and leaves STOP_PAUSED or STOP_FAULT. */
 int engine_run_intercepted(struct engine *engine, struct task *task, struct stop *stop);
 
+/* In replay: an event has stood in for the instruction that the task was at with `before`. */
+void engine_note_replaced(struct engine *engine, struct task *task,
+                          const struct tracefmt_registers *before);
+
 /* Whether a signal that turned up outside the engine's calls is a leftover of its own. */
 bool engine_owns_signal(const struct engine *engine, const struct task *task,
                         const siginfo_t *info);

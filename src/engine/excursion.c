@@ -158,6 +158,12 @@ static int come_back(struct engine *engine, struct task *task, struct excursion 
     bool in_runtime = excursion->reason == EXIT_CALL || is_in_runtime(task);
     TRY(collect(engine, task, in_runtime ? data.cursor_at_entry : data.cursor));
 
+    if (in_runtime && from_outside && stop->kind == STOP_FAULT &&
+        data.instruction == TRACEFMT_OPERAND) {
+        excursion->reason = EXIT_CALL; /* The instruction must meet that itself. */
+        stop->kind = STOP_PAUSED;
+        from_outside = false;
+    }
     if (in_runtime) {
         /* A fault here came from a pointer that the program gave to a call already made. */
         bool has_signal = from_outside && stop->kind == STOP_SIGNAL;

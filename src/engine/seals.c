@@ -141,12 +141,12 @@ void seals_forget(struct seals *seals, size_t cost) {
 /* Makes each page's protection agree with `enforce` and its seal, and tells the runtime. */
 static int protect_pages(struct seals *seals, struct task *task, bool enforce) {
     VEC(struct injected_call) calls = {0};
-    struct runtime_sealed hull = {0};
+    struct runtime_range hull = {0};
     vec_each (seal, &seals->pages) {
         bool wanted = enforce && seal->is_trusted;
         if (wanted)
-            hull = (struct runtime_sealed){hull.end ? hull.start : seal->page,
-                                           seal->page + PAGE_BYTES};
+            hull =
+                (struct runtime_range){hull.end ? hull.start : seal->page, seal->page + PAGE_BYTES};
         if (wanted == seal->is_in_force)
             continue;
         seal->is_in_force = wanted;

@@ -13,7 +13,8 @@ struct shortcut_event {
     struct tracefmt_event event; /* Without its task and its own ticks. */
     uint64_t ticks;              /* The task's in all. */
     bool needs_hook;             /* A successful call whose effects are still to be worked out. */
-    uint64_t object;             /* That it mapped, or 0. */
+    bool precedes_opening; /* The task may since have opened a file, in a call that it stops for. */
+    uint64_t object;       /* That it mapped, or 0. */
     struct tracefmt_effect *output; /* Of a write to a stream, which the sink must name. Or NULL. */
 };
 
@@ -35,6 +36,12 @@ void shortcut_guard_file(struct engine *engine, ino_t inode, int change);
 
 /* From now on, reads of this file of /proc stop. */
 void shortcut_stop_reads(struct engine *engine, ino_t inode);
+
+/* From now on, a call that has opened this file stops. */
+void shortcut_stop_openings(struct engine *engine, ino_t inode);
+
+/* From now on the opening of a FIFO stops, so that a task that sleeps there is not taken to run. */
+void shortcut_avoid_fifos(struct engine *engine);
 
 /* Lets a file be mapped with no stop, or with no `object` takes that back. */
 void shortcut_know_file(struct engine *engine, const struct known_file *file);
@@ -58,6 +65,10 @@ typedef int shortcut_output_sink(void *context, uint64_t number,
 
 /* From now on events with output are accepted too. It reaches `sink` at the task's next stop. */
 void shortcut_accept_output(struct engine *engine, shortcut_output_sink *sink, void *context);
+
+/* From now on, accepted events keep replay's copy of outside memory up to date. The caller must
+ * close a task's windows (hot_places.h) when its mappings change. */
+void shortcut_keep_copies(struct engine *engine);
 
 /* Makes engine_run pause once the task is through what has been accepted. */
 void shortcut_pause_at_end(struct engine *engine);

@@ -157,6 +157,8 @@ static int run_within(struct engine *engine, struct task *task, uint64_t tick_li
     int is_done = run_in_cache(engine, task, tick_limit, exact, stop);
     TRY(is_done);
     TRY(seals_lift(code_map_seals(task), task));
+    if (stop->kind == STOP_FAULT)
+        return buffer_serve_operand(engine, task, stop);
     if (is_done)
         return 0;
     /* int 0x80, or a call that straddles two mappings, is not in the cache. */

@@ -33,7 +33,8 @@ static bool is_worth_saving(const struct shared_unit *shared) {
 
 static void retire(struct unit_pool *pool, size_t index) {
     struct shared_unit *shared = pool->units.items[index];
-    if (pool->cache_folder && is_worth_saving(shared) && !shared->unit->instrument) {
+    if (pool->cache_folder && is_worth_saving(shared) && !shared->unit->instrument &&
+        !shared->unit->hot_places.count) {
         cache_save(pool->cache_folder, &shared->key, shared->unit);
         pool->saved_any = true;
     }

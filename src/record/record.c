@@ -17,6 +17,7 @@
 #include "record/events/draft.h"
 #include "record/events/indexer.h"
 #include "record/files/objects.h"
+#include "record/files/outsiders.h"
 #include "record/files/snapshots.h"
 #include "record/files/streams.h"
 #include "record/life/image.h"
@@ -59,6 +60,7 @@ static int create_trace(struct recorder *recorder) {
                                &recorder->writer, &error) < 0)
         return error_from_trace(&error);
     snapshots_start(recorder);
+    outsiders_start(recorder);
     return 0;
 }
 
@@ -131,7 +133,8 @@ static void release(struct recorder *recorder) {
         thread_remove(recorder->threads.items[recorder->threads.count - 1]);
     vec_free(&recorder->threads);
     vec_free(&recorder->sleeping_writers);
-    vec_free(&recorder->surveys.views);
+    vec_free(&recorder->surveys.grips);
+    outsiders_finish(recorder);
     chaos_destroy(recorder->chaos);
     tracer_finish(&recorder->tracer);
     engine_destroy(recorder->engine);

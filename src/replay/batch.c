@@ -31,6 +31,13 @@ static bool can_run_on(const struct cursor *cursor, unsigned offered, struct goa
     return cursor->moment.work + (uint64_t)offered * EVENT_WORK + ticks < goal.work;
 }
 
+/* The CPU would not see a watched operand, which the runtime moves. */
+static bool has_watched_operand(const struct cursor *cursor) {
+    const struct tracefmt_event *event = cursor->event;
+    return event->kind == TRACEFMT_EVENT_INSTRUCTION && event->code == TRACEFMT_OPERAND &&
+           traps_find_watchpoint(cursor->traps, event->arguments[0], event->arguments[1]);
+}
+
 /* Returns how many were accepted. The cursor has then read the one after them. */
 static unsigned offer(struct cursor *cursor, struct goal goal) {
     struct replayer *replayer = &cursor->replayer;
@@ -38,9 +45,11 @@ static unsigned offer(struct cursor *cursor, struct goal goal) {
         return 0;
     if (replayer->is_one_way && replayer->output_stops >= MOST_OUTPUT_STOPS)
         shortcut_accept_output(replayer->engine, effects_show_accepted, replayer);
+    if (!replayer->is_one_way)
+        shortcut_keep_copies(replayer->engine);
     unsigned count = 0, most = replayer->is_one_way ? UINT_MAX : cursor->batch + SMALLEST_BATCH;
     while (count < most && can_run_on(cursor, count, goal) && !cursor_is_observed(cursor) &&
-           !cursor_catches(cursor) && !watcher_find_write(cursor) &&
+           !cursor_catches(cursor) && !watcher_find_write(cursor) && !has_watched_operand(cursor) &&
            effects_offer(replayer, cursor->thread, cursor->event)) {
         count++;
         cursor->thread->ticks += cursor->event->ticks;

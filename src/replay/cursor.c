@@ -269,7 +269,13 @@ static int apply(struct cursor *cursor, struct move *move) {
     if (cursor->is_observed)
         TRY(visit(cursor, observer->arrived));
     replayer->wants_any_child = move->caught; /* A debugger looks at it. */
+    bool is_access =
+        thread && event->kind == TRACEFMT_EVENT_INSTRUCTION && event->code == TRACEFMT_ACCESS;
+    struct tracefmt_registers before =
+        is_access ? thread->task->registers : (struct tracefmt_registers){0};
     TRY(effects_apply(replayer, thread, event));
+    if (is_access && thread->task)
+        engine_note_replaced(replayer->engine, thread->task, &before);
     if (cursor->is_observed)
         TRY(visit(cursor, observer->left));
     if (thread && thread->task) {

@@ -56,6 +56,9 @@ static bool is_expected_stop(const struct tracefmt_event *event, const struct ta
         return stop->kind == STOP_PAUSED;
     if (event->kind == TRACEFMT_EVENT_SYSCALL || event->kind == TRACEFMT_EVENT_SYSCALL_ENTRY)
         return stop->kind == STOP_SYSCALL && task->registers.general[RAX] == event->code;
+    if (event->kind == TRACEFMT_EVENT_INSTRUCTION &&
+        (event->code == TRACEFMT_ACCESS || event->code == TRACEFMT_OPERAND))
+        return stop->kind == STOP_FAULT;
     if (event->kind == TRACEFMT_EVENT_INSTRUCTION)
         return stop->kind == STOP_INSTRUCTION && stop->instruction.intercepted == event->code;
     return stop->kind != STOP_PAUSED;

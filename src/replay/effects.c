@@ -13,6 +13,7 @@
 #include "base/debug.h"
 #include "base/error.h"
 #include "base/progress.h"
+#include "engine/hot_places.h"
 #include "engine/portable.h"
 #include "replay/replayer.h"
 #include "syscall/effects.h"
@@ -178,6 +179,7 @@ static int change_mappings(struct replayer *replayer, struct replayed_thread *th
                            const struct tracefmt_effect *effect) {
     struct object *object;
     struct replayed_object *borrowed = find_unopened(replayer, effect);
+    TRY(hot_places_close_windows(thread->task));
     if (borrowed)
         TRY(backings_lend(replayer, borrowed));
     struct injected_call call;
@@ -337,9 +339,19 @@ static bool needs_task(const struct tracefmt_effect *effect) {
                : effect->kind != TRACEFMT_EFFECT_IMAGE && appliers[effect->kind] != backings_apply;
 }
 
+static bool has_operand(const struct tracefmt_event *event) {
+    return event->kind == TRACEFMT_EVENT_INSTRUCTION && event->code == TRACEFMT_OPERAND;
+}
+
 int effects_apply(struct replayer *replayer, struct replayed_thread *thread,
                   const struct tracefmt_event *event) {
     replayer->event_number = event->number;
+    if (has_operand(event) && thread && thread->task) {
+        struct operand operand;
+        return operand_of_event(event, &operand)
+                   ? operand_replay(replayer->engine, thread->task, operand)
+                   : error_set(EBADMSG, "the operand makes no sense");
+    }
     if (thread && thread->task &&
         (event->kind == TRACEFMT_EVENT_SYSCALL || event->kind == TRACEFMT_EVENT_SYSCALL_EXIT))
         thread->task->registers.general[RAX] = event->result;

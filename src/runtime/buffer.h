@@ -93,13 +93,14 @@ enum { KNOWN_FILES = 256, RULE_NUMBERS = 512, MOST_RULES = 128, MOST_CPUID_ANSWE
 
 /* One copy for all tracees, which only the supervisor writes. */
 struct runtime_shared {
-    bool buffers_calls;
+    bool buffers_calls, watches_openings, avoids_fifos;
     uint32_t cpu;
     uint8_t first_rule[RULE_NUMBERS]; /* 0 for none. A call's rules follow each other. */
     struct call_rule rules[MOST_RULES];
     uint32_t cpuid_count;
     struct tracefmt_cpuid cpuid[MOST_CPUID_ANSWERS];
     struct known_file files[KNOWN_FILES]; /* By inode. */
-    uint16_t guarded[GUARD_SLOTS];   /* By inode: how many files' writes matter, and streams'. */
-    uint8_t edited[GUARD_SLOTS / 8]; /* By inode, a bit: a file of /proc whose reads must stop. */
+    uint16_t guarded[GUARD_SLOTS];    /* By inode: how many files' writes matter, and streams'. */
+    uint8_t edited[GUARD_SLOTS / 8];  /* By inode, a bit: a file of /proc whose reads must stop. */
+    uint8_t watched[GUARD_SLOTS / 8]; /* The same for a file whose opening must. */
 };

@@ -27,10 +27,13 @@
 #define RUNTIME_MARKS RUNTIME_ANSWER(6)
 #define RUNTIME_MARK_BYTES 256
 
+#define RUNTIME_FIELD(name) LOW(USUAL_DATA + offsetof(struct runtime_data, name))
+
 #define RUNTIME_STACK_TOP LOW(USUAL_DATA + PAGE_BYTES)
 #define RUNTIME_DESCRIPTORS RUNTIME_STACK_TOP
 #define RUNTIME_DESCRIPTOR_COUNT 1024
 
+/* A runtime_range around the pages that the supervisor has write-protected, or zeros. */
 #define RUNTIME_SEALED LOW(USUAL_DATA + PAGE_BYTES + 2 * RUNTIME_DESCRIPTOR_COUNT)
 
 /* The units that this process has mapped, ended by one whose base is 0. */
@@ -84,6 +87,18 @@
 #include <stddef.h>
 #include <tracefmt.h>
 
+struct runtime_range {
+    uint64_t start, end;
+};
+
+/* Outside memory that is mapped a second time, `shift` bytes further on, with its rights. */
+struct runtime_window {
+    uint64_t start, end, shift;
+    bool is_writable;
+};
+
+enum { RUNTIME_WINDOWS = 8, LARGEST_OPERAND = 64 };
+
 /* The first is for code that leaves r10 free to carry it. Other code takes turns over the rest,
  * since one word would chain every branch to the last through memory: Python ran twice as long. */
 enum { RUNTIME_BUDGETS = 8 };
@@ -109,7 +124,8 @@ struct runtime_data {
 
     /* The supervisor only reads these, but for a mark in `cursor_at_entry`. */
     uint32_t exit, exit_unit;
-    uint8_t instruction, instruction_length; /* A tracefmt_instruction, or RUNTIME_SYSCALL. */
+    uint8_t instruction, instruction_length;  /* A tracefmt_instruction, or RUNTIME_SYSCALL. */
+    uint8_t operand_size, operand_is_written; /* For TRACEFMT_OPERAND. */
     uint64_t cursor_at_entry;
     int64_t result;     /* Of the program's call, once the runtime has made it. */
     uint64_t resume;    /* Where in the cache the runtime returns to. */
@@ -122,6 +138,13 @@ struct runtime_data {
     /* Also from the supervisor, when recording. */
     struct layout layout;
     uint64_t break_end;
+    struct runtime_range guarded; /* From the supervisor: around memory that no call may meet. */
+
+    /* For translate/redirect.h. */
+    struct runtime_window windows[RUNTIME_WINDOWS]; /* From the supervisor. */
+    bool needs_windows; /* In replay: the copy of outside memory is to be kept up to date. */
+    uint64_t operand;   /* Its address, which the runtime may replace. */
+    uint8_t stand_in[3 * LARGEST_OPERAND]; /* Room for it at any alignment. */
 };
 
 _Static_assert(offsetof(struct runtime_data, cursor) == 224 &&
@@ -129,11 +152,6 @@ _Static_assert(offsetof(struct runtime_data, cursor) == 224 &&
                    offsetof(struct runtime_data, answer) == 304 &&
                    offsetof(struct runtime_data, marks) == 304 + 8 * 6,
                "assembly uses the offsets above");
-
-/* At RUNTIME_SEALED: a range around the pages that the supervisor has write-protected, or zeros. */
-struct runtime_sealed {
-    uint64_t start, end;
-};
 
 struct runtime_unit {
     uint64_t start, end; /* The program's code that it translates. */

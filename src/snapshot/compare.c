@@ -63,8 +63,19 @@ static bool has_same_xmm(const struct tracefmt_effect *a, const struct tracefmt_
            memcmp((char *)a->data + XMM_START, (char *)b->data + XMM_START, XMM_BYTES) == 0;
 }
 
-/* How far a stack has grown makes no difference to the program. */
-static struct tracefmt_effect without_growth(struct tracefmt_effect effect) {
+/* Replay's copy of such an object has only what the program touched, and no code reads it. */
+static bool is_outside(const struct comparison *comparison, uint64_t id) {
+    vec_each (object, &comparison->survey.objects)
+        if ((*object)->object.id == id)
+            return (*object)->object.is_outside;
+    return false;
+}
+
+/* How far a stack or outside memory has grown makes no difference to the program. */
+static struct tracefmt_effect without_growth(const struct comparison *comparison,
+                                             struct tracefmt_effect effect) {
+    if (effect.kind == TRACEFMT_EFFECT_OBJECT && is_outside(comparison, effect.object.id))
+        effect.object.size = 0;
     if (effect.kind == TRACEFMT_EFFECT_MAP && (effect.map.flags & TRACEFMT_MAP_GROWS_DOWN)) {
         effect.map.address += effect.map.length;
         effect.map.length = 0;
@@ -92,8 +103,8 @@ static int compare_event(void *comparison, const struct tracefmt_event *reached)
     if (!more || stored->kind != reached->kind || stored->task != reached->task)
         return DIFFER("its threads and processes differ");
     for (size_t i = 0; i < MIN(stored->effect_count, reached->effect_count); i++)
-        TRY(compare_effect(stored->task, without_growth(stored->effects[i]),
-                           without_growth(reached->effects[i])));
+        TRY(compare_effect(stored->task, without_growth(comparison, stored->effects[i]),
+                           without_growth(comparison, reached->effects[i])));
     if (stored->effect_count != reached->effect_count)
         return DIFFER("the mappings of process %u differ", stored->task);
     return 0;
@@ -140,6 +151,12 @@ static int compare_bytes(const struct surveyed_space *space, uint64_t address,
                   address + i, space->threads.items[0]->process, reached[i]);
 }
 
+static bool shows_outside(const struct surveyed_space *space, uint64_t address) {
+    const struct mapping *view;
+    space_split_outside(surveyed_task(space)->space, address, address + 1, &view);
+    return view;
+}
+
 static int meet_write(struct comparison *comparison, uint32_t thread,
                       const struct tracefmt_effect *effect) {
     const uint8_t *bytes = effect->data;
@@ -149,6 +166,8 @@ static int meet_write(struct comparison *comparison, uint32_t thread,
     if (!space || (!is_object && effect->kind != TRACEFMT_EFFECT_WRITE) ||
         effect->size > sizeof comparison->bytes)
         return DIFFER("its threads and processes differ");
+    if (is_object ? is_outside(comparison, effect->change.object) : shows_outside(space, start))
+        return 0;
     for (size_t done = 0; done < effect->size; done += PAGE_BYTES)
         map_put(&comparison->pages,
                 page_key(thread, is_object ? effect->change.object : 0, start + done),
@@ -185,6 +204,8 @@ static int read_beneath(const struct comparison *comparison, const struct survey
 
 static int check_page(struct comparison *comparison, const struct parcel *parcel, uint64_t place,
                       const uint8_t *bytes, size_t size) {
+    if (parcel->object ? parcel->object->object.is_outside : shows_outside(parcel->space, place))
+        return 0;
     if (!parcel->object) {
         uint8_t beneath[PAGE_BYTES] = {0};
         TRY(read_beneath(comparison, parcel->space, place, beneath));

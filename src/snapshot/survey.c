@@ -245,7 +245,11 @@ static int find_file_pages(struct survey *survey, struct surveyed_object *object
     off_t position = lseek(fd, 0, SEEK_CUR), size = lseek(fd, 0, SEEK_END);
     if (size < 0)
         return error_from_errno("cannot examine %s", object->object.name);
-    object->object.size = size;
+    /* Replay may yet need the room that an outsider has cut off. */
+    if (object->object.is_outside && (uint64_t)size < object->object.size)
+        size = (off_t)page_floor(size);
+    else
+        object->object.size = size;
     struct packer packer = packer_for(survey, object);
     pages_find_in_file(fd, size, (struct page_visitor){pack, &packer});
     lseek(fd, position, SEEK_SET);
@@ -275,7 +279,7 @@ static int find_viewed_pages(struct survey *survey, uint64_t deadline_ns) {
         vec_each (thread, &space->threads)
             best = best->can_inject ? best : *thread;
         vec_each (mapping, &space->mappings)
-            if (mapping->shared && mapping->object->is_mutable &&
+            if (mapping->shared && mapping->object->is_mutable && !mapping->object->is_device &&
                 ((struct surveyed_object *)mapping->object)->shelved < 0)
                 vec_push(&views, (struct view){mapping, space, best});
     }

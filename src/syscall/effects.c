@@ -20,7 +20,7 @@ static const struct effect_layout layouts[TRACEFMT_EFFECT_KINDS] = {
                                        BITS("offset")},
                              .role = EFFECT_CHANGES_MAPPINGS},
     [TRACEFMT_EFFECT_UNMAP] = {"unmap", .words = {RANGE}, .role = EFFECT_CHANGES_MAPPINGS},
-    [TRACEFMT_EFFECT_PROTECT] = {"protect", .words = {RANGE, BITS("protection")},
+    [TRACEFMT_EFFECT_PROTECT] = {"protect", .words = {RANGE, BITS("protection"), BITS("withheld")},
                                  .role = EFFECT_CHANGES_MAPPINGS},
     [TRACEFMT_EFFECT_ADVISE] = {"advise", .words = {RANGE, COUNT("advice")},
                                 .role = EFFECT_CHANGES_MAPPINGS},
@@ -137,6 +137,8 @@ const char *event_instruction_name(uint64_t instruction) {
         [TRACEFMT_LSL] = "lsl",
         [TRACEFMT_XGETBV] = "xgetbv",
         [TRACEFMT_APPROXIMATION] = "approximation",
+        [TRACEFMT_ACCESS] = "access",
+        [TRACEFMT_OPERAND] = "operand",
     };
     return name_at(names, ARRAY_LENGTH(names), instruction);
 }

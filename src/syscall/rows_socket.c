@@ -31,13 +31,6 @@ static const struct syscall_row set_ip_rows[] = {
                          .pointer = offsetof(struct firewall_table, counters)))),
 };
 
-#define PACKET_RING REFUSED(ENOPROTOOPT, "the kernel would write to the ring at any time")
-
-static const struct syscall_row set_packet_rows[] = {
-    OP(PACKET_RX_RING, {NO_ARGUMENTS}, PACKET_RING),
-    OP(PACKET_TX_RING, {NO_ARGUMENTS}, PACKET_RING),
-};
-
 /* Only options that do more than read or fill their buffer are listed. */
 #define OPTIONS(array)                                                                             \
     .operations = (&(const struct syscall_operations){.known = ROWS(array), .argument = 2})
@@ -54,8 +47,9 @@ static const struct syscall_row set_level_rows[] = {
     OP(SOL_TCP, {NO_ARGUMENTS}),
     OP(SOL_IP, {NO_ARGUMENTS}, OPTIONS(set_ip_rows)),
     OP(SOL_IPV6, {NO_ARGUMENTS}, OPTIONS(set_ip_rows)),
-    OP(SOL_PACKET, {NO_ARGUMENTS}, OPTIONS(set_packet_rows)),
-    OP(SOL_XDP, {NO_ARGUMENTS}, PACKET_RING),
+    OP(SOL_PACKET, {NO_ARGUMENTS}),
+    OP(SOL_XDP, {NO_ARGUMENTS},
+       REFUSED(ENOPROTOOPT, "the kernel would write to the program's memory at any time")),
 };
 
 static const struct syscall_operations get_levels = {.known = ROWS(get_level_rows), .argument = 1};

@@ -15,6 +15,8 @@
 #define UNIT_ROOM 0x4000000
 #define LAYOUT_BLOCK_BYTES 0x100000000
 #define SCRATCH_ROOM 0x800000000
+#define WINDOW_BYTES_EACH 0x40000000
+#define WINDOWS_ROOM (8ULL * WINDOW_BYTES_EACH)
 
 /* The low range, where it usually is. */
 #define USUAL_START 0x79000000
@@ -71,7 +73,7 @@
 /* Zeros are the usual layout, without scratch memory. */
 struct layout {
     tracee_address block;   /* Or 0. */
-    tracee_address scratch; /* Where SCRATCH_ROOM starts, or 0. Only a recording has it. */
+    tracee_address scratch; /* Where SCRATCH_ROOM starts, or 0. A replay has it only for windows. */
     uint8_t ceded[ZONE_MODULE_SLOTS / 8]; /* A bit for each slot whose room the program has. */
 };
 
@@ -104,6 +106,11 @@ static inline uint64_t zone_slot_start(uint64_t slot) {
 static inline tracee_address layout_block_of(struct cache_address base) {
     bool is_in_zone = base.value >= ZONE_START && base.value < zone_slot_start(ZONE_SLOTS);
     return is_in_zone ? 0 : base.value & -(uint64_t)LAYOUT_BLOCK_BYTES;
+}
+
+/* The top of the scratch room has second views of outside memory. */
+static inline tracee_address layout_windows(const struct layout *layout) {
+    return layout->scratch + SCRATCH_ROOM - WINDOWS_ROOM;
 }
 
 static inline bool layout_has_ceded(const struct layout *layout, uint64_t slot) {

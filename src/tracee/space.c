@@ -69,6 +69,7 @@ void space_release(struct space *space) {
     vec_free(&space->mappings);
     vec_free(&space->changed_code);
     vec_free(&space->call_scratch);
+    free(space->windows);
     free(space->point_slots);
     free(space);
 }
@@ -143,7 +144,7 @@ tracee_address space_extent(struct space *space, tracee_address start, tracee_ad
                             int protection) {
     while (start < end) {
         const struct mapping *mapping = space_find(space, start);
-        if (!mapping || (mapping->protection & protection) != protection)
+        if (!mapping || ((mapping->protection | mapping->withheld) & protection) != protection)
             return start;
         start = mapping->end;
     }
@@ -168,6 +169,22 @@ bool space_has_code(const struct space *space, tracee_address start, tracee_addr
         if (space->mappings.items[i].protection & PROT_EXEC)
             return true;
     return false;
+}
+
+tracee_address space_split_outside(const struct space *space, tracee_address start,
+                                   tracee_address end, const struct mapping **outside) {
+    *outside = NULL;
+    for (size_t i = first_above(space, start);
+         i < space->mappings.count && space->mappings.items[i].start < end; i++) {
+        const struct mapping *mapping = &space->mappings.items[i];
+        if (!mapping->object || !mapping->object->is_outside)
+            continue;
+        if (mapping->start > start)
+            return mapping->start;
+        *outside = mapping;
+        return mapping->end < end ? mapping->end : end;
+    }
+    return end;
 }
 
 static void note_change(struct space *space, tracee_address start, tracee_address end) {
@@ -204,7 +221,8 @@ static void place(struct space *space, struct mapping mapping) {
     merge_with_previous(space, index);
 }
 
-static void protect(struct space *space, tracee_address start, tracee_address end, int protection) {
+static void protect(struct space *space, tracee_address start, tracee_address end, int protection,
+                    int withheld) {
     const struct mapping *lowest = space_find(space, start);
     if (lowest && (protection & PROT_GROWSDOWN))
         start = lowest->start;
@@ -213,6 +231,9 @@ static void protect(struct space *space, tracee_address start, tracee_address en
     size_t first = split_at(space, start), last = split_at(space, end);
     for (size_t i = first; i < last; i++) {
         space->mappings.items[i].protection = protection;
+        space->mappings.items[i].withheld = withheld;
+        if (withheld && space->mappings.items[i].object)
+            space->mappings.items[i].object->is_outside = true;
         space->mappings.items[i].altered |= (protection & PROT_WRITE) != 0;
     }
     merge_with_previous(space, last);
@@ -306,7 +327,7 @@ void space_apply(struct space *space, const struct tracefmt_effect *effect, stru
         unmap(space, start, end);
         break;
     case TRACEFMT_EFFECT_PROTECT:
-        protect(space, start, end, (int)effect->range.value);
+        protect(space, start, end, (int)effect->protect.value, (int)effect->protect.withheld);
         break;
     case TRACEFMT_EFFECT_ADVISE:
         advise(space, start, end, (int)effect->range.value);

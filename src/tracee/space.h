@@ -15,6 +15,8 @@ struct object {
     uint64_t id, size;
     struct tracefmt_content content;
     bool is_mutable;
+    bool is_outside; /* Something unrecorded can change it, so replay has only a rough copy. */
+    bool is_device;  /* Reading it may have consequences. */
     char *name;
     size_t views; /* How many mappings, in all address spaces, show it. */
 };
@@ -26,6 +28,7 @@ struct mapping {
     uint64_t origin;       /* The same for all that stem from one MAP, by forks and splits. */
     uint64_t origin_bytes; /* How much that mapped. */
     int protection;
+    int withheld; /* Rights that the program has besides, but whose use must fault. */
     bool shared, grows_down;
     bool not_inherited; /* MADV_DONTFORK. */
     bool wiped_on_fork; /* MADV_WIPEONFORK. */
@@ -53,7 +56,11 @@ struct space {
     enum secrecy secrecy;
     struct buffer *buffer;                         /* For engine/buffer.c, or NULL. */
     void (*release_buffer)(struct buffer *buffer); /* NULL while a fork has its parent's. */
-    struct aio_contexts *aio;                      /* For record/aio/contexts.c, or NULL. */
+    struct range guarded; /* Around the mappings whose rights are withheld just now, or empty. */
+    tracee_address hot_views[8];    /* For engine/hot_places.c: an address in each, or 0. */
+    struct runtime_window *windows; /* On those, or NULL while none is open. */
+    bool refuses_windows;
+    struct aio_contexts *aio; /* For record/aio/contexts.c, or NULL. */
     void (*free_aio)(struct aio_contexts *aio);
     void *engine_state;
     void (*free_engine_state)(void *state);
@@ -79,6 +86,11 @@ static inline bool space_is_reserved(const struct space *space, tracee_address s
 }
 
 bool space_has_code(const struct space *space, tracee_address start, tracee_address end);
+
+/* Returns how far from `start`, up to `end`, memory is all outside memory or all other. It sets
+ * `outside` to the mapping in the first case, and to NULL in the second. */
+tracee_address space_split_outside(const struct space *space, tracee_address start,
+                                   tracee_address end, const struct mapping **outside);
 
 /* Returns the highest address in [low, high) with `length` bytes that are neither mapped nor
  * reserved, or 0. */

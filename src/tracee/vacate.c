@@ -66,6 +66,10 @@ int vacate_choose_layout(const struct space *image, struct layout *layout) {
     return 0;
 }
 
+bool vacate_find_scratch(struct space *space) {
+    return space->layout.scratch || choose_scratch(space, &space->layout, (struct range){0});
+}
+
 /* Only the kernel knows of every piece: a fork has its parent's, and mremap takes one at a time. */
 static int move_block(struct task *task, tracee_address block) {
     AUTO_FREE char *text = procfs_read(task->tid, "maps", NULL);

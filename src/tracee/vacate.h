@@ -12,6 +12,9 @@
 /* A layout, with scratch memory, for a new image that has the mappings of `image`. */
 int vacate_choose_layout(const struct space *image, struct layout *layout);
 
+/* Gives the space room for scratch memory if it has none. False if there is no place for it. */
+bool vacate_find_scratch(struct space *space);
+
 /* Gives up the rooms in `wanted` that no module needs, which costs the program nothing. */
 int vacate_unused(struct task *task, struct range wanted);
 

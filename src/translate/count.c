@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "runtime/runtime.h"
 #include "translate/emitter.h"
+#include "translate/redirect.h"
 
 /* The number of the budget for the next charge, which is 0 for the one in r10. */
 static uint32_t next_budget(struct emitter *emitter) {
@@ -59,11 +60,15 @@ static void charge_keeping_flags(struct emitter *emitter, tracee_address pc) {
     emitter->charged = true;
 }
 
-static const struct instruction *find_charge_point(const struct block *block, unsigned needs) {
+static const struct instruction *find_charge_point(const struct emitter *emitter,
+                                                   const struct block *block) {
+    unsigned needs = emitter->instruments.needs;
     const struct instruction *branch = block_last(block), *compare = NULL;
     if (!instruction_ticks(branch))
         return NULL;
     for (size_t i = block->count - 1; i-- > 0;) {
+        if (redirect_applies(emitter, &block->instructions[i]))
+            break; /* The runtime takes the budgets for its ticks. */
         if (block->instructions[i].replaces_flags)
             return &block->instructions[i];
         if (block->instructions[i].only_compares && !compare && !(needs & NEEDS_SINGLE_RUNS))
@@ -87,7 +92,7 @@ static void emit_hooks(struct emitter *emitter, const struct instruction *instru
 }
 
 void emit_counted(struct emitter *emitter, const struct block *block) {
-    const struct instruction *point = find_charge_point(block, emitter->instruments.needs);
+    const struct instruction *point = find_charge_point(emitter, block);
     for (size_t i = 0; i < block->count; i++) {
         const struct instruction *instruction = &block->instructions[i];
         emit_hooks(emitter, instruction);
@@ -99,7 +104,8 @@ void emit_counted(struct emitter *emitter, const struct block *block) {
                 emit_instruction(emitter, instruction);
             charge_before(emitter, instruction);
         }
-        emit_instruction(emitter, instruction);
+        (redirect_applies(emitter, instruction) ? emit_redirected : emit_instruction)(emitter,
+                                                                                      instruction);
     }
     emitter->charged = false;
 }

@@ -277,15 +277,18 @@ static void emit_return(struct emitter *emitter, const struct instruction *instr
     put_dispatch(emitter->hot);
 }
 
+void put_request(struct code hot, const struct instruction *instruction, uint32_t request) {
+    put_immediate_store(hot, RUNTIME_INSTRUCTION, request | instruction->length << 8);
+    put_constant(hot, R11, instruction->pc);
+    put_runtime_call(hot);
+}
+
 /* The runtime returns to what follows, unless it leaves the instruction to the supervisor. */
 static void emit_runtime_call(struct emitter *emitter, const struct instruction *instruction) {
-    struct code hot = emitter->hot;
     unsigned name =
         instruction->kind == INSTRUCTION_SYSCALL ? RUNTIME_SYSCALL : instruction->intercepted;
     emit_borrow(emitter, instruction->pc, DISPATCH_REGISTERS);
-    put_immediate_store(hot, RUNTIME_INSTRUCTION, name | instruction->length << 8);
-    put_constant(hot, R11, instruction->pc);
-    put_runtime_call(hot);
+    put_request(emitter->hot, instruction, name);
     note_writes(emitter, DISPATCH_REGISTERS);
 }
 

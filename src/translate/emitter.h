@@ -52,6 +52,10 @@ void emit_branch(struct emitter *emitter, int condition, tracee_address target,
                  const struct block *block);
 void emit_instruction(struct emitter *emitter, const struct instruction *instruction);
 
+/* `request` has the bytes from runtime_data's `instruction` on, but for the length. rcx and r11
+ * must be saved, and r10 in place. */
+void put_request(struct code hot, const struct instruction *instruction, uint32_t request);
+
 /* count.c */
 
 /* Emits a block's instructions, and the charge for its tick if it has one. */

@@ -119,6 +119,27 @@ void operands_find_accesses(const struct instruction *instruction,
                 describe_access(instruction, &operands.decoded, operand);
 }
 
+bool operands_can_move(const struct instruction *instruction, struct memory_access *access) {
+    struct memory_accesses accesses;
+    struct operands operands;
+    operands_find_accesses(instruction, &accesses);
+    if (instruction->kind != INSTRUCTION_PLAIN || !instruction->modrm || accesses.count != 1)
+        return false;
+    decode(instruction, &operands);
+    *access = accesses.items[0];
+    ZydisMnemonic name = operands.decoded.mnemonic;
+    ZydisInstructionCategory category = operands.decoded.meta.category;
+    bool is_wide_atomic = access->size == 16 && access->reads &&
+                          (name == ZYDIS_MNEMONIC_MOVDQA || name == ZYDIS_MNEMONIC_VMOVDQA);
+    bool is_x87 =
+        (instruction->bytes[instruction->modrm - 1] & 0xf8) == 0xd8 &&
+        operands.decoded.opcode_map == ZYDIS_OPCODE_MAP_DEFAULT; /* It notes the address. */
+    return access->size && access->reads != access->writes && !access->is_scattered &&
+           !access->is_short && access->segment == SEGMENT_NONE && !is_wide_atomic && !is_x87 &&
+           instruction->bytes[instruction->modrm] < 0xc0 && category != ZYDIS_CATEGORY_BITBYTE &&
+           category != ZYDIS_CATEGORY_AMX_TILE && category != ZYDIS_CATEGORY_PREFETCH;
+}
+
 /* If there is none, it returns one of no size, at 0. */
 static struct memory_access find_first(const struct instruction *instruction, bool must_write) {
     struct memory_accesses accesses;
@@ -129,8 +150,8 @@ static struct memory_access find_first(const struct instruction *instruction, bo
     return (struct memory_access){.base = -1, .index = -1};
 }
 
-static tracee_address address_of(struct memory_access access,
-                                 const struct tracefmt_registers *registers) {
+tracee_address access_address(struct memory_access access,
+                              const struct tracefmt_registers *registers) {
     const uint64_t *general = registers->general;
     uint64_t bases[] = {[SEGMENT_FS] = registers->fs_base, [SEGMENT_GS] = registers->gs_base};
     uint64_t offset = access.displacement + (access.base < 0 ? 0 : general[access.base]) +
@@ -146,13 +167,13 @@ bool operands_store(const struct instruction *instruction, bool ignore_stack) {
 size_t operands_written(const struct instruction *instruction,
                         const struct tracefmt_registers *registers, tracee_address *address) {
     struct memory_access store = find_first(instruction, true);
-    *address = address_of(store, registers);
+    *address = access_address(store, registers);
     return store.size;
 }
 
 tracee_address operands_address(const struct instruction *instruction,
                                 const struct tracefmt_registers *registers) {
-    return address_of(find_first(instruction, false), registers);
+    return access_address(find_first(instruction, false), registers);
 }
 
 int operands_destination(const struct instruction *instruction, unsigned *bits) {

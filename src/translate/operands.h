@@ -25,6 +25,13 @@ struct memory_accesses {
 void operands_find_accesses(const struct instruction *instruction,
                             struct memory_accesses *accesses);
 
+tracee_address access_address(struct memory_access access,
+                              const struct tracefmt_registers *registers);
+
+/* Whether it only loads or only stores its ModRM operand, and would do the same with a copy of that
+ * anywhere else. */
+bool operands_can_move(const struct instruction *instruction, struct memory_access *access);
+
 /* Whether it can write memory. With `ignore_stack`, writes relative to rsp do not count. */
 bool operands_store(const struct instruction *instruction, bool ignore_stack);
 

@@ -77,6 +77,7 @@ void unit_destroy(struct unit *unit) {
     close(unit->fd);
     vec_free(&unit->spots);
     vec_free(&unit->annex);
+    map_free(&unit->hot_places);
     forget_code(unit);
     free(unit);
 }

@@ -87,6 +87,8 @@ struct unit {
     bool changed;        /* Since it was made or loaded. */
     /* Or NULL. It adds to those of every source, and such a unit is never saved. */
     const struct instrument *instrument;
+    struct map hot_places;     /* The pcs for redirect.h. With any, it is never saved either. */
+    uint64_t faults_at_places; /* Since it was last cleared for them. */
 };
 
 int unit_create(struct cache_address base, uint32_t size, struct unit **unit);

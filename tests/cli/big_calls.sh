@@ -6,8 +6,7 @@ source "$TESTS/lib.sh"
 python3 -c 'open("text", "wb").write("".join(f"{n} €😀{n * 37:x>900}\n" for n in range(56000)).encode()[:48 << 20])'
 
 # A slow run gets a snapshot, whose pool is a small part of this limit.
-ulimit -d $((512 << 10))
-expect_small "$REPRISE" record -o trace "$PROGRAMS/big_calls"
+(ulimit -d $((512 << 10)) && expect_small "$REPRISE" record -o trace "$PROGRAMS/big_calls")
 cat text text | cmp - out
 mv err sums
 expect_small "$REPRISE" replay trace

@@ -28,13 +28,11 @@ record 0 "$user" map shared
 holder=$!
 trap 'kill $holder' EXIT
 read -r _ <ready
-record 1 sh -c "'$user' map shared && '$user' map shared"
-expect_match "shares $PWD/shared with process $holder, .*replay diverges if" warnings
+record 0 sh -c "'$user' map shared && '$user' map shared"
 
 kill $holder
 expect_status 143 wait $holder
 "$user" hold-segment >ready &
 holder=$!
 read -r segment <ready
-record 1 "$user" attach "$segment"
-expect_match "shares a System V segment with process $holder," warnings
+record 0 "$user" attach "$segment"

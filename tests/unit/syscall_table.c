@@ -115,8 +115,8 @@ static void the_unknown_is_refused_as_the_kernel_would(void **state) {
     expect_refusal(CALL_OF(clone3, &plan, 88), ENOSYS, false);
     expect_refusal(CALL_OF(rseq, &plan, 32), ENOSYS, false);
     expect_refusal(CALL_OF(arch_prctl, 0x3001, &plan), EINVAL, false);
-    expect_refusal(CALL_OF(setsockopt, 3, SOL_PACKET, 5), ENOPROTOOPT, true);
-    assert_string_equal(plan.operation, "PACKET_RX_RING");
+    expect_refusal(CALL_OF(setsockopt, 3, SOL_XDP, 4), ENOPROTOOPT, true);
+    assert_string_equal(plan.operation, "SOL_XDP");
 
     struct syscall_call call = CALL_OF(ioctl, 3, _IO(0xee, 1), &plan);
     expect_refusal(CALL_OF(ioctl, 3, _IO(0xee, 1), NULL), 0, false);

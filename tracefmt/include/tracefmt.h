@@ -103,6 +103,8 @@ enum tracefmt_instruction {
     TRACEFMT_LSL = 6,
     TRACEFMT_XGETBV = 7,
     TRACEFMT_APPROXIMATION = 8, /* Such as rcpps or fsin, whose result is up to the CPU. */
+    TRACEFMT_ACCESS = 9,        /* Any that touched memory which is shared with the outside. */
+    TRACEFMT_OPERAND = 10,      /* The same, to be run on the bytes that the event gives. */
     TRACEFMT_INSTRUCTIONS
 };
 
@@ -176,6 +178,10 @@ struct tracefmt_effect {
         struct {
             uint64_t address, length, value;
         } range;
+        struct {
+            uint64_t address, length, value;
+            uint64_t withheld; /* Rights that the program has too. Each use of them is an event. */
+        } protect;
         struct {
             uint64_t address, length, protection, flags, object, offset; /* Object 0 is zeros. */
         } map;

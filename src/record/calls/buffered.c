@@ -9,6 +9,7 @@
 #include "record/aio/contexts.h"
 #include "record/calls/calls.h"
 #include "record/files/objects.h"
+#include "record/files/outsiders.h"
 #include "record/files/streams.h"
 #include "record/signals/muffle.h"
 
@@ -34,6 +35,7 @@ static int log_event(struct task *task, struct shortcut_event *done) {
     struct tracefmt_event *event = &done->event;
     if (thread->call.phase != CALL_OVER)
         call_set_phase(thread, CALL_OVER);
+    outsiders_follow_run(thread, done->precedes_opening, true);
     event->task = thread->id;
     event->ticks = done->ticks - thread->logged_ticks;
     if (done->needs_hook)

@@ -11,6 +11,8 @@
 #include "record/calls/overruns.h"
 #include "record/calls/remainder.h"
 #include "record/calls/verdicts.h"
+#include "record/files/guards.h"
+#include "record/files/outsiders.h"
 #include "record/files/served.h"
 #include "record/files/snapshots.h"
 #include "record/files/streams.h"
@@ -93,6 +95,7 @@ static int finish(struct thread *thread) {
         TRY(call_hook(call)->leave(thread));
     TRY(locks_follow_call(thread));
     TRY(aio_follow(thread));
+    outsiders_follow_call(thread);
     TRY(secrecy_restore(thread));
     muffle_note_call(thread, call->made.number);
     served_release(thread);
@@ -134,6 +137,7 @@ int call_log_entry(struct thread *thread) {
 static int enter_kernel(struct thread *thread) {
     const struct call *call = &thread->call;
     struct task *task = thread->task;
+    TRY(guards_lift(thread));
     if (task->stop != TASK_CALL_ENTRY)
         TRY(inject_enter_call(task));
     struct tracefmt_registers registers = task->registers;
@@ -197,6 +201,7 @@ static int take_result(struct thread *thread) {
         call->made.result = -EINTR;
     else if (call->course == COURSE_POSTPONED) /* Only a call that can sleep fails with EINTR. */
         call->made.result = call->plan.blocks ? -SYSCALL_ERESTARTSYS : -SYSCALL_ERESTARTNOINTR;
+    TRY(guards_follow_sleep(thread));
     int goes_on = remainder_plan(thread);
     TRY(goes_on);
     return goes_on ? issue_piece(thread) : served_fetch(thread);
@@ -342,8 +347,10 @@ static int run_enter_hook(struct thread *thread) {
 
 int call_record(struct thread *thread, const struct stop *stop) {
     struct call *call = &thread->call;
+    TRY(guards_lift(thread));
     if (begin_call(thread, stop->legacy_call))
         return issue(thread);
+    outsiders_note_call(thread);
     if (stop->legacy_call) {
         draft_warn(thread->recorder, "32-bit system calls (int 0x80) fail with ENOSYS");
         call_skip(thread, -ENOSYS);

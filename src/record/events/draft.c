@@ -82,13 +82,11 @@ void draft_extend(struct recorder *recorder, const void *bytes, size_t size) {
     keep_piece(recorder, size);
 }
 
-void draft_memory(struct thread *owner, tracee_address address, uint64_t size) {
+/* Adds the effect, with the owner's memory as its data. */
+static void add_with_memory(struct thread *owner, struct tracefmt_effect effect,
+                            tracee_address address, tracee_address end) {
     struct draft *draft = &owner->recorder->draft;
-    uint64_t end = space_extent(owner->task->space, address, address + size, 0), at = address;
-    struct tracefmt_effect effect = {
-        .kind = TRACEFMT_EFFECT_WRITE,
-        .write = {address, owner == draft->thread ? 0 : owner->id},
-    };
+    tracee_address at = address;
     for (size_t got = PIECE_BYTES; at < end && got == PIECE_BYTES; at += got) {
         size_t wanted = MIN(end - at, PIECE_BYTES);
         got = memory_read(owner->task, at, vec_extend(&draft->data, wanted), wanted);
@@ -103,6 +101,32 @@ void draft_memory(struct thread *owner, tracee_address address, uint64_t size) {
         space_apply(owner->task->space, &effect, NULL);
 }
 
+/* Replay cannot write through a view of outside memory, and keeps a copy only for debuggers. */
+static void add_memory(struct thread *owner, tracee_address at, uint64_t size, bool only_outside) {
+    uint32_t task = owner == owner->recorder->draft.thread ? 0 : owner->id;
+    struct space *space = owner->task->space;
+    for (uint64_t end = space_extent(space, at, at + size, 0), next; at < end; at = next) {
+        const struct mapping *view;
+        next = space_split_outside(space, at, end, &view);
+        if (!view && !only_outside)
+            add_with_memory(owner, EFFECT(WRITE, .write = {at, task}), at, next);
+        else if (view && !view->object->is_device && (view->shared || !view->altered))
+            add_with_memory(
+                owner,
+                EFFECT(OBJECT_WRITE, .change = {.object = view->object->id,
+                                                .offset = view->offset + at - view->start}),
+                at, next);
+    }
+}
+
+void draft_memory(struct thread *owner, tracee_address address, uint64_t size) {
+    add_memory(owner, address, size, false);
+}
+
+void draft_outside_memory(struct thread *owner, tracee_address address, uint64_t size) {
+    add_memory(owner, address, size, true);
+}
+
 bool draft_store(struct thread *thread, tracee_address address, const void *bytes, size_t size) {
     if (!space_permits(thread->task->space, address, size, PROT_WRITE) ||
         memory_write(thread->task, address, bytes, size) < 0)
@@ -112,6 +136,13 @@ bool draft_store(struct thread *thread, tracee_address address, const void *byte
 }
 
 void draft_output_memory(struct thread *thread, int stream, tracee_address address, uint64_t size) {
+    const struct mapping *view;
+    if (space_split_outside(thread->task->space, address, address + size, &view) < address + size ||
+        view) {
+        add_with_memory(thread, EFFECT(OUTPUT_DATA, .output.stream = stream), address,
+                        address + size);
+        return;
+    }
     uint64_t hash, length = memory_hash(thread->task, address, size, &hash);
     DRAFT(thread->recorder, OUTPUT, .output = {stream, address, length, hash});
 }

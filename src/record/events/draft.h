@@ -22,6 +22,9 @@ bool draft_store(struct thread *thread, tracee_address address, const void *byte
 /* Adds what the owner's memory now holds there, as far as it can be read. */
 void draft_memory(struct thread *owner, tracee_address address, uint64_t size);
 
+/* The same, but only for the parts that are shared with the outside. */
+void draft_outside_memory(struct thread *owner, tracee_address address, uint64_t size);
+
 /* Adds that this memory of the thread's has gone to the recording's `stream`. */
 void draft_output_memory(struct thread *thread, int stream, tracee_address address, uint64_t size);
 

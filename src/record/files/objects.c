@@ -16,6 +16,7 @@
 #include "base/trace_error.h"
 #include "engine/shortcut.h"
 #include "record/events/draft.h"
+#include "record/files/outsiders.h"
 #include "record/files/views.h"
 #include "tracee/layout.h"
 #include "tracee/procfs.h"
@@ -24,18 +25,6 @@
  * all, and fewer mutable ones, which replay holds in memory. */
 enum { MOST_KEPT = 256, MOST_DORMANT = 8 };
 enum { CHUNK = 1 << 16 };
-#define SEGMENT_DEVICE ((dev_t)-1)
-
-struct file_object {
-    struct object object;
-    dev_t device;
-    ino_t inode;
-    struct timespec changed;
-    bool outdated;   /* The object no longer matches the file. */
-    bool dormant;    /* A mutable file that has been unmapped. It matched as of `changed`. */
-    int shelved;     /* The shelf's handle for any other mutable file, else -1. */
-    ino_t namespace; /* A segment's, whose id is in `inode`. */
-};
 
 uint64_t objects_stable_address(const struct space *space, int fd, uint64_t length) {
     uint8_t head[PAGE_BYTES]; /* It holds the build id, or at least the layout. */
@@ -207,6 +196,7 @@ int objects_for_file(struct recorder *recorder, int fd, const char *name, bool i
     if (fstat(fd, &status) != 0)
         return error_from_errno("cannot examine %s", name);
     objects_drop_unused(recorder);
+    outsiders_excuse(recorder, status.st_dev, status.st_ino);
     struct file_object *known = find_current(recorder, &status, true);
     if (known && known->dormant && !is_of_drafting_family(recorder, known)) {
         known->outdated = true;
@@ -241,6 +231,7 @@ int objects_for_file(struct recorder *recorder, int fd, const char *name, bool i
         TRY(keep_open(&file, fd, name));
     *object = declare(recorder, file, name);
     publish(recorder, (struct file_object *)*object, fd);
+    outsiders_adopt(recorder, (struct file_object *)*object);
     if (is_mutable)
         replace_fixed(recorder, &status, *object);
     return 0;
@@ -266,6 +257,29 @@ struct object *objects_for_segment(struct recorder *recorder, struct segment_nam
         .shelved = -1,
     };
     return known ? &known->object : declare(recorder, segment, "[System V segment]");
+}
+
+struct object *objects_for_device(struct recorder *recorder, const char *name, uint64_t size) {
+    objects_drop_unused(recorder);
+    recorder->has_outside_memory = true;
+    struct object device = {
+        .size = size, .is_mutable = true, .is_outside = true, .is_device = true};
+    return declare(recorder, (struct file_object){device, .outdated = true, .shelved = -1}, name);
+}
+
+void objects_outdate(struct recorder *recorder, struct file_object *file) {
+    file->outdated = true;
+    withdraw(recorder, file);
+}
+
+int objects_renew(struct recorder *recorder, struct file_object *file, int fd,
+                  struct object **object) {
+    bool was_mutable = file->object.is_mutable;
+    objects_outdate(recorder, file);
+    TRY(objects_for_file(recorder, fd, file->object.name, true, object));
+    if (was_mutable)
+        views_rebind(recorder, &file->object, *object);
+    return 0;
 }
 
 struct object *objects_find(const struct recorder *recorder, uint64_t id) {
@@ -369,8 +383,8 @@ bool objects_follow_stores(struct recorder *recorder, const struct object *objec
 
 /* `path` leads to the file, which has just been changed. */
 static int outgrow_fixed(struct recorder *recorder, struct file_object *fixed, const char *path) {
-    fixed->outdated = true;
-    withdraw(recorder, fixed);
+    outsiders_excuse(recorder, fixed->device, fixed->inode);
+    objects_outdate(recorder, fixed);
     if (!fixed->object.views)
         return 0;
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -385,8 +399,10 @@ int objects_follow_write(struct thread *thread, int fd, uint64_t offset, uint64_
     struct recorder *recorder = thread->recorder;
     struct descriptor descriptor = call_descriptor(thread, fd);
     struct file_object *file = find_file(recorder, descriptor.device, descriptor.inode, true);
-    if (file)
+    if (file) {
         TRY(follow_change(recorder, file, offset, length));
+        outsiders_excuse(recorder, file->device, file->inode);
+    }
     if (!(file = find_file(recorder, descriptor.device, descriptor.inode, false)))
         return 0;
     AUTO_FREE char *path = alloc_printf("/proc/%d/fd/%d", thread->task->tid, fd);
@@ -411,6 +427,7 @@ int objects_follow_truncation(struct recorder *recorder, int fd) {
     struct file_object *file = find_file(recorder, status.st_dev, status.st_ino, true);
     if (file)
         TRY(follow_change(recorder, file, 0, 0));
+    outsiders_excuse(recorder, status.st_dev, status.st_ino);
     file = find_file(recorder, status.st_dev, status.st_ino, false);
     AUTO_FREE char *path = alloc_printf("/proc/self/fd/%d", fd);
     return file ? outgrow_fixed(recorder, file, path) : 0;

@@ -7,6 +7,19 @@
 
 #include "record/state/recorder.h"
 
+#define SEGMENT_DEVICE ((dev_t)-1)
+
+struct file_object {
+    struct object object;
+    dev_t device;
+    ino_t inode;
+    struct timespec changed;
+    bool outdated;   /* The object no longer matches the file. */
+    bool dormant;    /* A mutable file that has been unmapped. It matched as of `changed`. */
+    int shelved;     /* The shelf's handle for any other mutable file, else -1. */
+    ino_t namespace; /* A segment's, whose id is in `inode`. */
+};
+
 /* Returns the object for our own descriptor `fd`, declaring it in the draft if it is new. */
 int objects_for_file(struct recorder *recorder, int fd, const char *name, bool is_mutable,
                      struct object **object);
@@ -21,6 +34,16 @@ struct segment_name {
 /* The same for a System V segment. A new one is all zeros. */
 struct object *objects_for_segment(struct recorder *recorder, struct segment_name name,
                                    uint64_t size, bool *is_new);
+
+/* A new one for a mapping of anything else, which is outside memory from the start. */
+struct object *objects_for_device(struct recorder *recorder, const char *name, uint64_t size);
+
+/* Gives the views of an object a mutable one, with what the file open as our `fd` holds now. */
+int objects_renew(struct recorder *recorder, struct file_object *file, int fd,
+                  struct object **object);
+
+/* Maps of this object's file must copy it anew. */
+void objects_outdate(struct recorder *recorder, struct file_object *file);
 
 /* Where the module in our descriptor `fd` should go, so that it has the same address in every run
  * and its translation can be kept. Returns 0 if it is no ELF file, or cannot have one. */

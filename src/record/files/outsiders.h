@@ -1,14 +1,45 @@
-/* outsiders.h: warns of memory that a process outside the recording can write, since its stores are
- * in no trace. Only those that have the memory mapped already, and that /proc shows us, are found.
+/* outsiders.h: finds out when something outside the recording can change what the program has
+ * mapped, and marks the object `is_outside` for guards.h. A file with code is copied anew instead.
+ *
+ * It looks before and after each run of a thread. So what it learns before a run came in time. What
+ * it learns after one, of memory that the thread has in view, may not have: the trace ends there.
  */
 #pragma once
 
-#include "record/state/recorder.h"
+#include <sys/shm.h>
 
-/* For the thread's new shared mapping at `address`. `name` says what it is of. */
-void outsiders_check(struct thread *thread, uint64_t address, const char *name);
+#include "record/files/objects.h"
 
-/* The same for the file open as our own `fd`, unless that is unlikely to be shared or has been
- * checked before: a check reads the maps of every process. When files come thick and fast, a recent
- * reading stands in for a new one. */
-void outsiders_check_file(struct thread *thread, int fd, uint64_t address, bool can_store);
+void outsiders_start(struct recorder *recorder);
+void outsiders_finish(struct recorder *recorder);
+
+/* For each new object of a file. */
+void outsiders_adopt(struct recorder *recorder, struct file_object *file);
+
+/* For each new mapping, of the file open as our own `fd` or of a segment. */
+void outsiders_check_file(struct thread *thread, struct object *object, int fd, bool is_shared);
+void outsiders_check_segment(struct thread *thread, struct object *object,
+                             const struct shmid_ds *status);
+
+/* Whether the segment's id means the same to us. */
+bool outsiders_share_namespace(const struct recorder *recorder, const struct file_object *segment);
+
+/* What has just happened to this file was the program's doing, or ours. */
+void outsiders_excuse(struct recorder *recorder, dev_t device, ino_t inode);
+
+/* At the entry of each call that stops, and at its return. */
+void outsiders_note_call(struct thread *thread);
+void outsiders_follow_call(struct thread *thread);
+
+/* While a thread runs: whether to stop it and look. */
+bool outsiders_have_news(struct recorder *recorder);
+
+/* After it has run, and before that is logged. With `may_have_opened`, the news may be of a call
+ * that is yet to be excused, and the verdict waits. `runs_on` is for the middle of a run. */
+void outsiders_follow_run(struct thread *thread, bool may_have_opened, bool runs_on);
+
+/* Whether no thread should run before the next review. */
+bool outsiders_await_review(const struct recorder *recorder);
+
+/* Between events, before the thread runs. */
+int outsiders_review(struct thread *thread);

@@ -101,18 +101,14 @@ static int leave_mmap(struct thread *thread) {
     if (call->kept_fd >= 0) {
         bool can_store = shared && (procfs_descriptor_flags(thread->task->tid, fd) & O_ACCMODE);
         TRY(objects_for_file(thread->recorder, call->kept_fd, name, can_store, &object));
-        if (shared)
-            outsiders_check_file(thread, call->kept_fd, address, can_store);
+        outsiders_check_file(thread, object, call->kept_fd, shared);
+    } else if (of_file) {
+        object = objects_for_device(thread->recorder, name, length);
     }
     DRAFT_MAP(thread->recorder, object, address, length, call->made.arguments[2] & PROTECTIONS,
               (shared ? TRACEFMT_MAP_SHARED : 0) |
                   (flags & MAP_GROWSDOWN ? TRACEFMT_MAP_GROWS_DOWN : 0),
-              object ? object->id : 0, object ? call->made.arguments[5] : 0);
-    if (of_file && !object) {
-        draft_warn(thread->recorder,
-                   "%s is recorded as it was when mapped; replay diverges if it changes", name);
-        draft_memory(thread, address, length);
-    }
+              object ? object->id : 0, object && !object->is_device ? call->made.arguments[5] : 0);
     return 0;
 }
 

@@ -105,7 +105,7 @@ static int leave_shmat(struct thread *thread) {
         TRY(set_result(thread, attach_elsewhere(thread, call->result, size)));
     if (call_failed(thread))
         return 0;
-    struct shmid_ds status;
+    struct shmid_ds status = {0};
     struct segment_name name = {.id = (int)call->arguments[ID]};
     name.was_unattached = examine(thread, &status) == 0 && status.shm_nattch == 1;
     TRY(find_namespace(thread, &name.namespace));
@@ -113,10 +113,10 @@ static int leave_shmat(struct thread *thread) {
     struct object *segment = objects_for_segment(thread->recorder, name, size, &is_new);
     DRAFT_MAP(thread->recorder, segment, call->result, size, mapping.protection,
               TRACEFMT_MAP_SHARED, segment->id, 0);
+    outsiders_check_segment(thread, segment, &status);
     /* At its first attachment it is all zeros, and reading it would make the kernel allocate it. */
     if (!is_new || (name.was_unattached && status.shm_dtime == 0))
         return 0;
-    outsiders_check(thread, call->result, "a System V segment");
     return draft_content(thread, segment, call->result);
 }
 

@@ -10,6 +10,7 @@
 #include "base/alloc.h"
 #include "base/error.h"
 #include "record/events/draft.h"
+#include "record/files/guards.h"
 #include "record/files/objects.h"
 #include "record/life/image.h"
 #include "record/life/lost_stores.h"
@@ -38,8 +39,10 @@ static void release_robust_lock(struct thread *thread, pid_t owner, uint64_t ent
     tracee_address address = (entry & ~1ULL) + offset;
     uint32_t word;
     if (entry && memory_read(thread->task, address, &word, sizeof word) == sizeof word &&
-        (pid_t)(word & FUTEX_TID_MASK) == owner)
+        (pid_t)(word & FUTEX_TID_MASK) == owner) {
         add_parting_write(thread, address, (word & FUTEX_WAITERS) | FUTEX_OWNER_DIED);
+        guards_release_lock(thread, address, owner);
+    }
 }
 
 void exit_find_parting_writes(struct thread *thread, pid_t (*identify)(const struct thread *)) {
@@ -54,8 +57,11 @@ void exit_find_parting_writes(struct thread *thread, pid_t (*identify)(const str
         pid_t owner = identify(thread);
         uint64_t entry = (uintptr_t)head.list.next;
         for (int i = 0; i < ROBUST_LIST_LIMIT && (entry & ~1ULL) != head_address; i++) {
-            release_robust_lock(thread, owner, entry, head.futex_offset);
-            if (memory_read(task, entry & ~1ULL, &entry, sizeof entry) != sizeof entry)
+            /* Whoever takes the lock next overwrites the link. */
+            uint64_t held = entry;
+            bool has_next = memory_read(task, held & ~1ULL, &entry, sizeof entry) == sizeof entry;
+            release_robust_lock(thread, owner, held, head.futex_offset);
+            if (!has_next)
                 break;
         }
         release_robust_lock(thread, owner, (uintptr_t)head.list_op_pending, head.futex_offset);

@@ -12,6 +12,8 @@
 #include "record/events/draft.h"
 #include "record/events/position.h"
 #include "record/events/timing.h"
+#include "record/files/guards.h"
+#include "record/files/outsiders.h"
 #include "record/files/snapshots.h"
 #include "record/life/exits.h"
 #include "record/scheduling/timeout.h"
@@ -56,10 +58,12 @@ static bool should_interrupt(void *context) {
         return recorder->is_overdue || spins_in_the_way(recorder);
     /* Buffered events reach the disk only after a stop. */
     return turn_is_over(recorder) || recorder->in_respite || recorder->flushes_in_run >= 2 ||
-           aio_has_news(recorder->current);
+           aio_has_news(recorder->current) || outsiders_have_news(recorder);
 }
 
 static int record_instruction(struct thread *thread, struct stop *stop) {
+    if (stop->instruction.modrm) /* Its operand may be in outside memory. */
+        TRY(guards_lift(thread));
     draft_begin(thread, TRACEFMT_EVENT_INSTRUCTION, TRACEFMT_REACH_STOP)->code =
         stop->instruction.intercepted;
     TRY(engine_run_intercepted(thread->recorder->engine, thread->task, stop));
@@ -70,6 +74,14 @@ static int record_instruction(struct thread *thread, struct stop *stop) {
         TRY(draft_vector_state(thread));
     traced_note_instruction(thread);
     return draft_commit(thread->recorder);
+}
+
+static int record_access(struct thread *thread, struct stop *stop) {
+    TRY(guards_record_access(thread, stop));
+    if (stop->kind == STOP_FAULT)
+        return signals_record(thread, stop);
+    traced_note_instruction(thread);
+    return 0;
 }
 
 static int record_pause(struct thread *thread) {
@@ -108,7 +120,8 @@ static int run_engine(struct thread *thread, uint64_t tick_limit, struct stop *s
     ASSERT(thread == recorder->current && !recorder->draft.thread);
     AUTO_SHIELD(shield);
     uint64_t blocked = thread->signal_waits ? SHIELD_ALL_SIGNALS : muffle_respite(thread);
-    if (blocked)
+    TRY(guards_enforce(thread));
+    if (blocked || guards_are_in_force(thread))
         TRY(shield_raise(&shield, thread->task, blocked));
     recorder->in_respite = blocked && recorder_has_ticks(recorder);
     if (recorder->in_respite)
@@ -122,6 +135,7 @@ static int run_engine(struct thread *thread, uint64_t tick_limit, struct stop *s
                         : engine_run(recorder->engine, thread->task, tick_limit, stop));
     thread->adrift |= stop->moved;
     debug_traps_note_stop(thread, stop);
+    outsiders_follow_run(thread, stop->kind == STOP_SYSCALL && stop->was_made, false);
     return 0;
 }
 
@@ -148,7 +162,8 @@ static int run_to_event(struct thread *thread, uint64_t tick_limit) {
     case STOP_BREAKPOINT: /* Its trap is due. */
         return 0;
     default:
-        return signals_record(thread, &stop);
+        return guards_explain(thread, &stop) ? record_access(thread, &stop)
+                                             : signals_record(thread, &stop);
     }
 }
 
@@ -177,8 +192,13 @@ static int take_turn(struct thread *thread) {
     }
     while (thread->state == THREAD_READY && !thread->tracing.is_halted) {
         TRY(waits_do_chores(recorder));
-        if (!thread->adrift)
+        if (thread->adrift && outsiders_await_review(recorder))
+            TRY(record_pause(thread));
+        if (!thread->adrift) {
+            TRY(outsiders_review(thread));
+            TRY(guards_review(thread));
             TRY(snapshots_consider(thread, SNAPSHOT_IN_PASSING));
+        }
         recorder->slice_given_up |= recorder_has_ticks(recorder) && task->ticks >= slice_end;
         /* With no ticks there is no event to wait for, and the run is about to be killed. */
         if (thread->adrift ? recorder->is_overdue && !recorder_has_ticks(recorder)

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "record/calls/calls.h"
 #include "record/events/position.h"
+#include "record/files/guards.h"
 #include "record/life/lost_stores.h"
 #include "record/signals/delivery.h"
 #include "record/state/debug_traps.h"
@@ -180,8 +181,10 @@ static int follow_trap_flag(struct thread *thread, const struct stop *stop) {
 static int step_once(struct thread *thread, struct stop *stop) {
     AUTO_SHIELD(shield);
     engine_decode(thread->task, &stop->instruction);
-    if (stop->instruction.repeats) /* No position names a point inside it. */
-        TRY(shield_raise(&shield, thread->task, SHIELD_ALL_SIGNALS));
+    TRY(guards_enforce(thread));
+    bool repeats = stop->instruction.repeats; /* No position names a point inside it. */
+    if (repeats || guards_are_in_force(thread))
+        TRY(shield_raise(&shield, thread->task, repeats ? SHIELD_ALL_SIGNALS : 0));
     return engine_step(thread->recorder->engine, thread->task, stop);
 }
 

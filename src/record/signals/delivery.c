@@ -11,6 +11,7 @@
 #include "engine/portable.h"
 #include "record/events/draft.h"
 #include "record/events/position.h"
+#include "record/files/guards.h"
 #include "record/files/snapshots.h"
 #include "record/signals/ignored.h"
 #include "record/signals/muffle.h"
@@ -245,6 +246,9 @@ static int deliver_one(struct thread *thread, const siginfo_t *arrived, int disp
     recorder->draft.event.code = info->si_signo;
     recorder->draft.event.result = disposition;
     DRAFT(recorder, SIGINFO, .data = info, .size = sizeof *info);
+    /* The kernel may write a frame to outside memory, or release a robust lock there. */
+    if (thread->call.phase != CALL_INTERRUPTED || disposition == TRACEFMT_SIGNAL_FATAL)
+        TRY(guards_lift(thread));
     TRY(offer(thread->task, info));
     if (disposition == TRACEFMT_SIGNAL_HANDLED)
         return enter_handler(thread, info->si_signo);

@@ -52,6 +52,7 @@ struct call {
     bool has_passed_filter;    /* The tracer that the filter asked for has seen it. */
     bool exclusive;            /* No other thread may run until it returns. */
     bool woken;                /* By us, or by a SIGCONT. */
+    bool met_guards;           /* Another thread has brought files/guards.h into force meanwhile. */
     bool was_stopped;          /* By job control, which interrupts it natively too. */
     unsigned needless_signals; /* Its process's count, when it was issued. */
 

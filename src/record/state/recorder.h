@@ -56,9 +56,11 @@ struct recorder {
     VEC(struct file_object *) objects;
     uint64_t last_object_id;
     struct {
-        VEC(struct outside_view) views; /* Those that can store, as of the last one. */
+        VEC(struct known_grip) grips; /* As of the last one. */
         uint64_t count, next_ns;
     } surveys;
+    struct outsiders *outsiders; /* NULL if no trace is kept. */
+    bool has_outside_memory;
     struct stream_files stream_files;
     VEC(struct thread *) sleeping_writers; /* To those. */
     unsigned looks_without_errors;

@@ -25,7 +25,7 @@ struct range scratch_borrow(struct task *task, uint64_t size) {
     uint64_t mapped_end = space->layout.scratch + space->scratch_bytes,
              end = page_ceiling(start + size);
     if (end > mapped_end) {
-        if (end > space->layout.scratch + SCRATCH_ROOM ||
+        if (end > layout_windows(&space->layout) ||
             INJECT(task, SYS_mmap, mapped_end, end - mapped_end, PROT_READ | PROT_WRITE,
                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1) < 0)
             return (struct range){0};

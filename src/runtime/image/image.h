@@ -22,6 +22,8 @@ bool runtime_serve(void);
 bool record_call(void);
 bool record_instruction(void);
 bool replay_event(void);
+bool record_operand(void);
+bool replay_operand(void);
 
 /* Fills in where the program is: ticks, pc and the hash of its registers. */
 void describe_position(struct buffer_record *record);
@@ -33,6 +35,21 @@ bool break_is_plain(uint64_t address);
 bool mapping_is_plain(uint64_t *arguments, uint64_t *object);
 
 void copy_bytes(void *target, const void *source, size_t size);
+
+/* Returns the window that has the operand, or NULL. */
+static inline const struct runtime_window *find_window(void) {
+    for (const struct runtime_window *window = DATA->windows;
+         window < DATA->windows + RUNTIME_WINDOWS; window++)
+        if (DATA->operand >= window->start && DATA->operand + DATA->operand_size <= window->end)
+            return window;
+    return NULL;
+}
+
+/* Where an instruction finds a copy of its operand, aligned as the original is. */
+static inline void *stand_in_for(uint64_t address) {
+    uintptr_t room = (uintptr_t)DATA->stand_in;
+    return (void *)(room + (address - room) % LARGEST_OPERAND);
+}
 
 static inline int64_t own_call(uint64_t number, const uint64_t arguments[6]) {
     register uint64_t r10 __asm__("r10") = arguments[3], r8 __asm__("r8") = arguments[4],

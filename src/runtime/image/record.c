@@ -73,6 +73,15 @@ static bool can_transfer(uint32_t fd, uint64_t length, bool writes) {
     }
 }
 
+static bool may_await_partner(const struct call_rule *rule, const uint64_t *arguments) {
+    const uint64_t *path = &arguments[rule->length_argument];
+    uint64_t folder = path == arguments ? (uint64_t)AT_FDCWD : arguments[0];
+    struct stat file = {0};
+    return !(path[1] & (O_NONBLOCK | O_DIRECTORY | O_PATH | O_EXCL)) &&
+           own_call(SYS_newfstatat, (uint64_t[6]){folder, *path, (uintptr_t)&file}) == 0 &&
+           S_ISFIFO(file.st_mode);
+}
+
 static bool is_allowed(const struct call_rule *rule, uint64_t *arguments, uint64_t *object) {
     uint64_t operand = arguments[rule->length_argument];
     unsigned entry;
@@ -83,6 +92,8 @@ static bool is_allowed(const struct call_rule *rule, uint64_t *arguments, uint64
     case POLICY_FILE:
         entry = classify(operand);
         return (entry & CLASS_MASK) == CLASS_FILE && can_write(entry);
+    case POLICY_OPEN:
+        return !SHARED->avoids_fifos || !may_await_partner(rule, arguments);
     case POLICY_SHORT:
         return operand <= PAGE_BYTES;
     case POLICY_RANGE:
@@ -98,13 +109,13 @@ static bool is_allowed(const struct call_rule *rule, uint64_t *arguments, uint64
     }
 }
 
-static bool overlaps(const struct runtime_sealed *sealed, uint64_t address, uint64_t size) {
+static bool overlaps(const struct runtime_range *sealed, uint64_t address, uint64_t size) {
     return address < sealed->end && address + size > sealed->start;
 }
 
 /* The kernel must not meet a sealed page, and the fault that guards one must not be blocked. */
-static bool disturbs_seals(const struct call_rule *rule, const uint64_t *arguments) {
-    const struct runtime_sealed *sealed = (void *)RUNTIME_SEALED;
+static bool disturbs(const struct runtime_range *sealed, const struct call_rule *rule,
+                     const uint64_t *arguments) {
     if (!sealed->end)
         return false;
     for (int i = 0; i < rule->output_count; i++) {
@@ -116,6 +127,20 @@ static bool disturbs_seals(const struct call_rule *rule, const uint64_t *argumen
     }
     return rule->number == SYS_rt_sigprocmask || rule->number == SYS_brk ||
            (rule->number == SYS_futex && overlaps(sealed, arguments[0], sizeof(uint32_t)));
+}
+
+/* The kernel could not read such memory either. No input is over a page, unless it has a length. */
+static bool meets_guards(const struct call_rule *rule, const uint64_t *arguments) {
+    const struct runtime_range *guarded = &DATA->guarded;
+    if (!guarded->end)
+        return false;
+    for (int i = 0; i < 6; i++)
+        if (overlaps(guarded, arguments[i], PAGE_BYTES))
+            return true;
+    if (rule->policy == POLICY_RANGE || rule->policy == POLICY_MAP)
+        return overlaps(guarded, arguments[0], arguments[1]);
+    return disturbs(guarded, rule, arguments) ||
+           (rule->policy == POLICY_WRITE && overlaps(guarded, arguments[1], arguments[2]));
 }
 
 static const struct call_rule *find_rule(uint64_t number, const uint64_t *arguments) {
@@ -238,13 +263,16 @@ static bool add_outputs(struct buffer_record *record, const struct call_rule *ru
     return true;
 }
 
-static bool has_truncated_guarded_file(const struct buffer_record *record,
-                                       const struct call_rule *rule) {
-    if (rule->policy != POLICY_OPEN || record->result < 0 ||
-        !(record->words[rule->length_argument + 1] & O_TRUNC))
+static bool has_opened_guarded_file(const struct buffer_record *record,
+                                    const struct call_rule *rule) {
+    if (rule->policy != POLICY_OPEN || record->result < 0)
         return false;
-    unsigned entry = classify(record->result);
-    return entry == CLASS_UNKNOWN || SHARED->guarded[entry >> CLASS_BITS];
+    bool truncates = record->words[rule->length_argument + 1] & O_TRUNC;
+    if (!truncates && !SHARED->watches_openings)
+        return false;
+    unsigned entry = classify(record->result), slot = entry >> CLASS_BITS;
+    return entry == CLASS_UNKNOWN || (truncates && SHARED->guarded[slot]) ||
+           (SHARED->watched[slot / 8] >> slot % 8 & 1);
 }
 
 bool record_call(void) {
@@ -262,7 +290,8 @@ bool record_call(void) {
     arguments[5] = general[R9];
     const struct call_rule *rule = find_rule(general[RAX], arguments);
     uint64_t object = 0;
-    if (!rule || disturbs_seals(rule, arguments) || !is_allowed(rule, arguments, &object))
+    if (!rule || disturbs((void *)RUNTIME_SEALED, rule, arguments) ||
+        meets_guards(rule, arguments) || !is_allowed(rule, arguments, &object))
         return false;
     describe_position(record);
     runtime_make_call(arguments);
@@ -272,7 +301,7 @@ bool record_call(void) {
     record->number = general[RAX];
     record->result = data->result;
     if (record->result == -EFAULT || record->result == -EINTR ||
-        has_truncated_guarded_file(record, rule) || !add_inputs(record, rule) ||
+        has_opened_guarded_file(record, rule) || !add_inputs(record, rule) ||
         !add_outputs(record, rule))
         return false;
     if (rule->policy == POLICY_MAP &&
@@ -281,6 +310,39 @@ bool record_call(void) {
     if (rule->needs_hook && (record->result < 0 || !add_piece(record, PIECE_HOOK, object, NULL, 0)))
         return false;
     data->answer[RAX] = record->result;
+    data->cursor += record->size;
+    return true;
+}
+
+/* Up to a word is read in one go, as the instruction would. */
+static void load_operand(void *to, uint64_t from, size_t size) {
+    if (size == sizeof(uint16_t))
+        __builtin_memcpy(to, &(uint16_t){*(volatile uint16_t *)from}, sizeof(uint16_t));
+    else if (size == sizeof(uint32_t))
+        __builtin_memcpy(to, &(uint32_t){*(volatile uint32_t *)from}, sizeof(uint32_t));
+    else
+        copy_bytes(to, (void *)from, size);
+}
+
+/* With no window the instruction keeps its operand, and faults if that is guarded. */
+bool record_operand(void) {
+    struct runtime_data *data = DATA;
+    uint64_t address = data->operand, size = data->operand_size;
+    const struct runtime_window *window = find_window();
+    if (!window)
+        return true;
+    struct buffer_record *record = begin_record();
+    if (!record || (data->operand_is_written && !window->is_writable))
+        return false;
+    /* For a store too: past the end of the file, this is where it must fault. */
+    void *copy = stand_in_for(address);
+    load_operand(copy, address + window->shift, size);
+    if (!data->operand_is_written && !add_piece(record, PIECE_WRITE, address, copy, size))
+        return false;
+    describe_position(record);
+    for (int i = 0; i < 6; i++)
+        record->words[i] = i == 0 ? address : i == 1 ? size : 0;
+    data->operand = data->operand_is_written ? address + window->shift : (uintptr_t)copy;
     data->cursor += record->size;
     return true;
 }

@@ -16,16 +16,43 @@ static bool apply_pieces(const struct buffer_record *record) {
     return true;
 }
 
-bool replay_event(void) {
-    struct runtime_data *data = DATA;
-    const struct buffer_record *record = (void *)(RUNTIME_BUFFER + data->cursor);
-    if (data->cursor >= data->buffer_end)
-        return false;
+/* Returns the next record if the program has come to it. */
+static const struct buffer_record *find_reached(void) {
+    const struct buffer_record *record = (void *)(RUNTIME_BUFFER + DATA->cursor);
+    if (DATA->cursor >= DATA->buffer_end)
+        return NULL;
     struct buffer_record here;
     describe_position(&here);
-    if (here.instruction != record->instruction || here.pc != record->pc ||
-        here.register_hash != record->register_hash ||
-        (here.ticks != record->ticks && record->ticks != BUFFER_ANY_TICKS) || !apply_pieces(record))
+    return here.instruction == record->instruction && here.pc == record->pc &&
+                   here.register_hash == record->register_hash &&
+                   (here.ticks == record->ticks || record->ticks == BUFFER_ANY_TICKS)
+               ? record
+               : NULL;
+}
+
+/* An operand that is left as it is faults if it is outside memory, which brings the supervisor. */
+bool replay_operand(void) {
+    struct runtime_data *data = DATA;
+    const struct buffer_record *record = find_reached();
+    if (!record ||
+        (data->cursor + record->size == data->buffer_end && data->mode == RUNTIME_REPLAYING_TO_END))
+        return true;
+    const struct buffer_piece *piece = (const void *)(record + 1);
+    const struct runtime_window *window = find_window();
+    if (data->needs_windows && !window)
+        return true;
+    void *copy = window ? (void *)(data->operand + window->shift) : stand_in_for(data->operand);
+    if (record->size > sizeof *record)
+        copy_bytes(copy, piece + 1, data->operand_size);
+    data->operand = (uintptr_t)copy;
+    data->cursor += record->size;
+    return true;
+}
+
+bool replay_event(void) {
+    struct runtime_data *data = DATA;
+    const struct buffer_record *record = find_reached();
+    if (!record || !apply_pieces(record))
         return false;
     if (data->instruction == RUNTIME_SYSCALL)
         data->answer[RAX] = record->result;

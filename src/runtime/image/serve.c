@@ -10,6 +10,8 @@ bool runtime_serve(void) {
         data->answer[RCX] = data->registers.pc + data->instruction_length;
         data->answer[ANSWER_R11] = R11_AFTER_SYSCALL;
     }
+    if (data->instruction == TRACEFMT_OPERAND)
+        return data->mode >= RUNTIME_REPLAYING ? replay_operand() : record_operand();
     if (data->mode >= RUNTIME_REPLAYING)
         return replay_event();
     if (data->instruction != RUNTIME_SYSCALL)
