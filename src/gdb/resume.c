@@ -69,7 +69,16 @@ unsigned resume_catches(void *context, const struct tracefmt_event *event) {
 
 /* ---- Running ---- */
 
-static int resume(struct server *server, const struct resumption *resumption) {
+/* To step after a skip, gdb continues to a breakpoint where it believes the thread to be. */
+static struct resumption follow_skip(struct server *server, struct resumption asked) {
+    if (server->skip.thread && !asked.stepping && points_find(server, server->skip.pc))
+        asked.stepping = server->skip.thread;
+    server->skip.thread = 0;
+    return asked;
+}
+
+static int resume(struct server *server, const struct resumption *asked) {
+    const struct resumption meant = follow_skip(server, *asked), *resumption = &meant;
     uint32_t named = resumption->stepping ? resumption->stepping : resumption->only;
     TRY(threads_choose(server, (struct thread_id){resumption->process, named}));
     server->running = resumption;

@@ -61,6 +61,12 @@ struct function_call {
 
 enum { GDB_SIGNALS = 256, CATCHABLE_CALLS = 1024, GLIBC_FIELDS = 2 };
 
+/* gdb's attempt to move a thread past an int3, until its next resumption. */
+struct skip {
+    uint32_t thread; /* Or 0. */
+    tracee_address pc;
+};
+
 struct server {
     struct target *target;
     struct session *session; /* The target's. */
@@ -88,6 +94,7 @@ struct server {
     bool owes_vfork_done, owes_arrival, owes_call_end;
     char *refusal; /* Why `run` has not moved, or NULL. */
     struct deferred_stop deferred;
+    struct skip skip;
 
     struct function_call call;
     VEC(int) open_files;

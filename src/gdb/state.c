@@ -46,10 +46,18 @@ int state_read_register(struct server *server, struct scanner *packet) {
     return reply_registers(server, number, number + 1);
 }
 
+/* gdb takes a breakpoint that it sets on an int3 for a permanent one, and moves the pc past it as
+ * it resumes. Only then are its breakpoints inserted. The recording runs that instruction instead.
+ */
+static bool skips_breakpoint(const struct server *server, tracee_address from, tracee_address to) {
+    return server->call.depth == 0 && to == from + 1 && points_find(server, from);
+}
+
 /* After a call gdb puts back values that are there already, so those are no change. */
 static int set_registers(struct server *server, uint64_t number, const byte_buffer *values) {
     struct register_file file;
     TRY(fetch_registers(server, &file));
+    tracee_address pc = file.general.pc;
     bool changes = false;
     for (size_t offset = 0, size; offset < values->count; offset += size, number++) {
         uint8_t before[WIDEST_REGISTER], after[WIDEST_REGISTER];
@@ -62,7 +70,9 @@ static int set_registers(struct server *server, uint64_t number, const byte_buff
         changes |= memcmp(before, after, size) != 0;
     }
     struct task *copy;
-    if (changes) {
+    if (skips_breakpoint(server, pc, file.general.pc)) {
+        server->skip = (struct skip){server->thread, file.general.pc};
+    } else if (changes) {
         TRY(calls_allow_write(server, &copy));
         TRY(register_file_store(&file, copy));
     }

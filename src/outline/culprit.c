@@ -83,6 +83,9 @@ static enum claim claim_of(const struct outline_process *child, const struct out
         return cause->ended_waiting ? CLAIM_DELAYED_IDLY : CLAIM_DELAYED;
     if (harm_of(child) == UNHARMED || !was_awaited(child))
         return NO_CLAIM;
+    /* The parent chose this end, and went on. */
+    if (harm_of(child) == KILLED && fatal_signal(child) == child->signal_from_parent && !ended_last)
+        return NO_CLAIM;
     /* A wrapper may raise its child's signal again, or print its child's report. */
     if (fatal_signal(parent))
         return ended_last && passes_status_on(child) && !runs_parents_program(child)

@@ -183,6 +183,16 @@ static void note_exit(struct outline_thread *thread, const struct tracefmt_event
     end_activity(&thread->activity);
 }
 
+static void note_kill(const struct outline *outline, const struct outline_thread *sender,
+                      const struct tracefmt_event *event) {
+    const uint64_t *arguments = event->arguments + (event->code == SYS_tgkill);
+    const struct outline_thread *target =
+        (int)arguments[0] > 0 ? map_get_pointer(&outline->threads, (uint32_t)arguments[0]) : NULL;
+    if (target && !target->last_event && target->process->parent == sender->process &&
+        (int)arguments[1])
+        target->process->signal_from_parent = (int)arguments[1];
+}
+
 /* ---- Events ---- */
 
 static void note_mapping(const struct outline *outline, const struct outline_thread *thread,
@@ -307,6 +317,9 @@ note_event(struct outline *outline, struct outline_thread *thread,
         thread->process->fatal_event = event->number;
     else if (event->kind == TRACEFMT_EVENT_EXIT)
         note_exit(thread, event);
+    if ((event->kind == TRACEFMT_EVENT_SYSCALL || event->kind == TRACEFMT_EVENT_SYSCALL_ENTRY) &&
+        (event->code == SYS_kill || event->code == SYS_tkill || event->code == SYS_tgkill))
+        note_kill(outline, thread, event);
     if (!event_ends_call(event))
         return thread;
     open_files_follow_call(thread->activity.files, outline->latest);

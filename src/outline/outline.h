@@ -30,9 +30,10 @@ struct outline_process {
     uint64_t wait_event;   /* Its last wait that returned a child's status. */
     uint64_t report_event; /* Its last report from a sanitizer. */
     tracee_address reporter_start,
-        reporter_end;     /* The code of a library that writes such reports. */
-    uint32_t busy_thread; /* The last to be preempted, if it made no call after that. */
-    bool ended_waiting;   /* A thread was waiting, perhaps for a child. */
+        reporter_end;       /* The code of a library that writes such reports. */
+    uint32_t busy_thread;   /* The last to be preempted, if it made no call after that. */
+    bool ended_waiting;     /* A thread was waiting, perhaps for a child. */
+    int signal_from_parent; /* The last that its parent sent to it alone, or 0. */
 };
 
 struct outline_name {

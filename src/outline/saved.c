@@ -6,7 +6,7 @@
 #include "tracee/space.h"
 
 /* Raise it when the bytes change, or what outline_add makes of any event. */
-enum { LAYOUT = 1 };
+enum { LAYOUT = 2 };
 enum { MOST_TIME_SHIFT = 51 };
 
 #define CODE_EVENT(codec, field) CODE_UP_TO(codec, field, outline->events)
@@ -194,6 +194,7 @@ static void code_symptoms(struct codec *codec, const struct outline *outline,
     CODE(codec, process->reporter_end);
     CODE(codec, process->busy_thread);
     CODE(codec, process->ended_waiting);
+    CODE(codec, process->signal_from_parent);
 }
 
 static void code_process(struct codec *codec, struct outline *outline, struct map *tables,

@@ -44,6 +44,9 @@ static void tell_mappings(struct script *script, const struct surveyed_space *sp
                     (mapping->shared ? TRACEFMT_MAP_SHARED : 0) |
                         (mapping->grows_down ? TRACEFMT_MAP_GROWS_DOWN : 0),
                     mapping->object ? mapping->object->id : 0, mapping->offset});
+        if (mapping->withheld)
+            ADD(script, PROTECT,
+                .protect = {mapping->start, length, mapping->protection, mapping->withheld});
         if (mapping->not_inherited)
             ADD(script, ADVISE, .range = {mapping->start, length, MADV_DONTFORK});
         if (mapping->wiped_on_fork)

@@ -102,8 +102,9 @@ static int adopt_object(struct catalogue *catalogue, struct mapping *mapping) {
 static bool continues(const struct mapping *lower, const struct mapping *upper) {
     return lower->end == upper->start && lower->object == upper->object &&
            (!lower->object || lower->offset + (lower->end - lower->start) == upper->offset) &&
-           lower->protection == upper->protection && lower->shared == upper->shared &&
-           lower->grows_down == upper->grows_down && lower->not_inherited == upper->not_inherited &&
+           lower->protection == upper->protection && lower->withheld == upper->withheld &&
+           lower->shared == upper->shared && lower->grows_down == upper->grows_down &&
+           lower->not_inherited == upper->not_inherited &&
            lower->wiped_on_fork == upper->wiped_on_fork;
 }
 

@@ -27,7 +27,7 @@
 /* Arguments that must be in the task's memory go at the end of the engine's data. */
 #define ARGUMENT_PAGE LOW(USUAL_SPARE - PAGE_BYTES)
 #define CALL_LIST LOW(USUAL_SPARE - PAGE_BYTES + 1024)
-enum { BARE_CALL_LENGTH = STUB_NOP_OFFSET, FIRST_SCRATCH_BYTES = 16 << 20 };
+enum { BARE_CALL_LENGTH = STUB_NOP_OFFSET };
 
 extern const uint8_t inject_stubs[], inject_stubs_end[];
 
@@ -86,6 +86,10 @@ static int64_t call_at(struct task *task, tracee_address pc, const struct inject
     TRY(shield_raise(&shield, task, SHIELD_ALL_SIGNALS));
     TRY(run_stub(task, &registers, RUN_TO_CALL));
     if (task->stop == TASK_CALL_ENTRY) {
+        /* The program's seccomp filters let only the stubs' calls through. */
+        registers.pc = task_low(task, STUB_SYSCALL) + SYSCALL_LENGTH;
+        if (task->kernel.rip != registers.pc)
+            TRY(task_load_registers(task, &registers, (int64_t)call->number));
         TRY(task_resume(task, RUN_TO_CALL, 0));
         TRY(task_wait(task));
         TRY(task_fetch_registers(task));
@@ -166,7 +170,7 @@ int inject_prepare_image(struct task *task) {
     TRY(memory_write(task, entry, inject_stubs, sizeof original));
     TRY(map_stubs(task, entry, space->layout.block));
     TRY(memory_write(task, entry, original, sizeof original));
-    space->scratch_bytes = space->layout.scratch ? FIRST_SCRATCH_BYTES : 0;
+    space->scratch_bytes = space->layout.scratch ? SCRATCH_STEP : 0;
     const struct injected_call calls[] = {
         {SYS_mprotect,
          {task_low(task, LOW_ENGINE_DATA), USUAL_END - USUAL_DATA, PROT_READ | PROT_WRITE}},

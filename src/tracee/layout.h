@@ -15,6 +15,7 @@
 #define UNIT_ROOM 0x4000000
 #define LAYOUT_BLOCK_BYTES 0x100000000
 #define SCRATCH_ROOM 0x800000000
+#define SCRATCH_STEP 0x40000 /* It is mapped in such pieces, as it is needed. */
 #define WINDOW_BYTES_EACH 0x40000000
 #define WINDOWS_ROOM (8ULL * WINDOW_BYTES_EACH)
 

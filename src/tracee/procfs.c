@@ -67,6 +67,19 @@ char *procfs_link(pid_t tid, int fd) {
     return alloc_checked(strndup(target, succeeded(length) ? length : 0));
 }
 
+DIR *procfs_list_descriptors(pid_t tid) {
+    char path[PATH_SIZE];
+    snprintf(path, sizeof path, "/proc/%d/fd", tid);
+    return opendir(path);
+}
+
+int procfs_next_number(DIR *folder) {
+    for (const struct dirent *entry; folder && (entry = readdir(folder));)
+        if (*entry->d_name >= '0' && *entry->d_name <= '9')
+            return (int)strtol(entry->d_name, NULL, 10);
+    return -1;
+}
+
 bool procfs_stat_descriptor(pid_t tid, int fd, struct stat *status) {
     char path[PATH_SIZE];
     snprintf(path, sizeof path, "/proc/%d/fd/%d", tid, fd);

@@ -1,6 +1,7 @@
 /* procfs.h: what /proc says about a task. */
 #pragma once
 
+#include <dirent.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -23,6 +24,12 @@ char *procfs_read(pid_t tid, const char *name, size_t *size);
 
 /* Returns the target of the link for a descriptor, or of "exe" for -1. Empty if there is none. */
 char *procfs_link(pid_t tid, int fd);
+
+/* Returns the folder of the task's descriptors, or NULL. */
+DIR *procfs_list_descriptors(pid_t tid);
+
+/* Returns the next entry that is a number, or -1. The folder may be NULL. */
+int procfs_next_number(DIR *folder);
 
 /* It gives what the kernel has at hand, and never waits for a file server. */
 bool procfs_stat_descriptor(pid_t tid, int fd, struct stat *status);

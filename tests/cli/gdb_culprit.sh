@@ -94,5 +94,7 @@ expect_hang 'main .*subject.c:21' 124 --timeout LIMIT sh -c './guilty hang | cat
 expect_hang 'main .*subject.c:21' 124 timeout LIMIT ./guilty hang
 expect_hang 'spin .*subject.c' 137 timeout -s KILL LIMIT ./guilty spin
 
+expect_status 1 "$REPRISE" record sh -c 'sleep 99 & kill -9 $!; wait $!; /bin/true; exit 1'
+expect_no_match 'to debug it' "$STDERR"
 expect_status 1 "$REPRISE" record sh -c './refuses; exit $?'
 expect_no_match 'to debug it' "$STDERR"

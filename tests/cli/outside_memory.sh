@@ -14,6 +14,8 @@ round_trip() {
 
 round_trip "$REPRISE" --counter none "$user" file
 round_trip "$REPRISE" --chaos "$user" file
+round_trip "$REPRISE" --counter soft "$user" calls
+round_trip "$REPRISE" --counter soft "$user" traced
 for way in segment file; do
     REPRISE_SNAPSHOTS=4:1 round_trip "$PROGRAMS/reprise-failpoints" --counter soft "$user" $way
     "$PROGRAMS/from_snapshots" trace
@@ -25,6 +27,9 @@ expect_status 0 "$REPRISE" dump trace
 first=$(awk '/access/ { print $1; exit }' "$STDOUT")
 expect_status 0 "$REPRISE" extract --from $((first + 3)) -o part trace
 expect_status 0 "$REPRISE" replay part
+expect_status 0 "$REPRISE" dump -v part
+sed '/ access at /q' "$STDOUT" >first_state
+expect_match 'withheld=0x3' first_state
 
 # Places that keep coming back are logged with no stop, and replay with and without the buffer.
 REPRISE_SNAPSHOTS=2:1 round_trip "$PROGRAMS/reprise-failpoints" --counter soft "$user" segment 4

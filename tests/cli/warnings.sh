@@ -15,7 +15,8 @@ user=$PROGRAMS/linux_user
 record 1 "$user" ptrace
 expect_match 'ptrace fails with EPERM where the other process is outside' warnings
 
-record 4 "$user" refused
+record 5 "$user" refused
+expect_match 'seccomp filter of over 4091 instructions fails with ENOMEM' warnings
 expect_match 'userfaultfd fails with ENOSYS' warnings
 expect_match 'READ_IMPLIES_EXEC fails with EINVAL' warnings
 expect_match 'perf_event_open fails with ENOENT for breakpoints' warnings

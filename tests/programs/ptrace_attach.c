@@ -79,6 +79,7 @@ static void seize(void) {
     int status;
     CHECK(waitpid(sleeper, &status, WUNTRACED) == sleeper && status == W_STOPCODE(SIGSTOP));
     CHECK(tracer_of(sleeper) == 0);
+    await_state(sleeper, 'T');
 
     REQUEST(PTRACE_SEIZE, sleeper, 0, 0);
     EXPECT_STOP(sleeper, GROUP_STOP);

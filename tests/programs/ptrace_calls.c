@@ -68,6 +68,7 @@ static void make_filtered_calls(void) {
     CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, code}) == 0);
     CHECK(syscall(SYS_getppid) > 0);
     CHECK(syscall(SYS_getppid) == 55);
+    CHECK(syscall(SYS_getppid) == 66);
     CHECK_FAILS(syscall(SYS_getppid), ENOSYS);
 }
 
@@ -80,11 +81,35 @@ static void follow_filter(void) {
     GO(PTRACE_CONT, child, 0, EVENT(SECCOMP));
     SET_REGISTER(child, regs.orig_rax, -1);
     SET_REGISTER(child, regs.rax, 55);
+    GO(PTRACE_CONT, child, 0, EVENT(SECCOMP));
+    SET_REGISTER(child, regs.orig_rax, -2);
+    SET_REGISTER(child, regs.rax, 66);
     REQUEST(PTRACE_DETACH, child, 0, 0);
     CHECK(wait_status(child) == 0);
 }
 
+static void expect_kernel_as_sender(int number, siginfo_t *info, void *context) {
+    (void)context;
+    _exit(number != SIGUSR1 || info->si_code != SI_KERNEL || info->si_pid != 0);
+}
+
+static void await_signal(void) {
+    handle(SIGUSR1, expect_kernel_as_sender, 0);
+    syscall(SYS_getppid);
+    _exit(2);
+}
+
+static void send_signal_from_call_stop(void) {
+    pid_t child = start_tracee(await_signal, PTRACE_O_TRACESYSGOOD);
+    while (registers_of(child).orig_rax != SYS_getppid)
+        GO(PTRACE_SYSCALL, child, 0, CALL_STOP);
+    GO(PTRACE_CONT, child, SIGUSR1, SIGUSR1);
+    CHECK(siginfo_of(child).si_code == SI_KERNEL);
+    FINISH(child, SIGUSR1, 0);
+}
+
 int main(void) {
+    send_signal_from_call_stop();
     change_calls();
     follow_filter();
 }

@@ -102,7 +102,20 @@ static void use_debug_registers(pid_t child) {
     }
 }
 
+static void push_flags(void) {
+    __asm__ volatile("int3; pushf; pop %%rax" : : : "rax", "memory");
+}
+
+static void step_over_pushf(void) {
+    pid_t child = start_tracee(push_flags, 0);
+    GO(PTRACE_CONT, child, 0, SIGTRAP);
+    GO(PTRACE_SINGLESTEP, child, 0, SIGTRAP);
+    CHECK(ptrace(PTRACE_PEEKDATA, child, registers_of(child).rsp, 0) & 0x100);
+    FINISH(child, 0, 0);
+}
+
 int main(void) {
+    step_over_pushf();
     pid_t child = start_tracee(be_debugged, 0);
     GO(PTRACE_CONT, child, 0, SIGUSR2);
     break_and_step(child);

@@ -102,10 +102,26 @@ static void *wait_in_vain(void *unused) {
     return unused;
 }
 
+static volatile char *shared;
+
+static void read_and_leave(void) {
+    struct iocb block = request(IOCB_CMD_PREAD, direct, (void *)shared, PAGE, 0);
+    submit(make_context(1), &block);
+    _exit(0);
+}
+
+static void outlive_submitter(void) {
+    shared = map(PAGE, READ_WRITE, MAP_SHARED, -1);
+    CHECK(fsync(direct) == 0);
+    run_in_child(read_and_leave);
+    CHECK(shared[PAGE - 1] == 'a');
+}
+
 int main(void) {
     ring = make_context(REAPERS * EACH);
     close(create_file("data", 'a', PAGE));
     direct = open_direct("data");
+    outlive_submitter();
     spin();
     share_the_work();
     sleep_in_submit();

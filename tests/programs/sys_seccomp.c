@@ -41,6 +41,8 @@ static void fail_and_trap(void) {
           1000 + SYS_mremap);
     CHECK(syscall(SYS_clock_gettime, CLOCK_REALTIME, &time) == 1000 + SYS_clock_gettime &&
           !time.tv_sec);
+    /* The vdso has no answer for this clock. */
+    CHECK(clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time) != 0 && !time.tv_sec);
     execl("/bin/echo", "echo", "an exec keeps the filter", NULL);
     abort();
 }

@@ -11,5 +11,8 @@ for mode in -f '-f --seccomp-bpf'; do
     grep -q 'SIGCHLD {si_signo=SIGCHLD, si_code=CLD_EXITED' log
     cat log
 done
+# These calls are also the recorder's own business: leaving a handler, and the first after an exec.
+strace -f --seccomp-bpf -e trace=rt_sigreturn,mmap -o log sh -c 'trap "echo caught" USR1; kill -USR1 $$'
+grep 'rt_sigreturn(' log
 strace -o log -e inject=mkdir:error=EROFS mkdir folder 2>&1 | grep 'Read-only'
 [ ! -e folder ]

@@ -484,8 +484,8 @@ int tracefmt_snapshot_open(const char *path, const struct tracefmt_snapshot_labe
  *   zeros. Shared anonymous memory is one too, with an id from TRACEFMT_SNAPSHOT_OBJECTS up. Its
  *   first effect is an IMAGE with no data. The events that follow are PREEMPTIONs.
  * - A SPAWN of a process for each further address space.
- * - For each space: IMAGE with no data, STACK_LIMIT, MAP and ADVISE; and a SPAWN for each further
- *   thread or process that shares it.
+ * - For each space: IMAGE with no data, STACK_LIMIT, MAP, PROTECT and ADVISE; and a SPAWN for each
+ *   further thread or process that shares it.
  * - REGISTERS and VECTOR_STATE for each thread, or an EXIT event for a leader that has ended.
  * - OBJECT_WRITE and WRITE, at most TRACEFMT_CHUNK_BYTES in an event. */
 int tracefmt_snapshot_next(struct tracefmt_snapshot *snapshot, const struct tracefmt_event **event,

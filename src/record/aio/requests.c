@@ -73,6 +73,17 @@ static void cut_at_fault(const struct thread *thread, struct aio_request *reques
     }
 }
 
+static bool has_shared_piece(const struct thread *thread, const struct aio_request *request) {
+    vec_each (piece, &request->pieces) {
+        const struct mapping *mapping;
+        for (tracee_address at = piece->start;
+             at < piece->end && (mapping = space_find(thread->task->space, at)); at = mapping->end)
+            if (mapping->shared)
+                return true;
+    }
+    return false;
+}
+
 /* Returns where the piece's stand-in begins, and moves `at` behind it. It keeps its place within a
  * page, which O_DIRECT cares about. */
 static tracee_address next_stand_in(tracee_address *at, struct range piece) {
@@ -137,6 +148,7 @@ int aio_copy_request(struct thread *thread, tracee_address address, struct aio_r
         find_pieces(thread, request);
     if (reads(request))
         cut_at_fault(thread, request);
+    request->fills_shared = reads(request) && has_shared_piece(thread, request);
     if (aio_request_writes(request))
         note_destination(thread, request);
     request->scratch = scratch_borrow(thread->task, room_needed(request));

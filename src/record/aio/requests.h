@@ -16,6 +16,7 @@ struct aio_request {
     VEC(struct range) pieces; /* The program's buffers. */
     struct range scratch;     /* Starts with the copy. */
     bool changes_views;       /* It writes to a mapped file or to the recording's output. */
+    bool fills_shared;        /* It reads into memory that other processes may have. */
     uint64_t append_offset;   /* The least at which it may append to that file, or UINT64_MAX. */
 };
 

@@ -55,6 +55,8 @@ static void keep_argument(void *recorder, unsigned index, const void *bytes, siz
 static void warn_of_plan(struct thread *thread) {
     const struct call *call = &thread->call;
     const struct syscall_plan *plan = &call->plan;
+    if ((int)call->made.number < 0) /* No kernel has it. Tracers cancel calls in this way. */
+        return;
     if (!plan->row)
         draft_warn(thread->recorder, "system call %ld is unknown, and fails with ENOSYS",
                    (long)call->made.number);
@@ -107,14 +109,13 @@ static int finish(struct thread *thread) {
     release_descriptor(&call->kept_fd);
     call->kept_fd = -1;
     /* What looks like the result of a sigreturn is the program's old rax. */
-    bool was_interrupted =
-        syscall_interrupted(call->made.result) && call->made.number != SYS_rt_sigreturn;
+    bool has_left_handler = call->made.number == SYS_rt_sigreturn && call->course == COURSE_ISSUED;
+    bool was_interrupted = syscall_interrupted(call->made.result) && !has_left_handler;
     call_set_phase(thread, was_interrupted ? CALL_INTERRUPTED : CALL_OVER);
     if (thread->state != THREAD_UNRECORDED)
         thread->state = THREAD_READY;
     TRY(streams_release(thread));
-    thread->tracing.call_number =
-        call->made.number == SYS_rt_sigreturn ? -1 : (int64_t)call->shown_number;
+    thread->tracing.call_number = has_left_handler ? -1 : (int64_t)call->shown_number;
     if (thread->tracing.tracer && !(thread->tracing.due & DUE_SECCOMP))
         thread->tracing.due |= DUE_CALL_EXIT;
     thread->recorder->draft.event.result = (int64_t)thread->task->registers.general[RAX];

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 #include <sys/syscall.h>
+#include <time.h>
 
 #include "record/tracing/halts.h"
 #include "syscall/seccomp.h"
@@ -11,14 +12,26 @@
 
 enum { HIGHEST_ERRNO = 4095 };
 
-/* Natively the vdso answers these, and no filter sees them. A library that finds no vdso loads the
- * number as a constant, which tells it from a program that calls syscall(2). */
+static bool vdso_answers(const struct syscall_call *call) {
+    enum {
+        CLOCKS = 1 << CLOCK_REALTIME | 1 << CLOCK_MONOTONIC | 1 << CLOCK_MONOTONIC_RAW |
+                 1 << CLOCK_REALTIME_COARSE | 1 << CLOCK_MONOTONIC_COARSE | 1 << CLOCK_BOOTTIME |
+                 1 << CLOCK_TAI
+    };
+    uint32_t clock = call->arguments[0];
+    if (call->number == SYS_clock_gettime || call->number == SYS_clock_getres)
+        return clock <= CLOCK_TAI && (CLOCKS >> clock & 1);
+    return call->number == SYS_gettimeofday || call->number == SYS_time ||
+           call->number == SYS_getcpu;
+}
+
+/* Natively no filter sees what the vdso answers. A library that finds no vdso loads the number as a
+ * constant, which tells it from a program that calls syscall(2). */
 static bool stands_in_for_vdso(const struct thread *thread) {
     enum { MOVE_TO_EAX = 0xb8, MOVE_TO_RAX = 0xc0 };
     uint64_t number = thread->call.shown_number;
     uint8_t move[5];
-    if (number != SYS_clock_gettime && number != SYS_clock_getres && number != SYS_gettimeofday &&
-        number != SYS_time && number != SYS_getcpu)
+    if (!vdso_answers(&thread->call.made))
         return false;
     tracee_address address = thread->task->registers.pc - SYSCALL_LENGTH - sizeof move;
     return memory_read(thread->task, address, move, sizeof move) == sizeof move &&

@@ -14,7 +14,7 @@
 #include "base/shelf.h"
 #include "engine/hot_places.h"
 #include "record/events/draft.h"
-#include "record/files/outsiders.h"
+#include "record/files/attachers.h"
 #include "tracee/inject.h"
 #include "tracee/procfs.h"
 #include "tracee/shield.h"
@@ -52,12 +52,23 @@ int guards_enforce(struct thread *thread) {
         return guards_lift(thread);
     if (!recorder->has_outside_memory || guards_are_in_force(thread))
         return 0;
-    TRY(hot_places_open_windows(thread->task));
+    bool follows_instruction = thread->task->stop == TASK_SIGNALLED;
+    if (!thread->tracing.traps.watchpoints.count) /* They would miss an access through a window. */
+        TRY(hot_places_open_windows(thread->task));
     TRY(protect(thread->task, true));
+    /* From inside a call nobody could tell that a pending signal has come ahead of any code. */
+    if (!follows_instruction && guards_are_in_force(thread) &&
+        thread->task->stop == TASK_CALL_ENTRY)
+        TRY(task_cancel_call(thread->task));
     vec_each (other, &recorder->threads)
         if ((*other)->state == THREAD_IN_CALL && (*other)->task->space == thread->task->space)
             (*other)->call.met_guards |= guards_are_in_force(thread);
     return 0;
+}
+
+int guards_end_turn(struct thread *thread) {
+    bool can_inject = thread->state == THREAD_READY && thread->call.phase != CALL_INTERRUPTED;
+    return can_inject ? guards_lift(thread) : 0;
 }
 
 int guards_follow_sleep(struct thread *thread) {
@@ -89,7 +100,7 @@ void guards_release_lock(struct thread *thread, tracee_address address, pid_t ow
     const struct file_object *file = (struct file_object *)view->object;
     uint64_t offset = view->offset + address - view->start;
     bool is_segment = file->device == SEGMENT_DEVICE;
-    char *memory = !is_segment || outsiders_share_namespace(thread->recorder, file)
+    char *memory = !is_segment || attachers_share_namespace(thread->recorder, file)
                        ? map_own_view(file, view->object->size)
                        : MAP_FAILED;
     if (memory == MAP_FAILED)

@@ -4,7 +4,7 @@
  * instruction that faults is run alone with them, and its results are logged. Replay withholds the
  * same rights for good, meets the same fault, and takes the results without running it.
  *
- * The guards are lifted for whatever the kernel does on a thread's behalf. */
+ * The guards are lifted for whatever the kernel does on a thread's behalf, and between turns. */
 #pragma once
 
 #include "record/state/recorder.h"
@@ -14,6 +14,10 @@ int guards_review(struct thread *thread);
 
 int guards_enforce(struct thread *thread);
 int guards_lift(struct thread *thread);
+
+/* The next to need the memory may be unable to lift them: a tracer, or a thread whose call has been
+ * interrupted, which would lose that call's signal mask. Only a kill leaves them in force. */
+int guards_end_turn(struct thread *thread);
 
 /* If so, the thread must run under a shield: the kernel drops the handler of a blocked fault. */
 static inline bool guards_are_in_force(const struct thread *thread) {

@@ -12,10 +12,12 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/shelf.h"
 #include "base/trace_error.h"
 #include "engine/shortcut.h"
 #include "record/events/draft.h"
+#include "record/files/excuses.h"
 #include "record/files/outsiders.h"
 #include "record/files/views.h"
 #include "tracee/layout.h"
@@ -143,14 +145,18 @@ static struct object *declare(struct recorder *recorder, struct file_object file
     return &kept->object;
 }
 
+bool objects_time_matches(const struct file_object *file, const struct stat *status) {
+    return memcmp(&file->changed, &status->st_ctim, sizeof file->changed) == 0;
+}
+
 /* Returns the object for the file, unless that has changed while nobody followed it. */
 static struct file_object *find_current(const struct recorder *recorder, const struct stat *status,
                                         bool is_mutable) {
     struct file_object *file = find_file(recorder, status->st_dev, status->st_ino, is_mutable);
     if (!file || (is_mutable && !file->dormant))
         return file;
-    file->outdated = memcmp(&file->changed, &status->st_ctim, sizeof file->changed) != 0 ||
-                     file->object.size != (uint64_t)status->st_size;
+    file->outdated =
+        !objects_time_matches(file, status) || file->object.size != (uint64_t)status->st_size;
     return file->outdated ? NULL : file;
 }
 
@@ -190,13 +196,22 @@ static bool is_of_drafting_family(const struct recorder *recorder, const struct 
     return !space || !known || (known->family == space->family && !call_is(thread, HOOK_EXEC));
 }
 
+static bool is_in_view(const struct recorder *recorder, const struct stat *status) {
+    vec_each (file, &recorder->objects)
+        if ((*file)->inode == status->st_ino && (*file)->device == status->st_dev &&
+            (*file)->object.views)
+            return true;
+    return false;
+}
+
 int objects_for_file(struct recorder *recorder, int fd, const char *name, bool is_mutable,
                      struct object **object) {
     struct stat status;
     if (fstat(fd, &status) != 0)
         return error_from_errno("cannot examine %s", name);
     objects_drop_unused(recorder);
-    outsiders_excuse(recorder, status.st_dev, status.st_ino);
+    if (!is_in_view(recorder, &status)) /* Earlier writes will be in the object. */
+        excuses_note_write(recorder, status.st_dev, status.st_ino);
     struct file_object *known = find_current(recorder, &status, true);
     if (known && known->dormant && !is_of_drafting_family(recorder, known)) {
         known->outdated = true;
@@ -267,6 +282,24 @@ struct object *objects_for_device(struct recorder *recorder, const char *name, u
     return declare(recorder, (struct file_object){device, .outdated = true, .shelved = -1}, name);
 }
 
+void objects_expose(struct recorder *recorder, struct object *object) {
+    DEBUG_LOG("%s is shared with the outside", object->name);
+    object->is_outside = recorder->has_outside_memory = true;
+}
+
+int objects_reopen(struct recorder *recorder, const struct file_object *file, int flags,
+                   struct stat *status) {
+    int fd = file->shelved >= 0
+                 ? shelf_open(file->shelved, O_RDONLY)
+                 : excuses_note_opening(recorder,
+                                        open(file->object.name, flags | O_NONBLOCK | O_CLOEXEC));
+    if (fd >= 0 && fstat(fd, status) == 0 && status->st_dev == file->device &&
+        status->st_ino == file->inode)
+        return fd;
+    release_descriptor(&fd);
+    return -1;
+}
+
 void objects_outdate(struct recorder *recorder, struct file_object *file) {
     file->outdated = true;
     withdraw(recorder, file);
@@ -276,6 +309,7 @@ int objects_renew(struct recorder *recorder, struct file_object *file, int fd,
                   struct object **object) {
     bool was_mutable = file->object.is_mutable;
     objects_outdate(recorder, file);
+    excuses_note_write(recorder, file->device, file->inode);
     TRY(objects_for_file(recorder, fd, file->object.name, true, object));
     if (was_mutable)
         views_rebind(recorder, &file->object, *object);
@@ -311,8 +345,10 @@ void objects_share_opening(struct thread *thread, int fd, bool is_shared) {
     pid_t tid = thread->task->tid;
     if (!file || file->shelved < 0 || (procfs_descriptor_flags(tid, fd) & O_ACCMODE) == O_WRONLY)
         return;
-    int opened = is_shared ? procfs_take_descriptor(thread->process->id, fd)
-                           : procfs_open(tid, O_RDONLY | O_NONBLOCK, "fd/%d", fd);
+    int opened = is_shared
+                     ? procfs_take_descriptor(thread->process->id, fd)
+                     : excuses_note_opening(thread->recorder,
+                                            procfs_open(tid, O_RDONLY | O_NONBLOCK, "fd/%d", fd));
     if (opened >= 0) {
         shelf_drop(&file->shelved);
         file->shelved = shelf_put(opened, O_RDONLY);
@@ -383,11 +419,11 @@ bool objects_follow_stores(struct recorder *recorder, const struct object *objec
 
 /* `path` leads to the file, which has just been changed. */
 static int outgrow_fixed(struct recorder *recorder, struct file_object *fixed, const char *path) {
-    outsiders_excuse(recorder, fixed->device, fixed->inode);
+    excuses_note_write(recorder, fixed->device, fixed->inode);
     objects_outdate(recorder, fixed);
     if (!fixed->object.views)
         return 0;
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int fd = excuses_note_opening(recorder, open(path, O_RDONLY | O_CLOEXEC));
     if (fd < 0)
         return error_from_errno("%s has changed while mapped, and cannot be read",
                                 fixed->object.name);
@@ -401,7 +437,7 @@ int objects_follow_write(struct thread *thread, int fd, uint64_t offset, uint64_
     struct file_object *file = find_file(recorder, descriptor.device, descriptor.inode, true);
     if (file) {
         TRY(follow_change(recorder, file, offset, length));
-        outsiders_excuse(recorder, file->device, file->inode);
+        excuses_note_write(recorder, file->device, file->inode);
     }
     if (!(file = find_file(recorder, descriptor.device, descriptor.inode, false)))
         return 0;
@@ -427,7 +463,7 @@ int objects_follow_truncation(struct recorder *recorder, int fd) {
     struct file_object *file = find_file(recorder, status.st_dev, status.st_ino, true);
     if (file)
         TRY(follow_change(recorder, file, 0, 0));
-    outsiders_excuse(recorder, status.st_dev, status.st_ino);
+    excuses_note_write(recorder, status.st_dev, status.st_ino);
     file = find_file(recorder, status.st_dev, status.st_ino, false);
     AUTO_FREE char *path = alloc_printf("/proc/self/fd/%d", fd);
     return file ? outgrow_fixed(recorder, file, path) : 0;

@@ -42,6 +42,16 @@ struct object *objects_for_device(struct recorder *recorder, const char *name, u
 int objects_renew(struct recorder *recorder, struct file_object *file, int fd,
                   struct object **object);
 
+/* Marks it as outside memory, for guards.h. */
+void objects_expose(struct recorder *recorder, struct object *object);
+
+/* Returns a descriptor if the file is still to be had, and else -1. */
+int objects_reopen(struct recorder *recorder, const struct file_object *file, int flags,
+                   struct stat *status);
+
+/* Whether the file's time of change is the object's. */
+bool objects_time_matches(const struct file_object *file, const struct stat *status);
+
 /* Maps of this object's file must copy it anew. */
 void objects_outdate(struct recorder *recorder, struct file_object *file);
 

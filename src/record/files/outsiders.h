@@ -6,8 +6,6 @@
  */
 #pragma once
 
-#include <sys/shm.h>
-
 #include "record/files/objects.h"
 
 void outsiders_start(struct recorder *recorder);
@@ -16,26 +14,21 @@ void outsiders_finish(struct recorder *recorder);
 /* For each new object of a file. */
 void outsiders_adopt(struct recorder *recorder, struct file_object *file);
 
-/* For each new mapping, of the file open as our own `fd` or of a segment. */
+/* For each new mapping, of the file open as our own `fd`. */
 void outsiders_check_file(struct thread *thread, struct object *object, int fd, bool is_shared);
-void outsiders_check_segment(struct thread *thread, struct object *object,
-                             const struct shmid_ds *status);
-
-/* Whether the segment's id means the same to us. */
-bool outsiders_share_namespace(const struct recorder *recorder, const struct file_object *segment);
-
-/* What has just happened to this file was the program's doing, or ours. */
-void outsiders_excuse(struct recorder *recorder, dev_t device, ino_t inode);
 
 /* At the entry of each call that stops, and at its return. */
 void outsiders_note_call(struct thread *thread);
 void outsiders_follow_call(struct thread *thread);
 
+/* Now and then, even while all threads sleep, so that the kernel's queue does not overflow. */
+void outsiders_listen(struct recorder *recorder);
+
 /* While a thread runs: whether to stop it and look. */
 bool outsiders_have_news(struct recorder *recorder);
 
 /* After it has run, and before that is logged. With `may_have_opened`, the news may be of a call
- * that is yet to be excused, and the verdict waits. `runs_on` is for the middle of a run. */
+ * that is yet to be excused, and most verdicts wait. `runs_on` is for the middle of a run. */
 void outsiders_follow_run(struct thread *thread, bool may_have_opened, bool runs_on);
 
 /* Whether no thread should run before the next review. */
@@ -43,3 +36,6 @@ bool outsiders_await_review(const struct recorder *recorder);
 
 /* Between events, before the thread runs. */
 int outsiders_review(struct thread *thread);
+
+/* When the program has ended, before the trace is called whole. */
+void outsiders_review_end(struct recorder *recorder);

@@ -2,12 +2,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/sendfile.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -17,6 +19,7 @@
 #include "record/events/draft.h"
 #include "syscall/kinds.h"
 #include "tracee/layout.h"
+#include "tracee/procfs.h"
 
 struct view {
     struct procfs_mapping mapping;
@@ -194,4 +197,16 @@ void served_release(struct thread *thread) {
     if (thread->call.fetch)
         let_go(thread->call.fetch);
     thread->call.fetch = NULL;
+}
+
+int served_find_file(const struct thread *thread, int folder, const char *path) {
+    if (!thread->recorder->serves_files)
+        return procfs_open_path(thread->task->tid, folder, path, O_PATH);
+    AUTO_CLOSE int start =
+        procfs_open_path(thread->task->tid, folder, *path == '/' ? "/" : "", O_PATH);
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_CACHED};
+    int fd = (int)syscall(SYS_openat2, start, path + strspn(path, "/"), &how, sizeof how);
+    if (fd < 0 && (errno == EMFILE || errno == ENFILE))
+        draft_fail(thread->recorder, error_from_errno("cannot look up %s", path));
+    return fd;
 }

@@ -23,3 +23,7 @@ void served_review(struct thread *thread);
 int served_open_copy(const struct thread *thread, uint64_t address);
 
 void served_release(struct thread *thread);
+
+/* Returns an O_PATH descriptor for a path of the thread's that may name a mapped file. Such a name
+ * is in the kernel's cache, and a search that goes beyond that could wait for the program. */
+int served_find_file(const struct thread *thread, int folder, const char *path);

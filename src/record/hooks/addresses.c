@@ -54,6 +54,16 @@ static bool has_bystander(const struct thread *thread, struct range range) {
     return find_bystander(thread->task->space, range).start < range.end;
 }
 
+/* Whether the program would natively find nothing there. */
+static bool holds_only_bystanders(const struct thread *thread, struct range range) {
+    for (struct range module; range.start < range.end; range.start = module.end) {
+        module = find_bystander(thread->task->space, range);
+        if (!is_free(thread, (struct range){range.start, module.start}))
+            return false;
+    }
+    return true;
+}
+
 int addresses_make_way(struct thread *thread, uint64_t start, uint64_t length) {
     struct range wanted = range_of(start, length);
     if (wanted.end > user_space.end)
@@ -92,7 +102,8 @@ int addresses_enter_mmap(struct thread *thread) {
     uint64_t flags = thread->call.made.arguments[3];
     struct range wanted = range_of(page_floor(*hint), length);
     if (flags & MAP_FIXED_NOREPLACE)
-        return is_free(thread, wanted) ? make_way_or_refuse(thread, *hint, length) : 0;
+        return holds_only_bystanders(thread, wanted) ? make_way_or_refuse(thread, *hint, length)
+                                                     : 0;
     if (flags & MAP_FIXED)
         return make_way_or_refuse(thread, *hint, length);
     if (!wanted.start || wanted.end > user_space.end)
@@ -103,6 +114,25 @@ int addresses_enter_mmap(struct thread *thread) {
         TRY((wanted.start < USUAL_END ? vacate_range : vacate_unused)(thread->task, wanted));
     *hint = hint_outside_reserved(thread->task->space, wanted.start, page_ceiling(length), flags);
     return 0;
+}
+
+/* Takes back a mapping for which there is no room beside itself, and makes it again elsewhere. */
+static int make_again(struct thread *thread, uint64_t length) {
+    struct task *task = thread->task;
+    struct syscall_call again = thread->call.issued;
+    bool remaps = again.number == SYS_mremap;
+    uint64_t start = thread->call.made.result, source = again.arguments[0];
+    uint64_t kept = remaps ? MIN(page_ceiling(again.arguments[1]), length) : 0;
+    if (kept < length)
+        TRY(INJECT_STATUS(task, SYS_munmap, start + kept, length - kept));
+    if (kept && start != source)
+        TRY(INJECT_STATUS(task, SYS_mremap, start, kept, kept, MREMAP_MAYMOVE | MREMAP_FIXED,
+                          source));
+    uint64_t room = space_find_room(task->space, USUAL_END, ZONE_START, length);
+    again.arguments[remaps ? 4 : 0] = room;
+    again.arguments[3] |= remaps ? MREMAP_FIXED : MAP_FIXED;
+    int64_t result = room ? inject_call(task, (int)again.number, again.arguments) : -ENOMEM;
+    return result == -ESRCH ? -ESRCH : call_return(thread, result);
 }
 
 /* The kernel knows only of what is mapped, and puts a mapping in the rest of a reserved range once
@@ -119,14 +149,11 @@ static int move_out_of_reserved(struct thread *thread, uint64_t length) {
     if (room)
         TRY(INJECT_STATUS(task, SYS_mremap, start, length, length, MREMAP_MAYMOVE | MREMAP_FIXED,
                           room));
-    else if (thread->call.made.number == SYS_mmap)
-        TRY(INJECT_STATUS(task, SYS_munmap, start, length));
-    else
-        return error_set(ENOMEM, "thread %d has used up its address space", thread->id);
+    TRY(room ? call_return(thread, (int64_t)room) : make_again(thread, length));
     if (is_in_scratch) /* Or every later mapping would come here first. It may fail. */
         INJECT(task, SYS_mmap, scratch + used, SCRATCH_ROOM - used, PROT_NONE,
                MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1);
-    return call_return(thread, room ? (int64_t)room : -ENOMEM);
+    return 0;
 }
 
 int addresses_leave_mmap(struct thread *thread) {

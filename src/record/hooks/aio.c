@@ -132,23 +132,24 @@ static struct aio_request *listed_request(struct thread *thread, struct aio_cont
     return NULL;
 }
 
-static bool changes_views_later(const struct thread *thread, const struct aio_context *context) {
-    vec_each (request, &context->pending)
-        if (request->changes_views && request->file.never_blocks &&
-            !served_includes(thread, request->file.device))
-            return true;
-    return false;
+/* Nobody may run until a mapping of what is written has settled. And what is read into shared
+ * memory must arrive although the submitter exits, execs, sleeps or unmaps it. */
+static bool must_complete(const struct thread *thread, const struct aio_request *request) {
+    return request &&
+           (request->fills_shared || (request->changes_views && thread->call.exclusive)) &&
+           request->file.never_blocks && !served_includes(thread, request->file.device);
 }
 
-/* An O_DIRECT write is still on its way, and nobody may run until a mapping of it has settled. */
-static int await_views(struct thread *thread, const struct aio_context *context) {
+/* Under O_DIRECT, transfers are still on their way. */
+static int await_transfers(struct thread *thread, struct aio_context *context) {
     enum { PAUSE_US = 50 };
     TRY(aio_follow(thread));
-    while (thread->call.exclusive && changes_views_later(thread, context)) {
-        usleep(PAUSE_US);
-        TRY(memory_read_all(thread->task, context->real, &(char){0}, 1));
-        TRY(aio_follow(thread));
-    }
+    for (int64_t i = 0; i < thread->call.made.result; i++)
+        while (must_complete(thread, listed_request(thread, context, i))) {
+            usleep(PAUSE_US);
+            TRY(memory_read_all(thread->task, context->real, &(char){0}, 1));
+            TRY(aio_follow(thread));
+        }
     return 0;
 }
 
@@ -168,7 +169,7 @@ static int leave_submit(struct thread *thread) {
         }
     }
     call->exclusive |= call->stream != 0;
-    return await_views(thread, context);
+    return await_transfers(thread, context);
 }
 
 /* ---- io_getevents. The kernel only waits, for one completion at a time. ---- */

@@ -4,7 +4,6 @@
 #include <limits.h>
 #include <linux/falloc.h>
 #include <linux/fs.h>
-#include <linux/openat2.h>
 #include <string.h>
 #include <sys/fanotify.h>
 #include <sys/syscall.h>
@@ -32,22 +31,13 @@ static void read_path(const struct thread *thread, char path[PATH_MAX]) {
         path[memory_read(thread->task, address, path, PATH_MAX - 1)] = 0;
 }
 
-/* Returns an O_PATH descriptor for the file that the call names. A mapped file's name is in the
- * kernel's cache, and a search that goes beyond that could wait for the program. */
+/* Returns an O_PATH descriptor for the file that the call names. */
 static int find_named_file(const struct thread *thread) {
     const struct syscall_call *call = &thread->call.made;
     int folder = is_relative_call(call) ? (int)call->arguments[0] : AT_FDCWD;
     char path[PATH_MAX];
     read_path(thread, path);
-    if (!thread->recorder->serves_files)
-        return procfs_open_path(thread->task->tid, folder, path, O_PATH);
-    AUTO_CLOSE int start =
-        procfs_open_path(thread->task->tid, folder, *path == '/' ? "/" : "", O_PATH);
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_CACHED};
-    int fd = (int)syscall(SYS_openat2, start, path + strspn(path, "/"), &how, sizeof how);
-    if (fd < 0 && (errno == EMFILE || errno == ENFILE))
-        draft_fail(thread->recorder, error_from_errno("cannot look up %s", path));
-    return fd;
+    return served_find_file(thread, folder, path);
 }
 
 static bool names_mapped_file(const struct thread *thread) {

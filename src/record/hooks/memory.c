@@ -10,6 +10,7 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
+#include "record/files/excuses.h"
 #include "record/files/objects.h"
 #include "record/files/outsiders.h"
 #include "record/files/served.h"
@@ -39,7 +40,8 @@ static int open_mapped_file(const struct thread *thread, int fd) {
     int opened = thread->recorder->has_write_leases
                      ? -1
                      : procfs_open(thread->task->tid, O_RDONLY, "fd/%d", fd);
-    return opened >= 0 ? opened : procfs_take_descriptor(thread->process->id, fd);
+    return opened >= 0 ? excuses_note_opening(thread->recorder, opened)
+                       : procfs_take_descriptor(thread->process->id, fd);
 }
 
 static int enter_mmap(struct thread *thread) {

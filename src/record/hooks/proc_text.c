@@ -1,5 +1,6 @@
 #include "record/hooks/proc_text.h"
 
+#include <ctype.h>
 #include <linux/seccomp.h>
 #include <stdio.h>
 #include <string.h>
@@ -29,12 +30,18 @@ static void put_tracer(const struct field *field) {
 }
 
 /* To the kernel, any thread that waits for its turn is stopped by a tracer. */
+static char native_state(const struct thread *owner, char state) {
+    if (state != 't' || owner->tracing.is_halted || owner->tracing.is_listening)
+        return state;
+    return owner->state == THREAD_STOPPED ? 'T' : 'R';
+}
+
 static void put_state(const struct field *field) {
-    const struct thread *owner = field->owner;
-    if (*field->value != 't' || owner->tracing.is_halted || owner->tracing.is_listening)
+    char state = native_state(field->owner, *field->value);
+    if (state == *field->value)
         fwrite(field->value, 1, field->length, field->out);
     else
-        fputs(owner->state == THREAD_STOPPED ? "T (stopped)" : "R (running)", field->out);
+        fputs(state == 'T' ? "T (stopped)" : "R (running)", field->out);
 }
 
 static void put_no_new_privs(const struct field *field) {
@@ -147,7 +154,17 @@ static bool edit_limits_line(struct field line) {
     return false;
 }
 
+/* The state follows the name, which can hold any character. */
+static char *edit_stat(const struct thread *owner, const char *text) {
+    char *edited = alloc_printf("%s", text), *name_end = strrchr(edited, ')');
+    if (name_end && name_end[1])
+        name_end[2] = native_state(owner, name_end[2]);
+    return edited;
+}
+
 char *proc_text_edit(const struct thread *owner, const char *text) {
+    if (isdigit((unsigned char)*text))
+        return edit_stat(owner, text);
     char *edited = NULL;
     size_t size;
     FILE *out = alloc_checked(open_memstream(&edited, &size));

@@ -1,4 +1,4 @@
-/* proc_text.h: the text of a status or limits file as it would be without reprise. */
+/* proc_text.h: the text of a status, stat or limits file as it would be without reprise. */
 #pragma once
 
 #include "record/state/recorder.h"

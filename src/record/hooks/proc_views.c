@@ -75,12 +75,17 @@ static uint64_t key_of(const struct descriptor *file) {
     return (uint64_t)file->device << 32 ^ file->inode;
 }
 
+static bool has_edited_name(const char *path) {
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    return strcmp(name, "status") == 0 || strcmp(name, "stat") == 0 || strcmp(name, "limits") == 0;
+}
+
 /* Notes whom the file describes. A /proc other than ours numbers tasks as its pid namespace does.
  */
 static void note_edited_file(struct thread *thread, int fd) {
     struct recorder *recorder = thread->recorder;
     AUTO_FREE char *target = procfs_link(thread->task->tid, fd);
-    if (fnmatch("*/[0-9]*/status", target, 0) != 0 && fnmatch("*/[0-9]*/limits", target, 0) != 0)
+    if (!has_edited_name(target) || fnmatch("*/[0-9]*/*", target, 0) != 0)
         return;
     *strrchr(target, '/') = 0;
     pid_t id = (pid_t)strtol(strrchr(target, '/') + 1, NULL, 10);
@@ -98,7 +103,7 @@ static void note_edited_file(struct thread *thread, int fd) {
 }
 
 int proc_views_follow_open(struct thread *thread, const char *path, int fd) {
-    if (fnmatch("*status", path, 0) == 0 || fnmatch("*limits", path, 0) == 0)
+    if (has_edited_name(path))
         note_edited_file(thread, fd);
     return fnmatch("*maps", path, 0) == 0 ? hide_reserved_ranges(thread, fd) : 0;
 }

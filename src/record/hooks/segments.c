@@ -7,8 +7,8 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
+#include "record/files/attachers.h"
 #include "record/files/objects.h"
-#include "record/files/outsiders.h"
 #include "record/hooks/addresses.h"
 #include "record/hooks/hooks.h"
 #include "record/state/scratch.h"
@@ -113,7 +113,7 @@ static int leave_shmat(struct thread *thread) {
     struct object *segment = objects_for_segment(thread->recorder, name, size, &is_new);
     DRAFT_MAP(thread->recorder, segment, call->result, size, mapping.protection,
               TRACEFMT_MAP_SHARED, segment->id, 0);
-    outsiders_check_segment(thread, segment, &status);
+    attachers_check_segment(thread, segment, &status);
     /* At its first attachment it is all zeros, and reading it would make the kernel allocate it. */
     if (!is_new || (name.was_unattached && status.shm_dtime == 0))
         return 0;

@@ -59,6 +59,13 @@ static int exempt_stubs(struct thread *thread, uint64_t mode, uint64_t filter_mo
         return 0;
     if (!may_confine_itself(thread))
         return call_skip(thread, -EACCES);
+    if (program.len + ARRAY_LENGTH(exemption) > BPF_MAXINSNS) {
+        draft_warn(thread->recorder,
+                   "a seccomp filter of over %zu instructions fails with ENOMEM: reprise must add "
+                   "%zu of its own",
+                   BPF_MAXINSNS - ARRAY_LENGTH(exemption), ARRAY_LENGTH(exemption));
+        return call_skip(thread, -ENOMEM);
+    }
     size_t size = program.len * sizeof *program.filter;
     AUTO_FREE void *filter = alloc_zeroed(size);
     if (!call_read(thread, (uintptr_t)program.filter, filter, size))

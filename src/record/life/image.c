@@ -13,6 +13,7 @@
 #include "base/alloc.h"
 #include "base/error.h"
 #include "record/events/draft.h"
+#include "record/files/excuses.h"
 #include "record/files/objects.h"
 #include "record/files/served.h"
 #include "record/life/privileges.h"
@@ -153,6 +154,7 @@ static int record_module(struct image *image, struct procfs_mapping *mappings, s
     AUTO_CLOSE int fd = open_module(image, mappings);
     TRY(fd);
     struct object *object;
+    excuses_note_exec(thread->recorder, fd);
     TRY(objects_for_file(thread->recorder, fd, mappings->name, false, &object));
     Elf64_Ehdr header = {0};
     bool movable = pread(fd, &header, sizeof header, 0) == sizeof header && header.e_type == ET_DYN;

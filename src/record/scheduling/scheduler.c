@@ -72,7 +72,7 @@ static int record_instruction(struct thread *thread, struct stop *stop) {
     draft_registers(thread);
     if (stop->instruction.intercepted == TRACEFMT_APPROXIMATION)
         TRY(draft_vector_state(thread));
-    traced_note_instruction(thread);
+    traced_note_instruction(thread, stop);
     return draft_commit(thread->recorder);
 }
 
@@ -80,7 +80,7 @@ static int record_access(struct thread *thread, struct stop *stop) {
     TRY(guards_record_access(thread, stop));
     if (stop->kind == STOP_FAULT)
         return signals_record(thread, stop);
-    traced_note_instruction(thread);
+    traced_note_instruction(thread, stop);
     return 0;
 }
 
@@ -98,6 +98,8 @@ static int record_pause(struct thread *thread) {
         return 0;
     recorder->slice_given_up = true;
     TRY(position_settle(thread, TRACEFMT_EVENT_PREEMPTION));
+    if (aio_is_pending(thread))
+        TRY(guards_lift(thread));
     TRY(aio_follow(thread)); /* It may be spinning on the ring. */
     return draft_commit(recorder);
 }
@@ -219,7 +221,7 @@ static int take_turn(struct thread *thread) {
     }
     if (recorder->chaos)
         chaos_end_turn(recorder->chaos, thread, slice_has_timed_out(recorder));
-    return 0;
+    return guards_end_turn(thread);
 }
 
 /* Exits come first: an exec or a core dump may be waiting for them. */
@@ -261,5 +263,6 @@ int scheduler_run(struct recorder *recorder) {
             TRY(status == -ESRCH ? exit_note_killed(thread) : status);
         }
     }
+    outsiders_review_end(recorder);
     return 0;
 }

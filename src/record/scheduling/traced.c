@@ -1,8 +1,5 @@
 #include "record/scheduling/traced.h"
 
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include "base/error.h"
 #include "record/calls/calls.h"
 #include "record/events/position.h"
@@ -11,6 +8,7 @@
 #include "record/signals/delivery.h"
 #include "record/state/debug_traps.h"
 #include "record/tracing/halts.h"
+#include "record/tracing/notices.h"
 #include "record/tracing/relation.h"
 #include "tracee/memory.h"
 #include "tracee/shield.h"
@@ -71,7 +69,7 @@ int traced_go_on(struct thread *thread) {
     if (halt != HALT_CALL_ENTRY && halt != HALT_SECCOMP)
         tracing->halt = HALT_NONE;
     if (tracing->signal && (halt == HALT_CALL_ENTRY || halt == HALT_CALL_EXIT))
-        syscall(SYS_tkill, thread->task->tid, tracing->signal);
+        notices_send_from_kernel(thread, tracing->signal);
     if (halt == HALT_CALL_ENTRY || halt == HALT_SECCOMP)
         return go_on_with_call(thread);
     if (halt == HALT_SIGNAL && tracing->signal)
@@ -170,7 +168,7 @@ static int follow_trap_flag(struct thread *thread, const struct stop *stop) {
     uint16_t flags;
     if (stop->instruction.pops_flags)
         tracing->has_trap_flag = stop->set_trap_flag;
-    if (!stop->instruction.pushes_flags || !tracing->has_trap_flag)
+    if (!stop->instruction.pushes_flags || !(tracing->has_trap_flag || is_stepped(tracing)))
         return 0;
     TRY(memory_read_all(thread->task, top, &flags, sizeof flags));
     flags |= FLAG_TRAP;
@@ -215,10 +213,12 @@ int traced_step(struct thread *thread, struct stop *stop) {
     return 1;
 }
 
-void traced_note_instruction(struct thread *thread) {
+void traced_note_instruction(struct thread *thread, const struct stop *stop) {
     struct tracing *tracing = &thread->tracing;
+    bool traps = is_stepped(tracing) || tracing->has_trap_flag;
+    debug_traps_note_stop(thread, stop);
     tracing->passes_breakpoint = false;
-    if (is_stepped(tracing) || tracing->has_trap_flag)
+    if (traps)
         debug_traps_note_step(thread, TRAP_TRACE);
 }
 

@@ -19,8 +19,8 @@ int traced_join_group_stop(struct thread *thread);
 bool traced_steps(const struct thread *thread);
 int traced_step(struct thread *thread, struct stop *stop);
 
-/* For an intercepted instruction that has been logged. */
-void traced_note_instruction(struct thread *thread);
+/* For an instruction that has been run alone, as an event. */
+void traced_note_instruction(struct thread *thread, const struct stop *stop);
 
 /* After STOP_SYSCALL: halts the thread if its tracer wants that, and otherwise makes the call. */
 int traced_enter_call(struct thread *thread, const struct stop *stop);

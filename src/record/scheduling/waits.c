@@ -9,6 +9,7 @@
 #include "record/calls/calls.h"
 #include "record/events/indexer.h"
 #include "record/events/observer.h"
+#include "record/files/outsiders.h"
 #include "record/files/served.h"
 #include "record/files/streams.h"
 #include "record/life/exits.h"
@@ -38,6 +39,7 @@ int waits_do_chores(struct recorder *recorder) {
     recorder->last_chores = tracer_periods();
     relay_forward(recorder);
     timeout_check(recorder);
+    outsiders_listen(recorder);
     vec_each (thread, &recorder->threads) {
         muffle_review(*thread);
         served_review(*thread);

@@ -397,6 +397,7 @@ int signals_settle_interruption(struct thread *thread) {
 
 int signals_join_group_stop(struct thread *thread) {
     struct task *task = thread->task;
+    TRY(guards_end_turn(thread));
     /* PTRACE_LISTEN needs a fresh trap, which also tells whether the stop has ended. */
     if (task->stop == TASK_CALL_ENTRY)
         TRY(task_cancel_call(task));

@@ -57,9 +57,10 @@ struct recorder {
     uint64_t last_object_id;
     struct {
         VEC(struct known_grip) grips; /* As of the last one. */
-        uint64_t count, next_ns;
+        uint64_t count, end_ns, length_ns;
     } surveys;
-    struct outsiders *outsiders; /* NULL if no trace is kept. */
+    struct lookouts *lookouts; /* NULL if no trace is kept, as is the next. */
+    struct attachers *attachers;
     bool has_outside_memory;
     struct stream_files stream_files;
     VEC(struct thread *) sleeping_writers; /* To those. */
@@ -83,8 +84,6 @@ struct recorder {
         uint64_t sent_to_first;     /* By us, to the first process alone. */
         uint64_t stop_due_ns;       /* When to stop even if other processes have not, or 0. */
     } relay;
-
-    /* tracing/ */
 
     /* chaos/. All are NULL without it. */
     struct chaos *chaos;

@@ -23,7 +23,7 @@ struct range scratch_borrow(struct task *task, uint64_t size) {
          index++)
         start = (space->call_scratch.items[index].end + ALIGNMENT - 1) & -ALIGNMENT;
     uint64_t mapped_end = space->layout.scratch + space->scratch_bytes,
-             end = page_ceiling(start + size);
+             end = roundup(start + size, SCRATCH_STEP);
     if (end > mapped_end) {
         if (end > layout_windows(&space->layout) ||
             INJECT(task, SYS_mmap, mapped_end, end - mapped_end, PROT_READ | PROT_WRITE,

@@ -150,7 +150,8 @@ static void take_registers(struct thread *thread) {
     tracing->passes_breakpoint = set->eflags & FLAG_RESUME;
     tracing->call_number = (int64_t)set->orig_rax;
     if (tracing->halt == HALT_CALL_ENTRY || tracing->halt == HALT_SECCOMP) {
-        tracing->skips_call |= (int)set->orig_rax == -1;
+        int number = (int)set->orig_rax;
+        tracing->skips_call |= tracing->halt == HALT_SECCOMP ? number < 0 : number == -1;
         if (!tracing->skips_call)
             registers->general[RAX] = set->orig_rax;
     } else if (found->rax != rax) { /* Inside a call, whose result wins. */

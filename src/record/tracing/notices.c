@@ -17,7 +17,14 @@
 enum { DISGUISE = -0x7200 };
 
 static bool is_disguised(int signal, int code) {
-    return signal == SIGCHLD && code >= DISGUISE + CLD_EXITED && code <= DISGUISE + CLD_CONTINUED;
+    return code == DISGUISE + SI_KERNEL ||
+           (signal == SIGCHLD && code >= DISGUISE + CLD_EXITED && code <= DISGUISE + CLD_CONTINUED);
+}
+
+static void expect_disguise(struct thread *receiver) {
+    receiver->recorder->has_sent_notices = true;
+    if (receiver->recorder->has_signalfds)
+        process_stop_call(receiver->process, SYS_read);
 }
 
 static bool wants_signal(const struct thread *tracer, bool is_stop) {
@@ -37,14 +44,18 @@ void notices_send(struct thread *tracer, const struct child_news *news) {
             call_wake(*thread);
     if (!wants_signal(tracer, news->code >= CLD_TRAPPED))
         return;
-    if (tracer->recorder->has_signalfds)
-        process_stop_call(tracer->process, SYS_read);
+    expect_disguise(tracer);
     siginfo_t info = {.si_signo = SIGCHLD, .si_code = DISGUISE + news->code};
     info.si_uid = news->user;
     info.si_ptr = (void *)((uint64_t)news->id << 32 |
                            (news->status & (news->code == CLD_EXITED ? 0xff : 0x7f)));
-    tracer->recorder->has_sent_notices = true;
     syscall(SYS_rt_sigqueueinfo, tracer->task->tid, SIGCHLD, &info);
+}
+
+void notices_send_from_kernel(struct thread *tracee, int signal) {
+    expect_disguise(tracee);
+    syscall(SYS_rt_tgsigqueueinfo, tracee->process->id, tracee->task->tid, signal,
+            &(siginfo_t){.si_signo = signal, .si_code = DISGUISE + SI_KERNEL});
 }
 
 int notices_learn_action(struct thread *tracer) {
@@ -80,7 +91,7 @@ static int restore_in_signalfd(struct task *task, tracee_address address, int64_
         TRY(memory_read_all(task, at, &info, sizeof info));
         if (!is_disguised((int)info.ssi_signo, info.ssi_code))
             continue;
-        info = (struct signalfd_siginfo){.ssi_signo = SIGCHLD,
+        info = (struct signalfd_siginfo){.ssi_signo = info.ssi_signo,
                                          .ssi_code = info.ssi_code - DISGUISE,
                                          .ssi_pid = info.ssi_ptr >> 32,
                                          .ssi_uid = info.ssi_uid,

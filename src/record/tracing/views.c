@@ -12,7 +12,6 @@
 #include "base/error.h"
 #include "engine/portable.h"
 #include "record/events/draft.h"
-#include "record/files/guards.h"
 #include "record/state/debug_traps.h"
 #include "record/tracing/notices.h"
 #include "tracee/layout.h"
@@ -46,7 +45,6 @@ static int poke_memory(const struct request *request) {
         return -EIO;
     uint64_t before = 0, after = 0;
     struct task *task = request->tracee->task;
-    TRY(guards_lift(request->tracee));
     memory_read(task, request->address, &before, WORD);
     int status = memory_write(task, request->address, &request->data, WORD);
     size_t size = memory_read(task, request->address, &after, WORD);

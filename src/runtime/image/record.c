@@ -193,7 +193,7 @@ static bool ends_with(const char *text, size_t length, const char *ending) {
 /* The files of record/hooks/proc_views.h. */
 static bool may_name_view(const char *path, size_t length) {
     return ends_with(path, length, "maps") || ends_with(path, length, "status") ||
-           ends_with(path, length, "limits");
+           ends_with(path, length, "stat") || ends_with(path, length, "limits");
 }
 
 static bool add_inputs(struct buffer_record *record, const struct call_rule *rule) {
