@@ -80,7 +80,7 @@ static struct audit take_copies(const struct thread *thread) {
                           .id = thread->id};
     mallopt(M_TRIM_THRESHOLD, INT_MAX); /* Or the copies would get fresh pages each time. */
     mallopt(M_MMAP_THRESHOLD, 2 * SMALL);
-    vec_each (mapping, &audit.space->mappings) {
+    space_each (mapping, audit.space) {
         if (!mapping->protection ||
             (mapping->object && !mapping->altered && !(mapping->protection & PROT_WRITE)))
             continue;

@@ -4,12 +4,8 @@
 
 #include "base/alloc.h"
 
-/* The slot that holds `key`, or the free one where it would go. */
 static struct map_slot *find(const struct map *map, uint64_t key) {
-    size_t mask = map->capacity - 1, index = (key * 0x9e3779b97f4a7c15 >> 32) & mask;
-    while (map->slots[index].value && map->slots[index].key != key)
-        index = (index + 1) & mask;
-    return &map->slots[index];
+    return &map->slots[map_probe(map->slots, map->capacity, key)];
 }
 
 static void grow(struct map *map) {
@@ -27,7 +23,7 @@ uint64_t map_get(const struct map *map, uint64_t key) {
 }
 
 void map_put(struct map *map, uint64_t key, uint64_t value) {
-    if (2 * map->count >= map->capacity)
+    if (map_is_full(map))
         grow(map);
     struct map_slot *slot = find(map, key);
     map->count += !slot->value;

@@ -2,6 +2,7 @@
  * All zeros is an empty one. It does not own what its values point to. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -13,6 +14,19 @@ struct map {
     struct map_slot *slots; /* A value of 0 marks a free one. */
     size_t count, capacity;
 };
+
+/* The index of the slot that holds `key`, or of the free one where it would go. */
+static inline size_t map_probe(const struct map_slot *slots, size_t capacity, uint64_t key) {
+    size_t mask = capacity - 1, index = (key * 0x9e3779b97f4a7c15 >> 32) & mask;
+    while (slots[index].value && slots[index].key != key)
+        index = (index + 1) & mask;
+    return index;
+}
+
+/* Whether the next map_put allocates. */
+static inline bool map_is_full(const struct map *map) {
+    return 2 * map->count >= map->capacity;
+}
 
 /* Returns 0 for a key that is absent. */
 uint64_t map_get(const struct map *map, uint64_t key);

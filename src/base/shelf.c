@@ -98,6 +98,10 @@ int shelf_open(int handle, int access) {
     return fd < 0 ? error_from_errno("cannot open a mapped file again") : fd;
 }
 
+bool shelf_reopens(int handle) {
+    return handle >= FIRST_SHELVED;
+}
+
 int shelf_stat(int handle, struct stat *status) {
     char path[PATH_SIZE];
     int result =

@@ -3,6 +3,7 @@
  * All threads share the shelf. Failures follow error.h. */
 #pragma once
 
+#include <stdbool.h>
 #include <sys/stat.h>
 
 /* Takes over `fd`, which is open for `access`, and returns a handle that is not negative. */
@@ -10,6 +11,9 @@ int shelf_put(int fd, int access);
 
 /* Returns a new descriptor, whose file offset may or may not be that of the first. */
 int shelf_open(int handle, int access);
+
+/* Whether shelf_put and shelf_open each open the file anew, which inotify sees. */
+bool shelf_reopens(int handle);
 
 /* As fstat. */
 int shelf_stat(int handle, struct stat *status);

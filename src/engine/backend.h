@@ -19,6 +19,7 @@ struct engine {
     /* For the translated engine. */
     struct unit_pool *units;
     struct runtime *runtime;
+    enum { VDSO_UNTRIED, VDSO_KEPT, VDSO_LOST } vdso;
 };
 
 /* Those that run the task add to `stop->moved`. Those marked optional may be NULL. */

@@ -1,25 +1,31 @@
 #include "engine/code_map.h"
 
+#include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #include "base/alloc.h"
 #include "base/error.h"
+#include "engine/buffer.h"
 #include "engine/own_code.h"
 #include "engine/unit_pool.h"
 #include "runtime/runtime.h"
 #include "tracee/inject.h"
 #include "tracee/memory.h"
 #include "tracee/space.h"
+#include "tracee/vacate.h"
 #include "translate/breakpoints.h"
 
 enum { OWN_SLOT = ZONE_MODULE_SLOTS, PROBE_SLOT, SEALED_SLOT };
-/* A block's rooms for units. Those of modules lie on both sides of the low range. */
-enum { FIRST_ENGINE_ROOM = 1, FIRST_MODULE_ROOM = 6, MODULE_ROOMS = 56 };
+/* Where a block has its units. Those of modules lie on both sides of the low range. */
+enum { FIRST_ENGINE_ROOM = 1, LARGE_UNIT_OFFSET = 4 * UNIT_ROOM, LARGE_UNIT_BYTES = 4 * UNIT_ROOM };
+enum { FIRST_MODULE_OFFSET = LARGE_UNIT_OFFSET + LARGE_UNIT_BYTES };
+#define MODULE_BYTES (54UL * UNIT_ROOM)
 enum { TARGET_SLOTS = 1 << RUNTIME_TARGET_BITS };
 
 struct code_map {
     VEC(struct shared_unit *) shared;
+    struct map counted;          /* The bases of those whose counters are mapped. */
     struct own_code own, sealed; /* The second stands in for the first while seals are used. */
     struct seals seals;
     struct unit *probing;
@@ -29,6 +35,7 @@ struct code_map {
     unsigned published_generations;
     bool published_sealed;
     bool list_is_stale, targets_are_stale;
+    bool has_returns; /* That table is good. Few spaces need it. */
 };
 
 static struct code_map *map_of(const struct task *task) {
@@ -39,6 +46,7 @@ static void drop_units(struct code_map *map) {
     vec_each (shared, &map->shared)
         (*shared)->users--;
     vec_free(&map->shared);
+    map_free(&map->counted);
     own_code_free(&map->own);
     own_code_free(&map->sealed);
     unit_destroy(map->probing);
@@ -76,10 +84,13 @@ void code_map_inherit(struct task *child, const struct task *parent) {
     vec_each (shared, &original->shared) {
         vec_push(&map->shared, *shared);
         (*shared)->users++;
+        if (map_get(&original->counted, (*shared)->key.base))
+            map_put(&map->counted, (*shared)->key.base, true);
     }
     /* The child's tables may lead into units of the parent's own, which are about to differ. */
     bool has_own_units = original->own.unit || original->sealed.unit || original->probing;
     map->block = original->block;
+    map->has_returns = original->has_returns;
     map->published_generations = original->published_generations;
     map->list_is_stale = original->list_is_stale || has_own_units;
     map->targets_are_stale = original->targets_are_stale || has_own_units;
@@ -99,8 +110,10 @@ int code_map_check_seals(struct task *task, bool allowed) {
     if (!map->seals.are_broken)
         return 0;
     TRY(seals_lift(&map->seals, task));
-    seals_forget(&map->seals, map->sealed.unit ? map->sealed.unit->spots.count : 0);
-    own_code_drop(&map->sealed);
+    size_t blocks = 0;
+    vec_each (seal, &map->seals.pages)
+        blocks += seal->is_broken ? own_code_drop_page(&map->sealed, seal->page) : 0;
+    seals_forget(&map->seals, blocks);
     return 0;
 }
 
@@ -125,15 +138,34 @@ static void follow_changes(struct task *task) {
                 map->list_is_stale = map->targets_are_stale = true;
             }
         }
-        own_code_follow_change(&map->own, task->space, *change);
-        own_code_follow_change(&map->sealed, task->space, *change);
+        own_code_follow_change(&map->own, task, *change);
+        own_code_follow_change(&map->sealed, task, *change);
     }
     task->space->changed_code.count = 0;
 }
 
 static int map_into_task(struct task *task, const struct unit *unit) {
     map_of(task)->list_is_stale = true;
+    map_remove(&map_of(task)->counted, unit->base.value);
     return inject_code_mapping(task, unit->fd, unit->base.value, unit->size);
+}
+
+int code_map_add_counters(struct engine *engine, struct task *task) {
+    struct code_map *map = map_of(task);
+    vec_each (shared, &map->shared) {
+        const struct unit *unit = (*shared)->unit;
+        if (!unit->counts || map_get(&map->counted, unit->base.value))
+            continue;
+        int status = buffer_map_shared(task, unit_address(unit, unit_counters_start(unit)).value,
+                                       unit_counter_bytes(unit), (*shared)->counters_offset);
+        if (status == -ESRCH)
+            return status;
+        if (status < 0) /* The process may have as many mappings as it can. */
+            unit_pool_stop_counting(engine->units, *shared);
+        else
+            map_put(&map->counted, unit->base.value, true);
+    }
+    return 0;
 }
 
 static int need_unit(struct task *task, struct unit **unit, unsigned slot) {
@@ -147,36 +179,58 @@ static int need_unit(struct task *task, struct unit **unit, unsigned slot) {
     return 0;
 }
 
-static bool is_taken(const struct code_map *map, uint64_t base) {
+static bool is_taken(const struct code_map *map, uint64_t base, uint64_t size) {
     vec_each (shared, &map->shared)
-        if ((*shared)->key.base == base)
+        if ((*shared)->key.base < base + size && (*shared)->key.base + (*shared)->key.size > base)
             return true;
     return false;
 }
 
-/* A module gets the same room in every run, unless another has come to that first. */
-static uint64_t room_in_block(const struct code_map *map, uint64_t slot) {
-    for (uint64_t i = 0; i < MODULE_ROOMS; i++) {
-        uint64_t offset = (FIRST_MODULE_ROOM + (slot + i) % MODULE_ROOMS) * UNIT_ROOM;
-        if ((offset + UNIT_ROOM <= USUAL_STUBS || offset >= USUAL_END) &&
-            !is_taken(map, map->block + offset))
+/* A module gets the same place in every run, unless another has come to that first. */
+static uint64_t place_in_block(const struct code_map *map, uint64_t slot, uint64_t size) {
+    for (uint64_t i = 0; i < MODULE_BYTES; i += UNIT_ALIGNMENT) {
+        uint64_t start = (slot * UNIT_ALIGNMENT + i) % MODULE_BYTES,
+                 offset = FIRST_MODULE_OFFSET + start;
+        if (start + size <= MODULE_BYTES && (offset + size <= USUAL_STUBS || offset >= USUAL_END) &&
+            !is_taken(map, map->block + offset, size))
             return map->block + offset;
     }
     return 0;
 }
 
-/* Where a shared unit for the mapping would go, or 0 if it cannot have one. */
-static uint64_t shared_base(const struct task *task, const struct mapping *mapping) {
+static bool can_share(const struct mapping *mapping) {
+    return mapping->object && !mapping->object->is_mutable && !mapping->shared &&
+           !mapping->altered &&
+           ((mapping->start - ZONE_START) / ZONE_STRIDE < ZONE_MODULE_SLOTS ||
+            mapping->end < USUAL_START);
+}
+
+/* What a browser runs of its code would fill a room several times over. An instrument's account of
+ * a unit may not reach further than that. */
+static bool needs_large_unit(const struct mapping *mapping, const struct instrument *instrument) {
+    return can_share(mapping) && mapping->end - mapping->start > UNIT_ROOM &&
+           !(instrument && (instrument->needs & NEEDS_CURSOR));
+}
+
+/* Sets the base and the size of a shared unit for the mapping. Returns whether it can have one. */
+static bool place_unit(const struct task *task, const struct mapping *mapping,
+                       const struct instrument *instrument, struct unit_key *key) {
+    enum { SMALLEST_UNIT = 4 << 20, EXPANSION = 16 };
     const struct code_map *map = map_of(task);
-    if (!mapping->object || mapping->object->is_mutable || mapping->shared || mapping->altered)
-        return 0;
+    if (!can_share(mapping))
+        return false;
+    key->base = map->block + LARGE_UNIT_OFFSET;
+    key->size = LARGE_UNIT_BYTES;
+    if (map->block && needs_large_unit(mapping, instrument) && !is_taken(map, key->base, key->size))
+        return true;
+    key->size = SMALLEST_UNIT;
+    while (key->size < UNIT_ROOM && key->size < (mapping->end - mapping->start) * EXPANSION)
+        key->size *= 2;
     uint64_t slot = (mapping->start - ZONE_START) / ZONE_STRIDE;
-    if (slot >= ZONE_MODULE_SLOTS && mapping->end >= USUAL_START)
-        return 0;
     if (map->block)
-        return room_in_block(map, slot);
-    uint64_t base = slot < ZONE_MODULE_SLOTS ? zone_slot_start(slot) : USUAL_UNIT;
-    return is_taken(map, base) || layout_has_ceded(&task->space->layout, slot) ? 0 : base;
+        return (key->base = place_in_block(map, slot, key->size));
+    key->base = slot < ZONE_MODULE_SLOTS ? zone_slot_start(slot) : USUAL_UNIT;
+    return !is_taken(map, key->base, key->size) && !layout_has_ceded(&task->space->layout, slot);
 }
 
 static const struct instrument *instrument_for(const struct engine *engine,
@@ -187,31 +241,41 @@ static const struct instrument *instrument_for(const struct engine *engine,
     return instrument->for_file(mapping->object ? mapping->object->name : NULL);
 }
 
-static int share(struct engine *engine, struct task *task, const struct mapping *mapping,
-                 uint64_t base, const struct instrument *instrument, struct unit **unit) {
-    struct unit_key key = {mapping->object->content,
-                           mapping->offset,
-                           mapping->start,
-                           mapping->end,
-                           base,
-                           engine->setup.variances,
-                           ""};
+static int share(struct engine *engine, struct task *task, struct unit_key key,
+                 const struct instrument *instrument, struct unit **unit) {
     if (instrument)
         memcpy(key.instrument, instrument->name, sizeof key.instrument);
     struct shared_unit *shared;
-    TRY(unit_pool_get(engine->units, &key, &shared));
+    TRY(unit_pool_get(engine->units, engine->runtime, &key, &shared));
     shared->instrument = instrument;
     shared->users++;
     vec_push(&map_of(task)->shared, shared);
     return map_into_task(task, *unit = shared->unit);
 }
 
-static size_t read_own_code(void *task, tracee_address address, void *bytes, size_t size) {
-    return own_code_read(own_in_use(map_of(task)), task, address, bytes, size);
+static size_t read_settled(void *context, tracee_address address, void *bytes, size_t size) {
+    struct task *task = context;
+    const struct mapping *mapping = space_find(task->space, address);
+    own_code_note_settled(own_in_use(map_of(task)), (struct range){mapping->start, mapping->end});
+    return memory_read(task, address, bytes, size);
 }
 
-static bool seal_own_code(void *task, tracee_address page) {
+/* Only a system call can change such a page. */
+static bool watch_by_calls(void *task, tracee_address page) {
+    (void)task, (void)page;
+    return true;
+}
+
+static bool watch_by_seal(void *task, tracee_address page) {
     return seals_trust(&map_of(task)->seals, task, page);
+}
+
+static bool is_restless(void *task, tracee_address address, size_t size) {
+    return own_code_is_restless(own_in_use(map_of(task)), address, size);
+}
+
+static void note_block(void *task, const struct block *block, uint32_t way_out) {
+    own_code_note_block(own_in_use(map_of(task)), task, block, way_out);
 }
 
 int code_map_resolve(struct engine *engine, struct task *task, tracee_address pc,
@@ -237,21 +301,39 @@ int code_map_resolve(struct engine *engine, struct task *task, tracee_address pc
     source->end = mapping->end;
     source->can_change = own_code_can_change(mapping);
     const struct instrument *instrument = instrument_for(engine, mapping);
+    if (!map->block && needs_large_unit(mapping, instrument)) { /* Only a block has room for it. */
+        TRY(vacate_range(task, (struct range){USUAL_START, USUAL_END}));
+        follow_changes(task);
+    }
     instruments_add(&source->instruments, instrument);
     instruments_add(&source->instruments, map->probe);
     source->is_stack = space_find(task->space, task->registers.general[RSP]) == mapping;
-    uint64_t base = shared_base(task, mapping);
+    struct unit_key key = {.offset = mapping->offset,
+                           .start = mapping->start,
+                           .end = mapping->end,
+                           .variances = engine->setup.variances};
     if (map->probe) {
         TRY(need_unit(task, &map->probing, PROBE_SLOT));
         *unit = map->probing;
-    } else if (base) {
-        TRY(share(engine, task, mapping, base, instrument, unit));
+    } else if (place_unit(task, mapping, instrument, &key)) {
+        key.content = mapping->object->content;
+        TRY(share(engine, task, key, instrument, unit));
     } else {
         bool can_be_sealed = seals_suit(task, mapping) && !source->is_stack;
         TRY(need_unit(task, &own_in_use(map)->unit, map->seals.are_used ? SEALED_SLOT : OWN_SLOT));
         *unit = own_in_use(map)->unit;
-        source->read = read_own_code;
-        source->seal = can_be_sealed && map->seals.are_used ? seal_own_code : NULL;
+        map->list_is_stale |= own_code_enter(own_in_use(map), task, mapping, pc);
+        if (own_code_is_settled(mapping)) {
+            source->read = read_settled;
+            return 0;
+        }
+        if (!source->can_change)
+            source->watch = watch_by_calls;
+        else if (can_be_sealed && map->seals.are_used)
+            source->watch = watch_by_seal;
+        source->can_change = true;
+        source->is_restless = is_restless;
+        source->note_block = note_block;
         map->seals.are_wanted |= can_be_sealed;
     }
     return 0;
@@ -259,28 +341,31 @@ int code_map_resolve(struct engine *engine, struct task *task, tracee_address pc
 
 static int publish_list(struct task *task) {
     struct code_map *map = map_of(task);
-    struct runtime_unit list[ZONE_SLOTS];
+    struct runtime_unit list[ZONE_MODULE_SLOTS + 1 + OWN_CODE_MOST_RANGES + 1];
     size_t count = 0;
     vec_each (shared, &map->shared) {
         const struct unit_key *key = &(*shared)->key;
         if (!map->probe)
             list[count++] = (struct runtime_unit){key->start, key->end, key->base};
     }
-    const struct unit *rest = map->probe ? map->probing : own_in_use(map)->unit;
-    if (rest)
-        list[count++] = (struct runtime_unit){0, UINT64_MAX, rest->base.value};
+    const struct own_code *own = own_in_use(map);
+    vec_each (range, &own->ranges)
+        if (!map->probe && own->unit)
+            list[count++] = (struct runtime_unit){range->start, range->end, own->unit->base.value};
+    if (map->probe && map->probing)
+        list[count++] = (struct runtime_unit){0, UINT64_MAX, map->probing->base.value};
     list[count++] = (struct runtime_unit){0};
     return memory_write(task, task_low(task, RUNTIME_UNITS), list, count * sizeof *list);
 }
 
-static int reset_targets(struct task *task) {
-    static const uint64_t usual[] = {[0 ... TARGET_SLOTS - 1] =
-                                         USUAL_RUNTIME + RUNTIME_LOOKUP_OFFSET};
-    uint64_t block = task->space->layout.block;
-    AUTO_FREE uint64_t *moved = block ? alloc_copy(usual, sizeof usual) : NULL;
-    for (size_t i = 0; moved && i < TARGET_SLOTS; i++)
-        moved[i] += block;
-    return memory_write(task, task_low(task, RUNTIME_TARGETS), moved ?: usual, sizeof usual);
+static int fill_table(struct task *task, struct low_address table, size_t slots, uint32_t offset) {
+    enum { CHUNK_SLOTS = RUNTIME_RETURN_SLOTS };
+    uint64_t chunk[CHUNK_SLOTS], target = task_low(task, LOW_RUNTIME) + offset;
+    for (size_t i = 0; i < CHUNK_SLOTS; i++)
+        chunk[i] = target;
+    for (size_t done = 0; done < slots; done += CHUNK_SLOTS)
+        TRY(memory_write(task, task_low(task, table) + done * sizeof *chunk, chunk, sizeof chunk));
+    return 0;
 }
 
 int code_map_publish(struct task *task) {
@@ -292,15 +377,23 @@ int code_map_publish(struct task *task) {
     if (map->published_sealed != map->seals.are_used)
         map->list_is_stale = map->targets_are_stale = true;
     map->published_sealed = map->seals.are_used;
-    vec_each (shared, &map->shared)
+    bool pairs = false;
+    vec_each (shared, &map->shared) {
         generations += (*shared)->unit->generation;
+        pairs |= (*shared)->unit->header->pairs;
+    }
     if (!map->edition || map->list_is_stale || map->targets_are_stale ||
         generations != map->published_generations)
         map->edition = new_edition();
     if (map->list_is_stale)
         TRY(publish_list(task));
-    if (map->targets_are_stale || generations != map->published_generations)
-        TRY(reset_targets(task));
+    if (map->targets_are_stale || generations != map->published_generations) {
+        TRY(fill_table(task, RUNTIME_TARGETS, TARGET_SLOTS, RUNTIME_LOOKUP_OFFSET));
+        map->has_returns = false;
+    }
+    if (pairs && !map->has_returns)
+        TRY(fill_table(task, RUNTIME_RETURNS, RUNTIME_RETURN_SLOTS, RUNTIME_RETURN_LOOKUP_OFFSET));
+    map->has_returns |= pairs;
     map->list_is_stale = map->targets_are_stale = false;
     map->published_generations = generations;
     return 0;
@@ -322,8 +415,11 @@ struct unit *code_map_unit_at(const struct task *task, struct cache_address addr
     return unit_contains(map->own.unit, address) ? map->own.unit : NULL;
 }
 
-void code_map_note_stale(struct task *task) {
-    own_code_note_stale(own_in_use(map_of(task)));
+void code_map_note_stale(struct task *task, const struct unit *unit, uint32_t offset) {
+    struct code_map *map = map_of(task);
+    if (unit != map->probing)
+        own_code_note_stale(unit == map->own.unit ? &map->own : &map->sealed, task,
+                            task->registers.pc, offset);
 }
 
 void code_map_set_probe(struct task *task, const struct instrument *probe) {

@@ -1,7 +1,7 @@
 /* code_map.h: which unit translates which code, in one address space.
  *
  * A file's untouched code at its stable address has a shared unit. All other code goes into a unit
- * of the space's own, which is dropped whenever some of that code is unmapped or reprotected. While
+ * of the space's own. While
  * seals are used a second such unit takes its place, and while a probe is set a third stands in for
  * them all. */
 #pragma once
@@ -27,6 +27,9 @@ int code_map_check_seals(struct task *task, bool allowed);
 int code_map_resolve(struct engine *engine, struct task *task, tracee_address pc,
                      struct unit **unit, struct source *source);
 
+/* Maps the counters of the units that count. That may clear one, so call it before translating. */
+int code_map_add_counters(struct engine *engine, struct task *task);
+
 /* Brings the runtime's tables up to date. Call it last before the task runs. */
 int code_map_publish(struct task *task);
 
@@ -37,9 +40,8 @@ uint64_t code_map_edition(const struct task *task);
 /* The unit that contains the cache address, or NULL. */
 struct unit *code_map_unit_at(const struct task *task, struct cache_address address);
 
-/* Counts a block that was found changed. Many of them drop the space's own unit, since each leaves
- * a detour behind. */
-void code_map_note_stale(struct task *task);
+/* After EXIT_STALE from the block at `offset`. */
+void code_map_note_stale(struct task *task, const struct unit *unit, uint32_t offset);
 
 /* `probe` must live until it is replaced by NULL. */
 void code_map_set_probe(struct task *task, const struct instrument *probe);

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/tally.h"
 #include "engine/backend.h"
+#include "engine/baton.h"
 #include "engine/buffer.h"
 #include "engine/cpu.h"
 #include "engine/unit_pool.h"
@@ -71,6 +72,7 @@ int engine_add_task(struct engine *engine, struct task *task, const struct task 
 }
 
 void engine_remove_task(struct engine *engine, struct task *task) {
+    baton_unseat(engine->runtime, task);
     if (engine->backend->remove_task)
         engine->backend->remove_task(task);
 }
@@ -132,6 +134,7 @@ static int prepare(const struct engine *engine, struct task *task, struct stop *
     struct watchpoint slots[DEBUG_SLOTS] = {0};
     stop->moved = stop->at_point = stop->set_trap_flag = false;
     stop->watched.length = 0;
+    stop->task = task;
     if (task->rdtsc_is_free) /* Its exec has failed. */
         TRY(INJECT_STATUS(task, SYS_prctl, PR_SET_TSC, PR_TSC_SIGSEGV));
     task->rdtsc_is_free = false;
@@ -166,7 +169,7 @@ int engine_run(struct engine *engine, struct task *task, uint64_t tick_limit, st
     TRY(prepare(engine, task, stop));
     TRY(engine->backend->run(engine, task, tick_limit, stop));
     tallies[TALLY_CALL_STOPS] += stop->kind == STOP_SYSCALL;
-    return finish_watched(engine, task, stop);
+    return stop->task ? finish_watched(engine, stop->task, stop) : 0;
 }
 
 int engine_run_to_tick(struct engine *engine, struct task *task, uint64_t ticks,

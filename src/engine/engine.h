@@ -18,18 +18,22 @@ enum stop_kind {
     STOP_INSTRUCTION,    /* At one whose result must be recorded. It has not run. */
     STOP_FAULT,          /* An instruction raised `signal`. */
     STOP_SIGNAL,     /* `signal` came from elsewhere. It is lost unless the caller delivers it. */
+    STOP_AWAY,       /* Every thread that ran has gone away: see shortcut.h. There is no `task`. */
     STOP_BREAKPOINT, /* At one of the traps. Its instruction has not run. */
 };
 
 struct stop {
     enum stop_kind kind;
+    struct task *task; /* That has stopped. Another than was run, only as shortcut.h allows. */
+    /* For STOP_AWAY, or NULL: it may have copied part of its call's outputs, so it must go next. */
+    struct task *arriving;
     bool moved;       /* The task may have run an instruction. */
-    bool at_point;    /* An instrument has paused it, as at a switch point. */
+    bool at_point;    /* It has paused at a switch point or a spin: the first arrival there. */
     bool legacy_call; /* The system call came by int 0x80. */
     /* A STOP_FAULT is just after an instruction that set the trap flag. That flag is now clear. */
     bool set_trap_flag;
-    /* The engine has made the call, with `result`. `signal`, unless its number is 0, came after. */
-    bool was_made;
+    /* The engine has made the call, with `result`. Made or not, `signal` follows it unless 0. */
+    bool was_made, was_interrupted;
     int64_t result;
     siginfo_t signal;
     struct instruction instruction; /* For STOP_INSTRUCTION and engine_step. */

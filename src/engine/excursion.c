@@ -5,6 +5,7 @@
 
 #include "base/debug.h"
 #include "base/error.h"
+#include "engine/baton.h"
 #include "engine/buffer.h"
 #include "engine/code_map.h"
 #include "syscall/table.h"
@@ -17,8 +18,8 @@ enum { LEAVE_REGISTERS = 1 << RAX | 1 << RCX | 1 << R11 };
 static struct runtime_entries entries(const struct task *task) {
     const struct runtime_entries *usual = (const struct runtime_entries *)runtime_image;
     tracee_address block = task->space->layout.block;
-    return (struct runtime_entries){block + usual->call, block + usual->saved,
-                                    block + usual->returned};
+    return (struct runtime_entries){.saved = block + usual->saved,
+                                    .returned = block + usual->returned};
 }
 
 static bool has_left(const struct task *task) {
@@ -31,7 +32,8 @@ static struct cache_address stopped_at(const struct task *task) {
 
 static bool is_in_runtime(const struct task *task) {
     uint64_t address = task->kernel.rip;
-    return address >= entries(task).saved && address < task_low(task, RUNTIME_SHARED);
+    return (address >= entries(task).saved && address < task_low(task, RUNTIME_SHARED)) ||
+           address - task_low(task, LOW(USUAL_VDSO)) < VDSO_REACH;
 }
 
 static struct unit_place locate(const struct task *task, struct cache_address address) {
@@ -46,12 +48,18 @@ static int run_task(struct client *client, struct task *task,
     return client->run_on ? client->run_on(client, task, mode, interruptible) : 0;
 }
 
+static bool is_in_known_state(const struct task *task) {
+    return is_in_runtime(task) || locate(task, stopped_at(task)).clean;
+}
+
 /* After an interrupt or a signal, steps the task out of any sequence that stands for one of its
  * instructions. If that meets a fault, the task is left before the faulting instruction. */
 static int step_to_known_state(struct engine *engine, struct task *task, struct stop *stop) {
+    if (is_in_known_state(task))
+        return 0;
     AUTO_SHIELD(shield);
     TRY(shield_raise(&shield, task, SHIELD_ALL_SIGNALS));
-    while (!locate(task, stopped_at(task)).clean && !is_in_runtime(task)) {
+    while (!is_in_known_state(task)) {
         struct tracefmt_registers registers;
         registers_from_kernel(&registers, &task->kernel);
         TRY(run_task(engine->client, task, &registers, RUN_ONE_INSTRUCTION, false));
@@ -86,8 +94,14 @@ static int follow_unit_exit(struct task *task, const struct runtime_data *data,
     excursion->generation = unit->generation;
     if (excursion->reason == EXIT_LINK)
         memcpy(&excursion->link, unit->memory + excursion->offset, sizeof excursion->link);
-    task->registers.pc = excursion->reason == EXIT_LINK ? excursion->link.target
-                                                        : unit_locate(unit, excursion->offset).pc;
+    struct unit_place place = unit_locate(unit, excursion->offset);
+    task->registers.pc = excursion->reason == EXIT_LINK ? excursion->link.target : place.pc;
+    task->ticks -= excursion->reason == EXIT_IN_PLACE ? place.credit : 0;
+    if (excursion->reason == EXIT_BUDGET) { /* The charge has been made all the same. */
+        excursion->wanted_ticks = place.next_credit;
+        excursion->budgets[excursion->empty_budget] -= place.next_credit;
+        task->ticks -= place.next_credit;
+    }
     return 0;
 }
 
@@ -101,6 +115,10 @@ static int follow_exit(struct task *task, const struct runtime_data *data,
     return 0;
 }
 
+static bool is_result(int64_t result) {
+    return result != RUNTIME_NOT_RUN && result != RUNTIME_BEGUN;
+}
+
 /* Whatever the runtime had done is forgotten, unless it had made the program's call. Returns
  * whether the stop is now one at that call. */
 static bool leave_runtime(struct task *task, const struct runtime_data *data, bool asked,
@@ -109,13 +127,14 @@ static bool leave_runtime(struct task *task, const struct runtime_data *data, bo
         task->kernel.rip == entries(task).returned ? (int64_t)task->kernel.rax : data->result;
     task->registers = data->registers;
     task->registers.flags &= ~(uint64_t)FLAG_TRAP;
-    bool was_made = result != RUNTIME_NOT_RUN;
-    if (data->instruction != RUNTIME_SYSCALL || (!was_made && !asked))
+    bool was_made = is_result(result);
+    if (data->instruction != RUNTIME_SYSCALL || (result == RUNTIME_NOT_RUN && !asked))
         return false;
     task->registers.pc += data->instruction_length;
     task->registers.general[RCX] = task->registers.pc;
     task->registers.general[R11] = R11_AFTER_SYSCALL;
     stop->was_made = was_made;
+    stop->was_interrupted = task->stop == TASK_TRAPPED;
     stop->result = result;
     /* It slept after all, as the open of a FIFO can. Its restart must be able to sleep on. */
     task->next_call_stops = was_made && result <= -SYSCALL_ERESTARTSYS;
@@ -128,7 +147,7 @@ static void take_ticks(struct task *task, const struct runtime_data *data,
     for (int i = 0; i < RUNTIME_BUDGETS; i++) {
         if (data->budgets[i] < data->budgets[excursion->empty_budget])
             excursion->empty_budget = i;
-        excursion->budgets[i] -= data->budgets[i] > 0 ? data->budgets[i] : 0;
+        excursion->budgets[i] -= data->budgets[i];
         task->ticks += excursion->budgets[i];
     }
 }
@@ -156,7 +175,10 @@ static int come_back(struct engine *engine, struct task *task, struct excursion 
     take_ticks(task, &data, excursion);
     excursion->reason = has_left(task) ? (int)(data.exit % (1 << EXIT_REASON_BITS)) : EXIT_NONE;
     bool in_runtime = excursion->reason == EXIT_CALL || is_in_runtime(task);
-    TRY(collect(engine, task, in_runtime ? data.cursor_at_entry : data.cursor));
+    bool enters_handler = in_runtime && data.result == RUNTIME_ENTERING_HANDLER;
+    TRY(collect(engine, task, in_runtime && !enters_handler ? data.cursor_at_entry : data.cursor));
+    if (enters_handler)
+        return buffer_enter_handler(task, data.cursor_at_entry) ?: 1;
 
     if (in_runtime && from_outside && stop->kind == STOP_FAULT &&
         data.instruction == TRACEFMT_OPERAND) {
@@ -164,12 +186,16 @@ static int come_back(struct engine *engine, struct task *task, struct excursion 
         stop->kind = STOP_PAUSED;
         from_outside = false;
     }
+    if (excursion->reason == EXIT_CALL && data.instruction == RUNTIME_SPIN)
+        excursion->reason = EXIT_INSTRUMENT;
     if (in_runtime) {
-        /* A fault here came from a pointer that the program gave to a call already made. */
+        /* A fault here came from one of the program's pointers, which the kernel must judge. */
         bool has_signal = from_outside && stop->kind == STOP_SIGNAL;
-        if (from_outside && stop->kind == STOP_FAULT)
+        bool has_faulted = from_outside && stop->kind == STOP_FAULT;
+        if (has_faulted)
             stop->kind = STOP_PAUSED;
-        if (!leave_runtime(task, &data, !from_outside, stop))
+        if (!leave_runtime(task, &data, !from_outside || (has_faulted && task->tracer->is_live),
+                           stop))
             return from_outside;
         stop->kind = STOP_SYSCALL;
         stop->legacy_call = false;
@@ -184,13 +210,42 @@ static int come_back(struct engine *engine, struct task *task, struct excursion 
         return complain_of_escape(task);
     reload(task, &data, place.spilled);
     task->registers.pc = place.pc;
-    task->ticks -= place.charged;
+    task->ticks -= place.credit;
     if (stop->kind == STOP_FAULT && stop->signal.si_addr == (void *)address)
         stop->signal.si_addr = (void *)place.pc;
     return 1;
 }
 
-static int set_out(struct engine *engine, struct task *task, const struct excursion *excursion) {
+/* Returns 1 if `stop->task` has stopped in its turn, and 0 if there is none that has. */
+static int run_turns(struct engine *engine, struct excursion *excursion,
+                     const struct tracefmt_registers *registers, struct stop *stop) {
+    struct runtime *runtime = engine->runtime;
+    struct task *task = stop->task;
+    /* In replay the runtime maps memory, so it too needs calls that do not stop. */
+    enum task_run_mode mode = task->tracer->batches ? RUN_FREELY : run_mode(task);
+    TRY(baton_lend(engine, task, excursion->may_pass));
+    excursion->may_pass = false;
+    if (!runtime->is_lent && (!runtime->recorder || engine->client->instrument))
+        return run_task(engine->client, task, registers, mode, true) ?: 1;
+    bool was_interrupted;
+    int status = task_set_going(task, registers, mode);
+    if (status < 0)
+        runtime->baton->holder = BATON_WANTED;
+    TRY(status);
+    status = baton_await(engine, &stop->task, &stop->arriving, &was_interrupted);
+    task = stop->task;
+    excursion->may_pass = runtime->is_lent && (status == 0 || runtime->baton->turn_count > 1);
+    if (status != 0 && excursion->may_pass) {
+        for (int i = 0; i < RUNTIME_BUDGETS; i++)
+            excursion->budgets[i] = runtime->baton->budget;
+        task->ticks = task->space->buffer->data->tick_base -
+                      RUNTIME_BUDGETS * (uint64_t)runtime->baton->budget;
+    }
+    return status <= 0 ? status : task_finish_run(task, mode, true, was_interrupted) ?: 1;
+}
+
+static int set_out(struct engine *engine, struct task *task, struct excursion *excursion,
+                   struct stop *stop) {
     struct runtime_data data = {
         .registers = task->registers,
         .xcr0 = engine->setup.xcr0,
@@ -212,9 +267,7 @@ static int set_out(struct engine *engine, struct task *task, const struct excurs
         registers.general[R10] = data.budgets[0];
     if (engine->traps)
         code_map_plant(task, engine->traps);
-    /* In replay the runtime maps memory, so it too needs calls that do not stop. */
-    int status = run_task(engine->client, task, &registers,
-                          task->tracer->batches ? RUN_FREELY : run_mode(task), true);
+    int status = run_turns(engine, excursion, &registers, stop);
     if (engine->traps)
         code_map_lift(task);
     return status;
@@ -238,7 +291,7 @@ static int salvage(struct engine *engine, struct task *task, struct excursion *e
                    struct stop *stop) {
     const struct runtime_data *data = task->space->buffer->data;
     if (task_await_exit_stop(task) == 0 && data->cursor == data->cursor_at_entry &&
-        (data->result != RUNTIME_NOT_RUN || task->kernel.rip == entries(task).returned)) {
+        (is_result(data->result) || task->kernel.rip == entries(task).returned)) {
         if (task->kernel.rip != entries(task).returned)
             task->kernel.rip =
                 entries(task).saved; /* It may have been on its way out of the cache. */
@@ -256,7 +309,13 @@ int excursion_run(struct engine *engine, struct task *task, struct excursion *ex
     if (client->set_out)
         client->set_out(client, task, excursion);
     bool can_salvage = task->tracer->is_live;
-    int status = set_out(engine, task, excursion);
+    int status = set_out(engine, task, excursion, stop);
+    task = stop->task;
+    if (status == 0) {
+        excursion->reason = EXIT_NONE;
+        stop->kind = task ? STOP_PAUSED : STOP_AWAY;
+        return 1;
+    }
     if (status < 0)
         return status == -ESRCH && can_salvage ? salvage(engine, task, excursion, stop) : status;
     stop->moved |= task->moved;

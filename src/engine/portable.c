@@ -96,14 +96,14 @@ static void convert(uint8_t *to, const struct save_layout *to_layout, const uint
     memcpy(to + XSTATE_BV_OFFSET, &(uint64_t){in_use & states}, sizeof in_use);
 }
 
-static bool needs_converting(const struct engine_setup *setup) {
+bool portable_converts(const struct engine_setup *setup) {
     return setup->level || setup->variances & VARIANCE_STATE_LAYOUT;
 }
 
 int portable_get_vector_state(const struct engine_setup *setup, const struct task *task,
                               uint8_t area[VECTOR_STATE_ROOM], size_t *size) {
     *size = VECTOR_STATE_ROOM;
-    if (!needs_converting(setup))
+    if (!portable_converts(setup))
         return task_get_vector_state(task, area, size);
     uint8_t registers[VECTOR_STATE_ROOM];
     struct save_layout own = cpu_save_layout();
@@ -115,7 +115,7 @@ int portable_get_vector_state(const struct engine_setup *setup, const struct tas
 
 int portable_set_vector_state(const struct engine_setup *setup, const struct task *task,
                               const void *area, size_t size) {
-    if (!needs_converting(setup))
+    if (!portable_converts(setup))
         return task_set_vector_state(task, area, size);
     uint8_t padded[SAVE_AREA_ROOM] = {0}, registers[SAVE_AREA_ROOM] = {0};
     struct save_layout own = cpu_save_layout();

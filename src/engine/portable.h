@@ -24,3 +24,6 @@ int portable_set_vector_state(const struct engine_setup *setup, const struct tas
 
 /* Makes the save area in a new signal frame name only state that is in the level. */
 int portable_settle_frame(const struct engine_setup *setup, struct task *task, tracee_address area);
+
+/* Whether the trace's vector state has another form than the kernel's. */
+bool portable_converts(const struct engine_setup *setup);

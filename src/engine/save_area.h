@@ -18,6 +18,8 @@ enum {
 enum { FIRST_EXTENDED_STATE = 2, FIXED_SIZE_STATES = 10 };
 enum { SAVE_LEGACY_BYTES = 512, XSTATE_BV_OFFSET = 512, XCOMP_BV_OFFSET = 520 };
 enum { MXCSR_OFFSET = 24, MXCSR_MASK_OFFSET = 28, SAVE_HEADER_END = 576 };
+/* Where it holds the addresses of the last x87 instruction and its operand. */
+enum { X87_POINTERS_OFFSET = 6, X87_POINTERS_SIZE = 18 };
 enum { INITIAL_MXCSR = 0x1f80, COMMON_MXCSR_MASK = 0xffff };
 enum { SAVE_AREA_ROOM = 4096 }; /* For any layout that save_layout_is_sound accepts. */
 

@@ -21,7 +21,7 @@ enum {
     LEAST_RUN = 1 << 18,
     RUN_PER_PAGE = 1 << 12,
     REVIEW_PERIOD = 1 << 23,
-    WAIT_PER_SPOT = 1 << 10,
+    WAIT_PER_BLOCK = 1 << 11,
     FIRST_EXEMPTION = 1 << 21,
     MOST_DOUBLINGS = 30,
 };
@@ -62,12 +62,13 @@ static bool is_exempt(const struct seals *seals, const struct seal *seal) {
 
 void seals_review(struct seals *seals, struct task *task) {
     tracee_address pc = task->registers.pc;
-    const struct seal *seal = find(seals, pc);
+    struct seal *seal = find(seals, pc);
     if (!seals_suit(task, space_find(task->space, pc)) || is_exempt(seals, seal) ||
         seals->clock < seals->barred_until)
         return;
+    /* It has stopped changing, but its translation still checks. */
     if (seal && !seal->is_trusted && seal->exempt_until)
-        seals->are_broken = true; /* It has stopped changing, but its translation still checks. */
+        seals->are_broken = seal->is_broken = true;
     if (seals->clock - seals->since >= worthwhile_run(seals))
         seals->are_used = true;
 }
@@ -75,7 +76,7 @@ void seals_review(struct seals *seals, struct task *task) {
 static void break_seal(struct seals *seals, struct seal *seal) {
     seal->exempt_until = seals->clock + ((uint64_t)FIRST_EXEMPTION << seal->writes);
     seal->writes += seal->writes < MOST_DOUBLINGS;
-    seals->are_broken = true;
+    seals->are_broken = seal->is_broken = true;
     DEBUG_LOG("the seal of %#lx is broken", seal->page);
     tallies[TALLY_SEALS_BROKEN]++;
 }
@@ -125,17 +126,14 @@ bool seals_trust(struct seals *seals, struct task *task, tracee_address page) {
 
 void seals_forget(struct seals *seals, size_t cost) {
     ASSERT(!seals->are_in_force);
-    size_t kept = 0;
     vec_each (seal, &seals->pages) {
-        seal->is_trusted = false;
-        if (!is_exempt(seals, seal))
+        seal->is_trusted &= !seal->is_broken;
+        if (seal->is_broken && !is_exempt(seals, seal))
             seal->exempt_until = 0;
-        if (seal->writes > 0)
-            seals->pages.items[kept++] = *seal;
+        seal->is_broken = false;
     }
-    seals->pages.count = kept;
     seals->are_broken = seals->are_used = false;
-    seals->barred_until = seals->clock + WAIT_PER_SPOT * cost;
+    seals->barred_until = seals->clock + WAIT_PER_BLOCK * cost;
 }
 
 /* Makes each page's protection agree with `enforce` and its seal, and tells the runtime. */

@@ -18,6 +18,7 @@ struct seal {
     int protection;  /* The program's. */
     bool is_trusted; /* Unchecked code depends on it. */
     bool is_in_force;
+    bool is_broken; /* The page's translation must be dropped, and then seals_forget called. */
 };
 
 struct seals {
@@ -28,7 +29,7 @@ struct seals {
     bool are_wanted; /* Code that could be sealed has run. */
     bool are_used;   /* The task is to run the translation that depends on them. */
     bool are_in_force;
-    bool are_broken; /* That translation must be dropped, and then seals_forget called. */
+    bool are_broken; /* Some are. */
 };
 
 void seals_free(struct seals *seals);
@@ -48,7 +49,7 @@ int seals_verify(struct seals *seals, struct task *task, bool allowed);
 /* For the translator: seals the page unless it is written too often, and says whether it has. */
 bool seals_trust(struct seals *seals, struct task *task, tracee_address page);
 
-/* Call it with the seals lifted. `cost` is the size of the dropped translation, in spots. */
+/* Call it with the seals lifted. `cost` is how many blocks were dropped. */
 void seals_forget(struct seals *seals, size_t cost);
 
 /* Brings the seals into force, if they are used. Returns 1 if it cannot, and they are not. */

@@ -75,6 +75,7 @@ static int prepare(struct engine_setup *setup, enum counter_kind counter, const 
     setup->intercepts = decodes                ? ALL_INTERCEPTS
                         : cpu_can_trap_cpuid() ? TRACEFMT_INTERCEPT_RDTSC | TRACEFMT_INTERCEPT_CPUID
                                                : TRACEFMT_INTERCEPT_RDTSC;
+    setup->intercepts |= TRACEFMT_INTERCEPT_COMPACT;
     if (decodes && setup->level)
         setup->intercepts |= TRACEFMT_INTERCEPT_VARIANCES;
     return counter == COUNTER_PMU ? prepare_event(setup, event) : 0;

@@ -1,17 +1,22 @@
 /* The `soft` engine: runs a task in the code cache, and serves the stops that the cache needs.
  * Whenever a task stops, its state is turned back into the program's, and it resumes by its pc. */
+#include <sys/param.h>
+
 #include "base/alloc.h"
 #include "base/error.h"
 #include "base/tally.h"
+#include "engine/baton.h"
 #include "engine/buffer.h"
 #include "engine/code_map.h"
 #include "engine/excursion.h"
+#include "engine/unit_pool.h"
 #include "tracee/shield.h"
+#include "tracee/tracer.h"
 #include "translate/breakpoints.h"
 #include "translate/translate.h"
 
-#define ENDLESS_BUDGET (INT64_MAX / 2)
 enum { USUAL_SHARE_OF_FIRST_BUDGET = 48 }; /* Against 1 for each of the others. */
+enum { USUAL_TICKS_IN_A_PERIOD = TRACER_PERIOD_MS * 500000 };
 
 static int start_image(struct engine *engine, struct task *task) {
     if (!engine->runtime)
@@ -44,11 +49,15 @@ static int find_way_in(struct engine *engine, struct task *task, struct excursio
     struct source source;
     excursion->address.value = 0;
     if (excursion->reason == EXIT_STALE)
-        code_map_note_stale(task);
+        code_map_note_stale(task, excursion->unit, excursion->offset);
     TRY(code_map_check_seals(task, can_seal(engine)));
+    tracee_address block = task->space->layout.block;
     TRY(code_map_resolve(engine, task, pc, &unit, &source));
+    if (task->space->layout.block != block) /* That has dropped all units. */
+        excursion->unit = NULL;
     if (!unit)
         return 0;
+    TRY(code_map_add_counters(engine, task));
     if (engine->traps)
         code_map_make_precise(task, engine->traps);
     int reason = excursion->reason;
@@ -72,16 +81,16 @@ static int find_way_in(struct engine *engine, struct task *task, struct excursio
 /* Splits `ticks` between the budgets, mostly in the way that the last excursion used them. */
 static void share_budget(struct excursion *excursion, uint64_t ticks) {
     bool learnt = excursion->reason == EXIT_BUDGET;
-    uint64_t used = 0, left = ticks;
+    uint64_t used = 0, left = ticks, kept = learnt ? excursion->wanted_ticks : !!ticks;
     for (int i = 0; i < RUNTIME_BUDGETS; i++) {
         if (!learnt)
             excursion->budgets[i] = i == 0 ? USUAL_SHARE_OF_FIRST_BUDGET : 0;
         used += excursion->budgets[i];
     }
-    uint64_t floor = used / 64 + 1, weights = used + floor * RUNTIME_BUDGETS;
+    uint64_t floor = used / 1024 + 1, weights = used + floor * RUNTIME_BUDGETS;
     for (int i = 0; i < RUNTIME_BUDGETS; i++) {
         uint64_t weight = excursion->budgets[i] + floor;
-        excursion->budgets[i] = (int64_t)((unsigned __int128)(ticks - !!ticks) * weight / weights);
+        excursion->budgets[i] = (int64_t)((unsigned __int128)(ticks - kept) * weight / weights);
         left -= excursion->budgets[i];
     }
     excursion->budgets[learnt ? excursion->empty_budget : 0] += (int64_t)left;
@@ -102,12 +111,27 @@ static int take_excursion(struct engine *engine, struct task *task, struct excur
     struct seals *seals = code_map_seals(task);
     uint64_t start = task->ticks;
     uint64_t most = can_seal(engine) && seals->are_wanted ? seals_patience(seals) : ENDLESS_BUDGET;
+    most = MIN(most, unit_pool_patience(engine->units));
     if (exact)
         share_budget(excursion, ticks - 1 < most ? ticks - 1 : most);
     for (int i = 0; !exact && i < RUNTIME_BUDGETS; i++)
-        excursion->budgets[i] = (int64_t)(ticks < most ? ticks : most);
+        excursion->budgets[i] = (int64_t)MIN(ticks, most) + MOST_CHARGED_TICKS - 1;
+    excursion->may_pass = !exact && !engine->traps;
+    unsigned period = tracer_periods();
     int stopped = excursion_run(engine, task, excursion, stop);
     TRY(stopped);
+    /* The turns of other tasks are known only by their time. */
+    unit_pool_note_ticks(engine->units,
+                         excursion->may_pass || !stop->task
+                             ? (uint64_t)tracer_periods_since(period) * USUAL_TICKS_IN_A_PERIOD
+                             : task->ticks - start);
+    if (!stop->task)
+        return 1;
+    if (excursion->may_pass) {
+        task = stop->task;
+        seals = code_map_seals(task);
+        start = task->ticks;
+    }
     int reason = excursion->reason;
     tallies[TALLY_BUDGET_STOPS] += reason == EXIT_BUDGET;
     tallies[TALLY_TRANSLATION_STOPS] +=
@@ -115,6 +139,8 @@ static int take_excursion(struct engine *engine, struct task *task, struct excur
     seals->clock += task->ticks - start;
     if (reason == EXIT_BUDGET)
         seals_review(seals, task);
+    unit_pool_review(engine->units, engine->runtime, reason == EXIT_BUDGET ? excursion->unit : NULL,
+                     excursion->offset);
     return stopped && !seals_absorb(seals, task, stop);
 }
 
@@ -124,20 +150,31 @@ static int run_in_cache(struct engine *engine, struct task *task, uint64_t tick_
     struct excursion excursion = {.reason = EXIT_NONE};
     stop->kind = STOP_PAUSED;
     while (stop_is_quiet(stop) && task->ticks < tick_limit) {
+        int has_served = buffer_serve_turns(stop);
+        if (has_served)
+            return seals_lift(code_map_seals(task), task) ?: has_served;
         uint64_t left = tick_limit - task->ticks;
         int reason = excursion.reason;
         bool steps = reason == EXIT_IN_PLACE || reason == EXIT_CALL ||
-                     (reason == EXIT_BUDGET && exact && left == 1);
+                     (reason == EXIT_BUDGET && exact && left <= excursion.wanted_ticks);
         if (!steps)
             TRY(find_way_in(engine, task, &excursion));
         if (steps || !excursion.address.value) {
             excursion.reason = reason == EXIT_BUDGET ? reason : EXIT_NONE;
+            excursion.unit = NULL; /* Its offset is of the instruction before the step. */
             TRY(seals_lift(code_map_seals(task), task));
             TRY(stepper_step(engine, task, stop));
             continue;
         }
         int stopped = take_excursion(engine, task, &excursion, left, exact, stop);
         TRY(stopped);
+        if (!stop->task)
+            return 1;
+        if (excursion.may_pass) {
+            task = stop->task;
+            tick_limit = task->ticks +
+                         (excursion.reason == EXIT_BUDGET ? 0 : engine->runtime->baton->budget);
+        }
         reason = excursion.reason;
         if (reason == EXIT_BUDGET && (stopped || task->ticks >= tick_limit)) {
             TRY(step_past_charge(engine, task));
@@ -153,9 +190,12 @@ static int run_in_cache(struct engine *engine, struct task *task, uint64_t tick_
 /* Runs until `tick_limit`. If `exact`, steps take the task to just after that tick. */
 static int run_within(struct engine *engine, struct task *task, uint64_t tick_limit, bool exact,
                       struct stop *stop) {
+    stop->task = task;
     TRY(buffer_attach(engine->runtime, task));
     int is_done = run_in_cache(engine, task, tick_limit, exact, stop);
     TRY(is_done);
+    if (!(task = stop->task))
+        return 0;
     TRY(seals_lift(code_map_seals(task), task));
     if (stop->kind == STOP_FAULT)
         return buffer_serve_operand(engine, task, stop);

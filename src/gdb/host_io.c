@@ -32,8 +32,9 @@ static const char *proc_entry(const char *path) {
 
 static void put_maps(const struct server *server, byte_buffer *text) {
     const struct task *task = target_any_task(server->target);
-    for (size_t i = 0; task && i < task->space->mappings.count; i++) {
-        const struct mapping *mapping = &task->space->mappings.items[i];
+    if (!task)
+        return;
+    space_each (mapping, task->space) {
         const struct object *object = mapping->object;
         const char *unnamed = mapping->grows_down ? "[stack]" : "";
         AUTO_FREE char *name = text_escape(object ? object->name : unnamed);

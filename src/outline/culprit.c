@@ -117,10 +117,14 @@ struct lineage {
  * ran side by side, the one that crashed first may have caused the other. */
 static bool outranks(const struct outline_process *child, const struct outline_process *cause,
                      enum claim claim, const struct lineage *lineage) {
-    if (claim == NO_CLAIM || claim != lineage->claim)
+    if (claim == NO_CLAIM || lineage->claim == NO_CLAIM)
         return claim > lineage->claim;
-    return harm_of(cause) >= ABORTED && child->last_event > lineage->child->first_event &&
-           moment_of(cause) < moment_of(lineage->cause);
+    bool came_first = child->last_event > lineage->child->first_event &&
+                      moment_of(cause) < moment_of(lineage->cause);
+    if (claim == lineage->claim)
+        return came_first && harm_of(cause) >= ABORTED;
+    return claim > lineage->claim ||
+           (came_first && claim == CLAIM_FAULTED && harm_of(lineage->cause) == FAILED);
 }
 
 static const struct outline_process *follow_statuses(const struct outline *outline) {

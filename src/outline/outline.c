@@ -339,7 +339,7 @@ static bool is_routine(const struct outline_thread *thread, const struct tracefm
         [SYS_lseek] = true,          [SYS_fstat] = true,        [SYS_newfstatat] = true,
         [SYS_sendto] = true,         [SYS_recvfrom] = true,     [SYS_futex] = true,
         [SYS_getpid] = true,         [SYS_gettimeofday] = true, [SYS_clock_gettime] = true,
-        [SYS_rt_sigprocmask] = true,
+        [SYS_rt_sigprocmask] = true, [SYS_time] = true,         [SYS_getcpu] = true,
     };
     if (event->kind != TRACEFMT_EVENT_SYSCALL || event->result < 0 ||
         event->code >= ARRAY_LENGTH(calls) || !calls[event->code])
@@ -370,6 +370,14 @@ const struct outline_thread *outline_add(struct outline *outline,
         return note_event(outline, thread, event);
     symptoms_note_call(thread, false);
     return thread;
+}
+
+void outline_repeat(struct outline *outline, size_t count, uint64_t ticks) {
+    struct family *family = outline->recent->space->family;
+    outline->recent->ticks += ticks;
+    outline->events += count;
+    family->ranges.items[family->ranges.count - 1].last = outline->events;
+    times_reach(&outline->times, outline->events);
 }
 
 int outline_read(struct outline *outline, struct tracefmt_reader *reader, uint64_t last) {

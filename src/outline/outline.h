@@ -85,6 +85,9 @@ struct outline {
 const struct outline_thread *outline_add(struct outline *outline,
                                          const struct tracefmt_event *event);
 
+/* For `count` repeats of the last event, a call that the vdso has, which take `ticks` together. */
+void outline_repeat(struct outline *outline, size_t count, uint64_t ticks);
+
 /* Adds the reader's events up to number `last`, or all for UINT64_MAX. A process that is alive
  * there gets that as its last event. */
 int outline_read(struct outline *outline, struct tracefmt_reader *reader, uint64_t last);

@@ -63,8 +63,10 @@ static void code_ranges(struct codec *codec, const struct outline *outline, stru
 static void code_shared(struct codec *codec, struct outline_space *space) {
     const struct space *saved = space->shared; /* None is there yet when loading. */
     size_t count = codec_count(codec, saved ? saved->mappings.count : 0);
+    struct mapping mapping = {0};
     for (size_t i = 0; i < count && !codec->has_failed; i++) {
-        struct mapping mapping = saved ? saved->mappings.items[i] : (struct mapping){0};
+        if (saved)
+            mapping = *mapping_set_above(&saved->mappings, mapping.end);
         CODE(codec, mapping.start);
         CODE(codec, mapping.end);
         CODE(codec, mapping.not_inherited);

@@ -16,11 +16,15 @@ struct times {
 void times_mark(struct times *times);
 
 /* Call it for every event, in order. */
+static inline void times_reach(struct times *times, uint64_t event) {
+    while (event >= (times->marks.count + 1) << times->shift)
+        times_mark(times);
+}
+
 static inline void times_add(struct times *times, const struct tracefmt_event *event) {
     if (event->wall_ns > times->latest_ns)
         times->latest_ns = event->wall_ns;
-    if (event->number == (times->marks.count + 1) << times->shift)
-        times_mark(times);
+    times_reach(times, event->number);
 }
 
 /* Moves the reader, and goes by the events that it can read. */

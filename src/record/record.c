@@ -22,6 +22,7 @@
 #include "record/files/streams.h"
 #include "record/life/image.h"
 #include "record/scheduling/scheduler.h"
+#include "record/signals/delivery.h"
 #include "record/signals/relay.h"
 #include "record/state/limits.h"
 #include "tracee/gate.h"
@@ -106,7 +107,10 @@ static int launch(struct recorder *recorder) {
     streams_start(recorder);
     if (recorder->chaos) {
         DRAFT(recorder, CHAOS, .chaos.seed = recorder->options->seed);
-        shortcut_stop_call(recorder->engine, SYS_futex); /* To see locks being handed over. */
+        {
+            shortcut_stop_call(recorder->engine, SYS_futex); /* To see locks being handed over. */
+            shortcut_stop_call(recorder->engine, SYS_timerfd_settime);
+        }
     }
     return draft_commit(recorder);
 }
@@ -132,9 +136,11 @@ static void release(struct recorder *recorder) {
     while (recorder->threads.count > 0)
         thread_remove(recorder->threads.items[recorder->threads.count - 1]);
     vec_free(&recorder->threads);
+    vec_free(&recorder->tended);
     vec_free(&recorder->sleeping_writers);
     vec_free(&recorder->surveys.grips);
     outsiders_finish(recorder);
+    signals_finish(recorder);
     chaos_destroy(recorder->chaos);
     tracer_finish(&recorder->tracer);
     engine_destroy(recorder->engine);
@@ -149,7 +155,8 @@ bool record_is_nested(void) {
 }
 
 int record_program(const struct record_options *options, struct record_outcome *outcome) {
-    struct recorder recorder = {.options = options, .outcome = outcome, .tracer.is_live = true};
+    struct recorder recorder = {
+        .options = options, .outcome = outcome, .tracer = {.is_live = true, .may_use_leads = true}};
     *outcome = (struct record_outcome){.failure_status = EXIT_REPRISE_FAILED};
     sched_getaffinity(0, sizeof recorder.allowed_cpus, &recorder.allowed_cpus);
     arc4random_buf(recorder.random_state, sizeof recorder.random_state);

@@ -117,6 +117,7 @@ static int declare(struct replayer *replayer, const struct tracefmt_effect *effe
     };
     replayed->references = 1;
     replayed->is_anonymous = effect->object.id >= TRACEFMT_SNAPSHOT_OBJECTS;
+    replayed->object.unviewed = replayed->is_anonymous ? &replayer->unviewed : NULL;
     map_put_pointer(&replayer->objects, effect->object.id, replayed);
     TRY(open_backing(replayer, replayed));
     return 0;
@@ -133,6 +134,8 @@ int backings_need(struct replayer *replayer, uint64_t id) {
 }
 
 static void free_object(struct replayed_object *replayed) {
+    if (replayed->object.is_listed)
+        vec_take_out(&replayed->object.unviewed->objects, &replayed->object);
     shelf_drop(&replayed->fd);
     free(replayed->object.name);
     free(replayed);
@@ -176,15 +179,13 @@ void backings_drop_strays(struct replayer *replayer, uint64_t event) {
 }
 
 int backings_add_anonymous(struct replayer *replayer, uint64_t size, uint64_t *id) {
-    VEC(struct replayed_object *) unseen = {0};
-    struct replayed_object *replayed;
-    for (size_t i = 0; i < replayer->objects.capacity; i++)
-        if ((replayed = (void *)replayer->objects.slots[i].value) && replayed->is_anonymous &&
-            !replayed->object.views)
-            vec_push(&unseen, replayed);
-    vec_each (object, &unseen)
-        drop(replayer, *object);
-    vec_free(&unseen);
+    while (replayer->unviewed.objects.count > 0) {
+        struct object *object =
+            replayer->unviewed.objects.items[--replayer->unviewed.objects.count];
+        object->is_listed = false;
+        if (!object->views && map_get_pointer(&replayer->objects, object->id) == object)
+            drop(replayer, (struct replayed_object *)object);
+    }
     *id = -++replayer->anonymous_objects; /* The trace's own count up from 1. */
     return declare(replayer,
                    &(struct tracefmt_effect){.object = {*id, size, TRACEFMT_OBJECT_MUTABLE, {0}}});
@@ -290,4 +291,5 @@ void backings_release(struct replayer *replayer) {
         if (replayer->objects.slots[i].value)
             free_object((void *)replayer->objects.slots[i].value);
     map_free(&replayer->objects);
+    vec_free(&replayer->unviewed.objects);
 }

@@ -33,7 +33,7 @@ struct saved_object {
 
 /* Lifts the program's own advice on what a fork inherits, or gives it again. */
 static int advise_on_forks(struct task *task, bool lifted) {
-    vec_each (mapping, &task->space->mappings) {
+    space_each (mapping, task->space) {
         uint64_t length = mapping->end - mapping->start;
         if (mapping->not_inherited)
             TRY(INJECT_STATUS(task, SYS_madvise, mapping->start, length,
@@ -95,7 +95,7 @@ static int save_thread(struct engine *engine, struct checkpoint *checkpoint,
 static bool is_mapped(const struct checkpoint *checkpoint, const struct object *object,
                       bool privately) {
     vec_each (keeper, &checkpoint->keepers)
-        vec_each (mapping, &(*keeper)->space->mappings)
+        space_each (mapping, (*keeper)->space)
             if (mapping->object == object && (!privately || (mapping->altered && !mapping->shared)))
                 return true;
     return false;

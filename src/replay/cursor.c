@@ -409,6 +409,9 @@ static int run_ticks(struct cursor *cursor, struct goal goal, struct move *move)
     TRY(outcome);
     if (cursor->moment.event != event)
         DEBUG_LOG("a batch went on to event %lu", cursor->moment.event);
+    if (outcome == BATCH_EMPTY && cursor->replayer.is_one_way &&
+        cursor->event->reach != TRACEFMT_REACH_STOP)
+        return run_to_position(cursor, move);
     if (outcome == BATCH_EMPTY)
         is_anchor = run_unbatched(cursor, goal.work - cursor->moment.work, &stop);
     TRY(is_anchor);
@@ -433,13 +436,11 @@ static int make_move(struct cursor *cursor, const struct goal *goal, struct move
     if (due)
         return arrive(cursor, &(struct stop){.kind = STOP_PAUSED}, move);
     struct task *task = cursor->thread->task;
-    bool is_looping = counts_passes(cursor);
+    bool is_looping = !cursor->replayer.is_one_way && counts_passes(cursor);
     int status;
     engine_set_traps(cursor->replayer.engine, move->thread ? cursor->traps : NULL);
-    if (cursor->replayer.is_one_way && cursor->event->reach != TRACEFMT_REACH_STOP)
-        status = run_to_position(cursor, move);
-    else if (!goal || cursor_is_at_breakpoint(cursor) ||
-             (is_looping && task->registers.pc == cursor->event->pc))
+    if (!goal || cursor_is_at_breakpoint(cursor) ||
+        (is_looping && task->registers.pc == cursor->event->pc))
         status = step_instruction(cursor, move);
     else if (is_looping)
         status = run_passes(cursor, goal->work - cursor->moment.work, move);

@@ -50,6 +50,7 @@ struct cursor {
     uint64_t passes;                    /* Of the event's pc, since its last tick. */
     bool is_counting_passes;
     unsigned batch;         /* How many events to offer the engine next. */
+    unsigned switches;      /* How many of the latest batches ended for a change of thread. */
     VEC(struct leg *) legs; /* All that a moment may point to. */
 
     uint64_t number_read, number_shown; /* The latest: from the reader, and to the observer. */

@@ -64,6 +64,12 @@ static bool is_expected_stop(const struct tracefmt_event *event, const struct ta
     return stop->kind != STOP_PAUSED;
 }
 
+static uint64_t hash_of(const struct replayer *replayer,
+                        const struct tracefmt_registers *registers) {
+    return tracefmt_event_hash(tracefmt_reader_header(replayer->options->reader)->intercepts,
+                               registers);
+}
+
 int divergence_check_arrival(struct replayer *replayer, struct replayed_thread *thread,
                              const struct tracefmt_event *event, const struct stop *stop) {
     const struct task *task = thread->task;
@@ -76,7 +82,7 @@ int divergence_check_arrival(struct replayer *replayer, struct replayed_thread *
         return error_set(EDIVERGED, "its count of ticks differs");
     if (task->registers.pc != event->pc)
         return error_set(EDIVERGED, "it is at another instruction");
-    if (tracefmt_register_hash(&task->registers) != event->register_hash)
+    if (hash_of(replayer, &task->registers) != event->register_hash)
         return error_set(EDIVERGED, "its registers differ");
     return 0;
 }
@@ -100,7 +106,7 @@ static void log_comparison(const struct replayer *replayer, const struct replaye
         for (int i = 0; event->kind == TRACEFMT_EVENT_SYSCALL && i < CALL_ARGUMENTS; i++)
             log_row(register_names[argument_registers[i]], event->arguments[i],
                     actual->general[argument_registers[i]]);
-        log_row("hash", event->register_hash, tracefmt_register_hash(actual));
+        log_row("hash", event->register_hash, hash_of(replayer, actual));
         AUTO_FREE char *text = event_describe_registers(actual);
         log_message("  all its registers: %s", text);
         return;

@@ -231,14 +231,15 @@ static int limit_stack(struct replayer *replayer, struct replayed_thread *thread
     getrlimit(RLIMIT_STACK, &limit);
     limit.rlim_cur = effect->range.length < limit.rlim_max ? effect->range.length : limit.rlim_max;
     space_apply(thread->task->space, effect, NULL);
+    bool is_set = prlimit(thread->task->tid, RLIMIT_STACK, &limit, NULL) == 0;
     /* Each thread is a process here, with limits of its own. */
-    for (size_t i = 0; i < replayer->threads.capacity; i++) {
+    for (size_t i = 0; is_set && thread->task->space->users > 1 && i < replayer->threads.capacity;
+         i++) {
         const struct replayed_thread *other = (void *)replayer->threads.slots[i].value;
-        if (other && other->task && other->task->space == thread->task->space &&
-            prlimit(other->task->tid, RLIMIT_STACK, &limit, NULL) != 0)
-            return error_from_errno("cannot set the stack limit");
+        if (other && other->task && other->task->space == thread->task->space)
+            is_set = prlimit(other->task->tid, RLIMIT_STACK, &limit, NULL) == 0;
     }
-    return 0;
+    return is_set ? 0 : error_from_errno("cannot set the stack limit");
 }
 
 static int show(struct replayer *replayer, const struct replayed_thread *thread, uint64_t stream,
@@ -280,8 +281,8 @@ static int show_memory(struct replayer *replayer, struct replayed_thread *thread
     return 0;
 }
 
-int effects_show_accepted(void *context, uint64_t number, const struct tracefmt_effect *effect,
-                          const void *bytes) {
+int effects_show_accepted(void *context, uint32_t thread, uint64_t number,
+                          const struct tracefmt_effect *effect, const void *bytes) {
     struct replayer *replayer = context;
     if (!replayer->wrong_output_event &&
         XXH3_64bits(bytes, effect->output.length) != effect->output.hash)
@@ -289,8 +290,8 @@ int effects_show_accepted(void *context, uint64_t number, const struct tracefmt_
     if (replayer->wrong_output_event)
         return 0;
     replayer->event_number = number;
-    return show(replayer, replayer->ahead, effect->output.stream, bytes, effect->output.length,
-                false);
+    return show(replayer, map_get_pointer(&replayer->threads, thread), effect->output.stream, bytes,
+                effect->output.length, false);
 }
 
 static int show_data(struct replayer *replayer, struct replayed_thread *thread,
@@ -346,6 +347,8 @@ static bool has_operand(const struct tracefmt_event *event) {
 int effects_apply(struct replayer *replayer, struct replayed_thread *thread,
                   const struct tracefmt_event *event) {
     replayer->event_number = event->number;
+    if (effect_find(event, TRACEFMT_EFFECT_REBIND))
+        shortcut_hold_back(replayer->engine, NULL);
     if (has_operand(event) && thread && thread->task) {
         struct operand operand;
         return operand_of_event(event, &operand)
@@ -359,6 +362,8 @@ int effects_apply(struct replayer *replayer, struct replayed_thread *thread,
         const struct tracefmt_effect *effect = &event->effects[i];
         if (!appliers[effect->kind])
             continue;
+        if (effect_changes_mappings(effect) && thread && thread->task)
+            shortcut_hold_back(replayer->engine, thread->task);
         if (!effect_changes_mappings(effect) && effect->kind != TRACEFMT_EFFECT_OBJECT)
             TRY(make_calls(replayer, thread));
         if (scope_has_effect(&replayer->scope, event, effect) || is_exception(replayer, effect)) {

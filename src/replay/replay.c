@@ -86,12 +86,25 @@ static int run_to_end(struct cursor *cursor, struct replay_part part,
     return REPLAY_MATCHED;
 }
 
+/* Before the cursor binds us to the tracees' CPU. A short trace does not repay the thread. */
+static void read_ahead(struct tracefmt_reader *reader) {
+    enum { FEWEST_EVENTS = 20000 };
+    struct tracefmt_summary summary;
+    struct tracefmt_error ignored;
+    if (tracefmt_reader_was_closed(reader) &&
+        tracefmt_reader_summary(reader, &summary, &ignored) == 0 &&
+        summary.events >= FEWEST_EVENTS && tracefmt_reader_seek(reader, 1, &ignored) == 0)
+        tracefmt_reader_read_ahead(reader);
+}
+
 int replay_trace(const struct replay_options *options, struct replay_part part) {
-    struct cursor cursor = {.replayer.is_one_way = true};
+    struct cursor cursor = {.replayer = {.is_one_way = true, .tracer.may_use_leads = true}};
     struct snapshot_checks checks = {0};
     if (options->checks_snapshots)
         snapshot_checks_start(&checks, options->path);
     cursor.replayer.surveys = checks.list.count > 0;
+    if (!part.process.id)
+        read_ahead(options->reader);
     int status = cursor_start(&cursor, options);
     if (status == 0)
         status = run_to_end(&cursor, part, &checks);

@@ -43,18 +43,21 @@ struct replayer {
     struct task *blank;
     struct scope scope;
     struct map threads, objects; /* By id. */
-    bool has_strays;             /* Some of those may be out of the scope. */
-    bool wants_any_child;        /* The event's SPAWN counts, even if that makes a stray. */
+    struct unviewed unviewed;    /* Of the anonymous objects. */
+    /* Tasks whose threads have ended, and the space that they are still in. See threads.c. */
+    VEC(struct task *) retired;
+    const struct space *retired_in;
+    bool has_strays;      /* Some of those may be out of the scope. */
+    bool wants_any_child; /* The event's SPAWN counts, even if that makes a stray. */
     uint32_t first_process;
     bool has_ticks;
-    bool is_one_way;               /* It never goes back. */
-    bool surveys;                  /* It makes or checks snapshots. */
-    uint64_t anonymous_objects;    /* How many there have been. */
-    uint64_t event_number;         /* The latest whose effects have been applied. */
-    bool mid_line[3];              /* For each output stream. */
-    struct replayed_thread *ahead; /* That the engine last accepted events for. */
-    uint64_t output_stops;         /* How many times output has been read at a stop. */
-    uint64_t wrong_output_event;   /* The first accepted event whose output differed, or 0. */
+    bool is_one_way;             /* It never goes back. */
+    bool surveys;                /* It makes or checks snapshots. */
+    uint64_t anonymous_objects;  /* How many there have been. */
+    uint64_t event_number;       /* The latest whose effects have been applied. */
+    bool mid_line[3];            /* For each output stream. */
+    uint64_t output_stops;       /* How many times output has been read at a stop. */
+    uint64_t wrong_output_event; /* The first accepted event whose output differed, or 0. */
     struct injected_call
         calls[MOST_INJECTED_CALLS]; /* For the event's effects, still to be made. */
     size_t call_count;
@@ -120,8 +123,8 @@ void backings_drop_strays(struct replayer *replayer, uint64_t event);
 bool effect_changes_mappings(const struct tracefmt_effect *effect);
 
 /* The replayer's shortcut_output_sink. A difference sets `wrong_output_event`, and ends output. */
-int effects_show_accepted(void *context, uint64_t number, const struct tracefmt_effect *effect,
-                          const void *bytes);
+int effects_show_accepted(void *context, uint32_t thread, uint64_t number,
+                          const struct tracefmt_effect *effect, const void *bytes);
 
 /* Offers the event to the engine, if it has no effect that the engine could not apply. */
 bool effects_offer(struct replayer *replayer, struct replayed_thread *thread,

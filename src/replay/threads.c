@@ -1,6 +1,7 @@
 /* Makes and ends the processes that stand for recorded threads. */
 #include <errno.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -85,6 +86,35 @@ struct replayed_thread *threads_first_of(const struct replayer *replayer, uint32
     return first;
 }
 
+static void end_retired(struct replayer *replayer, size_t most) {
+    for (; most > 0 && replayer->retired.count > 0; most--)
+        tracer_remove(replayer->retired.items[--replayer->retired.count]);
+}
+
+/* At each process's end the kernel walks its mappings, for accounting. So among many mappings a
+ * thread's task waits until there are few. Returns whether this one does. */
+static bool retire(struct replayer *replayer, struct task *task) {
+    enum { MANY_MAPPINGS = 1024 };
+    const struct space *space = task->space;
+    if (!replayer->is_one_way || (replayer->retired.count && space != replayer->retired_in))
+        return false;
+    bool has_many = space->mappings.count >= MANY_MAPPINGS && task_recall(task) == 0;
+    if (has_many && space->users > 1) {
+        engine_remove_task(replayer->engine, task);
+        replayer->retired_in = space;
+        space_release(task->space);
+        task->space = NULL;
+        vec_push(&replayer->retired, task);
+        return true;
+    }
+    tracee_address above_ours =
+        MAX(zone_slot_start(ZONE_SLOTS), space->layout.block + LAYOUT_BLOCK_BYTES);
+    if (has_many && replayer->retired.count)
+        INJECT(task, SYS_munmap, above_ours, USER_SPACE_END - above_ours);
+    end_retired(replayer, SIZE_MAX);
+    return false;
+}
+
 int threads_spawn(struct replayer *replayer, struct replayed_thread *parent,
                   const struct tracefmt_effect *effect) {
     bool shares_memory = effect->spawn.flags & TRACEFMT_SPAWN_SHARES_MEMORY;
@@ -95,6 +125,7 @@ int threads_spawn(struct replayer *replayer, struct replayed_thread *parent,
     child->process_event =
         child->process == parent->process ? parent->process_event : replayer->event_number;
     DEBUG_LOG("thread %u starts in process %u", child->id, child->process);
+    end_retired(replayer, 1); /* So there are never more tasks than there have been threads. */
     TRY(inject_fork(parent->task, shares_memory, &child->task));
     child->task->space = space_inherit(parent->task->space, shares_memory);
     memcpy(&child->task->registers, effect->data, sizeof child->task->registers);
@@ -102,10 +133,10 @@ int threads_spawn(struct replayer *replayer, struct replayed_thread *parent,
 }
 
 void threads_end_task(struct replayer *replayer, struct replayed_thread *thread) {
-    if (!thread->task)
-        return;
-    engine_remove_task(replayer->engine, thread->task);
-    tracer_remove(thread->task);
+    if (thread->task && !retire(replayer, thread->task)) {
+        engine_remove_task(replayer->engine, thread->task);
+        tracer_remove(thread->task);
+    }
     thread->task = NULL;
 }
 
@@ -120,6 +151,7 @@ int threads_start_image(struct replayer *replayer, struct replayed_thread *threa
     DEBUG_LOG("process %u starts a program", thread->process);
     thread->image_event = thread->process_event = thread->thread_event = replayer->event_number;
     thread->first_ticks = thread->ticks;
+    end_retired(replayer, 1);
     TRY(inject_fork(replayer->blank, false, &thread->task));
     thread->task->space = space_create();
     thread->task->registers = replayer->blank->registers;
@@ -163,6 +195,7 @@ void threads_free(struct replayer *replayer) {
         free(thread);
     }
     map_free(&replayer->threads);
+    vec_free(&replayer->retired);
     if (replayer->blank)
         engine_remove_task(replayer->engine, replayer->blank);
 }

@@ -31,13 +31,13 @@
 
 #define RUNTIME_STACK_TOP LOW(USUAL_DATA + PAGE_BYTES)
 #define RUNTIME_DESCRIPTORS RUNTIME_STACK_TOP
-#define RUNTIME_DESCRIPTOR_COUNT 1024
+#define RUNTIME_DESCRIPTOR_COUNT 1023 /* One more entry stands for all higher numbers. */
 
 /* A runtime_range around the pages that the supervisor has write-protected, or zeros. */
-#define RUNTIME_SEALED LOW(USUAL_DATA + PAGE_BYTES + 2 * RUNTIME_DESCRIPTOR_COUNT)
+#define RUNTIME_SEALED LOW(USUAL_DATA + 2 * PAGE_BYTES)
 
 /* The units that this process has mapped, ended by one whose base is 0. */
-#define RUNTIME_UNITS LOW(USUAL_DATA + PAGE_BYTES + 2 * RUNTIME_DESCRIPTOR_COUNT + 16)
+#define RUNTIME_UNITS LOW(USUAL_DATA + 2 * PAGE_BYTES + 16)
 #define RUNTIME_UNIT_BYTES 24
 
 /* An indirect branch jumps through the slot that the low bits of its target pick. That leads to
@@ -46,14 +46,31 @@
 #define RUNTIME_TARGETS LOW(USUAL_DATA + 0x10000)
 #define RUNTIME_TARGET_BITS 15
 
+/* Where a paired call leaves its own return address, by the low bits of the program's. A slot leads
+ * to a pad that takes rsp back from rcx, or to code that does so ahead of the lookup. */
+#define RUNTIME_RETURNS LOW(USUAL_DATA + 0x50000)
+#define RUNTIME_RETURN_SLOTS 0x2000
+#define RUNTIME_RETURN_LOOKUP_OFFSET (RUNTIME_LOOKUP_OFFSET - 3)
+
+/* The 256 KiB below the buffer are for runtime/vdso.h. */
 #define RUNTIME_BUFFER LOW(USUAL_DATA + 0x100000)
 #define RUNTIME_BUFFER_BYTES 0x80000
 
 /* Under chaos: the countdowns of translate/points.h. */
 #define USUAL_POINTS (USUAL_DATA + 0x100000 + RUNTIME_BUFFER_BYTES)
 
+/* While recording: a runtime_files. */
+#define RUNTIME_FILES_BYTES 0x140000
+#define RUNTIME_FILES LOW(USUAL_END - RUNTIME_FILES_BYTES)
+
+/* One for all tracees: see baton.h. */
+#define RUNTIME_BATON_BYTES 0x680000
+#define USUAL_BATON (USUAL_SPARE + 0x100000)
+#define RUNTIME_BATON LOW(USUAL_BATON)
+#define SEAT_BYTES 768
+
 /* The image at LOW_RUNTIME starts with a runtime_entries, and is followed by a runtime_shared. */
-#define RUNTIME_SHARED_OFFSET 0x3000
+#define RUNTIME_SHARED_OFFSET 0x7000
 #define RUNTIME_LOOKUP_OFFSET 0x40
 #define RUNTIME_SHARED LOW(USUAL_RUNTIME + RUNTIME_SHARED_OFFSET)
 #define RUNTIME_CALL_POINTER LOW_RUNTIME
@@ -65,6 +82,7 @@
 #define UNIT_HASH_FACTOR 0x2545f491
 #define UNIT_HASH_SHIFT 6
 #define UNIT_BASE_SHIFT 24
+#define UNIT_ALIGNMENT (1 << UNIT_BASE_SHIFT)
 
 /* Why code left the cache: the low bits of `exit`. The rest are an offset in unit `exit_unit`. */
 #define EXIT_REASON_BITS 3
@@ -79,6 +97,10 @@
 
 /* No buffered call returns this: it is neither a count nor an errno. */
 #define RUNTIME_NOT_RUN (-0x10000)
+/* The runtime has done part of a call's work, and the call must be made before anything else. */
+#define RUNTIME_BEGUN (RUNTIME_NOT_RUN - 1)
+/* It has logged the call and then a signal, and may not have done all that this record says. */
+#define RUNTIME_ENTERING_HANDLER (RUNTIME_NOT_RUN - 2)
 
 /* The real flags have undefined bits that vary by vendor. */
 #define R11_AFTER_SYSCALL 0x246
@@ -102,7 +124,22 @@ enum { RUNTIME_WINDOWS = 8, LARGEST_OPERAND = 64 };
 /* The first is for code that leaves r10 free to carry it. Other code takes turns over the rest,
  * since one word would chain every branch to the last through memory: Python ran twice as long. */
 enum { RUNTIME_BUDGETS = 8 };
-enum { RUNTIME_SYSCALL = 0xff };
+enum { MOST_CHARGED_TICKS = 8 }; /* By one charge, for the branches ahead of it. */
+#define ENDLESS_BUDGET (INT64_MAX / 2)
+
+enum { SPIN_BY_PAUSE = 15 }; /* See translate/spin.h. */
+
+/* Beside the tracefmt_instructions: what brings code into the runtime, or what a record is of. */
+enum {
+    RUNTIME_REPEAT = 0xf9, /* A buffer_repeat. */
+    RUNTIME_SIGNAL,        /* The entry of a handler, after the call that sent its signal. */
+    RUNTIME_HANDOVER,      /* In replay: `number` is the seat of the next record. */
+    RUNTIME_SPIN,          /* Ahead of an instruction that `spins`. */
+    RUNTIME_SLEEP,         /* The entry of a call, which others may follow before */
+    RUNTIME_WAKING,        /* its return. */
+    RUNTIME_SYSCALL,
+};
+
 enum runtime_mode {
     RUNTIME_RECORDING,
     RUNTIME_STOPPING,
@@ -125,7 +162,7 @@ struct runtime_data {
     /* The supervisor only reads these, but for a mark in `cursor_at_entry`. */
     uint32_t exit, exit_unit;
     uint8_t instruction, instruction_length;  /* A tracefmt_instruction, or RUNTIME_SYSCALL. */
-    uint8_t operand_size, operand_is_written; /* For TRACEFMT_OPERAND. */
+    uint8_t operand_size, operand_is_written; /* For TRACEFMT_OPERAND. A spin has its `spins`. */
     uint64_t cursor_at_entry;
     int64_t result;     /* Of the program's call, once the runtime has made it. */
     uint64_t resume;    /* Where in the cache the runtime returns to. */
@@ -138,7 +175,20 @@ struct runtime_data {
     /* Also from the supervisor, when recording. */
     struct layout layout;
     uint64_t break_end;
+    uint32_t high_fd, high_entry; /* A descriptor beyond the table that this call uses, or 0. */
+    bool mask_may_be_ours;
     struct runtime_range guarded; /* From the supervisor: around memory that no call may meet. */
+
+    /* For baton.h, from the supervisor. With no patience no thread goes away, or comes back. */
+    uint64_t patience_ns, left_ns;
+    uint32_t seat;
+    uint64_t spins_left,
+        spin_gap; /* Arrivals until the runtime is called, and their next number. */
+    bool gives_way, has_rivals;
+    uint64_t spin_ticks; /* At the last arrival, if that called the runtime. Otherwise NO_SPIN. */
+
+    /* When recording: where a record is that can be repeated, and where it or its repeats end. */
+    uint32_t repeated, repeats_end;
 
     /* For translate/redirect.h. */
     struct runtime_window windows[RUNTIME_WINDOWS]; /* From the supervisor. */
@@ -160,9 +210,9 @@ struct runtime_unit {
 
 /* Addresses in the image, where it usually is. From `saved` to its end, the data has the program's
  * state as it was at the instruction, and `result` tells whether a call has been made; at
- * `returned`, rax does. */
+ * `returned`, rax does. `slept` is the same for a seat's call. The last two take a seat. */
 struct runtime_entries {
-    uint64_t call, saved, returned;
+    uint64_t call, saved, returned, slept, sleep, await_baton;
 };
 
 /* The image, and position-independent code that is copied into translations. */

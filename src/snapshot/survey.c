@@ -122,7 +122,7 @@ static int follow_growth(struct task *task, struct mapping *mapping, tracee_addr
 
 static int list_mappings(struct catalogue *catalogue, struct surveyed_space *space) {
     struct task *task = surveyed_task(space);
-    vec_each (modelled, &task->space->mappings) {
+    space_each (modelled, task->space) {
         struct mapping mapping = *modelled;
         struct mapping *last =
             space->mappings.count ? &space->mappings.items[space->mappings.count - 1] : NULL;

@@ -155,7 +155,8 @@ static void print_argument(const struct printer *printer, unsigned index) {
         fprintf(out, "%#o", (unsigned)value);
     else if (kind != HEX && value == 0)
         fputs("NULL", out);
-    else if (kind == HEX || kind == POINTER || !print_pointed_to(printer, index))
+    else if (kind == HEX || kind == POINTER || kind == TIME_LIMIT || kind == WAIT_MASK ||
+             !print_pointed_to(printer, index))
         fprintf(out, "%#" PRIx64, value);
 }
 

@@ -16,6 +16,8 @@ enum syscall_kind {
     DIRECTORY, /* A descriptor or AT_FDCWD. */
     SIGNAL,
     TIMEOUT_MS, /* With 0 the call does not block. */
+    TIME_LIMIT, /* Points to a timeout, or is NULL for none. */
+    WAIT_MASK,  /* Points to the signals to block meanwhile, or is NULL. */
     OPERATION,  /* Selects a row of the call's operations. */
     /* Memory that the kernel reads */
     STRING,

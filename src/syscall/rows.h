@@ -18,6 +18,10 @@
 
 #define BLOCKS .flags = SYSCALL_BLOCKS
 #define BLOCKS_ON_FD .flags = (SYSCALL_BLOCKS | SYSCALL_ON_DESCRIPTOR)
+#define SLEEPS .flags = (SYSCALL_BLOCKS | SYSCALL_SLEEPS)
+#define STOPS .flags = SYSCALL_STOPS
+#define BLOCKS_AND_STOPS .flags = (SYSCALL_BLOCKS | SYSCALL_STOPS)
+#define UNHOOKED .flags = SYSCALL_UNHOOKED
 #define RETURNS_ADDRESS .flags = SYSCALL_RETURNS_ADDRESS
 #define REFUSED(error, why) .refusal = (error), .reason = (why)
 #define REFUSED_QUIETLY(error, why) REFUSED(error, why), .flags = SYSCALL_ROUTINE_REFUSAL

@@ -55,7 +55,7 @@ static const struct syscall_row rows[] = {
     CALL(getcwd, {STRING_OUT, SIZE}, WRITES(BYTES(0, 1))),
     CALL(chdir, {STRING}),
     CALL(fchdir, {FD}),
-    CALL(chroot, {STRING}),
+    CALL(chroot, {STRING}, STOPS),
     CALL(umask, {MODE}),
 
     CALL(mkdir, {STRING, MODE}),
@@ -84,9 +84,9 @@ static const struct syscall_row rows[] = {
     CALL(lchown, {STRING, INT, INT}),
     CALL(fchown, {FD, INT, INT}),
     CALL(fchownat, {DIRECTORY, STRING, INT, INT, AT_FLAGS}),
-    CALL(utime, {STRING, POINTER}),
-    CALL(utimes, {STRING, POINTER}),
-    CALL(futimesat, {DIRECTORY, STRING, POINTER}),
+    CALL(utime, {STRING, POINTER}, STOPS),
+    CALL(utimes, {STRING, POINTER}, STOPS),
+    CALL(futimesat, {DIRECTORY, STRING, POINTER}, STOPS),
     CALL(utimensat, {DIRECTORY, STRING, POINTER, AT_FLAGS}),
     CALL(file_getattr, {DIRECTORY, STRING, POINTER, SIZE, AT_FLAGS},
          WRITES(ARRAY(2, 3, char, UPDATED))),
@@ -115,7 +115,7 @@ static const struct syscall_row rows[] = {
     CALL(inotify_add_watch, {FD, STRING, HEX}),
     CALL(inotify_rm_watch, {FD, INT}),
     CALL(fanotify_init, {HEX, OPEN_FLAGS}, .hook = HOOK_FANOTIFY),
-    CALL(fanotify_mark, {FD, HEX, HEX, DIRECTORY, STRING}),
+    CALL(fanotify_mark, {FD, HEX, HEX, DIRECTORY, STRING}, STOPS),
 };
 
 const struct syscall_rows syscall_file_rows = ROWS(rows);

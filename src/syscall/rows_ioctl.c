@@ -29,6 +29,7 @@
 #define TAKES_NUMBER(code, ...) REQUEST(#code, code, INT, __VA_ARGS__)
 #define TAKES_POINTER(code, ...) REQUEST(#code, code, POINTER, __VA_ARGS__)
 #define GETS(code, type) REQUEST(#code, code, POINTER, WRITES(OUT(2, type)))
+#define GETS_UNHOOKED(code, type) REQUEST(#code, code, POINTER, UNHOOKED, WRITES(OUT(2, type)))
 #define UPDATES(code, type) REQUEST(#code, code, POINTER, WRITES(IN_OUT(2, type)))
 #define LISTS(code, header, length, item)                                                          \
     REQUEST(#code, code, POINTER,                                                                  \
@@ -47,10 +48,10 @@ enum { ETHTOOL_WINDOW = 64 << 10 };
 
 static const struct syscall_row rows[] = {
     /* Terminals */
-    GETS(TCGETS, struct termios),
+    GETS_UNHOOKED(TCGETS, struct termios),
     GETS(TCGETS2, struct termios2),
     GETS(TCGETA, struct termio),
-    GETS(TIOCGWINSZ, struct winsize),
+    GETS_UNHOOKED(TIOCGWINSZ, struct winsize),
     GETS(TIOCGPGRP, int),
     GETS(TIOCGSID, int),
     GETS(TIOCGETD, int),
@@ -96,12 +97,12 @@ static const struct syscall_row rows[] = {
     ACTION(TIOCVHANGUP),
 
     /* Any descriptor */
-    GETS(FIONREAD, int),
+    GETS_UNHOOKED(FIONREAD, int),
     GETS(FIOQSIZE, int64_t),
-    TAKES_POINTER(FIONBIO),
+    TAKES_POINTER(FIONBIO, UNHOOKED),
     TAKES_POINTER(FIOASYNC),
-    ACTION(FIOCLEX),
-    ACTION(FIONCLEX),
+    ACTION(FIOCLEX, UNHOOKED),
+    ACTION(FIONCLEX, UNHOOKED),
 
     /* Serial lines and consoles */
     GETS(TIOCMGET, int),

@@ -11,9 +11,9 @@
 #define WORD(index) WRITES(OBJECT(index, uint32_t, UPDATED_ALWAYS | OUTPUT_IN_PLACE))
 
 static const struct syscall_row futex_rows[] = {
-    OP(FUTEX_WAIT, {UINT, POINTER}, BLOCKS),
+    OP(FUTEX_WAIT, {UINT, POINTER}, SLEEPS),
     OP(FUTEX_WAKE, {INT}),
-    OP(FUTEX_WAIT_BITSET, {UINT, POINTER, POINTER, HEX}, BLOCKS),
+    OP(FUTEX_WAIT_BITSET, {UINT, POINTER, POINTER, HEX}, SLEEPS),
     OP(FUTEX_WAKE_BITSET, {INT, POINTER, POINTER, HEX}),
     OP(FUTEX_REQUEUE, {INT, INT, POINTER}),
     OP(FUTEX_CMP_REQUEUE, {INT, INT, POINTER, UINT}),
@@ -85,20 +85,20 @@ static const struct syscall_operations semctl_operations = {
 
 static const struct syscall_row rows[] = {
     CALL(futex, {POINTER, OPERATION}, BLOCKS, .operations = &futex_operations),
-    CALL(futex_wait, {POINTER, SIZE, HEX, HEX, POINTER, CLOCK}, BLOCKS),
+    CALL(futex_wait, {POINTER, SIZE, HEX, HEX, POINTER, CLOCK}, SLEEPS),
     CALL(futex_waitv, {POINTER, UINT, HEX, POINTER, CLOCK}, BLOCKS),
     CALL(futex_wake, {POINTER, HEX, INT, HEX}),
     CALL(futex_requeue, {POINTER, HEX, INT, INT}),
     CALL(set_robust_list, {POINTER, SIZE}),
     CALL(get_robust_list, {INT, POINTER, POINTER}, WRITES(OUT(1, uint64_t), OUT(2, uint64_t))),
 
-    CALL(shmget, {HEX, SIZE, MODE}),
+    CALL(shmget, {HEX, SIZE, MODE}, STOPS),
     CALL(shmat, {INT, POINTER, HEX}, RETURNS_ADDRESS, .hook = HOOK_SHMAT),
     CALL(shmdt, {POINTER}, .hook = HOOK_SHMDT),
     CALL(shmctl, {INT, OPERATION}, .operations = &shmctl_operations),
     CALL(semget, {HEX, INT, MODE}),
     CALL(semop, {INT, POINTER, UINT}, BLOCKS),
-    CALL(semtimedop, {INT, POINTER, UINT, POINTER}, BLOCKS, .hook = HOOK_TIMED_WAIT),
+    CALL(semtimedop, {INT, POINTER, UINT, POINTER}, BLOCKS_AND_STOPS, .hook = HOOK_TIMED_WAIT),
     CALL(semctl, {INT, INT, OPERATION}, .operations = &semctl_operations),
     CALL(msgget, {HEX, MODE}),
     CALL(msgsnd, {INT, POINTER, SIZE, HEX}, BLOCKS),

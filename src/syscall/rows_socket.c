@@ -31,6 +31,10 @@ static const struct syscall_row set_ip_rows[] = {
                          .pointer = offsetof(struct firewall_table, counters)))),
 };
 
+static const struct syscall_row set_socket_rows[] = {
+    OP(SO_RCVLOWAT, {NO_ARGUMENTS}, STOPS),
+};
+
 /* Only options that do more than read or fill their buffer are listed. */
 #define OPTIONS(array)                                                                             \
     .operations = (&(const struct syscall_operations){.known = ROWS(array), .argument = 2})
@@ -43,7 +47,7 @@ static const struct syscall_row get_level_rows[] = {
 };
 
 static const struct syscall_row set_level_rows[] = {
-    OP(SOL_SOCKET, {NO_ARGUMENTS}),
+    OP(SOL_SOCKET, {NO_ARGUMENTS}, OPTIONS(set_socket_rows)),
     OP(SOL_TCP, {NO_ARGUMENTS}),
     OP(SOL_IP, {NO_ARGUMENTS}, OPTIONS(set_ip_rows)),
     OP(SOL_IPV6, {NO_ARGUMENTS}, OPTIONS(set_ip_rows)),

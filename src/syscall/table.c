@@ -34,16 +34,18 @@ static const struct syscall_row *find_operation(const struct syscall_operations 
     return operations->otherwise;
 }
 
+void syscall_form_add(struct syscall_form *form, const struct syscall_row *row) {
+    ASSERT(form->depth < SYSCALL_DEPTH);
+    form->rows[form->depth++] = row;
+    for (size_t i = 0; i < SYSCALL_ARGUMENTS && row->arguments[i]; i++) {
+        ASSERT(form->argument_count < SYSCALL_ARGUMENTS);
+        form->arguments[form->argument_count++] = row->arguments[i];
+    }
+}
+
 void syscall_form_find(struct syscall_form *form, const struct syscall_call *call) {
     *form = (struct syscall_form){0};
-    const struct syscall_row *row = syscall_row(call->number);
-    while (row) {
-        ASSERT(form->depth < SYSCALL_DEPTH);
-        form->rows[form->depth++] = row;
-        for (size_t i = 0; i < SYSCALL_ARGUMENTS && row->arguments[i]; i++) {
-            ASSERT(form->argument_count < SYSCALL_ARGUMENTS);
-            form->arguments[form->argument_count++] = row->arguments[i];
-        }
-        row = row->operations ? find_operation(row->operations, call) : NULL;
-    }
+    for (const struct syscall_row *row = syscall_row(call->number); row;
+         row = row->operations ? find_operation(row->operations, call) : NULL)
+        syscall_form_add(form, row);
 }

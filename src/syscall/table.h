@@ -120,6 +120,10 @@ enum syscall_flag {
     SYSCALL_ROUTINE_REFUSAL = 4, /* Programs expect this refusal, so it needs no warning. */
     SYSCALL_GUESSED = 8,         /* The outputs are an estimate. */
     SYSCALL_RETURNS_ADDRESS = 16,
+    /* For engine/call_rules.h, which buffers whatever has no hook and cannot block. */
+    SYSCALL_STOPS = 32,    /* Never buffer it: it is slow, or the recorder must see it. */
+    SYSCALL_SLEEPS = 64,   /* It is made in order to block. */
+    SYSCALL_UNHOOKED = 128 /* The call's hook has nothing to do for this operation. */
 };
 
 /* How to find an output's size. Each names the members of syscall_output that it uses. */
@@ -203,3 +207,6 @@ struct syscall_form {
 };
 
 void syscall_form_find(struct syscall_form *form, const struct syscall_call *call);
+
+/* Adds the call's own row to an empty form, or that of one of the last row's operations. */
+void syscall_form_add(struct syscall_form *form, const struct syscall_row *row);

@@ -23,6 +23,12 @@ static struct descriptor *entry_at(struct descriptors *table, size_t fd) {
     return &table->entries.items[fd];
 }
 
+static void set_stream(struct descriptors *table, size_t fd, int stream) {
+    entry_at(table, fd)->stream = stream;
+    if (stream && fd >= table->streams_end)
+        table->streams_end = fd + 1;
+}
+
 static struct descriptors *make_table(const struct stream_files *streams) {
     struct descriptors *table = alloc_zeroed(sizeof *table);
     table->streams = streams;
@@ -34,7 +40,7 @@ static struct descriptors *make_table(const struct stream_files *streams) {
 struct descriptors *descriptors_create(struct stream_files *streams) {
     struct descriptors *table = make_table(streams);
     for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++) {
-        entry_at(table, stream)->stream = stream;
+        set_stream(table, stream, stream);
         streams->kept[stream] = stream;
         streams->is_terminal[stream] = isatty(stream);
         if (fstat(stream, &streams->of[stream]) != 0)
@@ -51,6 +57,7 @@ struct descriptors *descriptors_inherit(struct descriptors *parent, bool shared)
     struct descriptors *table = make_table(parent->streams);
     vec_each (entry, &parent->entries)
         vec_push(&table->entries, *entry);
+    table->streams_end = parent->streams_end;
     return table;
 }
 
@@ -117,7 +124,7 @@ struct descriptor descriptors_get(struct descriptors *table, pid_t tid, int fd) 
     entry->inode = file.st_ino;
     /* If our stdout is /dev/null, the program's own use of /dev/null is still not output. */
     if (!entry->stream && !is_memory_device)
-        entry->stream = stream_of(table->streams, &file);
+        set_stream(table, fd, stream_of(table->streams, &file));
     return *entry;
 }
 
@@ -128,6 +135,7 @@ int descriptors_stream(const struct descriptors *table, int fd) {
 void descriptors_duplicate(struct descriptors *table, int from, int to) {
     struct descriptor copy = *entry_at(table, from);
     *entry_at(table, to) = copy;
+    set_stream(table, to, copy.stream);
     restamp(table);
 }
 

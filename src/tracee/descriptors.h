@@ -32,6 +32,7 @@ struct descriptors {
     unsigned users;
     uint64_t stamp; /* Unique to this table, until a descriptor is closed or replaced. */
     VEC(struct descriptor) entries;
+    size_t streams_end; /* No entry from here on has a stream. */
 };
 
 /* The table of a child of the supervisor. It fills in `streams`, which must outlive its heirs. */

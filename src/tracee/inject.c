@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -110,29 +111,39 @@ int64_t inject_alone(struct task *task, const struct injected_call *call) {
     return call_at(task, task_low(task, STUB_SYSCALL), call);
 }
 
-static int64_t call_one_by_one(struct task *task, const struct injected_call *calls, size_t count) {
-    int64_t result = 0;
-    for (size_t i = 0; i < count && result >= 0; i++)
-        result = inject_alone(task, &calls[i]);
-    return result;
-}
-
-int64_t inject_calls(struct task *task, const struct injected_call *calls, size_t count) {
+/* `received` is where the first call leaves a descriptor, or 0 if it returns that. */
+static int64_t run_batch(struct task *task, const struct injected_call *calls, size_t count,
+                         tracee_address received, size_t *done) {
     ASSERT(count <= MOST_INJECTED_CALLS);
-    if (!task->tracer->batches || count == 0)
-        return call_one_by_one(task, calls, count);
     struct tracefmt_registers registers = task->registers;
     tracee_address list = task_low(task, CALL_LIST);
     registers.pc = task_low(task, STUB_BATCH);
     registers.general[RBX] = list;
     registers.general[R14] = list + count * sizeof *calls;
+    registers.general[R12] = -1;
+    registers.general[R15] = received;
     registers.general[R13] = task_low(task, task->tracer->is_live ? STUB_LEAVE : STUB_TRAP);
     TRY(memory_write(task, list, calls, count * sizeof *calls));
     AUTO_SHIELD(shield);
     TRY(shield_raise(&shield, task, SHIELD_ALL_SIGNALS));
     TRY(run_stub(task, &registers, RUN_FREELY));
-    size_t last = (task->kernel.rbx - list) / sizeof *calls;
-    return check_result(task, &calls[last < count ? last : 0], (int64_t)task->kernel.rbp);
+    *done = (task->kernel.rbx - list) / sizeof *calls;
+    return check_result(task, &calls[MIN(*done, count - 1)], (int64_t)task->kernel.rbp);
+}
+
+int64_t inject_counted_calls(struct task *task, const struct injected_call *calls, size_t count,
+                             size_t *done) {
+    int64_t result = 0;
+    *done = 0;
+    if (task->tracer->batches && count > 0)
+        return run_batch(task, calls, count, 0, done);
+    while (*done < count && (result = inject_alone(task, &calls[*done])) >= 0)
+        ++*done;
+    return result;
+}
+
+int64_t inject_calls(struct task *task, const struct injected_call *calls, size_t count) {
+    return inject_counted_calls(task, calls, count, &(size_t){0});
 }
 
 int64_t inject_call(struct task *task, int number, const uint64_t arguments[CALL_ARGUMENTS]) {
@@ -230,12 +241,23 @@ static int send_descriptor(pid_t tid, int local_socket, int fd) {
     return 0;
 }
 
-static int receive_descriptor(struct task *task, int remote_socket) {
+/* Gives the call that takes a descriptor. */
+static int plan_receipt(struct task *task, int remote_socket, struct injected_call *call) {
     tracee_address page = task_low(task, ARGUMENT_PAGE);
     struct parcel parcel = {.message = {.msg_controllen = sizeof parcel.control}};
     parcel.message.msg_control = (void *)(page + offsetof(struct parcel, control));
-    TRY(memory_write(task, page, &parcel, sizeof parcel));
-    TRY(INJECT_STATUS(task, SYS_recvmsg, remote_socket, page, MSG_CMSG_CLOEXEC | MSG_DONTWAIT));
+    memset(parcel.control, ~0, sizeof parcel.control); /* No descriptor, unless one comes. */
+    *call =
+        (struct injected_call){SYS_recvmsg, {remote_socket, page, MSG_CMSG_CLOEXEC | MSG_DONTWAIT}};
+    return memory_write(task, page, &parcel, sizeof parcel);
+}
+
+static int receive_descriptor(struct task *task, int remote_socket) {
+    tracee_address page = task_low(task, ARGUMENT_PAGE);
+    struct injected_call receipt;
+    struct parcel parcel;
+    TRY(plan_receipt(task, remote_socket, &receipt));
+    TRY((int)inject_calls(task, &receipt, 1));
     TRY(memory_read_all(task, page, &parcel, sizeof parcel));
     if (parcel.message.msg_controllen == 0)
         return error_set(EMFILE, "thread %d has no descriptor left for reprise", task->tid);
@@ -259,17 +281,28 @@ static int pass_over_socket(struct task *task, int fd) {
     return result;
 }
 
-static int open_in_task(struct task *task, int fd, int flags) {
+/* Gives the call that opens our `fd`. In another pid namespace or root it may find another file. */
+static int plan_opening(struct task *task, int fd, int flags, struct injected_call *call) {
     tracee_address page = task_low(task, ARGUMENT_PAGE);
     char path[64];
     int length = snprintf(path, sizeof path, "/proc/%d/fd/%d", getpid(), fd);
-    TRY(memory_write(task, page, path, length + 1));
-    int remote = (int)INJECT(task, SYS_openat, AT_FDCWD, page, flags | O_CLOEXEC);
-    /* In another pid namespace or root, that path may name some other file. */
-    struct stat ours, theirs;
-    if (remote >= 0 && fstat(fd, &ours) == 0 &&
-        procfs_stat_descriptor(task->tid, remote, &theirs) &&
-        (ours.st_dev != theirs.st_dev || ours.st_ino != theirs.st_ino)) {
+    *call = (struct injected_call){SYS_openat, {AT_FDCWD, page, flags | O_CLOEXEC}};
+    return memory_write(task, page, path, length + 1);
+}
+
+static bool is_other_file(int fd, const struct stat *theirs) {
+    struct stat ours;
+    return fstat(fd, &ours) == 0 &&
+           (ours.st_dev != theirs->st_dev || ours.st_ino != theirs->st_ino);
+}
+
+static int open_in_task(struct task *task, int fd, int flags) {
+    struct injected_call opening;
+    TRY(plan_opening(task, fd, flags, &opening));
+    int remote = (int)inject_calls(task, &opening, 1);
+    struct stat theirs;
+    if (remote >= 0 && procfs_stat_descriptor(task->tid, remote, &theirs) &&
+        is_other_file(fd, &theirs)) {
         TRY(INJECT_STATUS(task, SYS_close, remote));
         remote = -ENOENT;
     }
@@ -283,18 +316,19 @@ static int limit_descriptors(struct task *task, struct rlimit limit) {
 }
 
 /* A descriptor keeps its access mode on the way, so one that has too much is opened anew. */
-static int pass_by_courier(struct task *task, int fd, int flags) {
+static int send_by_courier(struct task *task, int fd, int flags) {
     bool suits = (fcntl(fd, F_GETFL) & O_ACCMODE) == flags;
     AUTO_CLOSE int reopened = suits ? -1 : procfs_open(getpid(), flags, "fd/%d", fd);
     if (!suits)
         TRY(reopened);
-    TRY(send_descriptor(task->tid, task->tracer->courier.local, suits ? fd : reopened));
-    return receive_descriptor(task, task->tracer->courier.remote);
+    return send_descriptor(task->tid, task->tracer->courier.local, suits ? fd : reopened);
 }
 
 int inject_descriptor(struct task *task, int fd, int flags) {
-    if (task->tracer->courier.local)
-        return pass_by_courier(task, fd, flags);
+    if (task->tracer->courier.local) {
+        TRY(send_by_courier(task, fd, flags));
+        return receive_descriptor(task, task->tracer->courier.remote);
+    }
     int remote = open_in_task(task, fd, flags);
     if (remote != -EMFILE)
         return remote;
@@ -305,14 +339,62 @@ int inject_descriptor(struct task *task, int fd, int flags) {
     return remote;
 }
 
-int inject_code_mapping(struct task *task, int fd, tracee_address address, uint64_t size) {
-    int remote = inject_descriptor(task, fd, O_RDONLY);
+/* Adds the mappings of `remote`, and its closing. Returns how many calls that is. */
+static size_t plan_mappings(struct injected_call *calls, const struct injected_call *maps,
+                            size_t count, int64_t remote) {
+    enum { DESCRIPTOR = 4 };
+    for (size_t i = 0; i < count; i++) {
+        calls[i] = maps[i];
+        calls[i].arguments[DESCRIPTOR] = remote;
+    }
+    calls[count] = (struct injected_call){SYS_close, {remote}};
+    return count + 1;
+}
+
+/* Tries it all in one batch, and returns 1 if that has worked. What else it has mapped is not used
+ * before it is replaced. */
+static int map_at_once(struct task *task, int fd, int flags, const struct injected_call *maps,
+                       size_t count) {
+    tracee_address page = task_low(task, ARGUMENT_PAGE), received = 0;
+    tracee_address status = task_low(task, CALL_LIST) - sizeof(struct stat);
+    struct injected_call calls[MOST_INJECTED_CALLS];
+    size_t length = 1, done = 0;
+    if (task->tracer->courier.local) {
+        TRY(send_by_courier(task, fd, flags));
+        TRY(plan_receipt(task, task->tracer->courier.remote, calls));
+        received = page + offsetof(struct parcel, control) + CMSG_LEN(0);
+    } else {
+        TRY(plan_opening(task, fd, flags, calls));
+        calls[length++] = (struct injected_call){SYS_fstat, {STUB_DESCRIPTOR, status}};
+    }
+    length += plan_mappings(calls + length, maps, count, STUB_DESCRIPTOR);
+    int64_t result = run_batch(task, calls, length, received, &done);
+    if (result < 0 && result != -ESRCH && done > 0)
+        result = INJECT(task, SYS_close, task->kernel.r12);
+    if (done < length)
+        return result == -ESRCH ? -ESRCH : 0;
+    struct stat theirs;
+    if (received)
+        return 1;
+    TRY(memory_read_all(task, status, &theirs, sizeof theirs));
+    return !is_other_file(fd, &theirs);
+}
+
+int inject_mappings(struct task *task, int fd, int flags, const struct injected_call *maps,
+                    size_t count) {
+    int is_done = task->tracer->batches ? map_at_once(task, fd, flags, maps, count) : 0;
+    if (is_done)
+        return is_done < 0 ? is_done : 0;
+    int remote = inject_descriptor(task, fd, flags);
     TRY(remote);
-    struct injected_call calls[] = {
-        {SYS_mmap, {address, size, PROT_READ | PROT_EXEC, MAP_SHARED | MAP_FIXED, remote}},
-        {SYS_close, {remote}},
-    };
-    return (int)inject_calls(task, calls, ARRAY_LENGTH(calls));
+    struct injected_call calls[MOST_INJECTED_CALLS];
+    return (int)inject_calls(task, calls, plan_mappings(calls, maps, count, remote));
+}
+
+int inject_code_mapping(struct task *task, int fd, tracee_address address, uint64_t size) {
+    struct injected_call map = {SYS_mmap,
+                                {address, size, PROT_READ | PROT_EXEC, MAP_SHARED | MAP_FIXED}};
+    return inject_mappings(task, fd, O_RDONLY, &map, 1);
 }
 
 int inject_fork(struct task *task, bool share_memory, struct task **child) {

@@ -29,11 +29,20 @@ enum { MOST_INJECTED_CALLS = 48 };
  * tracer's `batches` that takes one stop. */
 int64_t inject_calls(struct task *task, const struct injected_call *calls, size_t count);
 
+/* The same, and counts those that have worked. */
+int64_t inject_counted_calls(struct task *task, const struct injected_call *calls, size_t count,
+                             size_t *done);
+
 /* Makes one call, and needs nothing of the low range but the stubs. */
 int64_t inject_alone(struct task *task, const struct injected_call *call);
 
 /* Recording only: brings the task to the entry of a system call, for the caller to say which. */
 int inject_enter_call(struct task *task);
+
+/* Makes a few calls of mmap with MAP_FIXED, on the supervisor's `fd` as opened with `flags`. Their
+ * own descriptors are ignored. Mostly that takes one stop. */
+int inject_mappings(struct task *task, int fd, int flags, const struct injected_call *maps,
+                    size_t count);
 
 /* Maps the start of the supervisor's `fd` at `address`, shared, for reading and execution. */
 int inject_code_mapping(struct task *task, int fd, tracee_address address, uint64_t size);

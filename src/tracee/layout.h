@@ -56,6 +56,10 @@
 #define STUB_ZEROS LOW(USUAL_STUBS + 0x200)
 #define STUB_SPARE LOW(USUAL_STUBS + 0x240) /* Room for code that is needed once. */
 
+/* As a call's first or fifth argument in a batch: the descriptor that the batch has just got. It is
+ * no address, and no number that a task can have open. */
+#define STUB_DESCRIPTOR (-0x7ffffffd)
+
 /* STUB_LEAVE stops for the supervisor by this system call, getpgrp, which never runs. A trap would
  * reset the program's handler if it had SIGTRAP blocked. */
 #define LEAVE_CALL 111

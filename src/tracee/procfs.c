@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/statfs.h>
 #include <sys/syscall.h>
@@ -187,7 +188,30 @@ bool procfs_parse_mapping(const char *line, struct procfs_mapping *mapping) {
     return true;
 }
 
+/* By PROCMAP_QUERY, which Linux has from 6.11 on. The text takes as long as there are mappings. */
+static bool query_mapping(pid_t tid, tracee_address address, struct procfs_mapping *mapping) {
+    enum { RIGHTS = PROT_READ | PROT_WRITE | PROT_EXEC, IS_SHARED = 8, OR_NEXT = 0x10 };
+    struct {
+        uint64_t size, flags, address, start, end, traits, page_size, offset, inode;
+        uint32_t major, minor, unused[6];
+    } query = {sizeof query, OR_NEXT, .address = address};
+    AUTO_CLOSE int fd = procfs_open(tid, O_RDONLY, "maps");
+    if (fd < 0 || ioctl(fd, _IOWR('f', 17, query), &query) != 0)
+        return false;
+    *mapping = (struct procfs_mapping){query.start,
+                                       query.end,
+                                       query.offset,
+                                       query.inode,
+                                       makedev(query.major, query.minor),
+                                       (int)(query.traits & RIGHTS),
+                                       query.traits & IS_SHARED,
+                                       ""};
+    return true;
+}
+
 bool procfs_find_mapping(pid_t tid, tracee_address address, struct procfs_mapping *mapping) {
+    if (query_mapping(tid, address, mapping))
+        return true;
     AUTO_FREE char *text = procfs_read(tid, "maps", NULL);
     for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
         if (procfs_parse_mapping(line, mapping) && mapping->end > address) {

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/audit.h>
+#include <linux/futex.h>
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <stddef.h>
@@ -46,6 +47,8 @@ static const struct allowed_call {
     {.number = SYS_ftruncate},
     {.number = SYS_pread64},
     {.number = SYS_pwrite64},
+    /* To wait for a turn, and to wake the next. A replay shares no memory with the outside. */
+    {.number = SYS_futex, .argument = 1, .forbidden_bits = ~(uint32_t)FUTEX_WAKE},
     /* Processes, all of them traced. */
     {.number = SYS_clone, .argument = 0, .forbidden_bits = ~(uint32_t)CLONE_FLAGS_OF_A_FORK},
     {.number = SYS_fork},

@@ -1,11 +1,16 @@
 #include "tracee/space.h"
 
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/debug.h"
 #include "tracee/layout.h"
+
+#define each_mutable(item, first, to)                                                              \
+    for (struct mapping * (item) = (first); (item) && (item)->start < (to);                        \
+         (item) = mapping_set_next(item))
 
 struct space *space_create(void) {
     struct space *space = alloc_zeroed(sizeof *space);
@@ -14,24 +19,68 @@ struct space *space_create(void) {
     return space;
 }
 
-static void insert(struct space *space, size_t index, struct mapping mapping) {
-    *vec_make_room(&space->mappings, index, 1) = mapping;
-    if (mapping.object)
-        mapping.object->views++;
+void object_note_views(struct object *object) {
+    if (object->views || !object->unviewed || object->is_listed)
+        return;
+    object->is_listed = true;
+    vec_push(&object->unviewed->objects, object);
 }
 
-static void erase(struct space *space, size_t first, size_t last) {
-    for (size_t i = first; i < last; i++)
-        if (space->mappings.items[i].object)
-            space->mappings.items[i].object->views--;
-    vec_remove(&space->mappings, first, last - first);
+void object_make_outside(struct object *object) {
+    if (object->is_outside)
+        return;
+    object->is_outside = true;
+    for (struct mapping *view = LIST_FIRST(&object->all_views); view;
+         view = LIST_NEXT(view, among_views))
+        LIST_INSERT_HEAD(&view->space->outside, view, among_outside);
+}
+
+static void begin_view(struct space *space, struct mapping *mapping) {
+    if (!mapping->object)
+        return;
+    mapping->space = space;
+    mapping->object->views++;
+    LIST_INSERT_HEAD(&mapping->object->all_views, mapping, among_views);
+    if (mapping->object->is_outside)
+        LIST_INSERT_HEAD(&space->outside, mapping, among_outside);
+}
+
+static void end_view(struct mapping *mapping) {
+    if (!mapping->object)
+        return;
+    LIST_REMOVE(mapping, among_views);
+    if (mapping->object->is_outside)
+        LIST_REMOVE(mapping, among_outside);
+    mapping->object->views--;
+    object_note_views(mapping->object);
+}
+
+static struct mapping *insert(struct space *space, struct mapping *next,
+                              const struct mapping *mapping) {
+    struct mapping *added = mapping_set_insert(&space->mappings, next, mapping);
+    begin_view(space, added);
+    space->mapped_bytes += added->end - added->start;
+    return added;
+}
+
+static void set_bounds(struct space *space, struct mapping *mapping, tracee_address start,
+                       tracee_address end) {
+    space->mapped_bytes += (end - start) - (mapping->end - mapping->start);
+    mapping->start = start;
+    mapping->end = end;
+}
+
+static void erase(struct space *space, struct mapping *mapping) {
+    space->mapped_bytes -= mapping->end - mapping->start;
+    end_view(mapping);
+    mapping_set_remove(&space->mappings, mapping);
 }
 
 static struct space *copy(const struct space *parent, bool whole) {
     struct space *space = space_create();
-    vec_each (mapping, &parent->mappings) {
+    space_each (mapping, parent) {
         if (whole || !mapping->not_inherited)
-            insert(space, space->mappings.count, *mapping);
+            insert(space, NULL, mapping);
         else if (mapping->protection & PROT_EXEC)
             vec_push(&space->changed_code, (struct range){mapping->start, mapping->end});
     }
@@ -65,18 +114,14 @@ void space_release(struct space *space) {
     if (space->engine_state)
         space->free_engine_state(space->engine_state);
     release_descriptor(&space->memory_fd);
-    erase(space, 0, space->mappings.count);
-    vec_free(&space->mappings);
+    each_mutable (mapping, mapping_set_above(&space->mappings, 0), UINT64_MAX)
+        end_view(mapping);
+    mapping_set_free(&space->mappings);
     vec_free(&space->changed_code);
     vec_free(&space->call_scratch);
     free(space->windows);
     free(space->point_slots);
     free(space);
-}
-
-/* The index of the first mapping that ends above `address`. */
-static size_t first_above(const struct space *space, tracee_address address) {
-    return vec_count_leading(item, &space->mappings, item->end <= address);
 }
 
 uint64_t space_stack_reach(const struct space *space) {
@@ -85,20 +130,21 @@ uint64_t space_stack_reach(const struct space *space) {
 }
 
 const struct mapping *space_find(struct space *space, tracee_address address) {
-    size_t index = first_above(space, address);
-    if (index == space->mappings.count)
+    struct mapping *mapping = mapping_set_above(&space->mappings, address);
+    if (!mapping)
         return NULL;
-    struct mapping *mapping = &space->mappings.items[index];
     /* A stack grows with no system call, so the model catches up when asked. */
     if (address < mapping->start && mapping->grows_down &&
-        mapping->end - address <= space_stack_reach(space))
-        mapping->start = page_floor(address);
+        mapping->end - address <= space_stack_reach(space)) {
+        const struct mapping *lower = mapping_set_previous(mapping);
+        set_bounds(space, mapping, MAX(page_floor(address), lower ? lower->end : 0), mapping->end);
+    }
     return address >= mapping->start ? mapping : NULL;
 }
 
 bool space_is_free(const struct space *space, tracee_address start, tracee_address end) {
-    size_t index = first_above(space, start);
-    return index == space->mappings.count || space->mappings.items[index].start >= end;
+    const struct mapping *mapping = mapping_set_above(&space->mappings, start);
+    return !mapping || mapping->start >= end;
 }
 
 /* Finds a mapping or a reserved range that overlaps the `length` bytes at `start`. */
@@ -108,7 +154,7 @@ static bool find_obstacle(const struct space *space, tracee_address start, uint6
         return true;
     if (space_is_free(space, start, start + length))
         return false;
-    const struct mapping *mapping = &space->mappings.items[first_above(space, start)];
+    const struct mapping *mapping = mapping_set_above(&space->mappings, start);
     *obstacle = (struct range){mapping->start, mapping->end};
     return true;
 }
@@ -151,22 +197,27 @@ tracee_address space_extent(struct space *space, tracee_address start, tracee_ad
     return end;
 }
 
-/* Makes `address` a boundary, and returns the index of the first mapping at or above it. */
-static size_t split_at(struct space *space, tracee_address address) {
-    size_t index = first_above(space, address);
-    if (index == space->mappings.count || space->mappings.items[index].start >= address)
-        return index;
-    struct mapping upper = space->mappings.items[index];
+/* Makes `address` a boundary, and returns the first mapping at or above it, or NULL. */
+static struct mapping *split_at(struct space *space, tracee_address address) {
+    struct mapping *lower = mapping_set_above(&space->mappings, address);
+    if (!lower || lower->start >= address)
+        return lower;
+    struct mapping upper = *lower;
     upper.offset += address - upper.start;
-    upper.start = space->mappings.items[index].end = address;
-    insert(space, index + 1, upper);
-    return index + 1;
+    upper.start = address;
+    set_bounds(space, lower, lower->start, address);
+    return insert(space, mapping_set_next(lower), &upper);
+}
+
+/* Makes both ends boundaries, and returns the first mapping from `start` on, or NULL. */
+static struct mapping *isolate(struct space *space, tracee_address start, tracee_address end) {
+    split_at(space, end);
+    return split_at(space, start);
 }
 
 bool space_has_code(const struct space *space, tracee_address start, tracee_address end) {
-    for (size_t i = first_above(space, start);
-         i < space->mappings.count && space->mappings.items[i].start < end; i++)
-        if (space->mappings.items[i].protection & PROT_EXEC)
+    space_each_in (mapping, space, start, end)
+        if (mapping->protection & PROT_EXEC)
             return true;
     return false;
 }
@@ -174,9 +225,7 @@ bool space_has_code(const struct space *space, tracee_address start, tracee_addr
 tracee_address space_split_outside(const struct space *space, tracee_address start,
                                    tracee_address end, const struct mapping **outside) {
     *outside = NULL;
-    for (size_t i = first_above(space, start);
-         i < space->mappings.count && space->mappings.items[i].start < end; i++) {
-        const struct mapping *mapping = &space->mappings.items[i];
+    space_each_in (mapping, space, start, end) {
         if (!mapping->object || !mapping->object->is_outside)
             continue;
         if (mapping->start > start)
@@ -192,33 +241,36 @@ static void note_change(struct space *space, tracee_address start, tracee_addres
         vec_push(&space->changed_code, (struct range){start, end});
 }
 
-/* Returns the index of the gap that it leaves. */
-static size_t unmap(struct space *space, tracee_address start, tracee_address end) {
+/* Returns the mapping above the gap that it leaves, or NULL. */
+static struct mapping *unmap(struct space *space, tracee_address start, tracee_address end) {
     note_change(space, start, end);
-    size_t first = split_at(space, start);
-    erase(space, first, split_at(space, end));
-    return first;
+    struct mapping *mapping = isolate(space, start, end);
+    for (struct mapping *next; mapping && mapping->start < end; mapping = next) {
+        next = mapping_set_next(mapping);
+        erase(space, mapping);
+    }
+    return mapping;
 }
 
 /* Joins equal anonymous neighbours, or a heap would take a mapping for each step of its growth. */
-static void merge_with_previous(struct space *space, size_t index) {
-    if (index == 0 || index >= space->mappings.count)
-        return;
-    struct mapping *upper = &space->mappings.items[index], *lower = upper - 1;
-    if (lower->end != upper->start || lower->object || upper->object || lower->shared ||
+static void merge_at(struct space *space, tracee_address address) {
+    struct mapping *upper = mapping_set_above(&space->mappings, address);
+    struct mapping *lower = upper ? mapping_set_previous(upper) : NULL;
+    if (!lower || lower->end != upper->start || lower->object || upper->object || lower->shared ||
         upper->shared || lower->protection != upper->protection ||
         lower->grows_down != upper->grows_down || lower->not_inherited != upper->not_inherited ||
         lower->wiped_on_fork != upper->wiped_on_fork)
         return;
-    lower->end = upper->end;
-    erase(space, index, index + 1);
+    set_bounds(space, lower, lower->start, upper->end);
+    erase(space, upper);
 }
 
 static void place(struct space *space, struct mapping mapping) {
-    size_t index = unmap(space, mapping.start, mapping.end);
-    insert(space, index, mapping);
-    merge_with_previous(space, index + 1);
-    merge_with_previous(space, index);
+    if (mapping.start >= mapping.end) /* As in a damaged trace. */
+        return;
+    insert(space, unmap(space, mapping.start, mapping.end), &mapping);
+    merge_at(space, mapping.end);
+    merge_at(space, mapping.start);
 }
 
 static void protect(struct space *space, tracee_address start, tracee_address end, int protection,
@@ -228,16 +280,15 @@ static void protect(struct space *space, tracee_address start, tracee_address en
         start = lowest->start;
     protection &= PROT_READ | PROT_WRITE | PROT_EXEC;
     note_change(space, start, end);
-    size_t first = split_at(space, start), last = split_at(space, end);
-    for (size_t i = first; i < last; i++) {
-        space->mappings.items[i].protection = protection;
-        space->mappings.items[i].withheld = withheld;
-        if (withheld && space->mappings.items[i].object)
-            space->mappings.items[i].object->is_outside = true;
-        space->mappings.items[i].altered |= (protection & PROT_WRITE) != 0;
+    each_mutable (mapping, isolate(space, start, end), end) {
+        mapping->protection = protection;
+        mapping->withheld = withheld;
+        if (withheld && mapping->object)
+            object_make_outside(mapping->object);
+        mapping->altered |= (protection & PROT_WRITE) != 0;
     }
-    merge_with_previous(space, last);
-    merge_with_previous(space, first);
+    merge_at(space, end);
+    merge_at(space, start);
 }
 
 static void advise(struct space *space, tracee_address start, tracee_address end, int advice) {
@@ -246,25 +297,21 @@ static void advise(struct space *space, tracee_address start, tracee_address end
         note_change(space, start, end);
         return;
     }
-    size_t first = split_at(space, start), last = split_at(space, end);
-    for (size_t i = first; i < last; i++) {
-        struct mapping *mapping = &space->mappings.items[i];
+    each_mutable (mapping, isolate(space, start, end), end) {
         *(is_on_inheriting ? &mapping->not_inherited : &mapping->wiped_on_fork) =
             advice == MADV_DONTFORK || advice == MADV_WIPEONFORK;
     }
-    merge_with_previous(space, last);
-    merge_with_previous(space, first);
+    merge_at(space, end);
+    merge_at(space, start);
 }
 
 void space_rebind(struct space *space, tracee_address start, tracee_address end,
                   struct object *object) {
     note_change(space, start, end);
-    size_t first = split_at(space, start), last = split_at(space, end);
-    for (size_t i = first; i < last; i++) {
-        struct mapping *view = &space->mappings.items[i];
-        view->object->views--;
-        view->object = object;
-        object->views++;
+    each_mutable (mapping, isolate(space, start, end), end) {
+        end_view(mapping);
+        mapping->object = object;
+        begin_view(space, mapping);
     }
 }
 
@@ -294,10 +341,7 @@ static void remap(struct space *space, const struct tracefmt_effect *effect) {
 
 /* Writable code is checked as it runs, so only a write by force needs noting. */
 static void follow_write(struct space *space, tracee_address start, tracee_address end) {
-    for (size_t i = first_above(space, start); i < space->mappings.count; i++) {
-        struct mapping *mapping = &space->mappings.items[i];
-        if (mapping->start >= end)
-            return;
+    each_mutable (mapping, mapping_set_above(&space->mappings, start), end) {
         if (!(mapping->protection & PROT_WRITE)) {
             mapping->altered = true;
             note_change(space, start, end);

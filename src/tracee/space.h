@@ -9,6 +9,7 @@
 #include "base/address.h"
 #include "base/vec.h"
 #include "tracee/layout.h"
+#include "tracee/mapping_set.h"
 
 /* A file that can be mapped. The recorder or the replayer owns it, and keeps it while in view. */
 struct object {
@@ -19,29 +20,36 @@ struct object {
     bool is_device;  /* Reading it may have consequences. */
     char *name;
     size_t views; /* How many mappings, in all address spaces, show it. */
+    LIST_HEAD(, mapping) all_views;
+    struct unviewed *unviewed; /* Where it is listed when it loses its last view, or NULL. */
+    bool is_listed;
 };
 
-struct mapping {
-    tracee_address start, end;
-    uint64_t offset;
-    struct object *object; /* NULL for anonymous memory. */
-    uint64_t origin;       /* The same for all that stem from one MAP, by forks and splits. */
-    uint64_t origin_bytes; /* How much that mapped. */
-    int protection;
-    int withheld; /* Rights that the program has besides, but whose use must fault. */
-    bool shared, grows_down;
-    bool not_inherited; /* MADV_DONTFORK. */
-    bool wiped_on_fork; /* MADV_WIPEONFORK. */
-    bool altered; /* It has been writable, or written by force: it may differ from its file. */
+/* Objects that have gone out of view, oldest first. They may have come into view again. Their owner
+ * takes them off the list, and clears `is_listed`. */
+struct unviewed {
+    VEC(struct object *) objects;
 };
+
+#define object_each_view(item, object)                                                             \
+    for (const struct mapping *(item) = LIST_FIRST(&(object)->all_views); (item);                  \
+         (item) = LIST_NEXT(item, among_views))
+
+/* The only way to set `is_outside` while it is in view. */
+void object_make_outside(struct object *object);
+
+/* Lists the object if it is out of view, and not listed yet. */
+void object_note_views(struct object *object);
 
 /* See record/state/secrecy.h. */
 enum secrecy { SECRECY_NONE, SECRECY_KEPT, SECRECY_LIFTED };
 
 struct space {
     unsigned users;
-    int memory_fd;                /* For memory.c, or -1. */
-    VEC(struct mapping) mappings; /* In address order. */
+    int memory_fd; /* For memory.c, or -1. */
+    struct mapping_set mappings;
+    LIST_HEAD(, mapping) outside; /* Those of them that show outside memory, in no order. */
+    uint64_t mapped_bytes;
     VEC(struct range)
     changed_code; /* Executable ranges that have changed; the engine empties it. */
     VEC(struct range) call_scratch; /* The parts of the scratch ranges in use, in order. */
@@ -49,6 +57,7 @@ struct space {
     uint64_t stack_limit;
     struct layout layout;
     uint64_t scratch_bytes;          /* How much of the layout's scratch room is mapped. */
+    uint64_t shared_run_ns;          /* The `reported_ns` of the last run that it had turns in. */
     uint64_t descriptors_stamp;      /* That of the table which the engine last saw here. */
     struct point_slots *point_slots; /* For engine/lottery.c: one allocation, or NULL. */
     uint64_t output_stops;           /* How many writes to an output stream have stopped. */
@@ -57,6 +66,7 @@ struct space {
     struct buffer *buffer;                         /* For engine/buffer.c, or NULL. */
     void (*release_buffer)(struct buffer *buffer); /* NULL while a fork has its parent's. */
     struct range guarded; /* Around the mappings whose rights are withheld just now, or empty. */
+    uint64_t guardings;   /* How often they have been. */
     tracee_address hot_views[8];    /* For engine/hot_places.c: an address in each, or 0. */
     struct runtime_window *windows; /* On those, or NULL while none is open. */
     bool refuses_windows;
@@ -74,6 +84,15 @@ struct space *space_inherit(struct space *parent, bool shared);
 /* The same, but with the mappings that a fork would leave out. */
 struct space *space_copy(const struct space *space);
 void space_release(struct space *space);
+
+/* Declares `item` as a pointer to each mapping that overlaps the range, in address order. */
+#define space_each_in(item, space, from, to)                                                       \
+    for (const struct mapping *(item) = mapping_set_above(&(space)->mappings, from);               \
+         (item) && (item)->start < (to); (item) = mapping_set_next(item))
+#define space_each(item, space) space_each_in (item, space, 0, UINT64_MAX)
+#define space_each_outside(item, space)                                                            \
+    for (const struct mapping *(item) = LIST_FIRST(&(space)->outside); (item);                     \
+         (item) = LIST_NEXT(item, among_outside))
 
 /* Returns NULL if nothing is mapped there. The pointer dies at the next change. */
 const struct mapping *space_find(struct space *space, tracee_address address);

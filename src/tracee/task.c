@@ -24,6 +24,8 @@ tracee_address task_low(const struct task *task, struct low_address address) {
 }
 
 int task_ptrace(const struct task *task, int request, uint64_t address, void *data) {
+    if (task->is_away && !task->tracer->is_live && request != PTRACE_INTERRUPT)
+        TRY(task_recall((struct task *)task));
     if (task->stop == TASK_DEAD)
         return error_set(ESRCH, "thread %d was killed", task->tid);
     long result = ptrace(request, task->tid, address, data);
@@ -81,6 +83,14 @@ int task_wait(struct task *task) {
     while (task->stop == TASK_RUNNING)
         TRY(tracer_wait(task->tracer, task));
     return check_alive(task);
+}
+
+int task_recall(struct task *task) {
+    bool runs = task->is_away && task->stop == TASK_RUNNING;
+    task->is_away &= task->tracer->is_live;
+    if (runs) /* It fails only for a task that has been killed, which reports too. */
+        ptrace(PTRACE_INTERRUPT, task->tid, 0, 0);
+    return task_wait(task);
 }
 
 int task_await_exit_stop(struct task *task) {
@@ -143,10 +153,9 @@ static int absorb_stop(struct task *task, bool interruptible) {
     return 0;
 }
 
-/* Returns 1 if it sent an interrupt. */
-static int run_once(struct task *task, const struct tracefmt_registers *registers,
-                    enum task_run_mode mode, bool interruptible) {
-    TRY(check_alive(task));
+int task_set_going(struct task *task, const struct tracefmt_registers *registers,
+                   enum task_run_mode mode) {
+    TRY(task->is_away ? task_recall(task) : check_alive(task));
     /* Once the filters have seen a call, the number -1 skips it with no further stop. */
     bool skips_call = task->status >> 16 == PTRACE_EVENT_SECCOMP && mode != RUN_TO_CALL;
     if (!skips_call &&
@@ -155,16 +164,21 @@ static int run_once(struct task *task, const struct tracefmt_registers *register
     /* With any mark but -1, the kernel would take such a value for a call to restart. */
     bool looks_interrupted = -registers->general[RAX] - 512 <= 4;
     TRY(task_load_registers(task, registers, skips_call || looks_interrupted ? -1 : UNMOVED_MARK));
-    int absorbed, interrupted;
-    do {
-        TRY(task_resume(task, mode, 0));
-        interrupted = interruptible ? wait_interruptibly(task) : task_wait(task);
+    return task_resume(task, mode, 0);
+}
+
+/* Returns 1 if it sent an interrupt. */
+static int await_run(struct task *task, enum task_run_mode mode, bool interruptible) {
+    for (;;) {
+        int interrupted = interruptible ? wait_interruptibly(task) : task_wait(task);
         TRY(interrupted);
         TRY(task_fetch_registers(task));
-        absorbed = absorb_stop(task, interruptible);
-    } while (absorbed > 0);
-    task->moved = is_inside_call(task) || (int64_t)task->kernel.orig_rax != UNMOVED_MARK;
-    return absorbed < 0 ? absorbed : interrupted;
+        int absorbed = absorb_stop(task, interruptible);
+        task->moved = is_inside_call(task) || (int64_t)task->kernel.orig_rax != UNMOVED_MARK;
+        if (absorbed <= 0)
+            return absorbed ?: interrupted;
+        TRY(task_resume(task, mode, 0));
+    }
 }
 
 /* An interrupt that lost the race with a system call would cut that call short. So back out of the
@@ -176,17 +190,26 @@ static int outlast_interrupt(struct task *task) {
     before.general[RAX] = task->kernel.orig_rax;
     AUTO_SHIELD(shield);
     TRY(shield_raise(&shield, task, SHIELD_ALL_SIGNALS));
-    do /* Only a stale signal of our own can get in the way. */
-        TRY(run_once(task, &before, RUN_TO_CALL, false));
-    while (task->stop != TASK_CALL_ENTRY);
+    do { /* Only a stale signal of our own can get in the way. */
+        TRY(task_set_going(task, &before, RUN_TO_CALL));
+        TRY(await_run(task, RUN_TO_CALL, false));
+    } while (task->stop != TASK_CALL_ENTRY);
     return 0;
+}
+
+int task_finish_run(struct task *task, enum task_run_mode mode, bool interruptible,
+                    bool was_interrupted) {
+    int interrupted = await_run(task, mode, interruptible);
+    TRY(interrupted);
+    return (interrupted || was_interrupted) && task->stop == TASK_CALL_ENTRY
+               ? outlast_interrupt(task)
+               : 0;
 }
 
 int task_run(struct task *task, const struct tracefmt_registers *registers, enum task_run_mode mode,
              bool interruptible) {
-    int interrupted = run_once(task, registers, mode, interruptible);
-    TRY(interrupted);
-    return interrupted && task->stop == TASK_CALL_ENTRY ? outlast_interrupt(task) : 0;
+    TRY(task_set_going(task, registers, mode));
+    return task_finish_run(task, mode, interruptible, false);
 }
 
 int task_get_vector_state(const struct task *task, void *area, size_t *size) {

@@ -69,7 +69,10 @@ struct task {
     bool rdtsc_is_free; /* For the engine: it has stopped trapping that, ahead of an exec. */
     const struct call_set *stopping_calls; /* For the engine: never buffer these. Or NULL. */
     bool next_call_stops;                  /* For the engine: do not buffer it. */
-    void *owner;                           /* The recorder's or the replayer's own record. */
+    bool mask_may_be_ours;                 /* For the engine: nor any that meets the signal mask. */
+    uint16_t seat;                         /* For the engine: see engine/baton.h. Or 0. */
+    bool is_away;
+    void *owner; /* The recorder's or the replayer's own record. */
 };
 
 static inline bool task_is_ending(const struct task *task) {
@@ -108,6 +111,15 @@ int task_cancel_call(struct task *task);
  * `interruptible`, the tracer's timer may stop it (TASK_TRAPPED). */
 int task_run(struct task *task, const struct tracefmt_registers *registers, enum task_run_mode mode,
              bool interruptible);
+
+/* The two halves of task_run, for a caller that waits for more than this task in between. */
+int task_set_going(struct task *task, const struct tracefmt_registers *registers,
+                   enum task_run_mode mode);
+int task_finish_run(struct task *task, enum task_run_mode mode, bool interruptible,
+                    bool was_interrupted);
+
+/* Stops a task that is away. In replay every call here does that first, and ends its absence. */
+int task_recall(struct task *task);
 
 /* Whether the CPU raised this signal for an instruction, rather than someone sending it. */
 bool signal_is_fault(const siginfo_t *info);

@@ -1,8 +1,10 @@
 #include "tracee/tracer.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <sched.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -34,8 +36,24 @@ static int bind_to_cpu(pid_t tid, unsigned cpu) {
                                                     : 0;
 }
 
+/* The kernel likes to wake a thread on its waker's CPU, where it would hold up the program. */
+static void keep_helpers_off(unsigned cpu) {
+    DIR *threads = opendir("/proc/self/task");
+    for (const struct dirent *entry; threads && (entry = readdir(threads));) {
+        pid_t tid = (pid_t)strtol(entry->d_name, NULL, 10);
+        cpu_set_t set;
+        if (tid && sched_getaffinity(tid, sizeof set, &set) == 0 && CPU_COUNT(&set) > 1) {
+            CPU_CLR(cpu, &set);
+            sched_setaffinity(tid, sizeof set, &set);
+        }
+    }
+    if (threads)
+        closedir(threads);
+}
+
 int tracer_start(struct tracer *tracer, unsigned cpu) {
     TRY(bind_to_cpu(0, cpu));
+    keep_helpers_off(cpu);
     tracer->period_seen = periods;
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = tracer_count_period}, NULL);
     signal(SIGCHLD, SIG_DFL); /* If it were ignored, the kernel would reap for us. */
@@ -82,6 +100,12 @@ void tracer_expect_exec(struct task *task, pid_t leader_tid) {
         leader->is_contested = true;
 }
 
+static void note_report(struct task *task) {
+    task->tracer->reports++;
+    if (task->tracer->note_report)
+        task->tracer->note_report(task);
+}
+
 /* A thread that execs takes its leader's id, and the leader vanishes with no report. The kernel
  * names the former id only at the exec's stop, which a killed thread never makes. */
 static struct task *resolve_exec(struct task *leader) {
@@ -92,6 +116,7 @@ static struct task *resolve_exec(struct task *leader) {
             continue;
         leader->stop = TASK_DEAD;
         leader->status = 0;
+        note_report(leader);
         map_remove(tasks, task->tid);
         task->tid = leader->tid;
         task->exec_tid = 0;
@@ -137,8 +162,10 @@ static void take_report(struct tracer *tracer, pid_t tid, int status) {
     task->stop = stop;
     task->status = status;
     task->reported_ns = clock_now_ns();
+    leads_collect(&tracer->leads, tid);
     if (task->attend && stop != TASK_DEAD)
         task->attend(task);
+    note_report(task);
 }
 
 void tracer_give_up(struct task *task) {
@@ -152,8 +179,35 @@ static bool is_past_exit_stop(const struct task *task) {
     return procfs_stat_field(stat, FLAGS_FIELD) & EXITING;
 }
 
+static bool is_crowded(struct tracer *tracer) {
+    enum { MANY_TASKS = 128 };
+    if (tracer->tasks.count >= MANY_TASKS && tracer->may_use_leads)
+        leads_start(&tracer->leads);
+    return tracer->leads.are_on && tracer->tasks.count >= MANY_TASKS;
+}
+
+static bool poll_id(struct tracer *tracer, pid_t tid) {
+    int status;
+    bool has_report = waitpid(tid, &status, __WALL | WNOHANG) > 0;
+    if (has_report)
+        take_report(tracer, tid, status);
+    return has_report;
+}
+
+/* Returns whether any led to a report. */
+static bool follow_leads(struct tracer *tracer) {
+    bool has_any = false;
+    for (pid_t tid; (tid = leads_take(&tracer->leads));)
+        has_any |= poll_id(tracer, tid);
+    return has_any;
+}
+
 int tracer_wait(struct tracer *tracer, struct task *task) {
     int status;
+    /* A task that has just been woken or resumed needs our CPU to get to its stop. */
+    if (!task && is_crowded(tracer) &&
+        (follow_leads(tracer) || (sched_yield() == 0 && follow_leads(tracer))))
+        return 0;
     pid_t tid = waitpid(task ? task->tid : -1, &status, __WALL);
     if (tid > 0) {
         take_report(tracer, tid, status);
@@ -168,18 +222,58 @@ int tracer_wait(struct tracer *tracer, struct task *task) {
     return 0;
 }
 
+int tracer_wait_beside(struct task *busy) {
+    enum { PATIENCE_NS_EACH = 400, MOST_PATIENCE_NS = TRACER_PERIOD_MS * 1000000 };
+    struct tracer *tracer = busy->tracer;
+    if (!is_crowded(tracer))
+        return tracer_wait(tracer, NULL);
+    /* It may go to sleep for one whose signal was lost, so in the end all must be looked at. */
+    for (bool has_waited = false;; has_waited = true) {
+        bool has_news = follow_leads(tracer);
+        if (busy->stop == TASK_RUNNING)
+            tracer_poll_task(busy);
+        if (has_news || busy->stop != TASK_RUNNING)
+            return 0;
+        if (has_waited)
+            return tracer_wait(tracer, NULL);
+        if (!leads_await(&tracer->leads,
+                         (long)MIN(tracer->tasks.count * PATIENCE_NS_EACH, MOST_PATIENCE_NS)))
+            return 0;
+    }
+}
+
+/* For when many have stopped at once, as at their process's end. Each walk would start anew. */
+static void poll_each(struct tracer *tracer) {
+    VEC(pid_t) tids = {0};
+    for (size_t i = 0; i < tracer->tasks.capacity; i++)
+        if (tracer->tasks.slots[i].value)
+            vec_push(&tids, (pid_t)tracer->tasks.slots[i].key);
+    vec_each (tid, &tids)
+        poll_id(tracer, *tid);
+    vec_free(&tids);
+}
+
 int tracer_poll(struct tracer *tracer) {
+    enum { PAUSE_FACTOR = 32, LONGEST_PAUSE_NS = 20000000, WALKS_WORTH_ASKING_EACH = 32 };
     int status;
     pid_t tid;
-    while ((tid = waitpid(-1, &status, __WALL | WNOHANG)) > 0)
+    follow_leads(tracer);
+    uint64_t start_ns = clock_now_ns();
+    if (is_crowded(tracer) && start_ns < tracer->next_sweep_ns)
+        return 0;
+    for (int found = 1; (tid = waitpid(-1, &status, __WALL | WNOHANG)) > 0; found++) {
         take_report(tracer, tid, status);
+        if (found % WALKS_WORTH_ASKING_EACH == 0)
+            poll_each(tracer);
+        start_ns = clock_now_ns();
+    }
+    uint64_t end_ns = clock_now_ns();
+    tracer->next_sweep_ns = end_ns + MIN(PAUSE_FACTOR * (end_ns - start_ns), LONGEST_PAUSE_NS);
     return tid < 0 && errno != ECHILD ? error_from_errno("cannot wait for the program") : 0;
 }
 
 void tracer_poll_task(struct task *task) {
-    int status;
-    if (waitpid(task->tid, &status, __WALL | WNOHANG) > 0)
-        take_report(task->tracer, task->tid, status);
+    poll_id(task->tracer, task->tid);
 }
 
 struct task *tracer_adopt(struct tracer *tracer, pid_t pid) {
@@ -237,6 +331,7 @@ void tracer_remove(struct task *task) {
 
 void tracer_finish(struct tracer *tracer) {
     setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+    tracer->note_report = NULL;
     for (size_t i = 0; i < tracer->tasks.capacity; i++) {
         struct task *task = (struct task *)tracer->tasks.slots[i].value;
         if (!task)
@@ -256,6 +351,7 @@ void tracer_finish(struct tracer *tracer) {
         ptrace(PTRACE_CONT, tid, 0, 0);
     }
     map_free(&tracer->tasks);
+    vec_free(&tracer->leads.tids);
     if (tracer->courier.local)
         close(tracer->courier.local);
     tracer->courier.local = 0;

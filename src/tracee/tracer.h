@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "tracee/leads.h"
 #include "tracee/task.h"
 
 enum { TRACER_PERIOD_MS = 5, TRACER_PERIOD_MASK = 0x3fffffff };
@@ -23,8 +24,13 @@ struct tracer {
     /* Called once a period while the program's code runs: should it be stopped? */
     bool (*should_interrupt)(void *context);
     void *context;
-    unsigned watchdog_periods; /* If not 0, code is also stopped this often. */
+    void (*note_report)(struct task *task); /* Or NULL. The task may have no owner yet. */
+    uint64_t reports;                       /* How many have been taken. */
+    unsigned watchdog_periods;              /* If not 0, code is also stopped this often. */
     unsigned period_seen;
+    struct leads leads;     /* Once there have been many tasks. */
+    uint64_t next_sweep_ns; /* Until then, a poll among many follows only the leads. */
+    bool may_use_leads;     /* The owner can do without SIGCHLD, and with a late report. */
     /* The ends of a socket that takes descriptors to sandboxed tasks, if `local` is not 0. */
     struct {
         int local, remote;
@@ -72,7 +78,10 @@ void tracer_give_up(struct task *task);
 /* Waits for one report from `task`, or from any if NULL, or for the timer. */
 int tracer_wait(struct tracer *tracer, struct task *task);
 
-/* Takes every report that is ready. */
+/* Waits for any, where this one is running the program's code. Among many that is quicker. */
+int tracer_wait_beside(struct task *busy);
+
+/* Takes the reports that are ready. Among many tasks, a few may be left for a later poll. */
 int tracer_poll(struct tracer *tracer);
 void tracer_poll_task(struct task *task);
 

@@ -10,6 +10,7 @@
 #include "base/debug.h"
 #include "base/error.h"
 #include "tracee/procfs.h"
+#include "tracee/tracer.h"
 
 /* ASan, TSan and MSan all allow these: between the zone and the lowest PIE, above the highest, and
  * below the libraries. The last is for a program that has taken them all. */
@@ -58,7 +59,7 @@ static bool choose_scratch(const struct space *space, struct layout *layout, str
 int vacate_choose_layout(const struct space *image, struct layout *layout) {
     *layout = (struct layout){0};
     bool is_in_the_way = false;
-    vec_each (mapping, &image->mappings)
+    space_each (mapping, image)
         is_in_the_way |= layout_is_reserved(layout, mapping->start, mapping->end);
     if ((is_in_the_way && !choose_block(image, layout, (struct range){0})) ||
         !choose_scratch(image, layout, (struct range){0}))
@@ -77,6 +78,11 @@ static int move_block(struct task *task, tracee_address block) {
         return procfs_check() ?: error_set(ESRCH, "thread %d was killed", task->tid);
     struct layout old = task->space->layout;
     old.scratch = 0;
+    for (size_t i = 0; i < task->tracer->tasks.capacity; i++) {
+        struct task *other = (struct task *)task->tracer->tasks.slots[i].value;
+        if (other && other->is_away && other->space == task->space) /* It runs in the low range. */
+            task_recall(other);
+    }
     TRY(inject_move_stubs(task, block));
     struct procfs_mapping mapping;
     for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {

@@ -66,6 +66,16 @@ void put_constant(struct code code, enum general_register target, uint64_t value
     put_bytes(code, &value, sizeof value);
 }
 
+void put_addition(struct code code, enum general_register target, int8_t value) {
+    PUT(code, REX_W | (target >= R8 ? REX_R | REX_B : 0), OPCODE_LEA,
+        0x40 | (target & 7) << 3 | (target & 7), value);
+}
+
+void put_address_to_rcx(struct code code, uint64_t address) {
+    PUT(code, REX_W, OPCODE_LEA, 0x0d);
+    put_relative(code, address);
+}
+
 void put_spills(struct code code, unsigned registers) {
     for (; registers; registers &= registers - 1)
         put_store(code, __builtin_ctz(registers), RUNTIME_SPILL(__builtin_ctz(registers)));
@@ -168,6 +178,17 @@ static void put_jump_by_rcx(struct code code, struct low_address address) {
     PUT(code, 0xff, 0xe1);
 }
 
+void put_padding(struct code code, size_t size) {
+    static const uint8_t long_nop[] = {0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0};
+    static const uint8_t short_nop[] = {0x66, 0x66, 0x66, 0x90}; /* Or any ending of it. */
+    for (; size >= sizeof long_nop; size -= sizeof long_nop)
+        put_bytes(code, long_nop, sizeof long_nop);
+    for (size_t part; size > 0; size -= part) {
+        part = size < sizeof short_nop ? size : sizeof short_nop;
+        put_bytes(code, short_nop + sizeof short_nop - part, part);
+    }
+}
+
 static void put_jump_through(struct code code, struct low_address pointer) {
     PUT(code, 0xff);
     put_low_operand(code, 4, pointer, 0);
@@ -236,6 +257,30 @@ void put_dispatch_to(struct code code, uint64_t pc) {
                      LOW(RUNTIME_TARGETS.usual + pc % (1 << RUNTIME_TARGET_BITS) * sizeof pc));
 }
 
+static void put_stack_switch(struct code code, enum general_register holder, uint32_t offset) {
+    uint64_t address = layout_block_of(code.unit->base) + RUNTIME_RETURNS.usual + offset;
+    put_move(code, holder, RSP);
+    if (address <= UINT32_MAX) {
+        PUT(code, 0xb8 | RSP);
+        put_32(code, address);
+    } else {
+        put_constant(code, RSP, address);
+    }
+}
+
+uint32_t put_paired_call(struct code code, uint64_t end, enum general_register holder) {
+    put_stack_switch(code, holder, (end % RUNTIME_RETURN_SLOTS + 1) * sizeof end);
+    PUT(code, 0xe8);
+    return put_site(code);
+}
+
+void put_paired_return(struct code code) {
+    _Static_assert(RUNTIME_RETURN_SLOTS * sizeof(uint64_t) == 1 << 16, "sp spans the table");
+    put_stack_switch(code, RCX, 0);
+    PUT(code, 0x66, 0x42, OPCODE_LEA, 0x24, 0xdd, 0, 0, 0, 0); /* lea (,%r11,8), %sp */
+    PUT(code, 0xc3);
+}
+
 /* Leaves rcx at `equal` if and only if r11 is `pc`. */
 static void put_difference(struct code code, uint64_t pc, uint64_t equal) {
     if (pc <= INT32_MAX) {
@@ -247,12 +292,24 @@ static void put_difference(struct code code, uint64_t pc, uint64_t equal) {
     }
 }
 
+/* Intel's loop is microcoded. */
+static bool has_quick_loop(void) {
+    return __builtin_cpu_is("amd");
+}
+
+uint32_t put_jump_unless_r11(struct code code, uint64_t pc) {
+    put_difference(code, pc, has_quick_loop());
+    if (has_quick_loop())
+        PUT(code, 0xe2, 3, 0x0f, 0x1f, 0x84); /* loop into a nop, as in put_jump_if_rcx_zero */
+    else
+        PUT(code, 0xe3, 5); /* jrcxz over the jump */
+    return put_jump(code, CONDITION_ALWAYS);
+}
+
 uint32_t put_landing_pad(struct code code, uint64_t pc) {
     uint32_t start = *code.end;
-    if (!__builtin_cpu_is("amd")) { /* Intel's loop is microcoded. */
-        put_difference(code, pc, 0);
-        PUT(code, 0xe3, 5); /* jrcxz over the jump */
-        unit_patch(code.unit, put_jump(code, CONDITION_ALWAYS), UNIT_LOOKUP);
+    if (!has_quick_loop()) {
+        unit_patch(code.unit, put_jump_unless_r11(code, pc), UNIT_LOOKUP);
         return start;
     }
     unit_patch(code.unit, put_jump(code, CONDITION_ALWAYS), UNIT_LOOKUP);

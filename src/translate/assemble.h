@@ -15,11 +15,15 @@ struct code {
 
 enum { OPCODE_LOAD = 0x8b, OPCODE_LEA = 0x8d };
 enum { CONDITION_NOT_EQUAL = 5, CONDITION_LESS = 12, CONDITION_ALWAYS = -1 };
+enum { JUMP_BYTES = 5 };
 
 void put_bytes(struct code code, const void *bytes, size_t size);
 void put_32(struct code code, uint32_t value);
 #define PUT(code, ...)                                                                             \
     put_bytes(code, (const uint8_t[]){__VA_ARGS__}, sizeof((const uint8_t[]){__VA_ARGS__}))
+
+/* That many bytes of no-ops. */
+void put_padding(struct code code, size_t size);
 
 /* Whether a rip-relative operand anywhere in the unit can reach `address`. */
 bool code_reaches(struct code code, uint64_t address);
@@ -33,6 +37,9 @@ void put_store(struct code code, enum general_register source, struct low_addres
 void put_load(struct code code, enum general_register target, struct low_address address);
 void put_move(struct code code, enum general_register target, enum general_register source);
 void put_constant(struct code code, enum general_register target, uint64_t value);
+void put_addition(struct code code, enum general_register target,
+                  int8_t value);                             /* Not to rsp or r12. */
+void put_address_to_rcx(struct code code, uint64_t address); /* It must be in reach. */
 
 /* These take a set of registers, one bit each. */
 void put_spills(struct code code, unsigned registers);
@@ -44,6 +51,7 @@ void put_flags_from_ax(struct code code);
 /* Each of these returns the site of a displacement, for unit_patch. */
 uint32_t put_jump(struct code code, int condition);
 uint32_t put_jump_if_rcx_zero(struct code code);
+uint32_t put_jump_unless_r11(struct code code, uint64_t pc); /* It overwrites rcx. */
 
 /* Loads r11 with the instruction's ModRM operand (OPCODE_LOAD) or its address (OPCODE_LEA). */
 void put_operand_to_r11(struct code code, const struct instruction *instruction, uint8_t opcode);
@@ -68,6 +76,12 @@ uint32_t put_exit(struct code code, struct parking parking, unsigned reason, uin
 /* Branches to the pc in r11, with rcx, r10 and r11 parked. */
 void put_dispatch(struct code code);
 void put_dispatch_to(struct code code, uint64_t pc); /* The same, to a known pc. */
+
+/* A real call and return, which the CPU can predict, on RUNTIME_RETURNS in place of the stack. The
+ * call comes after the push of `end`, and keeps rsp in `holder`. It returns its site. The return is
+ * to the pc in r11, with everything parked, and keeps rsp in rcx. */
+uint32_t put_paired_call(struct code code, uint64_t end, enum general_register holder);
+void put_paired_return(struct code code);
 
 /* Where a dispatch arrives: falls through only if it was to `pc`. Returns the pad's offset. Nothing
  * may fall into it. It is not aligned, which would gain nothing. */

@@ -80,8 +80,9 @@ static size_t list_parts(const struct unit *unit, const struct file_header *head
     return size;
 }
 
-static uint64_t checksum(const struct unit_key *key, const struct iovec parts[PARTS]) {
-    uint64_t hash = hash_key(key);
+static uint64_t checksum(const struct unit_key *key, const struct unit_header *header,
+                         const struct iovec parts[PARTS]) {
+    uint64_t hash = XXH3_64bits_withSeed(header, sizeof *header, hash_key(key));
     for (int i = 0; i < PARTS; i++)
         hash = XXH3_64bits_withSeed(parts[i].iov_base, parts[i].iov_len, hash);
     return hash;
@@ -108,7 +109,7 @@ void cache_load(const char *folder, const struct unit_key *key, struct unit *uni
     if (header.annex_bytes > 0)
         vec_extend(&unit->annex, header.annex_bytes);
     ssize_t size = (ssize_t)list_parts(unit, &header, parts);
-    if (readv(fd, parts, PARTS) == size && checksum(key, parts) == header.checksum) {
+    if (readv(fd, parts, PARTS) == size && checksum(key, &header.unit, parts) == header.checksum) {
         tallies[TALLY_UNITS_LOADED]++;
         futimens(fd, NULL);
         return;
@@ -129,7 +130,7 @@ void cache_save(const char *folder, const struct unit_key *key, const struct uni
         .spot_count = unit->spots.count, .annex_bytes = unit->annex.count, .unit = *unit->header};
     struct iovec parts[1 + PARTS] = {{&header, sizeof header}};
     ssize_t size = (ssize_t)(sizeof header + list_parts(unit, &header, parts + 1));
-    header.checksum = checksum(key, parts + 1);
+    header.checksum = checksum(key, &header.unit, parts + 1);
     if (writev(fd, parts, 1 + PARTS) != size || rename(draft, path) != 0)
         unlink(draft);
 }

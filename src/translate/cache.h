@@ -13,7 +13,7 @@ struct unit_key {
     struct tracefmt_content content;
     uint64_t offset, start, end; /* The mapping. */
     uint64_t base;
-    uint32_t variances;
+    uint32_t size, variances;
     char instrument[sizeof((struct instrument){0}.name)];
 };
 

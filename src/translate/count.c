@@ -1,8 +1,8 @@
-/* Charges a block's tick to the budget, ahead of its branch, at the cheapest point that keeps the
+/* Charges ticks to a budget, ahead of their branches, at the cheapest point that keeps the
  * flags right for any instruction that can fault. */
 #include "base/alloc.h"
 #include "runtime/runtime.h"
-#include "translate/emitter.h"
+#include "translate/heat.h"
 #include "translate/redirect.h"
 
 /* The number of the budget for the next charge, which is 0 for the one in r10. */
@@ -13,19 +13,27 @@ static uint32_t next_budget(struct emitter *emitter) {
 }
 
 /* Destroys the flags, so the instruction must set them all without faulting. */
-static void charge_before(struct emitter *emitter, const struct instruction *instruction) {
-    emit_fetch(emitter, instruction);
+static void charge_before(struct emitter *emitter, const struct instruction *instruction,
+                          unsigned ticks) {
+    enum { DECREMENT = 1, SUBTRACT = 5 };
+    struct code hot = emitter->hot;
     emit_spot_at(emitter, instruction->pc);
-    uint32_t place = *emitter->hot.end, budget = next_budget(emitter);
-    if (budget) {
-        PUT(emitter->hot, 0x48, 0xff); /* decq budget */
-        put_low_operand(emitter->hot, 1, RUNTIME_BUDGET(budget), 0);
-    } else {
-        PUT(emitter->hot, 0x49, 0xff, 0xca); /* dec %r10 */
-    }
-    unit_patch(emitter->unit, put_jump(emitter->hot, CONDITION_LESS),
+    parking_fetch(&emitter->parking, hot,
+                  instruction->reads | (instruction->writes & BUDGET_REGISTER));
+    emit_spot_at(emitter, instruction->pc);
+    uint32_t place = *hot.end, budget = next_budget(emitter);
+    unsigned field = ticks == 1 ? DECREMENT : SUBTRACT;
+    heat_count(emitter);
+    PUT(hot, budget ? 0x48 : 0x49, ticks == 1 ? 0xff : 0x83);
+    if (budget)
+        put_low_operand(hot, field, RUNTIME_BUDGET(budget), ticks > 1);
+    else
+        PUT(hot, 0xc0 | field << 3 | (R10 & 7));
+    if (ticks > 1)
+        PUT(hot, ticks);
+    unit_patch(emitter->unit, put_jump(hot, CONDITION_LESS),
                put_exit(emitter->cold, emitter->parking, EXIT_BUDGET, place));
-    emitter->charged = true;
+    emitter->credit = (struct credit){ticks, budget};
     emit_spot(emitter, instruction->pc)->flags_spoilt = true;
 }
 
@@ -48,23 +56,37 @@ static void charge_keeping_flags(struct emitter *emitter, tracee_address pc) {
     const struct code *ways[] = {&hot, &cold};
     for (size_t i = 0; i < ARRAY_LENGTH(ways); i++) {
         if (budget) {
-            PUT(*ways[i], 0x48, OPCODE_LEA, 0x49, 0xff); /* lea -1(%rcx), %rcx */
+            put_addition(*ways[i], RCX, -1);
             put_store(*ways[i], RCX, RUNTIME_BUDGET(budget));
         } else {
-            PUT(*ways[i], 0x4d, OPCODE_LEA, 0x52, 0xff); /* lea -1(%r10), %r10 */
+            put_addition(*ways[i], R10, -1);
         }
         if (by_r11)
             put_move(*ways[i], RCX, R11);
     }
     put_exit(cold, emitter->parking, EXIT_BUDGET, place);
-    emitter->charged = true;
+    emitter->credit = (struct credit){1, budget};
+}
+
+void put_refund(struct code code, struct parking *parking, struct credit credit) {
+    if (credit.ticks == 0)
+        return;
+    if (credit.budget == 0 && parking->parked & BUDGET_REGISTER) {
+        put_addition(code, R10, (int8_t)credit.ticks);
+        return;
+    }
+    enum general_register scratch = parking_scratch(*parking);
+    parking_park(parking, code, 1 << scratch);
+    put_load(code, scratch, RUNTIME_BUDGET(credit.budget));
+    put_addition(code, scratch, (int8_t)credit.ticks);
+    put_store(code, scratch, RUNTIME_BUDGET(credit.budget));
 }
 
 static const struct instruction *find_charge_point(const struct emitter *emitter,
                                                    const struct block *block) {
     unsigned needs = emitter->instruments.needs;
     const struct instruction *branch = block_last(block), *compare = NULL;
-    if (!instruction_ticks(branch))
+    if (!instruction_ticks(branch) || emitter->credit.ticks)
         return NULL;
     for (size_t i = block->count - 1; i-- > 0;) {
         if (redirect_applies(emitter, &block->instructions[i]))
@@ -91,21 +113,26 @@ static void emit_hooks(struct emitter *emitter, const struct instruction *instru
         EMIT_HOOKS(emitter, transfer, instruction);
 }
 
-void emit_counted(struct emitter *emitter, const struct block *block) {
+void emit_counted(struct emitter *emitter, unsigned ticks, instruction_hook *emit_last) {
+    const struct block *block = emitter->block;
     const struct instruction *point = find_charge_point(emitter, block);
+    bool keeps_flags = !point || instruction_ticks(point);
+    if (keeps_flags)
+        heat_count_keeping_flags(emitter);
     for (size_t i = 0; i < block->count; i++) {
         const struct instruction *instruction = &block->instructions[i];
         emit_hooks(emitter, instruction);
-        if (instruction == point && instruction_ticks(instruction)) {
+        if (point && instruction == point && keeps_flags) {
             charge_keeping_flags(emitter, instruction->pc);
-        } else if (instruction == point) {
+        } else if (point && instruction == point) {
             /* A compare that can fault runs twice: once to fault, and once for its flags. */
             if (!instruction->replaces_flags)
                 emit_instruction(emitter, instruction);
-            charge_before(emitter, instruction);
+            charge_before(emitter, instruction, ticks);
         }
-        (redirect_applies(emitter, instruction) ? emit_redirected : emit_instruction)(emitter,
-                                                                                      instruction);
+        if (redirect_applies(emitter, instruction))
+            emit_redirected(emitter, instruction);
+        else
+            (i + 1 < block->count ? emit_instruction : emit_last)(emitter, instruction);
     }
-    emitter->charged = false;
 }

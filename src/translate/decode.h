@@ -56,7 +56,10 @@ struct instruction {
     bool only_compares : 1;  /* It sets all arithmetic flags and nothing else: it can run twice. */
     bool repeats : 1;        /* A string instruction with a rep prefix. */
     bool pushes_flags : 1, pops_flags : 1;
-    bool can_change : 1; /* In a region: with no system call, and no fault. */
+    /* In a region: the program may replace it, and if so whether its translation must notice. */
+    bool can_change : 1, is_checked : 1;
+    uint8_t spins;         /* See spin.h. */
+    uint8_t patched_bytes; /* At its end, which are read as it runs: see patched.h. */
     uint16_t variances;
     cpu_features features; /* The watched ones that it uses. */
 };

@@ -4,13 +4,22 @@
 
 #include "runtime/runtime.h"
 #include "translate/emitter.h"
+#include "translate/heat.h"
+#include "translate/patched.h"
 
 struct unit_spot *emit_spot(struct emitter *emitter, tracee_address pc) {
-    struct unit_spot *spot = vec_extend(&emitter->unit->spots, 1);
+    struct unit *unit = emitter->unit;
+    size_t count = unit->spots.count;
+    struct unit_spot *spot = count > unit->older_near.count ? &unit->spots.items[count - 1] : NULL;
+    /* One with no code would never be found. */
+    if (!spot || spot->offset != *emitter->hot.end || spot->starts_block ||
+        spot->starts_instruction)
+        spot = vec_extend(&unit->spots, 1);
     memset(spot, 0, sizeof *spot);
     spot->pc = pc;
     spot->offset = *emitter->hot.end;
-    spot->charged = emitter->charged;
+    spot->credit = emitter->credit.ticks;
+    spot->is_hot = emitter->is_hot;
     spot->rcx_parked = emitter->parking.parked >> RCX & 1;
     spot->r10_parked = emitter->parking.parked >> R10 & 1;
     spot->r11_parked = emitter->parking.parked >> R11 & 1;
@@ -19,10 +28,10 @@ struct unit_spot *emit_spot(struct emitter *emitter, tracee_address pc) {
 
 struct unit_spot *emit_spot_at(struct emitter *emitter, tracee_address pc) {
     struct unit_spot *spot = &emitter->unit->spots.items[emitter->unit->spots.count - 1];
-    bool continues = spot->pc + spot->length == pc &&
-                     spot->offset + spot->length == *emitter->hot.end &&
-                     spot_parked(spot) == emitter->parking.parked &&
-                     spot->length <= UINT8_MAX - INSTRUCTION_MAX_LENGTH;
+    bool continues =
+        spot->pc + spot->length == pc && spot->offset + spot->length == *emitter->hot.end &&
+        spot_parked(spot) == emitter->parking.parked && spot->credit == emitter->credit.ticks &&
+        spot->is_hot == emitter->is_hot && spot->length <= UINT8_MAX - INSTRUCTION_MAX_LENGTH;
     return continues ? spot : emit_spot(emitter, pc);
 }
 
@@ -61,6 +70,12 @@ void emit_fetch(struct emitter *emitter, const struct instruction *instruction) 
     if (!(needed & emitter->parking.parked))
         return;
     emit_spot_at(emitter, instruction->pc);
+    /* If r10 is about to be replaced, it can stay parked until then. */
+    if (instruction->kind == INSTRUCTION_PLAIN &&
+        needed & ~instruction->reads & emitter->parking.parked) {
+        put_store(emitter->hot, R10, RUNTIME_BUDGET(0));
+        needed = instruction->reads;
+    }
     parking_fetch(&emitter->parking, emitter->hot, needed);
 }
 
@@ -202,6 +217,7 @@ static void emit_taken(struct emitter *emitter, int condition, const struct inst
 static void emit_conditional(struct emitter *emitter, const struct instruction *instruction) {
     emit_spot_at(emitter, instruction->pc);
     emit_taken(emitter, instruction->opcode & 0xf, instruction);
+    emitter->credit.ticks--;
 }
 
 static void emit_count_branch(struct emitter *emitter, const struct instruction *instruction) {
@@ -214,6 +230,7 @@ static void emit_count_branch(struct emitter *emitter, const struct instruction 
     struct parking onward = emitter->parking;
     emit_taken(emitter, CONDITION_ALWAYS, instruction);
     emitter->unit->memory[taken - 1] = *emitter->hot.end - taken;
+    emitter->credit.ticks--;
     emitter->parking = onward;
 }
 
@@ -225,56 +242,64 @@ static void push_return_address(struct emitter *emitter, const struct instructio
         put_32(emitter->hot, address);
         return;
     }
+    /* A literal would be one more cache line to fetch. */
+    if (emitter->parking.parked & 1 << RCX && code_reaches(emitter->hot, address)) {
+        put_address_to_rcx(emitter->hot, address);
+        PUT(emitter->hot, 0x51); /* push %rcx */
+        return;
+    }
     *emitter->cold.end = (*emitter->cold.end + 7) & ~7U;
     PUT(emitter->hot, 0xff, 0x35, 0, 0, 0, 0); /* push literal(%rip) */
     unit_patch(emitter->unit, *emitter->hot.end - sizeof(uint32_t), *emitter->cold.end);
     put_bytes(emitter->cold, &address, sizeof address);
 }
 
-static void emit_indirect(struct emitter *emitter, const struct instruction *instruction) {
+static void depart_indirectly(struct emitter *emitter, const struct instruction *instruction) {
     emit_borrow(emitter, instruction->pc, DISPATCH_REGISTERS);
     put_operand_to_r11(emitter->hot, instruction, OPCODE_LOAD);
     if (instruction->kind == INSTRUCTION_INDIRECT_CALL)
         push_return_address(emitter, instruction);
-    parking_park(&emitter->parking, emitter->hot, BUDGET_REGISTER);
-    put_dispatch(emitter->hot);
 }
 
-/* Finds the jump of a PLT entry at `pc`. */
-static bool find_linkage_jump(const struct source *source, tracee_address pc,
-                              struct instruction *jump) {
-    uint8_t bytes[2 * INSTRUCTION_MAX_LENGTH];
-    if (source->can_change || !source_contains(source, pc) ||
-        !source_contains(source, pc + sizeof bytes))
+/* A PLT entry is copied to each of its callers, which saves a taken jump. */
+static bool depart_by_call(struct emitter *emitter, const struct instruction *call) {
+    const struct instruction *jump = &emitter->block->linkage;
+    emit_spot_at(emitter, call->pc);
+    push_return_address(emitter, call);
+    if (!jump->length || (emitter->instruments.needs & NEEDS_EVERY_JUMP))
         return false;
-    size_t size = source->read(source->context, pc, bytes, sizeof bytes);
-    instruction_decode(jump, pc, bytes, size);
-    if (jump->kind == INSTRUCTION_NOP) /* endbr64 */
-        instruction_decode(jump, pc + jump->length, bytes + jump->length, size - jump->length);
-    return jump->kind == INSTRUCTION_INDIRECT_JUMP && jump->rip_relative;
+    depart_indirectly(emitter, jump);
+    return true;
 }
 
-/* A PLT entry is copied to each of its callers, which saves a taken jump. Copying small
- * functions too would gain next to nothing. */
-static void emit_call(struct emitter *emitter, const struct instruction *instruction) {
-    struct instruction jump;
-    emit_spot_at(emitter, instruction->pc);
-    push_return_address(emitter, instruction);
-    if (!(emitter->instruments.needs & NEEDS_EVERY_JUMP) &&
-        find_linkage_jump(emitter->source, instruction->target, &jump))
-        emit_indirect(emitter, &jump);
-    else
-        emit_branch(emitter, CONDITION_ALWAYS, instruction->target, NULL);
-}
-
-static void emit_return(struct emitter *emitter, const struct instruction *instruction) {
-    emit_borrow(emitter, instruction->pc, PARKABLE);
+static void depart_by_return(struct emitter *emitter, const struct instruction *instruction) {
+    emit_borrow(emitter, instruction->pc, DISPATCH_REGISTERS);
     PUT(emitter->hot, 0x41, 0x5b); /* pop %r11 */
     if (instruction->popped) {
         PUT(emitter->hot, 0x48, OPCODE_LEA, 0xa4, 0x24); /* lea popped(%rsp), %rsp */
         put_32(emitter->hot, instruction->popped);
     }
-    put_dispatch(emitter->hot);
+}
+
+bool emit_departure(struct emitter *emitter, const struct instruction *instruction) {
+    emit_fetch(emitter, instruction);
+    if (instruction->kind == INSTRUCTION_RETURN)
+        depart_by_return(emitter, instruction);
+    else if (instruction->kind != INSTRUCTION_CALL)
+        depart_indirectly(emitter, instruction);
+    else if (!depart_by_call(emitter, instruction))
+        return false;
+    heat_note_target(emitter);
+    return true;
+}
+
+static void emit_transfer(struct emitter *emitter, const struct instruction *instruction) {
+    if (emit_departure(emitter, instruction)) {
+        parking_park(&emitter->parking, emitter->hot, BUDGET_REGISTER);
+        put_dispatch(emitter->hot);
+    } else {
+        emit_branch(emitter, CONDITION_ALWAYS, instruction->target, NULL);
+    }
 }
 
 void put_request(struct code hot, const struct instruction *instruction, uint32_t request) {
@@ -304,10 +329,10 @@ static instruction_hook *const emitters[INSTRUCTION_KINDS] = {
     [INSTRUCTION_BRANCH] = emit_conditional,
     [INSTRUCTION_COUNT_BRANCH] = emit_count_branch,
     [INSTRUCTION_JUMP] = NULL, /* The block's end leads to the target. */
-    [INSTRUCTION_CALL] = emit_call,
-    [INSTRUCTION_INDIRECT_JUMP] = emit_indirect,
-    [INSTRUCTION_INDIRECT_CALL] = emit_indirect,
-    [INSTRUCTION_RETURN] = emit_return,
+    [INSTRUCTION_CALL] = emit_transfer,
+    [INSTRUCTION_INDIRECT_JUMP] = emit_transfer,
+    [INSTRUCTION_INDIRECT_CALL] = emit_transfer,
+    [INSTRUCTION_RETURN] = emit_transfer,
     [INSTRUCTION_SYSCALL] = emit_runtime_call,
     [INSTRUCTION_INTERCEPTED] = emit_runtime_call,
     [INSTRUCTION_LEGACY_CALL] = emit_in_place,
@@ -316,6 +341,8 @@ static instruction_hook *const emitters[INSTRUCTION_KINDS] = {
 
 void emit_instruction(struct emitter *emitter, const struct instruction *instruction) {
     emit_fetch(emitter, instruction);
-    if (emitters[instruction->kind])
+    if (instruction->patched_bytes)
+        emit_patched(emitter, instruction);
+    else if (emitters[instruction->kind])
         emitters[instruction->kind](emitter, instruction);
 }

@@ -38,8 +38,8 @@ void guard_land_mismatches(struct guard *guard, struct code code) {
     guard_restore(code);
 }
 
-void emit_source_check(struct emitter *emitter, const struct block *block) {
-    uint32_t place = *emitter->hot.end;
+/* A difference goes on in the cold code that follows. */
+static void emit_comparison(struct emitter *emitter, const struct block *block) {
     struct guard guard = guard_begin(emitter, 0);
     uint8_t bytes[INT8_MAX];
     size_t size = 0;
@@ -47,12 +47,27 @@ void emit_source_check(struct emitter *emitter, const struct block *block) {
         const struct instruction *instruction = &block->instructions[i];
         memcpy(bytes + size, instruction->bytes, instruction->length);
         size += instruction->length;
-        if (i + 1 == block->count || size + INSTRUCTION_MAX_LENGTH > sizeof bytes) {
-            guard_compare(&guard, instruction_end(instruction) - size, bytes, size);
+        if (i + 1 == block->count || size + INSTRUCTION_MAX_LENGTH > sizeof bytes ||
+            instruction->patched_bytes) {
+            guard_compare(&guard, instruction_end(instruction) - size, bytes,
+                          size - instruction->patched_bytes);
             size = 0;
         }
     }
     guard_restore(emitter->hot);
     guard_land_mismatches(&guard, emitter->cold);
-    put_exit(emitter->cold, emitter->parking, EXIT_STALE, place);
+}
+
+void emit_source_check(struct emitter *emitter, const struct block *block) {
+    const struct source *source = emitter->source;
+    uint32_t place = *emitter->hot.end;
+    uint32_t way_out = put_exit(emitter->cold, emitter->parking, EXIT_STALE, place);
+    if (source->note_block)
+        source->note_block(source->context, block, way_out);
+    if (block->instructions->is_checked) {
+        emit_comparison(emitter, block);
+        put_exit(emitter->cold, emitter->parking, EXIT_STALE, place);
+    } else {
+        PUT(emitter->hot, 0x0f, 0x1f, 0x44, 0, 0); /* A nop, as room for the jump. */
+    }
 }

@@ -22,7 +22,7 @@ enum instrument_need {
 typedef void instruction_hook(struct emitter *, const struct instruction *);
 
 struct instrument {
-    char name[20];   /* Keys the units on disk, so it stands for all that the hooks' code can be. */
+    char name[24];   /* Keys the units on disk, so it stands for all that the hooks' code can be. */
     unsigned needs;  /* A set of instrument_need. */
     size_t room;     /* Bytes for each region, if its hooks write more than a few instructions. */
     uint64_t leader; /* A pc at which a block must start, or 0. */

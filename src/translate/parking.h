@@ -32,6 +32,11 @@ static inline bool parking_suits(struct parking parking, unsigned parked) {
            !(parked & ~parking.parked & BUDGET_REGISTER);
 }
 
+/* The cheapest of rcx and r11 to borrow. It is rcx if both are parked. */
+static inline enum general_register parking_scratch(struct parking parking) {
+    return parking.parked & 1 << RCX ? RCX : R11;
+}
+
 /* The state at the start of a block that expects `parked`. */
 static inline struct parking parking_only(unsigned parked) {
     return (struct parking){.saved = parked, .parked = parked};

@@ -32,7 +32,7 @@ static void emit_point(struct emitter *emitter, const struct instruction *instru
     put_low_operand(hot, RCX, POINT_COUNTDOWN(slot), 0);
 
     struct parking parking = emitter->parking;
-    if (emitter->charged) { /* For a tick that is still ahead. */
+    if (emitter->credit.ticks) { /* For a tick that is still ahead. */
         parking_fetch(&parking, cold, BUDGET_REGISTER);
         put_load(cold, RCX, RUNTIME_BUDGET(0));
         PUT(cold, 0x48, OPCODE_LEA, 0x49, 1); /* lea 1(%rcx), %rcx */

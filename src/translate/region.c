@@ -1,6 +1,8 @@
 #include "translate/region.h"
 
 #include "tracee/layout.h"
+#include "translate/patched.h"
+#include "translate/spin.h"
 
 enum {
     WINDOW_BYTES = 4096,
@@ -21,8 +23,7 @@ struct search {
 
 static void decode_at(struct search *search, tracee_address pc, struct instruction *instruction) {
     const struct source *source = search->source;
-    if (pc < search->window_start ||
-        pc + INSTRUCTION_MAX_LENGTH > search->window_start + search->window_size) {
+    if (pc < search->window_start || pc + SPIN_BYTES > search->window_start + search->window_size) {
         size_t size = source->end - pc < WINDOW_BYTES ? source->end - pc : WINDOW_BYTES;
         search->window_start = pc;
         search->window_size = source->read(source->context, pc, search->window, size);
@@ -30,6 +31,8 @@ static void decode_at(struct search *search, tracee_address pc, struct instructi
     size_t skipped = pc - search->window_start;
     instruction_decode(instruction, pc, search->window + skipped, search->window_size - skipped);
     variance_restrict(instruction, source->variances);
+    instruction->spins =
+        spin_find(instruction, search->window + skipped, search->window_size - skipped);
 }
 
 static void add_leader(struct search *search, tracee_address pc) {
@@ -45,7 +48,8 @@ static bool call_returns(struct search *search, const struct instruction *call) 
         return false;
     struct instruction next;
     decode_at(search, instruction_end(call), &next);
-    return next.kind != INSTRUCTION_UNUSUAL && !(next.kind == INSTRUCTION_NOP && next.length > 1);
+    return next.kind != INSTRUCTION_UNUSUAL &&
+           !(next.kind == INSTRUCTION_NOP && next.length > 1 && !next.spins);
 }
 
 static bool has_near_target(const struct instruction *instruction) {
@@ -66,11 +70,11 @@ static bool needs_decoding(struct search *search, tracee_address pc) {
            (pc == search->entry || !unit_find_block(search->unit, pc));
 }
 
-static bool can_change(const struct source *source, const struct instruction *instruction) {
+static bool is_checked(const struct source *source, const struct instruction *instruction) {
     tracee_address last = instruction_end(instruction) - (instruction->length > 0);
     return source->can_change &&
-           !(source->seal && source->seal(source->context, page_floor(instruction->pc)) &&
-             source->seal(source->context, page_floor(last)));
+           !(source->watch && source->watch(source->context, page_floor(instruction->pc)) &&
+             source->watch(source->context, page_floor(last)));
 }
 
 static void decode_run(struct search *search, tracee_address pc) {
@@ -79,8 +83,13 @@ static void decode_run(struct search *search, tracee_address pc) {
         struct instruction *instruction = vec_extend(&search->region->instructions, 1);
         decode_at(search, pc, instruction);
         map_put(&search->decoded, pc, true);
-        instruction->can_change = can_change(source, instruction);
-        if (!is_first && instruction->can_change != instruction[-1].can_change)
+        instruction->can_change = source->can_change;
+        instruction->is_checked = is_checked(source, instruction);
+        if (instruction->is_checked && source->is_restless && !source->instruments.count &&
+            !search->unit->instrument)
+            patched_classify(source, instruction);
+        if (instruction->spins ||
+            (!is_first && instruction->is_checked != instruction[-1].is_checked))
             map_put(&search->leaders, pc, true);
         if (instruction_ends_block(instruction)) {
             follow(search, instruction);
@@ -88,7 +97,7 @@ static void decode_run(struct search *search, tracee_address pc) {
         }
         pc = instruction_end(instruction);
         /* A store may have changed the very next instruction, which must then be checked anew. */
-        if (instruction->can_change && operands_store(instruction, !source->is_stack))
+        if (instruction->is_checked && operands_store(instruction, !source->is_stack))
             map_put(&search->leaders, pc, true);
     }
     map_put(&search->leaders, pc, true);
@@ -100,12 +109,29 @@ static int compare_blocks(const void *left, const void *right, void *entry) {
     return (a > b) - (a < b);
 }
 
-static void connect_blocks(struct region *region) {
+/* The jump of a PLT entry at `pc`, or zeros. */
+static struct instruction find_linkage(const struct source *source, tracee_address pc) {
+    struct instruction jump = {0};
+    uint8_t bytes[2 * INSTRUCTION_MAX_LENGTH];
+    if (source->can_change || !source_contains(source, pc) ||
+        !source_contains(source, pc + sizeof bytes))
+        return jump;
+    size_t size = source->read(source->context, pc, bytes, sizeof bytes);
+    instruction_decode(&jump, pc, bytes, size);
+    if (jump.kind == INSTRUCTION_NOP) /* endbr64 */
+        instruction_decode(&jump, pc + jump.length, bytes + jump.length, size - jump.length);
+    return jump.kind == INSTRUCTION_INDIRECT_JUMP && jump.rip_relative ? jump
+                                                                       : (struct instruction){0};
+}
+
+static void connect_blocks(struct region *region, const struct source *source) {
     struct map starts = {0};
     vec_each (block, &region->blocks)
         map_put_pointer(&starts, block->instructions->pc, block);
     vec_each (block, &region->blocks) {
         const struct instruction *last = block_last(block);
+        if (last->kind == INSTRUCTION_CALL && !(source->instruments.needs & NEEDS_EVERY_JUMP))
+            block->linkage = find_linkage(source, last->target);
         if (has_near_target(last))
             block->ways[WAY_TAKEN] = map_get_pointer(&starts, last->target);
         if (instruction_falls_through(last) || instruction_is_call(last))
@@ -136,7 +162,7 @@ void region_find(struct region *region, struct unit *unit, const struct source *
         region->blocks.items[region->blocks.count - 1].count++;
     }
     qsort_r(region->blocks.items, region->blocks.count, sizeof(struct block), compare_blocks, &pc);
-    connect_blocks(region);
+    connect_blocks(region, source);
     map_free(&search.decoded);
     map_free(&search.leaders);
     vec_free(&search.pending);

@@ -6,16 +6,22 @@
 #include "translate/instrument.h"
 #include "translate/unit.h"
 
+struct block;
+
 /* A range of the program's code, all of one nature. */
 struct source {
     tracee_address start, end;
-    bool can_change; /* With no system call, so that each block must check its bytes. */
+    bool can_change; /* So each block is a whole of its own, and as a rule checks its bytes. */
     bool is_stack;
     unsigned variances; /* Those to deal with. */
     struct instruments instruments;
     size_t (*read)(void *context, tracee_address address, void *bytes, size_t size);
-    /* Or NULL. If it returns true, the page cannot change after all. */
-    bool (*seal)(void *context, tracee_address page);
+    /* The rest are for code that can change, and each may be NULL. With true from the first, a
+     * change to the page is noticed with no check. */
+    bool (*watch)(void *context, tracee_address page);
+    bool (*is_restless)(void *context, tracee_address address, size_t size);
+    /* The unit's last spot starts this block. A jump from there to `way_out` is an EXIT_STALE. */
+    void (*note_block)(void *context, const struct block *block, uint32_t way_out);
     void *context;
 };
 
@@ -28,6 +34,7 @@ enum { WAY_TAKEN, WAY_ONWARD, BLOCK_WAYS };
 struct block {
     const struct instruction *instructions;
     size_t count;
+    struct instruction linkage; /* If it calls a PLT entry, the jump of that. Otherwise zeros. */
     /* The blocks that follow, if they are in the region. A call goes onward when it returns. */
     struct block *ways[BLOCK_WAYS];
     bool is_join;    /* Something leads here other than the block that lies before it. */
@@ -38,6 +45,12 @@ struct block {
 
 static inline const struct instruction *block_last(const struct block *block) {
     return &block->instructions[block->count - 1];
+}
+
+static inline bool block_dispatches(const struct block *block) {
+    enum instruction_kind kind = block_last(block)->kind;
+    return block->linkage.length ||
+           (kind >= INSTRUCTION_INDIRECT_JUMP && kind <= INSTRUCTION_RETURN);
 }
 
 struct region {

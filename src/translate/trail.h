@@ -5,6 +5,7 @@
  * A call, return or indirect jump is noted before it runs, and with rsp. */
 #pragma once
 
+#include "runtime/runtime.h"
 #include "tracee/layout.h"
 #include "translate/instrument.h"
 #include "translate/unit.h"
@@ -20,18 +21,22 @@ enum {
     TRAIL_END = TRAIL_STACKS + 4 * TRAIL_HALF_BYTES,
 };
 
+_Static_assert(USUAL_BATON + RUNTIME_BATON_BYTES <= TRAIL_IDS &&
+                   TRAIL_END <= USUAL_END - RUNTIME_FILES_BYTES,
+               "it lies between those");
+
 /* An id is a unit's tag, above an index in that unit's stretches. */
 enum { TRAIL_INDEX_BITS = 21, TRAIL_LOW_TAG = ZONE_SLOTS, TRAIL_UNIT_TAGS };
 
 static inline unsigned trail_tag_of(struct cache_address base) {
     if (layout_block_of(base))
-        return base.value % LAYOUT_BLOCK_BYTES / UNIT_ROOM;
+        return base.value % LAYOUT_BLOCK_BYTES / UNIT_ALIGNMENT;
     return base.value == USUAL_UNIT ? TRAIL_LOW_TAG : (base.value - ZONE_START) / ZONE_STRIDE;
 }
 
 static inline struct cache_address trail_unit_base(tracee_address block, unsigned tag) {
     if (block)
-        return (struct cache_address){block + (uint64_t)tag * UNIT_ROOM};
+        return (struct cache_address){block + (uint64_t)tag * UNIT_ALIGNMENT};
     return (struct cache_address){tag == TRAIL_LOW_TAG ? USUAL_UNIT : zone_slot_start(tag)};
 }
 

@@ -5,13 +5,13 @@
 #include "base/debug.h"
 #include "base/tally.h"
 #include "runtime/runtime.h"
-#include "translate/emitter.h"
+#include "translate/heat.h"
 #include "translate/marks.h"
+#include "translate/spin.h"
 
 enum { INSTRUCTION_ROOM = 448 }; /* A generous bound on what an instruction can become. */
 
-/* Clears the unit if a region might not fit. */
-static struct emitter emitter_for(struct unit *unit, const struct source *source) {
+struct emitter emitter_for(struct unit *unit, const struct source *source) {
     struct emitter emitter = {
         .unit = unit,
         .source = source,
@@ -20,16 +20,25 @@ static struct emitter emitter_for(struct unit *unit, const struct source *source
         .cold = {unit, &unit->header->cold_end},
     };
     instruments_add(&emitter.instruments, unit->instrument);
+    return emitter;
+}
+
+bool emitter_has_room(const struct emitter *emitter) {
     size_t room = (size_t)REGION_MAX_INSTRUCTIONS * INSTRUCTION_ROOM;
-    vec_each (instrument, &emitter.instruments)
+    vec_each (instrument, &emitter->instruments)
         room += (*instrument)->room;
-    if (!unit_has_room(unit, room, REGION_MAX_INSTRUCTIONS + 1))
+    return unit_has_room(emitter->unit, room, REGION_MAX_INSTRUCTIONS + 1);
+}
+
+/* Clears the unit if a region might not fit. */
+static struct emitter emitter_with_room(struct unit *unit, const struct source *source) {
+    struct emitter emitter = emitter_for(unit, source);
+    if (!emitter_has_room(&emitter))
         unit_clear(unit);
     return emitter;
 }
 
-/* The body of the entry is whatever comes next. */
-static void emit_pad(struct emitter *emitter, tracee_address pc) {
+void emit_pad(struct emitter *emitter, tracee_address pc) {
     struct unit_entry entry = {.pc = pc, .pad = put_landing_pad(emitter->hot, pc)};
     entry.body = *emitter->hot.end;
     unit_set_entry(emitter->unit, entry);
@@ -83,12 +92,25 @@ static bool emit_marks(struct emitter *emitter, struct block *block) {
     return true;
 }
 
+/* A loop of one short block took 1.5 times as long when it lay across two cache lines. */
+static void align_loop(struct emitter *emitter, const struct block *block) {
+    enum { LINE = 64, COUNTING_BYTES = 13 };
+    tracee_address pc = block->instructions->pc;
+    size_t size = instruction_end(block_last(block)) - pc + COUNTING_BYTES;
+    size_t gap = -*emitter->hot.end % LINE;
+    if (block->ways[WAY_TAKEN] != block || gap == 0 || gap >= size || size > LINE)
+        return;
+    emit_spot(emitter, pc);
+    put_padding(emitter->hot, gap);
+}
+
 static void emit_block(struct emitter *emitter, struct block *block, const struct block *next) {
     emitter->block = block;
     emitter->parking = parking_only(block->parked);
+    align_loop(emitter, block);
     block->offset = *emitter->hot.end;
-    size_t first_spot = emitter->unit->spots.count;
     emit_spot(emitter, block->instructions->pc)->starts_block = true;
+    size_t first_spot = emitter->unit->spots.count - 1;
     if (block->instructions->can_change)
         emit_source_check(emitter, block);
     if (!emit_marks(emitter, block))
@@ -96,7 +118,10 @@ static void emit_block(struct emitter *emitter, struct block *block, const struc
     vec_each (instrument, &emitter->instruments)
         if ((*instrument)->begin_block && !(*instrument)->begin_block(*instrument, emitter))
             emitter->unit->spots.items[first_spot].starts_block = false;
-    emit_counted(emitter, block);
+    if (block->instructions->spins)
+        emit_spin(emitter, block->instructions);
+    heat_begin_block(emitter, (struct heat){0});
+    emit_counted(emitter, 1, emit_instruction);
     EMIT_HOOKS(emitter, end_block, next);
     emit_ending(emitter, block, next);
 }
@@ -131,7 +156,7 @@ static void link_outward(struct emitter *emitter, struct unit_link link) {
     }
 }
 
-static void link_branches(struct emitter *emitter) {
+void emit_links(struct emitter *emitter) {
     vec_each (branch, &emitter->branches) {
         const struct block *to = branch->block;
         if (to)
@@ -157,7 +182,7 @@ static uint32_t emit_region(struct emitter *emitter, tracee_address pc, bool aft
     for (struct block *block = first; block < end; block++)
         emit_block(emitter, block, block + 1 < end ? block + 1 : NULL);
     tallies[TALLY_BLOCKS_TRANSLATED] += region.blocks.count;
-    link_branches(emitter);
+    emit_links(emitter);
     ASSERT(unit_has_room(emitter->unit, 0, 0));
     DEBUG_LOG("%zu blocks from %#lx are at %#lx", region.blocks.count, pc,
               unit_address(emitter->unit, first->offset).value);
@@ -171,7 +196,7 @@ uint32_t translate_entry(struct unit *unit, const struct source *source, tracee_
     const struct unit_entry *entry = unit_find_entry(unit, pc);
     if (entry && (entry->pad || !indirect))
         return entry->body;
-    struct emitter emitter = emitter_for(unit, source);
+    struct emitter emitter = emitter_with_room(unit, source);
     const struct unit_spot *known = unit_find_block(unit, pc);
     uint32_t body = known ? known->offset : 0;
     if (indirect)
@@ -181,7 +206,7 @@ uint32_t translate_entry(struct unit *unit, const struct source *source, tracee_
     } else if (indirect) {
         emit_spot(&emitter, pc);
         emit_branch(&emitter, CONDITION_ALWAYS, pc, NULL);
-        link_branches(&emitter);
+        emit_links(&emitter);
     }
     /* A task that resumed here once will again, and an entry spares the index of all blocks. */
     if (!unit_find_entry(unit, pc))
@@ -191,7 +216,7 @@ uint32_t translate_entry(struct unit *unit, const struct source *source, tracee_
 
 uint32_t translate_link(struct unit *unit, const struct source *source, struct unit_link link) {
     unsigned generation = unit->generation;
-    struct emitter emitter = emitter_for(unit, source);
+    struct emitter emitter = emitter_with_room(unit, source);
     if (!unit_find_block(unit, link.target))
         emit_region(&emitter, link.target, false);
     if (unit->generation == generation)
@@ -203,9 +228,10 @@ uint32_t translate_again(struct unit *unit, const struct source *source, tracee_
                          uint32_t offset) {
     unsigned generation = unit->generation;
     struct parking parking = parking_only(unit_locate(unit, offset).spilled);
-    struct emitter emitter = emitter_for(unit, source);
-    uint32_t body = emit_region(&emitter, pc, false);
-    if (unit->generation == generation) {
+    struct emitter emitter = emitter_with_room(unit, source);
+    const struct unit_spot *known = unit_find_block(unit, pc);
+    uint32_t body = known && source->note_block ? known->offset : emit_region(&emitter, pc, false);
+    if (unit->generation == generation && body != offset) {
         struct code old = {unit, &offset};
         link_outward(&emitter, (struct unit_link){pc, put_jump(old, CONDITION_ALWAYS), parking});
     }

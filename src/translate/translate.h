@@ -16,6 +16,7 @@ uint32_t translate_entry(struct unit *unit, const struct source *source, tracee_
 /* After EXIT_LINK: makes the branch lead to the translation of its target, and returns that. */
 uint32_t translate_link(struct unit *unit, const struct source *source, struct unit_link link);
 
-/* After EXIT_STALE: makes the old block at `offset` lead to a new translation, and returns that. */
+/* After EXIT_STALE: makes the old block at `offset` lead to a good one, and returns that. A source
+ * that notes its blocks must have withdrawn the old one, or put it back. */
 uint32_t translate_again(struct unit *unit, const struct source *source, tracee_address pc,
                          uint32_t offset);

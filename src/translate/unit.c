@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -10,6 +9,7 @@
 #include "base/alloc.h"
 #include "base/debug.h"
 #include "base/error.h"
+#include "base/tally.h"
 #include "runtime/runtime.h"
 #include "translate/assemble.h"
 
@@ -65,9 +65,6 @@ static void forget_code(struct unit *unit) {
         free(attachment->state);
     }
     vec_free(&unit->attachments);
-    map_free(&unit->blocks);
-    free(unit->block_bits);
-    unit->block_bits = NULL;
 }
 
 void unit_destroy(struct unit *unit) {
@@ -79,6 +76,8 @@ void unit_destroy(struct unit *unit) {
     vec_free(&unit->annex);
     map_free(&unit->hot_places);
     forget_code(unit);
+    free(unit->newest_near);
+    vec_free(&unit->older_near);
     free(unit);
 }
 
@@ -90,40 +89,51 @@ static size_t table_bytes(const struct unit *unit) {
     return unit->header->table_mask + ENTRY_BYTES;
 }
 
+static uint32_t *newest_near(struct unit *unit, tracee_address pc) {
+    enum { NEAR_BYTES = 32 };
+    if (!unit->newest_near)
+        unit->newest_near = alloc_zeroed(unit->size / NEAR_BYTES * sizeof *unit->newest_near);
+    return &unit->newest_near[(pc & (unit->size - 1)) / NEAR_BYTES];
+}
+
 void unit_clear(struct unit *unit) {
     DEBUG_LOG("cleared the unit at %#lx", unit->base.value);
     memset(table_of(unit), 0, table_bytes(unit));
     write_empty(unit);
-    unit->spots.count = unit->indexed = unit->annex.count = 0;
+    for (size_t i = 0; i < unit->older_near.count; i++)
+        *newest_near(unit, unit->spots.items[i].pc) = 0;
+    unit->spots.count = unit->older_near.count = unit->annex.count = 0;
+    if (unit->counters)
+        memset(unit->counters, 0, unit->counters_used);
+    unit->counters_used = 0;
     forget_code(unit);
     unit->generation++;
+    tallies[TALLY_UNITS_CLEARED]++;
 }
 
 bool unit_has_room(const struct unit *unit, size_t code_bytes, size_t entries) {
     const struct unit_header *header = unit->header;
-    return header->hot_end + code_bytes <= unit_cold_start(unit) &&
+    return header->hot_end + code_bytes <= unit_counters_start(unit) &&
            header->cold_end + code_bytes <= header->table_offset &&
            2 * (header->entry_count + entries) * ENTRY_BYTES < unit->size - header->table_offset;
 }
 
-static uint8_t *bits_near(struct unit *unit, tracee_address pc) {
-    if (!unit->block_bits)
-        unit->block_bits = alloc_zeroed(unit->size / CHAR_BIT);
-    return &unit->block_bits[(pc & (unit->size - 1)) / CHAR_BIT];
-}
-
 const struct unit_spot *unit_find_block(struct unit *unit, tracee_address pc) {
-    for (; unit->indexed < unit->spots.count; unit->indexed++) {
-        const struct unit_spot *spot = &unit->spots.items[unit->indexed];
-        if (!spot->starts_block)
+    const struct unit_spot *spots = unit->spots.items;
+    size_t indexed = unit->older_near.count;
+    if (indexed < unit->spots.count)
+        vec_extend(&unit->older_near, unit->spots.count - indexed);
+    for (size_t i = indexed; i < unit->spots.count; i++) {
+        if (!spots[i].starts_block)
             continue;
-        map_put(&unit->blocks, spot->pc, unit->indexed + 1);
-        *bits_near(unit, spot->pc) |= 1 << spot->pc % CHAR_BIT;
+        uint32_t *newest = newest_near(unit, spots[i].pc);
+        unit->older_near.items[i] = *newest;
+        *newest = i + 1;
     }
-    if (!(*bits_near(unit, pc) >> pc % CHAR_BIT & 1))
-        return NULL;
-    size_t found = map_get(&unit->blocks, pc);
-    return found ? &unit->spots.items[found - 1] : NULL;
+    for (uint32_t link = *newest_near(unit, pc); link; link = unit->older_near.items[link - 1])
+        if (spots[link - 1].pc == pc)
+            return spots[link - 1].is_withdrawn ? NULL : &spots[link - 1];
+    return NULL;
 }
 
 /* The same search as the runtime's. */
@@ -173,9 +183,11 @@ struct unit_place unit_locate(const struct unit *unit, uint32_t offset) {
     uint32_t distance = offset - spot->offset;
     bool copied = distance <= spot->length;
     return (struct unit_place){
-        .pc = spot->pc + (copied ? distance : spot->length),
+        .pc = (tracee_address)spot->pc + (copied ? distance : spot->length),
         .spilled = spot_parked(spot) | (copied ? 0 : spot->spilled),
-        .charged = spot->charged,
+        .credit = spot->credit,
+        .next_credit = low < unit->spots.count ? spot[1].credit : 0,
+        .is_hot = spot->is_hot,
         .clean = copied && !(spot->flags_spoilt && distance == 0),
     };
 }

@@ -34,14 +34,16 @@ struct unit_entry {
 /* From `offset`, `length` bytes stand for the same bytes at `pc`. What follows, up to the next
  * spot, is the work of the one instruction after them. */
 struct unit_spot {
-    tracee_address pc;
+    tracee_address pc : 56;
+    uint8_t credit; /* The ticks ahead that have been taken from a budget already. */
     uint32_t offset;
     uint16_t spilled; /* The registers that this work has spilled by the time it can fault. */
     uint8_t length;
     bool starts_block : 1;
+    bool is_withdrawn : 1;       /* That block leaves the cache at once, and is not to be found. */
     bool starts_instruction : 1; /* For an instrument to set. */
     bool flags_spoilt : 1;       /* By the charge, until the first instruction has set them anew. */
-    bool charged : 1; /* The tick at the block's end has been taken from the budget already. */
+    bool is_hot : 1;             /* It has been arranged as such. */
     bool rcx_parked : 1, r10_parked : 1, r11_parked : 1;
 };
 
@@ -52,6 +54,7 @@ static inline unsigned spot_parked(const struct unit_spot *spot) {
 struct unit_header {
     uint32_t table_offset, table_mask; /* The runtime reads these. The mask is of byte offsets. */
     uint32_t entry_count, charge_count, hot_end, cold_end;
+    uint32_t pairs; /* It has paired calls or returns, and needs RUNTIME_RETURNS. */
 };
 
 /* Offsets of shared thunks. There is one to leave by for each state of parking. */
@@ -77,11 +80,11 @@ struct unit {
         struct unit_header *header;
     };
     VEC(struct unit_spot) spots; /* In order of offset. */
-    struct map blocks;           /* From pc to 1 + index, for the spots before `indexed`. */
-    size_t indexed;
-    /* For those blocks, a bit at pc % size. Most lookups miss, and neighbours share a word. */
-    uint8_t *block_bits;
-    VEC(uint8_t) annex; /* For one instrument's account of its code. It is saved with the unit. */
+    /* Chains of the blocks that start near each other, newest first, as 1 + the index of a spot.
+     * That has the locality of the code, so a million blocks are indexed in milliseconds. */
+    uint32_t *newest_near;
+    VEC(uint32_t) older_near; /* For each spot that has been indexed. */
+    VEC(uint8_t) annex; /* For heat.h or one instrument to account for its code. It is saved too. */
     VEC(struct unit_attachment) attachments;
     unsigned generation; /* Changes when all its code is dropped. */
     bool changed;        /* Since it was made or loaded. */
@@ -89,6 +92,10 @@ struct unit {
     const struct instrument *instrument;
     struct map hot_places;     /* The pcs for redirect.h. With any, it is never saved either. */
     uint64_t faults_at_places; /* Since it was last cleared for them. */
+    /* For heat.h. Tracees must map the counters at unit_counters_start while it counts. */
+    bool keeps_heat, counts;
+    uint8_t *counters;
+    uint32_t counters_used;
 };
 
 int unit_create(struct cache_address base, uint32_t size, struct unit **unit);
@@ -114,6 +121,14 @@ static inline uint32_t unit_cold_start(const struct unit *unit) {
     return unit->size / 2;
 }
 
+static inline uint32_t unit_counter_bytes(const struct unit *unit) {
+    return unit->size / 32;
+}
+
+static inline uint32_t unit_counters_start(const struct unit *unit) {
+    return unit_cold_start(unit) - unit_counter_bytes(unit);
+}
+
 bool unit_has_room(const struct unit *unit, size_t code_bytes, size_t entries);
 
 /* Returns the first spot of the newest block that starts at `pc`, or NULL. */
@@ -130,7 +145,8 @@ void unit_patch(struct unit *unit, uint32_t site, uint32_t offset);
 struct unit_place {
     tracee_address pc;
     unsigned spilled; /* The registers to take from their spill words, if it is clean or faulted. */
-    bool charged;
+    unsigned credit, next_credit; /* The second is the next spot's: at a charge, what that takes. */
+    bool is_hot;
     bool clean; /* It is between instructions, and the flags are the program's own. */
 };
 struct unit_place unit_locate(const struct unit *unit, uint32_t offset);

@@ -25,7 +25,7 @@ static int open_file(void *subject, const struct backtrace_mapping *mapping) {
 char *crash_describe_stack(struct task *task, struct tracefmt_reader *files, const char *trace,
                            struct backtrace_cache *cache, bool is_past) {
     VEC(struct backtrace_mapping) mappings = {0};
-    vec_each (mapping, &task->space->mappings)
+    space_each (mapping, task->space)
         if (mapping->object)
             vec_push(&mappings,
                      (struct backtrace_mapping){mapping->start, mapping->end, mapping->offset,

@@ -18,7 +18,7 @@ void stack_copy_take(struct stack_copy *copy, struct task *task) {
     copy->mapping_count = 0;
     const char *last = NULL;
     size_t name = 0, end = 0;
-    vec_each (mapping, &task->space->mappings) {
+    space_each (mapping, task->space) {
         if (!mapping->object || copy->mapping_count == STACK_COPY_MAPPINGS)
             continue;
         if (mapping->object->name != last) {

@@ -14,9 +14,7 @@ zip -qr "$TMPDIR/trace.zip" sh-0
 unzip -q "$TMPDIR/trace.zip" -d "$copies/zip"
 cp -r sh-0 "$copies/cp"
 cp -a sh-0 "$copies/with spaces é"
-for file in sh-0/*; do
-    [[ ! -s $file ]] || cat "$file" >"$copies/upload/$file"
-done
+find sh-0 -type f -size +0 -exec install -D -m 644 {} "$copies/upload/{}" \;
 touch -d @0 "$copies"/upload/sh-0/*
 touch "$copies"/upload/sh-0/{.DS_Store,._events,Thumbs.db}
 cd "$SCRATCH/work"

@@ -75,6 +75,7 @@ expect_culprit refuses exit 2 make plain
 expect_culprit crasher die_of_abort 1 \
     sh -c './expects nothing; ./crasher abort; ./refuses; ./expects nothing; exit 1'
 expect_culprit crasher die_of_null 1 sh -c './crasher null | grep -q passed'
+expect_culprit crasher die_of_null 1 sh -c './crasher null | { cat; sleep 0.1; false; }'
 # The test's own abort, and not that of its death test.
 expect_culprit guilty 'main .*subject.c:17' 134 sh -c './guilty abort; exit $?'
 expect_culprit sanitized 'main .*subject.c:19' 1 sh -c './expects nothing; ./sanitized overflow; exit $?'

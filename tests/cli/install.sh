@@ -52,7 +52,7 @@ expect_same <(./list_events trace) <(./list_static trace)
 
 # The library exports what its header declares, and nothing else.
 nm -D --defined-only "$PKG_CONFIG_PATH/../libtracefmt.so" | grep -oP ' T \K\w+' | sort >exported
-grep -v '^typedef' moved/include/tracefmt.h | grep -oP '\btracefmt_\w+(?=\()' | sort -u >declared
+grep -Ev '^(typedef|static inline| )' moved/include/tracefmt.h | grep -oP '\btracefmt_\w+(?=\()' | sort -u >declared
 expect_same declared exported
 
 # Programs built for libtracefmt.so.1 expect a smaller struct tracefmt_effect.

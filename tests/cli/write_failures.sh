@@ -49,6 +49,7 @@ expect_over_limit() {
 }
 expect_over_limit 300 'ulimit -f' "${workload[@]}"
 expect_over_limit 1000000 'libc.*ulimit -f' --counter none "${workload[@]}"
-expect_over_limit 3000000 'translated code.*ulimit -f' --counter soft "${workload[@]}"
+expect_over_limit 3000000 'runtime.*ulimit -f' --counter soft "${workload[@]}"
+expect_over_limit 20000000 'translated code.*ulimit -f' --counter soft "${workload[@]}"
 expect_over_limit 70000000 'events: File too large' "$PROGRAMS/endurance" megabytes 1000
 expect_info '.events > 600' limit-70000000

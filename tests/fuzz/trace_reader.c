@@ -231,6 +231,24 @@ static void require_events(struct tracefmt_reader *reader, const digests_t *dige
     }
 }
 
+/* Taking the events in runs, or from another thread, changes nothing. */
+static void require_same_in_runs(struct tracefmt_reader *reader, const digests_t *digests,
+                                 int ending, bool reads_ahead) {
+    if (tracefmt_reader_seek(reader, 1, &failure) < 0)
+        return;
+    if (reads_ahead)
+        tracefmt_reader_read_ahead(reader);
+    const struct tracefmt_event *event;
+    struct tracefmt_repeat repeats[3];
+    size_t done = 0;
+    int status;
+    while ((status = tracefmt_reader_next(reader, &event, &failure)) > 0) {
+        REQUIRE(done < digests->count && digest_of(event) == digests->items[done++]);
+        done += tracefmt_reader_repeats(reader, repeats, ARRAY_LENGTH(repeats), UINT8_MAX);
+    }
+    REQUIRE(status == ending && done == digests->count);
+}
+
 static void check_copy(struct tracefmt_writer *writer, const digests_t *digests) {
     struct tracefmt_reader *reader;
     REQUIRE(tracefmt_writer_close(writer, true, &failure) == 0);
@@ -248,6 +266,8 @@ static void check_reader(struct tracefmt_reader *reader, bool is_copied) {
     int status = read_all(reader, writer, &digests);
     REQUIRE(status == 0 || status == -EBADMSG || status == -EPROTONOSUPPORT);
     require_events(reader, &digests);
+    require_same_in_runs(reader, &digests, status, false);
+    require_same_in_runs(reader, &digests, status, true);
     int beyond = tracefmt_reader_seek(reader, digests.count + 2, &failure);
     REQUIRE(status < 0 || beyond == -ERANGE);
     struct tracefmt_summary summary;

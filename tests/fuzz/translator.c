@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "fuzz.h"
 #include "tracee/layout.h"
+#include "translate/arrange.h"
 #include "translate/operands.h"
 #include "translate/points.h"
 #include "translate/trail.h"
@@ -84,6 +85,15 @@ static void check_translation(const struct unit *unit) {
     }
 }
 
+/* The counters are the tracee's to write, so they may have anything. */
+static void check_arranging(struct unit *unit, const struct program *program, unsigned options) {
+    size_t size = program->source.end - program->source.start;
+    for (size_t i = 0; i < unit->counters_used; i++)
+        unit->counters[i] = program->code[i % size];
+    arrange_unit(unit, &program->source, options);
+    check_translation(unit);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static struct unit *unit;
     struct choices choices;
@@ -106,6 +116,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     instruments_add(&program.source.instruments, points[choices.points % ARRAY_LENGTH(points)]);
     instruments_add(&program.source.instruments, choices.leaves_trail ? &trail_instrument : NULL);
     REQUIRE(unit || unit_create((struct cache_address){ZONE_START}, UNIT_BYTES, &unit) == 0);
+    static uint8_t counters[UNIT_BYTES];
+    unit->counters = counters;
+    unit->keeps_heat = unit->counts = !program.source.instruments.count && !choices.can_change;
     unit_clear(unit);
     for (size_t i = 0; i < ARRAY_LENGTH(choices.entries); i++) {
         size_t skipped = choices.entries[i] % size;
@@ -117,5 +130,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         REQUIRE(unit_locate(unit, offset).pc != 0);
     }
     check_translation(unit);
+    if (unit->keeps_heat)
+        check_arranging(unit, &program, choices.entries[1] % (2 * ARRANGE_PAIRED));
     return 0;
 }

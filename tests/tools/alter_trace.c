@@ -31,6 +31,10 @@ static void drop_tick(struct tracefmt_event *event) {
     event->ticks--;
 }
 
+static void flip_hash_bit(struct tracefmt_event *event) {
+    event->register_hash ^= 1;
+}
+
 static void flip_input_bit(struct tracefmt_event *event) {
     static struct tracefmt_effect effects[8];
     static uint8_t data[256];
@@ -152,7 +156,7 @@ static const struct change {
     {"xsave-layout", .of_cpuid = move_avx_state}, {"cpu-features", .of_cpuid = add_features},
     {"version", .of_folder = raise_version},      {"nonsense", .of_event = make_nonsense},
     {"cpu-needs", .of_event = add_needs},         {"cpu-vendor", .of_cpuid = change_vendor},
-    {"cpu-saves", .of_cpuid = change_saves},
+    {"cpu-saves", .of_cpuid = change_saves},      {"hash", .of_event = flip_hash_bit},
 };
 
 static struct tracefmt_writer *start_copy(struct tracefmt_header header, const char *path,

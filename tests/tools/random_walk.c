@@ -66,7 +66,7 @@ static uint64_t hash_thread(const struct task *task) {
 static uint64_t hash_memory(struct task *task) {
     static char bytes[HASHED_BYTES];
     uint64_t hash = 0;
-    vec_each (mapping, &task->space->mappings) {
+    space_each (mapping, task->space) {
         size_t size = MIN(mapping->end - mapping->start, sizeof bytes);
         uint64_t ends[] = {mapping->end - size, mapping->start};
         for (int i = 0; (mapping->protection & PROT_WRITE) && i < (mapping->grows_down ? 1 : 2);
@@ -255,7 +255,7 @@ static void check_detour(uint32_t thread) {
     MUST(session_begin_detour(session));
     struct task *task = session_task(session, thread);
     uint64_t junk = ~0UL;
-    vec_each (mapping, &task->space->mappings)
+    space_each (mapping, task->space)
         if (mapping->protection & PROT_WRITE)
             memory_write(task, mapping->end - sizeof junk, &junk, sizeof junk);
     task->registers.pc = 0;

@@ -103,7 +103,7 @@ static void random_changes_agree_with_a_model_of_pages(void **state) {
         for (unsigned i = 0; i < PAGES; i++)
             check_page(space, model, i);
         size_t views = 0;
-        vec_each (mapping, &space->mappings)
+        space_each (mapping, space)
             views += mapping->object != NULL;
         assert_int_equal(file.views, views);
     }

@@ -44,7 +44,7 @@ static void check_row(const struct syscall_row *row, struct syscall_call call) {
         enum syscall_kind kind = form.arguments[output->argument];
         bool is_counted = output->shape == SHAPE_ARRAY || output->shape == SHAPE_BITMAP ||
                           output->shape == SHAPE_VECTOR || output->shape == SHAPE_MESSAGES;
-        if ((kind != POINTER && kind < STRING) || kind >= ACCESS_MODE ||
+        if ((kind != POINTER && kind != TIME_LIMIT && kind < STRING) || kind >= ACCESS_MODE ||
             (is_counted && !is_number(form.arguments[output->count])))
             fail_msg("output %zu of %s does not fit its arguments", i, row->name);
     }

@@ -3,8 +3,9 @@
 
 #include <signal.h>
 #include <sys/time.h>
+#include <xxhash.h>
 
-enum { POOL_SIZE = 3 << 20, EFFECTS_MAX = 5, EVENTS = 30000 };
+enum { POOL_SIZE = 3 << 20, EFFECTS_MAX = 5, EVENTS = 30000, SORTS = 20 };
 
 struct sample {
     struct tracefmt_event event;
@@ -97,6 +98,8 @@ static void random_events_survive_a_storm_of_signals(void **state) {
     struct tracefmt_reader *reader = open_trace("trace");
     const struct tracefmt_event *event;
     for (int i = 0; i < EVENTS; i++) {
+        if (i == EVENTS / 4)
+            tracefmt_reader_read_ahead(reader);
         make_sample(&seed, pool, &sample);
         assert_int_equal(tracefmt_reader_next(reader, &event, &failure), 1);
         assert_int_equal(event->number, i + 1);
@@ -106,6 +109,131 @@ static void random_events_survive_a_storm_of_signals(void **state) {
     assert_int_equal(tracefmt_reader_next(reader, &event, &failure), 0);
     tracefmt_reader_close(reader);
     setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+}
+
+/* Changes a little of one of a few events, or now and then makes it anew. */
+static const struct tracefmt_event *vary(uint64_t *seed, const uint8_t *pool,
+                                         struct sample samples[SORTS]) {
+    struct sample *sample = &samples[random_next(seed) % SORTS];
+    struct tracefmt_event *event = &sample->event;
+    if (!event->effects || random_next(seed) % 100 == 0) {
+        make_sample(seed, pool, sample);
+        event->code %= TRACEFMT_INSTRUCTIONS;
+        sample->effects->kind =
+            random_next(seed) % 2 ? TRACEFMT_EFFECT_WRITE : sample->effects->kind;
+    }
+    struct tracefmt_effect *effect = &sample->effects[random_next(seed) % 2];
+    uint64_t *numbers[] = {&event->ticks,
+                           &event->arrivals,
+                           &event->wall_ns,
+                           &event->arguments[5],
+                           (uint64_t *)&event->result,
+                           &effect->words[5],
+                           &sample->registers.gs_base,
+                           &event->register_hash};
+    *numbers[random_next(seed) % ARRAY_LENGTH(numbers)] = any_number(seed);
+    event->task ^= random_next(seed) % 8 == 0;
+    event->pc += event->reach > TRACEFMT_REACH_STOP;
+    event->register_hash += random_next(seed) % 3;
+    if (event->registers && random_next(seed) % 8)
+        event->register_hash = tracefmt_linear_hash(event->registers);
+    effect->data = pool + random_next(seed) % 4;
+    if (effect->kind == TRACEFMT_EFFECT_WRITE)
+        effect->size = random_next(seed) % 4 * 8;
+    return event;
+}
+
+static void similar_events_survive_as_echoes(void **state) {
+    (void)state;
+    enum { COUNT = 100000 };
+    AUTO_FREE uint8_t *pool = random_bytes(POOL_SIZE);
+    struct sample written[SORTS] = {0}, expected[SORTS] = {0};
+    uint64_t seed = 1;
+    struct tracefmt_writer *writer = start_compact_trace("trace");
+    for (int i = 0; i < COUNT; i++)
+        append(writer, *vary(&seed, pool, written));
+    finish_trace(writer);
+
+    seed = 1;
+    struct tracefmt_reader *reader = open_trace("trace");
+    const struct tracefmt_event *event;
+    for (int i = 1; i <= COUNT; i++) {
+        if (i % 4999 == 0)
+            assert_ok(tracefmt_reader_seek(reader, i / 2, &failure)
+                          ?: tracefmt_reader_seek(reader, i, &failure));
+        if (i % 7001 == 0)
+            tracefmt_reader_read_ahead(reader);
+        if (i % 7001 == 100)
+            assert_ok(tracefmt_reader_seek(reader, i, &failure));
+        assert_int_equal(tracefmt_reader_next(reader, &event, &failure), 1);
+        assert_int_equal(event->number, i);
+        assert_same_event(event, vary(&seed, pool, expected));
+    }
+    assert_int_equal(tracefmt_reader_next(reader, &event, &failure), 0);
+    tracefmt_reader_close(reader);
+}
+
+static void append_as_repeat(struct tracefmt_writer *writer, struct tracefmt_event event,
+                             size_t size, const struct tracefmt_repeat *repeats, size_t count) {
+    struct tracefmt_effect write = {.write.address = 64, .data = repeats->words, .size = size};
+    event.ticks = repeats->ticks;
+    event.register_hash = repeats->register_hash;
+    event.effects = &write;
+    event.effect_count = size > 0;
+    append(writer, event);
+    assert_ok(tracefmt_writer_repeat(writer, &event, repeats + 1, count - 1, &failure));
+}
+
+static uint64_t hash_events(const char *trace) {
+    size_t size;
+    AUTO_FREE char *path = alloc_printf("%s/events", trace), *bytes = get_file(path, &size);
+    return XXH3_64bits(bytes, size);
+}
+
+static void repeats_are_ordinary_events(void **state) {
+    (void)state;
+    enum { COUNT = 70000, MOST_TICKS = 200 };
+    AUTO_FREE struct tracefmt_repeat *repeats = alloc_zeroed(COUNT * sizeof *repeats);
+    uint64_t seed = 1;
+    for (uint64_t i = 0; i < COUNT; i++)
+        repeats[i] = (struct tracefmt_repeat){
+            i / 3 % 256, 99 * i + random_next(&seed) % 9 / 7, {i / 50, any_number(&seed)}};
+    const struct tracefmt_event call = {.kind = TRACEFMT_EVENT_SYSCALL, .task = 5, .result = -1};
+    for (size_t size = 0; size <= sizeof repeats->words; size += sizeof(uint64_t)) {
+        AUTO_FREE char *runs = alloc_printf("runs%zu", size), *singles = alloc_printf("%zu", size);
+        struct tracefmt_writer *writer = start_compact_trace(runs);
+        /* Short runs are encoded on another thread, and a long one on this. */
+        for (size_t done = 0, count; done < COUNT; done += count)
+            append_as_repeat(writer, call, size, repeats + done,
+                             count = done < COUNT / 2 ? 1 + done % 300 : COUNT - done);
+        finish_trace(writer);
+        writer = start_compact_trace(singles);
+        for (size_t i = 0; i < COUNT; i++)
+            append_as_repeat(writer, call, size, repeats + i, 1);
+        finish_trace(writer);
+        assert_int_equal(hash_events(runs), hash_events(singles));
+        assert_int_equal(verify_trace(runs, NULL), COUNT);
+
+        struct tracefmt_reader *reader = open_trace(runs);
+        const struct tracefmt_event *event;
+        size_t done = 0, in_runs = 0;
+        while (tracefmt_reader_next(reader, &event, &failure) > 0) {
+            assert_int_equal(event->register_hash, repeats[done].register_hash);
+            if (size > 0)
+                assert_memory_equal(event->effects->data, repeats[done].words, size);
+            assert_int_equal(event->number, ++done);
+            struct tracefmt_repeat got[50];
+            size_t count = tracefmt_reader_repeats(reader, got, ARRAY_LENGTH(got), MOST_TICKS);
+            for (size_t i = 0; i < count; i++, in_runs++) {
+                assert_true(got[i].ticks <= MOST_TICKS);
+                assert_memory_equal(&got[i], &repeats[done++], 2 * sizeof(uint64_t) + size);
+            }
+            if (done > COUNT / 2)
+                tracefmt_reader_read_ahead(reader);
+        }
+        assert_true(done == COUNT && in_runs > COUNT / 2);
+        tracefmt_reader_close(reader);
+    }
 }
 
 static void an_event_may_exceed_the_queue(void **state) {
@@ -120,6 +248,7 @@ static void an_event_may_exceed_the_queue(void **state) {
 
     struct tracefmt_reader *reader = open_trace("trace");
     const struct tracefmt_event *event;
+    tracefmt_reader_read_ahead(reader);
     assert_int_equal(tracefmt_reader_next(reader, &event, &failure), 1);
     assert_int_equal(event->effects[0].size, size);
     assert_int_equal(memcmp(event->effects[0].data, data, size), 0);
@@ -278,6 +407,8 @@ static void a_watcher_sees_reading_and_verifying(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST_IN_FOLDER(random_events_survive_a_storm_of_signals),
+        TEST_IN_FOLDER(similar_events_survive_as_echoes),
+        TEST_IN_FOLDER(repeats_are_ordinary_events),
         TEST_IN_FOLDER(an_event_may_exceed_the_queue),
         TEST_IN_FOLDER(staged_data_reads_whole_or_in_pieces),
         TEST_IN_FOLDER(the_header_survives),

@@ -30,13 +30,18 @@ static uint64_t put_header(uint32_t version, uint64_t features, const void *body
     return checksum;
 }
 
-static void put_frame(const void *records, size_t size, uint64_t count, uint64_t claimed_size) {
+static void put_frame_after(uint64_t identity, const void *records, size_t size, uint64_t count,
+                            uint64_t claimed_size) {
     uint64_t file[128] = {0x28184d2a5e, 1, count};
     size_t stored = ZSTD_compress(&file[6], sizeof file - 48, records, size, 3);
     file[3] = claimed_size | stored << 32;
     file[4] = XXH3_64bits(&file[6], stored);
-    file[5] = XXH3_64bits_withSeed(file, 40, put_header(1, 0, BYTES(HEADER_BODY)));
+    file[5] = XXH3_64bits_withSeed(file, 40, identity);
     put_file("trace/events", file, 48 + stored);
+}
+
+static void put_frame(const void *records, size_t size, uint64_t count, uint64_t claimed_size) {
+    put_frame_after(put_header(1, 0, BYTES(HEADER_BODY)), records, size, count, claimed_size);
 }
 
 static void put_record(const void *body, uint32_t size) {
@@ -149,6 +154,79 @@ static void any_record_is_read_or_refused(void **state) {
     assert_true(accepted > 0 && refused > 0 && accepted + refused == 2000);
 }
 
+/* Noise; a site with a WRITE of two words; then echoes with an unseen hash, with the hash that the
+ * trend gives, and with a memo of the first. */
+static const char echoes[] = "\x02\x0e"
+                             "\x0e\xff\x05\0\0\0\0\0\0\0\x14\x03\x01\x71"
+                             "\x01\x1b\0\0\0" CALL "\x81\x40\x07\x01\x02\x41\x40\x10"
+                             "\x01\0\0\0\0\0\0\0\x02\0\0\0\0\0\0\0"
+                             "\x03\x23\x08\x02"
+                             "\x03\x9c\x01\x20\x06\x01\x02\x01\x10\x10\x01"
+                             "\x03\x01\0";
+
+static void put_echoes(const void *bytes) {
+    uint64_t identity = put_header(1, 0, BYTES(HEADER_START "\x01\x87\x01\x02\x03\0\0"));
+    put_frame_after(identity, bytes, sizeof echoes - 1, 4, sizeof echoes - 1);
+}
+
+static void echoes_are_as_the_spec_says(void **state) {
+    (void)state;
+    put_echoes(echoes);
+    struct tracefmt_reader *reader = open_trace("trace");
+    assert_int_equal(first_event(reader)->ticks, 7);
+    const struct tracefmt_event *event = first_event(reader);
+    assert_true(event->ticks == 8 && event->wall_ns == 7 && event->register_hash == 5);
+    assert_memory_equal(event->effects->data, ((uint64_t[]){1, 12}), 16);
+    event = first_event(reader);
+    assert_true(event->ticks == 8 && event->wall_ns == 0 && event->result == -1);
+    assert_true(event->arguments[5] == 3 && event->task == 10 && event->register_hash == 0);
+    assert_int_equal(event->effects->write.address, 72);
+    assert_memory_equal(event->effects->data, ((int64_t[]){-1, 12}), 16);
+    assert_int_equal(first_event(reader)->register_hash, 5);
+    tracefmt_reader_close(reader);
+}
+
+static void any_echo_is_read_or_refused(void **state) {
+    (void)state;
+    uint64_t seed = 1;
+    size_t accepted = 0, refused = 0;
+    for (int round = 0; round < 2000; round++) {
+        char bytes[sizeof echoes];
+        memcpy(bytes, echoes, sizeof echoes);
+        bytes[random_next(&seed) % (sizeof bytes - 1)] = (char)random_next(&seed);
+        put_echoes(bytes);
+        int64_t verdict = verify_trace("trace", NULL);
+        accepted += verdict == 4;
+        refused += verdict == -EBADMSG || verdict == -EPROTONOSUPPORT;
+    }
+    assert_true(accepted > 0 && refused > 0 && accepted + refused == 2000);
+}
+
+static int compare_hashes(const void *a, const void *b) {
+    return memcmp(a, b, sizeof(uint64_t));
+}
+
+/* A plain sum of products would miss any two top bits. */
+static void the_linear_hash_is_fixed_and_sees_any_two_bits(void **state) {
+    (void)state;
+    struct tracefmt_registers registers = {.flags = 0x400, .fs_base = 17, .gs_base = 18};
+    for (size_t i = 0; i < 16; i++)
+        registers.general[i] = (i + 1) * 0x100000001;
+    uint64_t hashes[1 + 18 * 64] = {tracefmt_linear_hash(&registers)};
+    assert_int_equal(hashes[0], 0xc1c2c9bc2d328feb);
+    for (size_t bit = 0; bit + 1 < ARRAY_LENGTH(hashes); bit++) {
+        struct tracefmt_registers other = registers;
+        size_t i = bit / 64;
+        *(i < 16    ? &other.general[i]
+          : i == 16 ? &other.fs_base
+                    : &other.gs_base) ^= 1UL << bit % 64;
+        hashes[1 + bit] = tracefmt_linear_hash(&other);
+    }
+    qsort(hashes, ARRAY_LENGTH(hashes), sizeof *hashes, compare_hashes);
+    for (size_t i = 1; i < ARRAY_LENGTH(hashes); i++)
+        assert_int_not_equal(hashes[i - 1], hashes[i]);
+}
+
 static void the_register_hash_is_fixed(void **state) {
     (void)state;
     struct tracefmt_registers registers = {.flags = 0x400, .fs_base = 17, .gs_base = 18};
@@ -185,6 +263,9 @@ int main(void) {
         TEST_IN_FOLDER(later_required_parts_are_refused_by_name),
         TEST_IN_FOLDER(false_sizes_are_refused_despite_good_checksums),
         TEST_IN_FOLDER(any_record_is_read_or_refused),
+        TEST_IN_FOLDER(echoes_are_as_the_spec_says),
+        TEST_IN_FOLDER(any_echo_is_read_or_refused),
+        cmocka_unit_test(the_linear_hash_is_fixed_and_sees_any_two_bits),
         cmocka_unit_test(the_register_hash_is_fixed),
         TEST_IN_FOLDER(the_content_hash_is_fixed),
     };

@@ -100,6 +100,13 @@ static inline struct tracefmt_writer *start_trace(const char *path, const char *
     return writer;
 }
 
+static inline struct tracefmt_writer *start_compact_trace(const char *path) {
+    struct tracefmt_writer *writer;
+    const struct tracefmt_header header = {.intercepts = TRACEFMT_INTERCEPT_COMPACT};
+    assert_ok(tracefmt_writer_create(path, NULL, &header, &writer, &failure));
+    return writer;
+}
+
 static inline void append(struct tracefmt_writer *writer, struct tracefmt_event event) {
     assert_ok(tracefmt_writer_append(writer, &event, &failure));
 }

@@ -35,6 +35,7 @@ enum tracefmt_intercept {
     TRACEFMT_INTERCEPT_VARIANCES = 8,   /* All that differs between CPUs of the header's level. */
     TRACEFMT_INTERCEPT_COMPONENTS = 16, /* xsavec and xrstor normalised too, and AMX state not. */
     TRACEFMT_INTERCEPT_TRAP_FLAG = 32,  /* An instruction that sets the trap flag is a trap. */
+    TRACEFMT_INTERCEPT_COMPACT = 128,   /* None more. Hashes are linear, and frames have echoes. */
 };
 
 struct tracefmt_cpuid {
@@ -74,6 +75,32 @@ struct tracefmt_registers {
 
 /* Covers the general registers, both bases and DF. */
 uint64_t tracefmt_register_hash(const struct tracefmt_registers *registers);
+
+/* Covers the same, and moves by a constant step when the registers do, so it takes little room. */
+static inline uint64_t tracefmt_linear_hash(const struct tracefmt_registers *registers) {
+    const uint64_t factor = 0x9e3779b97f4a7c15, square = factor * factor;
+    uint64_t even = registers->fs_base, odd = registers->gs_base;
+    /* Products carry upwards only, so the high halves come in once more, as a low one. */
+    uint32_t high = (uint32_t)(even >> 32);
+    high = (high << 7 | high >> 25) + (uint32_t)(odd >> 32);
+#ifdef __GNUC__
+#pragma GCC unroll 8
+#endif
+    for (int i = 0; i < 16; i += 2) {
+        even = even * square + registers->general[i];
+        odd = odd * square + registers->general[i + 1];
+        high = (high << 7 | high >> 25) + (uint32_t)(registers->general[i] >> 32);
+        high = (high << 7 | high >> 25) + (uint32_t)(registers->general[i + 1] >> 32);
+    }
+    return ((even * factor + odd) * factor + high) * factor + (registers->flags & 0x400);
+}
+
+/* The hash that events have in a trace whose header has these `intercepts`. */
+static inline uint64_t tracefmt_event_hash(uint32_t intercepts,
+                                           const struct tracefmt_registers *registers) {
+    return intercepts & TRACEFMT_INTERCEPT_COMPACT ? tracefmt_linear_hash(registers)
+                                                   : tracefmt_register_hash(registers);
+}
 
 /* Names a file by what it holds. All zeros stands for no stored file: the bytes are all zero. */
 struct tracefmt_content {
@@ -245,7 +272,7 @@ struct tracefmt_event {
     uint64_t ticks; /* Since this task's previous event. */
     uint64_t pc;    /* For a system call, the address after its instruction. */
     uint64_t arrivals;
-    uint64_t register_hash;                     /* On reaching the event, before any effect. */
+    uint64_t register_hash; /* On reaching it, before any effect. See tracefmt_event_hash. */
     const struct tracefmt_registers *registers; /* The same in full, or NULL. */
     uint64_t wall_ns;                           /* Since the header's start_ns, or 0 if unknown. */
     uint64_t code;
@@ -254,6 +281,15 @@ struct tracefmt_event {
     const struct tracefmt_effect *effects;
     size_t effect_count;
 };
+
+/* A SYSCALL that differs in no more than this from the one before it, as in a loop that reads a
+ * clock. Neither has a wall time or registers, nor any effect but one WRITE of one or two words. */
+struct tracefmt_repeat {
+    uint64_t ticks, register_hash;
+    uint64_t words[2]; /* The WRITE's data. */
+};
+
+bool tracefmt_event_can_repeat(const struct tracefmt_event *event);
 
 /* ---- Writing ---- */
 
@@ -266,8 +302,15 @@ int tracefmt_writer_create(const char *path, const char *store,
                            const struct tracefmt_header *header, struct tracefmt_writer **writer,
                            struct tracefmt_error *error);
 
-/* Copies the event. Compression and writing happen on another thread, in bounded memory. */
+/* Copies the event. Encoding, compression and writing happen on other threads, in bounded memory.
+ */
 int tracefmt_writer_append(struct tracefmt_writer *writer, const struct tracefmt_event *event,
+                           struct tracefmt_error *error);
+
+/* The same as appending each, but quicker. `last` is the event that was appended last, which may
+ * have had further effects then. */
+int tracefmt_writer_repeat(struct tracefmt_writer *writer, const struct tracefmt_event *last,
+                           const struct tracefmt_repeat *repeats, size_t count,
                            struct tracefmt_error *error);
 
 /* Keeps data for the next event on disk, so that no event need fit in memory. An effect's `rest`
@@ -343,6 +386,17 @@ int tracefmt_reader_cpu_needs(struct tracefmt_reader *reader, uint64_t *features
 /* Returns 1 with an event that lives until the next call, or 0 after the last whole one. */
 int tracefmt_reader_next(struct tracefmt_reader *reader, const struct tracefmt_event **event,
                          struct tracefmt_error *error);
+
+/* Reads up to `most` events that repeat the one just read, each of at most `most_ticks`, and
+ * returns how many. It may leave any of them to tracefmt_reader_next. Ends the life of that event.
+ */
+size_t tracefmt_reader_repeats(struct tracefmt_reader *reader, struct tracefmt_repeat *repeats,
+                               size_t most, uint64_t most_ticks);
+
+/* Has another thread decode the events that follow, until a seek moves the reader. That thread gets
+ * the caller's present affinity. Only the speed changes, but a forked child must not use or close
+ * the reader. Ends the life of the event last read. */
+void tracefmt_reader_read_ahead(struct tracefmt_reader *reader);
 
 /* Makes event `number` the next one read, or the end if it is one more than the last. Ends the life
  * of the event last read. It decompresses at most one frame, and none if it stays in this one.

@@ -106,6 +106,13 @@ static inline const uint8_t *tf_take_bytes(struct tf_cursor *cursor, uint64_t si
     return cursor->next - size;
 }
 
+static inline uint8_t tf_take_byte(struct tf_cursor *cursor) {
+    if (cursor->next < cursor->end)
+        return *cursor->next++;
+    cursor->failed = true;
+    return 0;
+}
+
 static inline const char *tf_take_string(struct tf_cursor *cursor) {
     size_t length = strnlen((const char *)cursor->next, tf_cursor_left(cursor));
     return (const char *)tf_take_bytes(cursor, length + 1);

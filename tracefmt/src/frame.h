@@ -1,6 +1,6 @@
 /* frame.h: the unit of the file `events`: a label, then one zstd frame of whole records.
  * The label has its own checksum, so a damaged length is never mistaken for a torn tail. It is a
- * zstd skippable frame, so `zstd -d` turns the file into the bare records. */
+ * zstd skippable frame, so `zstd -d` turns the file into the frames' contents. */
 #pragma once
 
 #include "record.h"
@@ -9,8 +9,12 @@
 
 /* A frame ends with the record that takes it to this size. */
 #define TF_FRAME_TARGET ((size_t)1 << 20)
+#define TF_FRAME_EVENTS ((uint64_t)1 << 16) /* Or to this many: a seek decodes them one by one. */
 #define TF_FRAME_MAX (TF_FRAME_TARGET + TF_RECORD_MAX)
 #define TF_STORED_MAX(plain) ((size_t)(plain) + (plain) / 128 + 128)
+
+/* A larger frame has no echoes, so it can be abridged. */
+#define TF_ECHO_FRAME_MAX ((size_t)8 << 20)
 
 /* A block of 128 KiB takes at least four bytes. */
 #define TF_BEST_ZSTD_RATIO ((uint64_t)1 << 15)

@@ -8,7 +8,8 @@
 enum {
     KNOWN_INTERCEPTS = TRACEFMT_INTERCEPT_RDTSC | TRACEFMT_INTERCEPT_CPUID |
                        TRACEFMT_INTERCEPT_UNTRAPPED | TRACEFMT_INTERCEPT_VARIANCES |
-                       TRACEFMT_INTERCEPT_COMPONENTS | TRACEFMT_INTERCEPT_TRAP_FLAG
+                       TRACEFMT_INTERCEPT_COMPONENTS | TRACEFMT_INTERCEPT_TRAP_FLAG |
+                       TRACEFMT_INTERCEPT_COMPACT
 };
 
 _Static_assert(sizeof(struct tracefmt_cpuid) == 24 && sizeof(struct tracefmt_reserved) == 32,

@@ -1,4 +1,5 @@
 /* The public reader. It holds a trace's files against each other. */
+#include "ahead.h"
 #include "content.h"
 #include "fail.h"
 #include "header.h"
@@ -17,6 +18,9 @@
 
 struct tracefmt_reader {
     struct tf_folder folder;
+    struct tf_ahead ahead; /* Not beside the stream, which another CPU may be writing. */
+    tracefmt_watcher *watcher;
+    void *watcher_context;
     struct tf_header header;
     struct tf_events_file events;
     struct tf_stream stream;
@@ -28,12 +32,11 @@ struct tracefmt_reader {
     struct tf_index index; /* Of no events, unless a sound one has been read. */
     int lock;              /* Or -1. */
     void *checked_files;   /* A tsearch tree of tracefmt_content. */
-    tracefmt_watcher *watcher;
-    void *watcher_context;
 };
 
 static int open_events(struct tracefmt_reader *reader, struct tracefmt_error *error) {
     struct tf_events_file *events = &reader->events;
+    events->is_compact = reader->header.fields.intercepts & TRACEFMT_INTERCEPT_COMPACT;
     /* The summary first: a recording may be ending at this moment, and it writes that last. */
     uint64_t closed_size = 0;
     events->closed = reader->has_summary = tf_folder_has(&reader->folder, TF_SUMMARY_FILE);
@@ -104,6 +107,7 @@ int tracefmt_reader_open_abridged(const char *path, struct tracefmt_reader **rea
 void tracefmt_reader_close(struct tracefmt_reader *reader) {
     if (!reader)
         return;
+    tf_ahead_end(&reader->ahead);
     if (reader->events.fd >= 0)
         close(reader->events.fd);
     if (reader->lock >= 0)
@@ -140,7 +144,23 @@ static int next_watched(const struct tracefmt_reader *reader, struct tf_stream *
 
 int tracefmt_reader_next(struct tracefmt_reader *reader, const struct tracefmt_event **event,
                          struct tracefmt_error *error) {
-    return next_watched(reader, &reader->stream, event, error);
+    if (!reader->ahead.belt || !(*event = tf_ahead_next(&reader->ahead)))
+        return next_watched(reader, &reader->stream, event, error);
+    if (reader->watcher)
+        reader->watcher(reader->watcher_context, *event);
+    return 1;
+}
+
+void tracefmt_reader_read_ahead(struct tracefmt_reader *reader) {
+    tf_ahead_start(&reader->ahead, &reader->stream);
+}
+
+size_t tracefmt_reader_repeats(struct tracefmt_reader *reader, struct tracefmt_repeat *repeats,
+                               size_t most, uint64_t most_ticks) {
+    if (reader->watcher)
+        return 0;
+    return reader->ahead.belt ? tf_ahead_repeats(&reader->ahead, repeats, most, most_ticks)
+                              : tf_stream_repeats(&reader->stream, repeats, most, most_ticks);
 }
 
 static void consult_index(struct tracefmt_reader *reader) {
@@ -152,16 +172,27 @@ static void consult_index(struct tracefmt_reader *reader) {
 
 int tracefmt_reader_seek(struct tracefmt_reader *reader, uint64_t number,
                          struct tracefmt_error *error) {
+    if (reader->ahead.belt && number == reader->ahead.events_read + 1)
+        return 0;
+    tf_ahead_end(&reader->ahead);
     if (number > 1)
         consult_index(reader);
     return tf_stream_seek(&reader->stream, number, error);
+}
+
+/* The thread has left the stream at some later place. */
+static int take_stream_back(struct tracefmt_reader *reader, struct tracefmt_error *error) {
+    uint64_t next = reader->ahead.belt ? reader->ahead.events_read + 1 : 0;
+    tf_ahead_end(&reader->ahead);
+    return next ? tf_stream_seek(&reader->stream, next, error) : 0;
 }
 
 int tracefmt_reader_load_index(struct tracefmt_reader *reader, struct tracefmt_index *index,
                                struct tracefmt_error *error) {
     struct tf_buffer outline = {0};
     reader->has_sought_index = true;
-    int status = tf_index_read(&reader->folder, &reader->index, &outline, error);
+    int status = take_stream_back(reader, error)
+                     ?: tf_index_read(&reader->folder, &reader->index, &outline, error);
     uint64_t events = reader->index.tally.summary.events;
     if (status == 0)
         status = tf_stream_seek(&reader->stream, events + 1, error);
@@ -176,7 +207,7 @@ int tracefmt_reader_save_index(struct tracefmt_reader *reader, const struct trac
     if (reader->lock < 0)
         return tf_fail(error, EINVAL, "%s is not locked", reader->folder.path);
     struct tf_tally tally = {0}; /* No event can follow, so it needs no first task. */
-    int status = tracefmt_reader_summary(reader, &tally.summary, error)
+    int status = take_stream_back(reader, error) ?: tracefmt_reader_summary(reader, &tally.summary, error)
                      ?: tf_stream_seek(&reader->stream, tally.summary.events + 1, error)
                      ?: tf_folder_remove_file(&reader->folder, TF_PARTIAL_FILE, error);
     struct tf_landmarks landmarks = {0};

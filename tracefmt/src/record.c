@@ -150,6 +150,12 @@ static int measure(const struct tracefmt_event *event, const struct tf_extras *e
     return 0;
 }
 
+__attribute__((flatten)) bool tf_record_is_valid(const struct tracefmt_event *event) {
+    size_t room, cuts_room = 0;
+    struct tracefmt_error ignored;
+    return measure(event, &(struct tf_extras){0}, &room, &cuts_room, &ignored) == 0;
+}
+
 static uint8_t *put_effect(uint8_t *out, uint32_t tag, const struct tracefmt_effect *effect,
                            uint64_t rest) {
     uint64_t words = nonzero_mask(effect->words, TRACEFMT_EFFECT_WORDS);

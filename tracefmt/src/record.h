@@ -22,6 +22,9 @@ struct tf_extras {
     bool has_patches; /* A reader that does not know them is to refuse the trace as newer. */
 };
 
+/* Whether only a lack of memory could keep it from being encoded with no extras. */
+bool tf_record_is_valid(const struct tracefmt_event *event);
+
 /* Adds the record to `frame`, and a tf_cut to `cuts` for each effect's rest, or nothing on failure.
  */
 int tf_record_encode(struct tf_buffer *frame, struct tf_buffer *cuts, uint64_t *last_wall_ns,

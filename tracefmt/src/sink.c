@@ -1,16 +1,16 @@
 #include "sink.h"
 
 #include "fail.h"
+#include "thread.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <sys/file.h>
 #include <sys/param.h>
 #include <unistd.h>
 #include <xxhash.h>
+#define ZSTD_STATIC_LINKING_ONLY /* For the name of one parameter, which may be refused. */
 #include <zstd.h>
 
 enum { QUEUE_LENGTH = 4, COMPRESSION_LEVEL = 1 };
@@ -60,6 +60,19 @@ static int fail_to_compress(struct tf_sink *sink, size_t code) {
     return tf_fail(&sink->error, EIO, "cannot compress events: %s", ZSTD_getErrorName(code));
 }
 
+/* Tiny events are mostly noise, in which a search for short matches costs more than it saves. */
+static void tune(struct tf_sink *sink, const struct job *job) {
+    enum { TINY_EVENT = 12, LONG_MATCH = 7, STRIDE = 16, ALWAYS = 1 };
+    ZSTD_CCtx_reset(sink->compressor, ZSTD_reset_session_and_parameters);
+    ZSTD_CCtx_setParameter(sink->compressor, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
+    if (job->cuts || job->records.size > TINY_EVENT * job->event_count ||
+        ZSTD_isError(
+            ZSTD_CCtx_setParameter(sink->compressor, ZSTD_c_literalCompressionMode, ALWAYS)))
+        return;
+    ZSTD_CCtx_setParameter(sink->compressor, ZSTD_c_minMatch, LONG_MATCH);
+    ZSTD_CCtx_setParameter(sink->compressor, ZSTD_c_targetLength, STRIDE);
+}
+
 static int write_frame(struct tf_sink *sink, const struct job *job) {
     struct tf_frame_label label = {
         .first_event = sink->events_written + 1,
@@ -70,8 +83,9 @@ static int write_frame(struct tf_sink *sink, const struct job *job) {
     if (!tf_buffer_reserve(&sink->frame, sizeof label + room))
         return tf_fail_memory(&sink->error);
     uint8_t *stored = sink->frame.bytes + sizeof label;
-    size_t size = ZSTD_compressCCtx(sink->compressor, stored, room, job->records.bytes,
-                                    job->records.size, COMPRESSION_LEVEL);
+    tune(sink, job);
+    size_t size =
+        ZSTD_compress2(sink->compressor, stored, room, job->records.bytes, job->records.size);
     if (ZSTD_isError(size))
         return fail_to_compress(sink, size);
 
@@ -140,8 +154,7 @@ static int pour_frame(struct outflow *flow, const struct job *job) {
     };
     finish_label(sink, &label);
     XXH3_64bits_reset(flow->hash);
-    ZSTD_CCtx_reset(sink->compressor, ZSTD_reset_session_only);
-    ZSTD_CCtx_setParameter(sink->compressor, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
+    tune(sink, job);
     ZSTD_CCtx_setPledgedSrcSize(sink->compressor, plain_size);
     int status = write_at(sink, &label, sizeof label, 0);
     for (size_t i = 0; status == 0 && i < count; done = list[i++].at)
@@ -194,13 +207,8 @@ static void *run(void *argument) {
     return NULL;
 }
 
-/* The thread takes no signal: the supervisor's are for its main thread, and SIGXFSZ would kill. */
 static int start_thread(struct tf_sink *sink, struct tracefmt_error *error) {
-    sigset_t all, previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    int code = pthread_create(&sink->thread, NULL, run, sink);
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    int code = tf_thread_start(&sink->thread, run, sink);
     errno = code;
     return code ? tf_fail_errno(error, "cannot start the thread that writes the trace") : 0;
 }

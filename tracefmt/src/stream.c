@@ -4,10 +4,11 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <sys/param.h>
 #include <xxhash.h>
 
 /* Of a frame, when events may be abridged. The stack of a new program fits. */
-#define MOST_IN_MEMORY ((size_t)8 << 20)
+#define MOST_IN_MEMORY TF_ECHO_FRAME_MAX
 
 static int damaged(struct tf_stream *stream, const char *problem) {
     return tf_fail_damaged(&stream->failure, stream->file->folder->path, TF_EVENTS_FILE,
@@ -80,7 +81,9 @@ static int unpack_abridged(struct tf_stream *stream, const struct tf_frame_label
         return fail_inflow(stream, inflow->status, "a frame does not match its checksum");
     int status = 0;
     while (status == 0 && inflow->position < label->plain_size)
-        status = tf_record_abridge(inflow, MOST_IN_MEMORY, &stream->plain, &stream->cuts);
+        status = stream->echoes && tf_inflow_varint(inflow, &stream->plain) != TF_LEAD_RECORD
+                     ? -EBADMSG
+                     : tf_record_abridge(inflow, MOST_IN_MEMORY, &stream->plain, &stream->cuts);
     return status == 0 && inflow->position == label->plain_size
                ? 0
                : fail_inflow(stream, status, "a record is malformed");
@@ -176,10 +179,14 @@ static void rewind_frame(struct tf_stream *stream) {
     stream->events_read = label->first_event - 1;
     stream->events_left = label->event_count;
     stream->decoder.last_wall_ns = 0;
+    if (stream->echoes)
+        tf_echoes_begin_frame(stream->echoes, &stream->records);
 }
 
 static int load_frame(struct tf_stream *stream, const struct tf_frame_label *label) {
     stream->loaded.event_count = 0;
+    if (stream->file->is_compact && !stream->echoes && !(stream->echoes = tf_echoes_create()))
+        return tf_fail_memory(&stream->failure);
     tf_buffer_clear(&stream->plain);
     tf_buffer_clear(&stream->cuts);
     int status = stream->file->is_abridged && label->plain_size > MOST_IN_MEMORY
@@ -193,6 +200,26 @@ static int load_frame(struct tf_stream *stream, const struct tf_frame_label *lab
     return 1;
 }
 
+/* As tf_record_decode. */
+static int decode(struct tf_stream *stream) {
+    struct tf_decoder *decoder = &stream->decoder;
+    unsigned lead = stream->lead = stream->echoes ? tf_take_byte(&stream->records) : TF_LEAD_RECORD;
+    if (lead > TF_LEAD_NEW_SITE) {
+        decoder->fingerprints.next = decoder->fingerprints.end;
+        stream->event =
+            tf_echo_decode(stream->echoes, lead, &stream->records, &decoder->last_wall_ns);
+        return stream->event ? 0 : -EBADMSG;
+    }
+    stream->event = &decoder->event;
+    int status = tf_record_decode(decoder, &stream->records);
+    if (status < 0)
+        return status;
+    note_rests(stream);
+    bool is_sound = lead == TF_LEAD_RECORD || (stream->loaded.plain_size <= TF_ECHO_FRAME_MAX &&
+                                               tf_echoes_add_site(stream->echoes, stream->event));
+    return is_sound ? 0 : -EBADMSG;
+}
+
 static int advance(struct tf_stream *stream) {
     if (stream->events_left == 0) {
         struct tf_frame_label label = {0};
@@ -203,7 +230,7 @@ static int advance(struct tf_stream *stream) {
             return status;
     }
     struct tf_decoder *decoder = &stream->decoder;
-    int status = tf_record_decode(decoder, &stream->records);
+    int status = decode(stream);
     if (status == -ENOMEM)
         return tf_fail_memory(&stream->failure);
     if (status == -EPROTONOSUPPORT)
@@ -212,8 +239,7 @@ static int advance(struct tf_stream *stream) {
                              decoder->unknown.value, stream->events_read + 1);
     if (status < 0 || (--stream->events_left == 0 && tf_cursor_left(&stream->records) > 0))
         return damaged(stream, "a record is malformed");
-    note_rests(stream);
-    decoder->event.number = ++stream->events_read;
+    stream->event->number = ++stream->events_read;
     return 1;
 }
 
@@ -222,8 +248,20 @@ int tf_stream_next(struct tf_stream *stream, const struct tracefmt_event **event
     int status = stream->failure.code ? -stream->failure.code : advance(stream);
     if (status < 0)
         *error = stream->failure;
-    *event = status > 0 ? &stream->decoder.event : NULL;
+    *event = status > 0 ? stream->event : NULL;
     return status;
+}
+
+size_t tf_stream_repeats(struct tf_stream *stream, struct tracefmt_repeat *repeats, size_t most,
+                         uint64_t most_ticks) {
+    if (stream->lead < TF_LEAD_FIRST_SITE || stream->failure.code || stream->events_left == 0)
+        return 0;
+    /* A frame's last event is left to `advance`, which checks that nothing follows it. */
+    size_t count = tf_echo_decode_repeats(stream->echoes, stream->lead, &stream->records, repeats,
+                                          MIN(most, stream->events_left - 1), most_ticks);
+    stream->events_left -= count;
+    stream->events_read += count;
+    return count;
 }
 
 static bool holds(const struct tf_frame_label *label, uint64_t number) {
@@ -283,6 +321,7 @@ int tf_stream_seek(struct tf_stream *stream, uint64_t number, struct tracefmt_er
     int status = lies_ahead_in_frame ? 1 : enter_frame(stream, number ?: UINT64_MAX);
     while (status > 0 && stream->events_read + 1 < number)
         status = advance(stream);
+    stream->lead = TF_LEAD_RECORD;
     if (status < 0) {
         *error = stream->failure;
         return status;
@@ -301,4 +340,5 @@ void tf_stream_free(struct tf_stream *stream) {
     tf_buffer_free(&stream->cuts);
     tf_inflow_free(&stream->inflow);
     tf_decoder_free(&stream->decoder);
+    tf_echoes_free(stream->echoes);
 }

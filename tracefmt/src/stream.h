@@ -2,6 +2,7 @@
  * No event of a frame is given out before the whole frame has passed its checksum. */
 #pragma once
 
+#include "echo.h"
 #include "folder.h"
 #include "frame.h"
 #include "inflow.h"
@@ -15,7 +16,7 @@ struct tf_events_file {
     uint64_t size;
     bool closed;          /* The writer closed the trace, so the file has no torn tail. */
     uint64_t event_count; /* If closed. */
-    bool is_abridged;
+    bool is_abridged, is_compact;
     const struct tf_landmarks *landmarks; /* From the index, and so only hints. */
 };
 
@@ -31,6 +32,9 @@ struct tf_stream {
     struct tf_buffer places; /* A tf_frame_place for each frame met so far, in order. */
     struct tf_cursor records;
     struct tf_decoder decoder;
+    struct tf_echoes *echoes;     /* If the trace is compact. */
+    struct tracefmt_event *event; /* The last one read, in one of those two. */
+    unsigned lead;                /* That event's, until a seek. */
     uint64_t frame_offset, next_frame_offset;
     uint64_t events_read, events_left; /* In the file, and in this frame. */
     struct tracefmt_error failure;     /* The first one, which is repeated until a seek. */
@@ -39,6 +43,10 @@ struct tf_stream {
 /* As tracefmt_reader_next. */
 int tf_stream_next(struct tf_stream *stream, const struct tracefmt_event **event,
                    struct tracefmt_error *error);
+
+/* As tracefmt_reader_repeats. */
+size_t tf_stream_repeats(struct tf_stream *stream, struct tracefmt_repeat *repeats, size_t most,
+                         uint64_t most_ticks);
 
 /* As tracefmt_reader_seek. */
 int tf_stream_seek(struct tf_stream *stream, uint64_t number, struct tracefmt_error *error);

@@ -1,4 +1,7 @@
-/* The public writer. It encodes events into the open frame, and hands full frames to the sink. */
+/* The public writer. It encodes events into the open frame, and hands full frames to the sink.
+ * Small events go by a belt, and are encoded on its thread. All else waits for those first. */
+#include "belt.h"
+#include "echo.h"
 #include "fail.h"
 #include "fingerprint.h"
 #include "frame.h"
@@ -11,18 +14,28 @@
 #include "versions.h"
 
 #include <errno.h>
+#include <stdatomic.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 struct tracefmt_writer {
-    struct tf_folder folder;
+    struct tf_sink *sink;
+    struct tf_belt *belt;     /* Or NULL. */
+    struct tf_parcel *packed; /* Of the last event, if that has not been sent. */
+    bool has_extras;          /* The next event may have some, or staged data. */
+    atomic_bool has_failed;   /* For a parcel. Set once `failure` is filled. */
+    struct tracefmt_error failure;
+
+    struct tf_folder folder; /* This group belongs to the belt's thread while that has parcels. */
     bool made_folder;
     struct tf_store store;
     struct tf_versions versions;
     struct tf_extras extras; /* Of the files added since the last event. */
-    struct tf_sink *sink;
     struct tf_buffer frame, cuts;
-    int staged; /* A nameless file with the next event's data, or -1. */
+    struct tf_echoes *echoes; /* NULL unless the trace is compact. */
+    unsigned last_lead;       /* In this frame. */
+    int staged;               /* A nameless file with the next event's data, or -1. */
     uint64_t frame_events, last_wall_ns;
     struct tf_tally tally;
     bool lost_event;
@@ -36,6 +49,7 @@ static void discard_staged(struct tracefmt_writer *writer) {
 }
 
 static void release(struct tracefmt_writer *writer) {
+    tf_belt_end(&writer->belt);
     if (writer->sink)
         tf_sink_end(writer->sink);
     tf_store_close(&writer->store);
@@ -45,6 +59,7 @@ static void release(struct tracefmt_writer *writer) {
     tf_versions_free(&writer->versions);
     tf_folder_close(&writer->folder);
     tf_buffer_free(&writer->frame);
+    tf_echoes_free(writer->echoes);
     free(writer);
 }
 
@@ -69,6 +84,8 @@ static int claim_folder(struct tracefmt_writer *writer, const char *path,
     return status;
 }
 
+static void *encode_parcels(void *context);
+
 int tracefmt_writer_create(const char *path, const char *store,
                            const struct tracefmt_header *header,
                            struct tracefmt_writer **new_writer, struct tracefmt_error *error) {
@@ -78,6 +95,9 @@ int tracefmt_writer_create(const char *path, const char *store,
     *writer = (struct tracefmt_writer){
         .folder.fd = -1, .store = TF_NO_STORE, .staged = -1, .tally = TF_EMPTY_TALLY};
     int status = claim_folder(writer, path, error);
+    if (status == 0 && (header->intercepts & TRACEFMT_INTERCEPT_COMPACT) &&
+        !(writer->echoes = tf_echoes_create()))
+        status = tf_fail_memory(error);
     /* Of two writers that race for a folder, only one creates `events`. */
     if (status == 0)
         status = tf_sink_start(&writer->folder, &writer->sink, error);
@@ -88,6 +108,8 @@ int tracefmt_writer_create(const char *path, const char *store,
         return status;
     }
     writer->store = tf_store_open(store, &writer->folder);
+    if (writer->echoes)
+        tf_belt_start(&writer->belt, encode_parcels, writer);
     *new_writer = writer;
     return 0;
 }
@@ -102,40 +124,196 @@ static int explain(const struct tracefmt_writer *writer, int status, struct trac
 }
 
 static void end_frame(struct tracefmt_writer *writer) {
+    if (writer->echoes)
+        tf_echoes_end_frame(writer->echoes, &writer->frame);
     if (writer->frame_events > 0)
         tf_sink_submit(writer->sink, &writer->frame, writer->frame_events, &writer->cuts,
                        writer->staged);
     writer->frame_events = 0;
+    writer->last_lead = TF_LEAD_RECORD;
     writer->last_wall_ns = 0;
 }
 
-int tracefmt_writer_append(struct tracefmt_writer *writer, const struct tracefmt_event *event,
-                           struct tracefmt_error *error) {
-    int status = tf_sink_check(writer->sink, error);
-    writer->extras.has_staged = writer->staged >= 0;
-    if (status == 0)
-        status = tf_record_encode(&writer->frame, &writer->cuts, &writer->last_wall_ns, event,
+static bool frame_is_full(const struct tracefmt_writer *writer) {
+    size_t noise = writer->echoes ? tf_echoes_room(writer->echoes) : 0;
+    return writer->frame.size + noise >= TF_FRAME_TARGET || writer->frame_events == TF_FRAME_EVENTS;
+}
+
+static bool is_large(const struct tracefmt_event *event, const struct tf_extras *extras) {
+    enum { MOST_EFFECT_OVERHEAD = 128 };
+    size_t size = extras->fingerprints.size;
+    for (size_t i = 0; i < event->effect_count && size <= TF_FRAME_TARGET; i++)
+        size += MOST_EFFECT_OVERHEAD + event->effects[i].size;
+    return extras->has_staged || size > TF_FRAME_TARGET;
+}
+
+static int put_record(struct tracefmt_writer *writer, uint8_t lead,
+                      const struct tracefmt_event *event, struct tracefmt_error *error) {
+    if (writer->echoes && is_large(event, &writer->extras)) {
+        end_frame(writer);
+        lead = TF_LEAD_RECORD;
+    }
+    size_t start = writer->frame.size;
+    if (writer->echoes && !tf_buffer_add(&writer->frame, &lead, sizeof lead))
+        return tf_fail_memory(error);
+    int status = tf_record_encode(&writer->frame, &writer->cuts, &writer->last_wall_ns, event,
                                   &writer->extras, error);
+    if (status == 0 && writer->echoes &&
+        !tf_buffer_reserve(&writer->frame, tf_echoes_room(writer->echoes)))
+        status = tf_fail_memory(error);
     if (status < 0) {
-        writer->lost_event = true;
+        writer->frame.size = start;
         return status;
     }
     writer->extras.fingerprints.size = 0;
     writer->extras.has_patches = false;
+    if (lead == TF_LEAD_NEW_SITE)
+        tf_echoes_add_site(writer->echoes, event);
+    return 0;
+}
+
+static int put_event(struct tracefmt_writer *writer, const struct tracefmt_event *event,
+                     struct tracefmt_error *error) {
+    const struct tf_extras *extras = &writer->extras;
+    unsigned lead =
+        !writer->echoes || writer->staged >= 0 || extras->has_patches || extras->fingerprints.size
+            ? TF_LEAD_RECORD
+            : tf_echo_encode(writer->echoes, &writer->frame, &writer->last_wall_ns, event);
+    writer->last_lead = lead;
+    return lead < TF_LEAD_FIRST_SITE ? put_record(writer, lead, event, error) : 0;
+}
+
+static int flush(struct tracefmt_writer *writer, struct tracefmt_error *error) {
+    uint64_t events_size;
+    end_frame(writer);
+    return tf_sink_drain(writer->sink, &events_size, error);
+}
+
+static int append(struct tracefmt_writer *writer, const struct tracefmt_event *event,
+                  struct tracefmt_error *error) {
+    int status = tf_sink_check(writer->sink, error);
+    writer->extras.has_staged = writer->staged >= 0;
+    if (status == 0)
+        status = put_event(writer, event, error);
+    if (status < 0) {
+        writer->lost_event = true;
+        return status;
+    }
     tf_tally_add(&writer->tally, event);
     writer->frame_events++;
     if (writer->extras.has_staged) {
-        status = tracefmt_writer_flush(writer, error);
+        status = flush(writer, error);
         discard_staged(writer);
-    } else if (writer->frame.size >= TF_FRAME_TARGET) {
+    } else if (frame_is_full(writer)) {
         end_frame(writer);
     }
     return status;
 }
 
+static int append_repeat(struct tracefmt_writer *writer, struct tracefmt_event event,
+                         const struct tracefmt_repeat *repeat, struct tracefmt_error *error) {
+    struct tracefmt_effect write =
+        event.effect_count ? *event.effects : (struct tracefmt_effect){0};
+    write.data = repeat->words;
+    event.effects = &write;
+    event.ticks = repeat->ticks;
+    event.register_hash = repeat->register_hash;
+    return append(writer, &event, error);
+}
+
+static int append_repeats(struct tracefmt_writer *writer, const struct tracefmt_event *last,
+                          const struct tracefmt_repeat *repeats, size_t count,
+                          struct tracefmt_error *error) {
+    enum { AT_ONCE = 1024 };
+    for (size_t taken = 1; count > 0; repeats += taken, count -= taken, taken = 1) {
+        if (!tf_echo_can_repeat(writer->echoes, writer->last_lead, last)) {
+            int status = append_repeat(writer, *last, repeats, error);
+            if (status < 0)
+                return status;
+            continue;
+        }
+        taken = MIN(MIN(count, AT_ONCE), TF_FRAME_EVENTS - writer->frame_events);
+        if (!tf_echo_encode_repeats(writer->echoes, &writer->frame, writer->last_lead, repeats,
+                                    taken)) {
+            writer->lost_event = true;
+            return tf_fail_memory(error);
+        }
+        for (size_t i = 0; i < taken; i++)
+            writer->tally.summary.ticks += repeats[i].ticks;
+        writer->tally.summary.events += taken;
+        writer->frame_events += taken;
+        if (frame_is_full(writer))
+            end_frame(writer);
+    }
+    return 0;
+}
+
+static void encode_parcel(void *context, const struct tf_parcel *parcel) {
+    struct tracefmt_writer *writer = context;
+    if (!writer->has_failed && (append(writer, &parcel->event, &writer->failure) < 0 ||
+                                append_repeats(writer, &parcel->event, parcel->repeats,
+                                               parcel->repeat_count, &writer->failure) < 0))
+        writer->has_failed = true;
+}
+
+static void *encode_parcels(void *context) {
+    struct tf_belt *belt = ((struct tracefmt_writer *)context)->belt;
+    for (const struct tf_parcel *parcel; (parcel = tf_belt_unpack(belt));)
+        encode_parcel(context, parcel);
+    return NULL;
+}
+
+/* Puts all events in the frame, so that the caller can use the whole writer. */
+static int settle(struct tracefmt_writer *writer, struct tracefmt_error *error) {
+    if (writer->packed)
+        tf_belt_take_back(writer->belt, encode_parcel, writer);
+    writer->packed = NULL;
+    if (!writer->has_failed)
+        return 0;
+    *error = writer->failure;
+    return -error->code;
+}
+
+int tracefmt_writer_append(struct tracefmt_writer *writer, const struct tracefmt_event *event,
+                           struct tracefmt_error *error) {
+    if (writer->belt && !writer->has_extras && !writer->has_failed &&
+        tf_sink_check(writer->sink, error) == 0 && tf_belt_can_carry(event) &&
+        tf_record_is_valid(event)) {
+        writer->packed = tf_belt_pack(writer->belt, event);
+        return 0;
+    }
+    int status = settle(writer, error) ?: append(writer, event, error);
+    writer->has_extras &= status < 0;
+    return status;
+}
+
+int tracefmt_writer_repeat(struct tracefmt_writer *writer, const struct tracefmt_event *last,
+                           const struct tracefmt_repeat *repeats, size_t count,
+                           struct tracefmt_error *error) {
+    struct tf_parcel *parcel = writer->packed;
+    if (parcel && parcel->event.effect_count == last->effect_count &&
+        tracefmt_event_can_repeat(&parcel->event) &&
+        count <= TF_PARCEL_REPEATS - parcel->repeat_count) {
+        if (count > 0)
+            memcpy(parcel->repeats + parcel->repeat_count, repeats, count * sizeof *repeats);
+        tf_belt_add_repeats(writer->belt, parcel, count);
+        return 0;
+    }
+    int status = settle(writer, error);
+    if (!tracefmt_event_can_repeat(last)) {
+        writer->lost_event = true;
+        return tf_fail(error, EINVAL, "that event cannot be repeated");
+    }
+    return status ?: append_repeats(writer, last, repeats, count, error);
+}
+
 int tracefmt_writer_stage(struct tracefmt_writer *writer, uint64_t position, const void *bytes,
                           size_t size, struct tracefmt_error *error) {
     const struct tf_folder *folder = &writer->folder;
+    int status = settle(writer, error);
+    if (status < 0)
+        return status;
+    writer->has_extras = true;
     if (position == 0)
         discard_staged(writer);
     if (writer->staged < 0) {
@@ -146,7 +324,7 @@ int tracefmt_writer_stage(struct tracefmt_writer *writer, uint64_t position, con
     }
     if (tf_is_zeros(bytes, size))
         return 0;
-    int status = tf_folder_check_size(folder, position + size, error);
+    status = tf_folder_check_size(folder, position + size, error);
     if (status == 0 && tf_write_at(writer->staged, bytes, size, position) < 0)
         return tf_fail_errno(error, "cannot write a large event's data in %s", folder->path);
     return status;
@@ -168,9 +346,12 @@ static int add_on_base(struct tracefmt_writer *writer, struct tf_base *base, int
                        struct tracefmt_content *content, struct tracefmt_error *error) {
     /* The caller cannot flush while a large file is being copied. */
     enum { QUICKLY_COPIED = 16 << 20 };
+    int status = settle(writer, error);
+    if (status < 0)
+        return status;
+    writer->has_extras = true;
     if (size > QUICKLY_COPIED)
         end_frame(writer);
-    int status = 0;
     if (base && !tf_content_is_zeros(base->content)) {
         status = tf_patch_write(&writer->folder, base, fd, size, content, error);
         writer->extras.has_patches |= base->depth > 0;
@@ -199,9 +380,7 @@ int tracefmt_writer_add_version(struct tracefmt_writer *writer, uint64_t key, in
 }
 
 int tracefmt_writer_flush(struct tracefmt_writer *writer, struct tracefmt_error *error) {
-    uint64_t events_size;
-    end_frame(writer);
-    return tf_sink_drain(writer->sink, &events_size, error);
+    return settle(writer, error) ?: flush(writer, error);
 }
 
 int tracefmt_writer_save_index(struct tracefmt_writer *writer, const struct tracefmt_index *index,
@@ -214,8 +393,9 @@ int tracefmt_writer_save_index(struct tracefmt_writer *writer, const struct trac
 int tracefmt_writer_close(struct tracefmt_writer *writer, bool complete,
                           struct tracefmt_error *error) {
     uint64_t events_size;
+    int status = settle(writer, error);
     end_frame(writer);
-    int status = explain(writer, tf_sink_drain(writer->sink, &events_size, error), error);
+    status = explain(writer, tf_sink_drain(writer->sink, &events_size, error) ?: status, error);
     /* After a failed write there is no summary, so the torn tail reads as it would after a crash.
      */
     if (status == 0) {
@@ -228,6 +408,7 @@ int tracefmt_writer_close(struct tracefmt_writer *writer, bool complete,
 
 void tracefmt_writer_discard(struct tracefmt_writer *writer) {
     struct tracefmt_error ignored;
+    tf_belt_end(&writer->belt);
     if (writer->sink) /* Without one, whatever the folder holds is someone else's. */
         tf_trace_empty(&writer->folder, &ignored);
     if (writer->made_folder && writer->folder.path)

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "record/aio/contexts.h"
 #include "record/calls/overruns.h"
+#include "record/calls/patience.h"
 #include "record/calls/remainder.h"
 #include "record/calls/verdicts.h"
 #include "record/files/guards.h"
@@ -25,6 +26,7 @@
 #include "record/state/secrecy.h"
 #include "record/tracing/halts.h"
 #include "record/tracing/notices.h"
+#include "runtime/runtime.h"
 #include "syscall/display.h"
 #include "tracee/inject.h"
 #include "tracee/layout.h"
@@ -99,7 +101,7 @@ static int finish(struct thread *thread) {
     TRY(aio_follow(thread));
     outsiders_follow_call(thread);
     TRY(secrecy_restore(thread));
-    muffle_note_call(thread, call->made.number);
+    muffle_note_call(thread, call->made.number, thread->task->ticks);
     served_release(thread);
     vec_each (buffer, &call->plan.buffers)
         if (buffer->written)
@@ -151,6 +153,7 @@ static int enter_kernel(struct thread *thread) {
     TRY(muffle_begin_call(thread));
     TRY(task_load_registers(task, &registers, (int64_t)call->issued.number));
     TRY(task_resume(task, RUN_TO_CALL, 0));
+    thread->call.guardings = task->space->guardings;
     call_set_phase(thread, CALL_IN_KERNEL);
     return 0;
 }
@@ -307,6 +310,7 @@ static bool begin_call(struct thread *thread, bool is_legacy) {
     call->course = COURSE_ISSUED;
     bool waits_on = restarted && call_was_disturbed(thread) && !call->was_stopped;
     call_forget_disturbance(thread);
+    call->is_judged = waits_on;
     call->was_stopped = false;
     call->gives_way &= restarted != 0;
     call->has_tried &= restarted != 0;
@@ -364,6 +368,21 @@ int call_record(struct thread *thread, const struct stop *stop) {
     }
     if (call->course != COURSE_SKIPPED)
         call->made.result = stop->result;
+    call->woken |= stop->was_made && stop->was_interrupted;
     call_set_phase(thread, CALL_RETURNED);
+    return finish(thread);
+}
+
+int call_take_over(struct thread *thread, const struct syscall_call *issued) {
+    struct call *call = &thread->call;
+    struct syscall_memory memory = call_memory(thread);
+    syscall_plan_make(&call->plan, &call->made, &memory);
+    call->issued = *issued;
+    call->is_judged = true;
+    if (issued->result == RUNTIME_NOT_RUN)
+        return enter_kernel(thread);
+    call->made.result = issued->result;
+    call_set_phase(thread, CALL_RETURNED);
+    patience_follow_call(thread);
     return finish(thread);
 }

@@ -17,3 +17,7 @@ int call_log_entry(struct thread *thread);
 int call_abandon(struct thread *thread);
 
 const struct hook *call_hook(const struct call *call);
+
+/* Logs the return of a call that is CALL_AWAY, which the engine has made like this. If its result
+ * is RUNTIME_NOT_RUN, issues it. */
+int call_take_over(struct thread *thread, const struct syscall_call *issued);

@@ -11,6 +11,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "engine/shortcut.h"
 #include "syscall/kinds.h"
 #include "tracee/procfs.h"
 
@@ -91,15 +92,12 @@ static void keep_terminal_deadline(struct thread *thread) {
         set_deadline(&thread->call, settings.c_cc[VTIME] * (uint64_t)NS_PER_VTIME, 0);
 }
 
-/* A Unix socket polls as ready below its mark, so a buffered read of one could sleep. */
 static void note_low_mark(struct thread *thread) {
     AUTO_CLOSE int socket = take_descriptor(thread);
     if (get_option(socket, SO_RCVLOWAT) <= 1)
         return;
     thread->recorder->has_low_marks = true;
-    if (get_option(socket, SO_DOMAIN) == AF_UNIX)
-        vec_each (other, &thread->recorder->threads)
-            process_stop_call((*other)->process, SYS_read);
+    shortcut_note_low_mark(thread->recorder->engine);
 }
 
 void patience_follow_call(struct thread *thread) {

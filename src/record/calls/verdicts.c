@@ -4,39 +4,24 @@
 #include <string.h>
 #include <sys/param.h>
 #include <sys/syscall.h>
-#include <time.h>
 
 #include "record/tracing/halts.h"
+#include "runtime/vdso.h"
 #include "syscall/seccomp.h"
 #include "tracee/memory.h"
 
 enum { HIGHEST_ERRNO = 4095 };
 
-static bool vdso_answers(const struct syscall_call *call) {
-    enum {
-        CLOCKS = 1 << CLOCK_REALTIME | 1 << CLOCK_MONOTONIC | 1 << CLOCK_MONOTONIC_RAW |
-                 1 << CLOCK_REALTIME_COARSE | 1 << CLOCK_MONOTONIC_COARSE | 1 << CLOCK_BOOTTIME |
-                 1 << CLOCK_TAI
-    };
-    uint32_t clock = call->arguments[0];
-    if (call->number == SYS_clock_gettime || call->number == SYS_clock_getres)
-        return clock <= CLOCK_TAI && (CLOCKS >> clock & 1);
-    return call->number == SYS_gettimeofday || call->number == SYS_time ||
-           call->number == SYS_getcpu;
-}
-
-/* Natively no filter sees what the vdso answers. A library that finds no vdso loads the number as a
- * constant, which tells it from a program that calls syscall(2). */
+/* Natively no filter sees what the vdso answers. */
 static bool stands_in_for_vdso(const struct thread *thread) {
-    enum { MOVE_TO_EAX = 0xb8, MOVE_TO_RAX = 0xc0 };
     uint64_t number = thread->call.shown_number;
-    uint8_t move[5];
-    if (!vdso_answers(&thread->call.made))
-        return false;
+    uint8_t move[VDSO_MOVE_BYTES];
     tracee_address address = thread->task->registers.pc - SYSCALL_LENGTH - sizeof move;
-    return memory_read(thread->task, address, move, sizeof move) == sizeof move &&
-           (move[0] == MOVE_TO_EAX || move[0] == MOVE_TO_RAX) &&
-           memcmp(move + 1, &number, sizeof(uint32_t)) == 0;
+    bool takes_clock = number == SYS_clock_gettime || number == SYS_clock_getres;
+    return vdso_has_call(number) &&
+           (!takes_clock || vdso_has_clock((uint32_t)thread->call.made.arguments[0])) &&
+           memory_read(thread->task, address, move, sizeof move) == sizeof move &&
+           vdso_is_stood_in_for(move, number);
 }
 
 /* With this row the call has no hook and no outputs. */
@@ -85,7 +70,7 @@ static void ask_tracer(struct thread *thread) {
 bool verdict_denies(struct thread *thread) {
     struct call *call = &thread->call;
     call->verdict = SECCOMP_RET_ALLOW;
-    if ((!thread->filters && !thread->is_strict) || stands_in_for_vdso(thread))
+    if ((!thread->filters && !thread->is_strict) || call->is_judged || stands_in_for_vdso(thread))
         return false;
     if (thread->is_strict && !is_strictly_allowed(call->made.number)) {
         end_strict_thread(thread);
@@ -110,9 +95,10 @@ bool verdict_exempts(const struct thread *thread) {
     uint32_t action = call->verdict & SECCOMP_RET_ACTION_FULL;
     if (!thread->filters)
         return false;
-    /* Natively only a stop for job control leads to a restart_syscall. */
+    if (call->is_judged)
+        return true;
     if (call->issued.number == SYS_restart_syscall && call->made.number != SYS_restart_syscall)
-        return call->wait_start_ns != call->entered_ns;
+        return false; /* After a stop for job control, as natively. */
     bool is_changed =
         call->issued.number != call->made.number ||
         memcmp(call->issued.arguments, call->made.arguments, sizeof call->made.arguments) != 0;

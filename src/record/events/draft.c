@@ -13,6 +13,7 @@
 #include "base/log.h"
 #include "base/trace_error.h"
 #include "engine/portable.h"
+#include "engine/shortcut.h"
 #include "record/events/indexer.h"
 #include "record/events/observer.h"
 #include "record/events/timing.h"
@@ -38,7 +39,7 @@ struct tracefmt_event *draft_begin(struct thread *thread, enum tracefmt_event_ki
     if (reach != TRACEFMT_REACH_NOWHERE) {
         draft->event.ticks = thread->task->ticks - thread->logged_ticks;
         draft->event.registers = &draft->registers;
-        draft->event.register_hash = tracefmt_register_hash(&draft->registers);
+        draft->event.register_hash = tracefmt_linear_hash(&draft->registers);
     }
     return &draft->event;
 }
@@ -57,6 +58,8 @@ void draft_add(struct recorder *recorder, struct tracefmt_effect effect, struct 
     if (effect.size)
         memcpy(vec_extend(&draft->data, effect.size), effect.data, effect.size);
     vec_push(&draft->effects, effect);
+    if (effect.kind == TRACEFMT_EFFECT_REBIND)
+        shortcut_hold_back(recorder->engine, NULL);
     space_apply(draft->thread->task->space, &effect, mapped);
 }
 
@@ -219,6 +222,19 @@ int draft_append(struct recorder *recorder, struct tracefmt_event *event) {
     if (write_event(recorder, event, &error) < 0)
         return error_from_trace(&error);
     outline_add(&recorder->outline, event);
+    return 0;
+}
+
+int draft_repeat(struct recorder *recorder, const struct tracefmt_event *event,
+                 const struct tracefmt_repeat *repeats, size_t count, uint64_t ticks) {
+    struct tracefmt_error error;
+    recorder->event_count += count;
+    debug_place.event = recorder->event_count + 1;
+    if (!recorder->writer)
+        return 0;
+    if (tracefmt_writer_repeat(recorder->writer, event, repeats, count, &error) < 0)
+        return error_from_trace(&error);
+    outline_repeat(&recorder->outline, count, ticks);
     return 0;
 }
 

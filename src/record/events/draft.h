@@ -50,6 +50,10 @@ int draft_commit(struct recorder *recorder);
 /* For an event that is complete but for its number. */
 int draft_append(struct recorder *recorder, struct tracefmt_event *event);
 
+/* For repeats of the event just appended, which take `ticks` together. */
+int draft_repeat(struct recorder *recorder, const struct tracefmt_event *event,
+                 const struct tracefmt_repeat *repeats, size_t count, uint64_t ticks);
+
 /* Sends the events so far to the disk. A failure comes again at the next event. */
 int draft_flush(struct recorder *recorder);
 
@@ -58,6 +62,3 @@ int draft_flush(struct recorder *recorder);
 void draft_cut_trace_short(struct recorder *recorder, const char *cause);
 
 void draft_free(struct draft *draft);
-
-/* Where an FXSAVE or XSAVE area holds the addresses of the last x87 instruction and its operand. */
-enum { X87_POINTERS_OFFSET = 6, X87_POINTERS_SIZE = 18 };

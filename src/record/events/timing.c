@@ -2,13 +2,27 @@
 
 #include "base/clock.h"
 #include "record/events/draft.h"
+#include <sys/param.h>
 
 /* A stop alone takes a good part of the first. */
 enum { NOTABLE_WAIT_NS = 50000, NOTABLE_NS = 1000000 };
 
-void timing_note_turn(struct recorder *recorder) {
-    uint64_t now = clock_now_ns();
-    recorder->late_turn_ns = now - recorder->stamped_ns >= NOTABLE_NS ? now : 0;
+void timing_note_turn(struct recorder *recorder, uint64_t ns) {
+    recorder->late_turn_ns = ns >= recorder->stamped_ns + NOTABLE_NS ? ns : 0;
+}
+
+void timing_stamp(struct recorder *recorder, struct tracefmt_event *event, uint64_t ns,
+                  uint64_t returned_ns) {
+    ns = recorder->stamped_ns = MAX(ns, recorder->stamped_ns);
+    event->wall_ns = ns - recorder->start_ns;
+    struct tracefmt_effect effect = {.kind = TRACEFMT_EFFECT_TIMING};
+    if (returned_ns && ns - returned_ns >= NOTABLE_WAIT_NS)
+        effect.timing.returned = ns - returned_ns;
+    if (recorder->late_turn_ns && event->reach != TRACEFMT_REACH_NOWHERE)
+        effect.timing.turn = ns - recorder->late_turn_ns;
+    recorder->late_turn_ns = 0;
+    if (effect.timing.returned || effect.timing.turn)
+        ((struct tracefmt_effect *)event->effects)[event->effect_count++] = effect;
 }
 
 void timing_stamp_draft(struct recorder *recorder) {

@@ -17,8 +17,9 @@ enum { MOST_SECRETS = 64 };
 struct attachers {
     ino_t namespace;
     bool has_segments;
-    VEC(int) secrets;           /* The ids of segments with no key, that no stranger was sent. */
-    bool is_heard[GUARD_SLOTS]; /* Writes to sockets with these inodes stop. */
+    VEC(uint64_t) watched; /* The ids of the objects of segments that a stranger might attach. */
+    VEC(int) secrets;      /* The ids of segments with no key, that no stranger was sent. */
+    struct map heard;      /* The inodes of sockets whose writes stop. */
 };
 
 static ino_t namespace_of(pid_t tid) {
@@ -33,8 +34,11 @@ void attachers_start(struct recorder *recorder) {
 }
 
 void attachers_finish(struct recorder *recorder) {
-    if (recorder->attachers)
-        vec_free(&recorder->attachers->secrets);
+    if (!recorder->attachers)
+        return;
+    vec_free(&recorder->attachers->secrets);
+    vec_free(&recorder->attachers->watched);
+    map_free(&recorder->attachers->heard);
     free(recorder->attachers);
 }
 
@@ -49,12 +53,12 @@ static bool is_secret(const struct recorder *recorder, const struct file_object 
     return false;
 }
 
-static void hear_socket(struct recorder *recorder, ino_t inode) {
-    bool *is_heard = &recorder->attachers->is_heard[inode % GUARD_SLOTS];
-    if (!*is_heard && recorder->attachers->secrets.count) {
-        shortcut_guard_file(recorder->engine, inode, 1);
-        *is_heard = true;
-    }
+static void hear_socket(struct recorder *recorder, const struct stat *socket) {
+    struct attachers *attachers = recorder->attachers;
+    if (!attachers->secrets.count || map_get(&attachers->heard, socket->st_ino))
+        return;
+    shortcut_mark_file(recorder->engine, socket->st_dev, socket->st_ino, MARK_GUARDED);
+    map_put(&attachers->heard, socket->st_ino, true);
 }
 
 void attachers_check_segment(struct thread *thread, struct object *object,
@@ -64,12 +68,15 @@ void attachers_check_segment(struct thread *thread, struct object *object,
     if (!recorder->writer || object->is_outside)
         return;
     recorder->attachers->has_segments = true;
+    shortcut_stop_call(recorder->engine, SYS_connect);
     shortcut_avoid_fifos(recorder->engine);
     struct shmid_ds ours; /* It numbers processes as we do. */
     bool is_foreign = attachers_share_namespace(recorder, segment) &&
                       shmctl((int)segment->inode, IPC_STAT, &ours) == 0 &&
                       strangers_include(recorder, ours.shm_cpid);
     bool is_first_view = object->views == 1;
+    if (is_first_view && attachers_share_namespace(recorder, segment))
+        vec_push(&recorder->attachers->watched, object->id);
     if (is_foreign || (is_first_view && status->shm_nattch > 1) ||
         (peers_visit_strangers(thread, hear_socket) && !is_secret(recorder, segment)))
         objects_expose(recorder, object);
@@ -84,6 +91,7 @@ static void keep_secret(struct thread *thread, int id) {
         namespace_of(thread->task->tid) != attachers->namespace)
         return;
     vec_push(&attachers->secrets, id);
+    shortcut_stop_call(thread->recorder->engine, SYS_connect);
     peers_visit_strangers(thread, hear_socket);
 }
 
@@ -116,10 +124,9 @@ static void follow_sending(struct thread *thread) {
         int id = attachers->secrets.items[i];
         if (!mentions(&sent, id))
             continue;
-        vec_each (file, &recorder->objects)
-            if ((*file)->device == SEGMENT_DEVICE && (*file)->inode == (ino_t)id &&
-                is_secret(recorder, *file))
-                objects_expose(recorder, &(*file)->object);
+        objects_each_of (file, recorder, SEGMENT_DEVICE, id)
+            if (is_secret(recorder, file))
+                objects_expose(recorder, &file->object);
         vec_remove(&attachers->secrets, i, 1);
     }
     vec_free(&sent.bytes);
@@ -127,7 +134,7 @@ static void follow_sending(struct thread *thread) {
 
 static void follow_connection(struct thread *thread) {
     peers_visit_strangers(thread, hear_socket);
-    vec_each (view, &thread->task->space->mappings) {
+    space_each (view, thread->task->space) {
         const struct file_object *file = (struct file_object *)view->object;
         if (file && file->device == SEGMENT_DEVICE && !is_secret(thread->recorder, file))
             objects_expose(thread->recorder, view->object);
@@ -150,16 +157,15 @@ void attachers_follow_call(struct thread *thread) {
 }
 
 struct object *attachers_find_visited(const struct recorder *recorder) {
-    if (!recorder->attachers->has_segments)
-        return NULL;
-    vec_each (each, &recorder->objects) {
-        struct file_object *segment = *each;
+    struct attachers *attachers = recorder->attachers;
+    for (size_t i = attachers->watched.count; i-- > 0;) {
+        struct object *segment = objects_find(recorder, attachers->watched.items[i]);
         struct shmid_ds status;
-        if (segment->device == SEGMENT_DEVICE && segment->object.views &&
-            !segment->object.is_outside && attachers_share_namespace(recorder, segment) &&
-            shmctl((int)segment->inode, IPC_STAT, &status) == 0 &&
-            strangers_include(recorder, status.shm_lpid))
-            return &segment->object;
+        if (!segment || !segment->views || segment->is_outside)
+            vec_remove(&attachers->watched, i, 1);
+        else if (shmctl((int)((struct file_object *)segment)->inode, IPC_STAT, &status) == 0 &&
+                 strangers_include(recorder, status.shm_lpid))
+            return segment;
     }
     return NULL;
 }

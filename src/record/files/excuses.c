@@ -52,7 +52,7 @@ int excuses_note_opening(struct recorder *recorder, int fd) {
     return fd;
 }
 
-void excuses_note_exec(struct recorder *recorder, int fd) {
+void excuses_note_openings(struct recorder *recorder, int fd) {
     excuse_openings(recorder, getpid(), fd, INT_MAX);
 }
 
@@ -74,9 +74,9 @@ static void follow_utimensat(struct thread *thread) {
 }
 
 static void follow_removal(struct thread *thread, tracee_address start, uint64_t length) {
-    vec_each (view, &thread->task->space->mappings) {
+    space_each_in (view, thread->task->space, start, start + length) {
         const struct file_object *file = (struct file_object *)view->object;
-        if (file && view->start < start + length && view->end > start)
+        if (file)
             excuses_note_write(thread->recorder, file->device, file->inode);
     }
 }

@@ -9,8 +9,8 @@ void excuses_note_write(struct recorder *recorder, dev_t device, ino_t inode);
 /* Of our own, to read. Passes on `fd`, which may be a failure. */
 int excuses_note_opening(struct recorder *recorder, int fd);
 
-/* The kernel and we have opened the file of our `fd`, any number of times, for an exec. */
-void excuses_note_exec(struct recorder *recorder, int fd);
+/* The file of our `fd` has been opened any number of times, for an exec or a snapshot. */
+void excuses_note_openings(struct recorder *recorder, int fd);
 
 /* For a call of the program's that has succeeded. */
 void excuses_follow_call(struct thread *thread);

@@ -24,9 +24,10 @@ static int protect(struct task *task, bool enforce) {
     struct injected_call calls[MOST_INJECTED_CALLS];
     struct range hull = {0};
     size_t count = 0;
-    vec_each (view, &task->space->mappings) {
-        if (view->object && view->object->is_outside) /* One with no rights may be given some. */
-            hull = (struct range){hull.end ? hull.start : view->start, view->end};
+    space_each_outside (view, task->space) {
+        /* One with no rights may be given some. */
+        hull = (struct range){hull.end ? MIN(hull.start, view->start) : view->start,
+                              MAX(hull.end, view->end)};
         if (!view->withheld)
             continue;
         calls[count++] = (struct injected_call){
@@ -60,9 +61,7 @@ int guards_enforce(struct thread *thread) {
     if (!follows_instruction && guards_are_in_force(thread) &&
         thread->task->stop == TASK_CALL_ENTRY)
         TRY(task_cancel_call(thread->task));
-    vec_each (other, &recorder->threads)
-        if ((*other)->state == THREAD_IN_CALL && (*other)->task->space == thread->task->space)
-            (*other)->call.met_guards |= guards_are_in_force(thread);
+    thread->task->space->guardings += guards_are_in_force(thread);
     return 0;
 }
 
@@ -73,8 +72,7 @@ int guards_end_turn(struct thread *thread) {
 
 int guards_follow_sleep(struct thread *thread) {
     struct call *call = &thread->call;
-    bool met_guards = call->met_guards;
-    call->met_guards = false;
+    bool met_guards = call->guardings != thread->task->space->guardings;
     if (!met_guards || !call->may_block || syscall_interrupted(call->made.result))
         return 0;
     call->woken = true;
@@ -118,8 +116,8 @@ void guards_release_lock(struct thread *thread, tracee_address address, pid_t ow
 }
 
 static const struct mapping *find_unguarded(const struct space *space) {
-    vec_each (view, &space->mappings)
-        if (view->object && view->object->is_outside && view->protection)
+    space_each_outside (view, space)
+        if (view->protection)
             return view;
     return NULL;
 }

@@ -127,25 +127,29 @@ void lookouts_watch(struct recorder *recorder, struct lookout *lookout, int fd, 
     }
     if (!lookout->name)
         lookout->name = procfs_link(getpid(), fd);
+    if (interest & ~lookout->interest & IN_OPEN)
+        shortcut_mark_file(recorder->engine, lookout->device, lookout->inode, MARK_WATCHED);
     lookout->watch = number;
     lookout->interest |= interest;
     map_put_pointer(&lookouts->by_watch, number, lookout);
     if (interest & IN_OPEN) {
         watch_folder(lookouts, lookout, fd);
-        shortcut_stop_openings(recorder->engine, lookout->inode);
         shortcut_stop_call(recorder->engine, SYS_utimensat);
     }
 }
 
-static void forget_watch(struct lookouts *lookouts, const struct lookout *lookout) {
+static void forget_watch(struct recorder *recorder, const struct lookout *lookout) {
+    struct lookouts *lookouts = recorder->lookouts;
+    if (lookout->interest & IN_OPEN)
+        shortcut_mark_file(recorder->engine, lookout->device, lookout->inode, -MARK_WATCHED);
     map_remove(&lookouts->by_watch, lookout->watch);
     if (lookout->folder_watch)
         leave_folder(lookouts, lookout->folder_watch);
 }
 
 /* For a watch that inotify has dropped. Another file may get the inode. */
-static void start_anew(struct lookouts *lookouts, struct lookout *lookout) {
-    forget_watch(lookouts, lookout);
+static void start_anew(struct recorder *recorder, struct lookout *lookout) {
+    forget_watch(recorder, lookout);
     free(lookout->name);
     *lookout = (struct lookout){.device = lookout->device, .inode = lookout->inode};
 }
@@ -169,7 +173,7 @@ static void take_event(struct recorder *recorder, const struct inotify_event *ev
     } else if (lookout && !(event->mask & IN_IGNORED)) {
         add_news(recorder, lookout, event->mask);
     } else if (lookout && lookout->watch == event->wd) {
-        start_anew(lookouts, lookout);
+        start_anew(recorder, lookout);
     } else if (lookout) {
         map_remove(&lookouts->by_watch, event->wd);
     }
@@ -209,7 +213,7 @@ void lookouts_drop_idle(struct recorder *recorder) {
             lookouts_for(recorder, lookout->device, lookout->inode)->is_exposed = true;
         if (lookout->watch) {
             inotify_rm_watch(lookouts->inotify, lookout->watch);
-            forget_watch(lookouts, lookout);
+            forget_watch(recorder, lookout);
         }
         free_lookout(lookout);
     }

@@ -60,7 +60,3 @@ static inline bool lookout_has_news(const struct lookout *lookout) {
     const struct news *news = &lookout->news;
     return news->openings || news->reader_closes || news->has_write || news->has_writer_close;
 }
-
-static inline bool lookout_covers(const struct lookout *lookout, const struct file_object *file) {
-    return file->inode == lookout->inode && file->device == lookout->device;
-}

@@ -23,8 +23,8 @@
 #include "tracee/layout.h"
 #include "tracee/procfs.h"
 
-/* Files that are out of view are kept for their next mapping: fixed ones up to this many objects in
- * all, and fewer mutable ones, which replay holds in memory. */
+/* Files that are out of view are kept for their next mapping: this many fixed ones,
+ * and fewer mutable ones, which replay holds in memory. */
 enum { MOST_KEPT = 256, MOST_DORMANT = 8 };
 enum { CHUNK = 1 << 16 };
 
@@ -49,16 +49,25 @@ static void follow_size(struct recorder *recorder, struct file_object *file, uin
     DRAFT(recorder, OBJECT_RESIZE, .change = {.object = file->object.id, .offset = size});
 }
 
-static int keep_open(struct file_object *file, int fd, const char *name) {
+static int keep_open(struct recorder *recorder, struct file_object *file, int fd,
+                     const char *name) {
     int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
     if (copy < 0)
         return error_from_errno("cannot keep %s open", name);
     file->shelved = shelf_put(copy, O_RDONLY);
+    if (shelf_reopens(file->shelved))
+        excuses_note_opening(recorder, fd);
     return 0;
 }
 
+static int open_shelved(struct recorder *recorder, const struct file_object *file) {
+    int fd = shelf_open(file->shelved, O_RDONLY);
+    return shelf_reopens(file->shelved) ? excuses_note_opening(recorder, fd) : fd;
+}
+
 static void withdraw(struct recorder *recorder, const struct file_object *file) {
-    shortcut_know_file(recorder->engine, &(struct known_file){.inode = file->inode});
+    shortcut_know_file(recorder->engine,
+                       &(struct known_file){.device = file->device, .inode = file->inode});
 }
 
 /* Lets the engine map the fixed object by itself from now on. */
@@ -76,21 +85,64 @@ static void free_object(struct file_object *file) {
     free(file);
 }
 
+static uint64_t key_of(dev_t device, ino_t inode) {
+    return inode ^ device * 0x9e3779b97f4a7c15;
+}
+
+struct file_object *objects_next_of(const struct recorder *recorder, dev_t device, ino_t inode,
+                                    const struct file_object *previous) {
+    struct file_object *file =
+        previous ? previous->next
+                 : map_get_pointer(&recorder->objects_by_file, key_of(device, inode));
+    while (file && (file->device != device || file->inode != inode))
+        file = file->next;
+    return file;
+}
+
+/* Puts `new` where `old` is among the objects of the file. NULL is their end. */
+static void relink(struct recorder *recorder, const struct file_object *file,
+                   const struct file_object *old, struct file_object *new) {
+    if (file->object.is_device)
+        return;
+    uint64_t key = key_of(file->device, file->inode);
+    struct file_object *first = map_get_pointer(&recorder->objects_by_file, key), **link = &first;
+    while (*link != old)
+        link = &(*link)->next;
+    *link = new;
+    if (first)
+        map_put_pointer(&recorder->objects_by_file, key, first);
+    else
+        map_remove(&recorder->objects_by_file, key);
+}
+
+static void drop(struct recorder *recorder, struct file_object *file) {
+    DRAFT(recorder, OBJECT_DROP, .change.object = file->object.id);
+    struct file_object *last = recorder->objects.items[--recorder->objects.count];
+    recorder->objects.items[last->index = file->index] = last;
+    map_remove(&recorder->objects_by_id, file->object.id);
+    relink(recorder, file, file, file->next);
+    shortcut_mark_file(recorder->engine, file->device, file->inode, -MARK_GUARDED);
+    withdraw(recorder, file);
+    free_object(file);
+}
+
 /* Nobody follows a mutable file that is out of view, so it stays good only if it is dormant. */
 void objects_drop_unused(struct recorder *recorder) {
-    size_t dormant = 0;
-    for (size_t i = recorder->objects.count; i-- > 0;) {
-        struct file_object *file = recorder->objects.items[i];
-        bool is_kept = file->object.is_mutable ? file->dormant && ++dormant <= MOST_DORMANT
-                                               : recorder->objects.count - i <= MOST_KEPT;
-        if (file->object.views || (is_kept && !file->outdated))
-            continue;
-        DRAFT(recorder, OBJECT_DROP, .change.object = file->object.id);
-        vec_remove(&recorder->objects, i, 1);
-        shortcut_guard_file(recorder->engine, file->inode, -1);
-        withdraw(recorder, file);
-        free_object(file);
+    struct object **listed = recorder->unviewed.objects.items;
+    size_t dormant = 0, fixed = 0, first_kept = recorder->unviewed.objects.count;
+    for (size_t i = first_kept; i-- > 0;) {
+        struct file_object *file = (struct file_object *)listed[i];
+        if (file->object.views)
+            file->object.is_listed = false;
+        else if (!file->outdated &&
+                 (file->object.is_mutable ? file->dormant && ++dormant <= MOST_DORMANT
+                                          : ++fixed <= MOST_KEPT))
+            listed[--first_kept] = &file->object;
+        else
+            drop(recorder, file);
     }
+    if (first_kept)
+        vec_remove(&recorder->unviewed.objects, 0, first_kept);
 }
 
 void objects_forget(struct object *object) {
@@ -111,22 +163,21 @@ static void let_rest(struct thread *thread, struct file_object *file) {
 
 void objects_unmap(struct thread *thread, uint64_t address, uint64_t length) {
     VEC(struct file_object *) viewed = {0};
-    vec_each (file, &thread->recorder->objects)
-        if ((*file)->shelved >= 0 && (*file)->object.views)
-            vec_push(&viewed, *file);
+    space_each_in (view, thread->task->space, address, address + length)
+        if (view->object)
+            vec_push(&viewed, (struct file_object *)view->object);
     DRAFT(thread->recorder, UNMAP, .range = {.address = address, .length = length});
     vec_each (file, &viewed)
-        if (!(*file)->object.views)
+        if ((*file)->shelved >= 0 && !(*file)->object.views)
             let_rest(thread, *file);
     vec_free(&viewed);
 }
 
 static struct file_object *find_file(const struct recorder *recorder, dev_t device, ino_t inode,
                                      bool is_mutable) {
-    vec_each (file, &recorder->objects)
-        if ((*file)->inode == inode && (*file)->device == device && !(*file)->outdated &&
-            (*file)->object.is_mutable == is_mutable)
-            return *file;
+    objects_each_of (file, recorder, device, inode)
+        if (!file->outdated && file->object.is_mutable == is_mutable)
+            return file;
     return NULL;
 }
 
@@ -140,8 +191,13 @@ static struct object *declare(struct recorder *recorder, struct file_object file
                      object->content},
           .data = name, .size = strlen(name));
     struct file_object *kept = alloc_copy(&file, sizeof file);
+    kept->index = recorder->objects.count;
     vec_push(&recorder->objects, kept);
-    shortcut_guard_file(recorder->engine, file.inode, 1);
+    map_put_pointer(&recorder->objects_by_id, object->id, kept);
+    relink(recorder, kept, NULL, kept);
+    kept->object.unviewed = &recorder->unviewed;
+    object_note_views(&kept->object);
+    shortcut_mark_file(recorder->engine, file.device, file.inode, MARK_GUARDED);
     return &kept->object;
 }
 
@@ -162,14 +218,11 @@ static struct file_object *find_current(const struct recorder *recorder, const s
 
 static void replace_fixed(struct recorder *recorder, const struct stat *status,
                           struct object *object) {
-    vec_each (file, &recorder->objects) {
-        if ((*file)->inode != status->st_ino || (*file)->device != status->st_dev ||
-            (*file)->object.is_mutable)
+    objects_each_of (file, recorder, status->st_dev, status->st_ino) {
+        if (file->object.is_mutable)
             continue;
-        (*file)->outdated = true;
-        withdraw(recorder, *file);
-        if ((*file)->object.views)
-            views_rebind(recorder, &(*file)->object, object);
+        objects_outdate(recorder, file);
+        views_rebind(recorder, &file->object, object);
     }
 }
 
@@ -197,9 +250,8 @@ static bool is_of_drafting_family(const struct recorder *recorder, const struct 
 }
 
 static bool is_in_view(const struct recorder *recorder, const struct stat *status) {
-    vec_each (file, &recorder->objects)
-        if ((*file)->inode == status->st_ino && (*file)->device == status->st_dev &&
-            (*file)->object.views)
+    objects_each_of (file, recorder, status->st_dev, status->st_ino)
+        if (file->object.views)
             return true;
     return false;
 }
@@ -220,7 +272,7 @@ int objects_for_file(struct recorder *recorder, int fd, const char *name, bool i
     if (!known && !is_mutable)
         known = find_current(recorder, &status, false);
     if (known && known->dormant) {
-        TRY(keep_open(known, fd, name));
+        TRY(keep_open(recorder, known, fd, name));
         known->dormant = false;
     }
     if (known) {
@@ -243,7 +295,7 @@ int objects_for_file(struct recorder *recorder, int fd, const char *name, bool i
                                       &error) < 0)
         return error_prepend(error_from_trace(&error), "cannot put %s in the trace", name);
     if (is_mutable)
-        TRY(keep_open(&file, fd, name));
+        TRY(keep_open(recorder, &file, fd, name));
     *object = declare(recorder, file, name);
     publish(recorder, (struct file_object *)*object, fd);
     outsiders_adopt(recorder, (struct file_object *)*object);
@@ -256,12 +308,11 @@ struct object *objects_for_segment(struct recorder *recorder, struct segment_nam
                                    uint64_t size, bool *is_new) {
     objects_drop_unused(recorder);
     struct file_object *known = NULL;
-    vec_each (file, &recorder->objects) {
-        if ((*file)->device != SEGMENT_DEVICE || (*file)->inode != (ino_t)name.id ||
-            (*file)->namespace != name.namespace)
+    objects_each_of (file, recorder, SEGMENT_DEVICE, name.id) {
+        if (file->namespace != name.namespace)
             continue;
-        (*file)->outdated |= name.was_unattached;
-        known = (*file)->outdated ? known : *file;
+        file->outdated |= name.was_unattached;
+        known = file->outdated ? known : file;
     }
     *is_new = !known;
     struct file_object segment = {
@@ -284,13 +335,14 @@ struct object *objects_for_device(struct recorder *recorder, const char *name, u
 
 void objects_expose(struct recorder *recorder, struct object *object) {
     DEBUG_LOG("%s is shared with the outside", object->name);
-    object->is_outside = recorder->has_outside_memory = true;
+    object_make_outside(object);
+    recorder->has_outside_memory = true;
 }
 
 int objects_reopen(struct recorder *recorder, const struct file_object *file, int flags,
                    struct stat *status) {
     int fd = file->shelved >= 0
-                 ? shelf_open(file->shelved, O_RDONLY)
+                 ? open_shelved(recorder, file)
                  : excuses_note_opening(recorder,
                                         open(file->object.name, flags | O_NONBLOCK | O_CLOEXEC));
     if (fd >= 0 && fstat(fd, status) == 0 && status->st_dev == file->device &&
@@ -317,25 +369,15 @@ int objects_renew(struct recorder *recorder, struct file_object *file, int fd,
 }
 
 struct object *objects_find(const struct recorder *recorder, uint64_t id) {
-    vec_each (file, &recorder->objects)
-        if ((*file)->object.id == id)
-            return &(*file)->object;
-    return NULL;
+    return map_get_pointer(&recorder->objects_by_id, id);
 }
 
 int objects_shelved(const struct object *object) {
     return ((const struct file_object *)object)->shelved;
 }
 
-static bool is_same_file(const struct file_object *file, const struct descriptor *descriptor) {
-    return file->inode == descriptor->inode && file->device == descriptor->device;
-}
-
 bool objects_include(const struct recorder *recorder, const struct descriptor *file) {
-    vec_each (known, &recorder->objects)
-        if (is_same_file(*known, file))
-            return true;
-    return false;
+    return objects_next_of(recorder, file->device, file->inode, NULL);
 }
 
 void objects_share_opening(struct thread *thread, int fd, bool is_shared) {
@@ -356,9 +398,9 @@ void objects_share_opening(struct thread *thread, int fd, bool is_shared) {
 }
 
 void objects_close_unused(struct recorder *recorder) {
-    vec_each (file, &recorder->objects)
-        if (!(*file)->object.views)
-            shelf_drop(&(*file)->shelved);
+    vec_each (object, &recorder->unviewed.objects)
+        if (!(*object)->views)
+            shelf_drop(&((struct file_object *)*object)->shelved);
 }
 
 static int copy_from_file(struct recorder *recorder, const struct file_object *file, int fd,
@@ -382,7 +424,7 @@ static int copy_changes(struct recorder *recorder, struct file_object *file, uin
     TRY(shelf_stat(file->shelved, &now));
     follow_size(recorder, file, now.st_size);
     uint64_t end = MIN(offset + length, file->object.size);
-    AUTO_CLOSE int fd = shelf_open(file->shelved, O_RDONLY);
+    AUTO_CLOSE int fd = open_shelved(recorder, file);
     TRY(fd);
     off_t position = lseek(fd, 0, SEEK_CUR); /* It may be the program's too. */
     int status = 0;
@@ -473,4 +515,7 @@ void objects_free(struct recorder *recorder) {
     vec_each (file, &recorder->objects)
         free_object(*file);
     vec_free(&recorder->objects);
+    vec_free(&recorder->unviewed.objects);
+    map_free(&recorder->objects_by_id);
+    map_free(&recorder->objects_by_file);
 }

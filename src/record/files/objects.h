@@ -18,7 +18,16 @@ struct file_object {
     bool dormant;    /* A mutable file that has been unmapped. It matched as of `changed`. */
     int shelved;     /* The shelf's handle for any other mutable file, else -1. */
     ino_t namespace; /* A segment's, whose id is in `inode`. */
+    size_t index;    /* In the recorder's `objects`. */
+    struct file_object *next; /* The next younger one in `objects_by_file`, or NULL. */
 };
+
+/* Declares `item` as a pointer to each object of one file, eldest first. */
+#define objects_each_of(item, recorder, device, inode)                                             \
+    for (struct file_object * (item) = objects_next_of(recorder, device, inode, NULL); (item);     \
+         (item) = objects_next_of(recorder, device, inode, item))
+struct file_object *objects_next_of(const struct recorder *recorder, dev_t device, ino_t inode,
+                                    const struct file_object *previous);
 
 /* Returns the object for our own descriptor `fd`, declaring it in the draft if it is new. */
 int objects_for_file(struct recorder *recorder, int fd, const char *name, bool is_mutable,

@@ -146,9 +146,11 @@ bool outsiders_have_news(struct recorder *recorder) {
     return outsiders_await_review(recorder);
 }
 
+/* Or any other that has had a turn in the same run. */
 static bool has_in_view(const struct thread *thread, const struct object *object) {
-    vec_each (view, &thread->task->space->mappings)
-        if (view->object == object && view->protection)
+    object_each_view (view, object)
+        if (view->protection && (view->space == thread->task->space ||
+                                 view->space->shared_run_ns == thread->task->reported_ns))
             return true;
     return false;
 }
@@ -162,10 +164,9 @@ static void note_late_news(struct thread *thread) {
     }
     lookouts_read_news(recorder);
     vec_each (lookout, &recorder->lookouts->pending)
-        vec_each (file, &recorder->objects)
-            if (lookout_has_news(*lookout) && lookout_covers(*lookout, *file) &&
-                has_in_view(thread, &(*file)->object))
-                (*lookout)->news.late_object = (*file)->object.id;
+        objects_each_of (file, recorder, (*lookout)->device, (*lookout)->inode)
+            if (lookout_has_news(*lookout) && has_in_view(thread, &file->object))
+                (*lookout)->news.late_object = file->object.id;
 }
 
 /* One stop brings it here for each buffered event, and then for the stop itself. */
@@ -192,13 +193,12 @@ struct use {
     bool is_shared, is_code;
 };
 
-static struct use use_of(const struct recorder *recorder, const struct object *object) {
+static struct use use_of(const struct object *object) {
     struct use use = {0};
-    vec_each (thread, &recorder->threads)
-        vec_each (view, &(*thread)->task->space->mappings) {
-            use.is_shared |= view->object == object && view->shared;
-            use.is_code |= view->object == object && (view->protection & PROT_EXEC);
-        }
+    object_each_view (view, object) {
+        use.is_shared |= view->shared;
+        use.is_code |= (view->protection & PROT_EXEC) != 0;
+    }
     return use;
 }
 
@@ -207,7 +207,7 @@ static int follow_file(struct thread *thread, const struct lookout *lookout,
                        struct file_object *file) {
     struct recorder *recorder = thread->recorder;
     struct object *object = &file->object;
-    struct use use = use_of(recorder, object);
+    struct use use = use_of(object);
     if (!lookout->has_changed && !use.is_shared)
         return 0;
     if (use.is_code ? lookout->has_changed : !object->is_mutable) {
@@ -229,9 +229,9 @@ static int follow_file(struct thread *thread, const struct lookout *lookout,
 static int follow(struct thread *thread, struct lookout *lookout) {
     struct recorder *recorder = thread->recorder;
     VEC(uint64_t) ids = {0};
-    vec_each (file, &recorder->objects)
-        if (lookout_covers(lookout, *file) && !(*file)->object.is_outside)
-            vec_push(&ids, (*file)->object.id);
+    objects_each_of (file, recorder, lookout->device, lookout->inode)
+        if (!file->object.is_outside)
+            vec_push(&ids, file->object.id);
     int status = 0;
     vec_each (id, &ids) {
         struct object *object = objects_find(recorder, *id);

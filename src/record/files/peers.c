@@ -26,7 +26,8 @@ enum peer peers_find(const struct thread *thread, int fd) {
     return strangers_include(thread->recorder, peer.pid) ? PEER_STRANGER : PEER_OURS;
 }
 
-bool peers_visit_strangers(const struct thread *thread, void (*each)(struct recorder *, ino_t)) {
+bool peers_visit_strangers(const struct thread *thread,
+                           void (*each)(struct recorder *, const struct stat *)) {
     DIR *folder = procfs_list_descriptors(thread->task->tid);
     struct stat status;
     bool found = false;
@@ -36,7 +37,7 @@ bool peers_visit_strangers(const struct thread *thread, void (*each)(struct reco
             continue;
         found = true;
         if (each)
-            each(thread->recorder, status.st_ino);
+            each(thread->recorder, &status);
     }
     if (folder)
         closedir(folder);

@@ -15,5 +15,6 @@ enum peer peers_find(const struct thread *thread, int fd);
 bool peers_own_destination(const struct thread *thread, int fd, const struct msghdr *header);
 
 /* Whether the thread has sockets to strangers, other than as standard streams. `each` is given
- * their inodes, unless it is NULL. */
-bool peers_visit_strangers(const struct thread *thread, void (*each)(struct recorder *, ino_t));
+ * their status, unless it is NULL. */
+bool peers_visit_strangers(const struct thread *thread,
+                           void (*each)(struct recorder *, const struct stat *));

@@ -1,10 +1,14 @@
 #include "record/files/snapshots.h"
 
+#include <fcntl.h>
+
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/shelf.h"
 #include "engine/portable.h"
 #include "record/events/draft.h"
+#include "record/files/excuses.h"
 #include "record/files/objects.h"
 
 void snapshots_start(struct recorder *recorder) {
@@ -38,13 +42,13 @@ static struct snapshot_pace *pace_of(struct thread *thread, const struct family 
     return &paces[family->eldest->index];
 }
 
-void snapshots_note_run(struct thread *thread, uint64_t began_ns) {
+void snapshots_note_run(struct thread *thread, uint64_t now_ns) {
     const struct call *call = &thread->call;
     const struct family *family = family_of(thread);
+    uint64_t began_ns = thread->recorder->ran_from_ns;
     bool has_slept = call->may_block && call->entered_ns >= began_ns;
-    if (family)
-        pace_of(thread, family)->replay_ns +=
-            (has_slept ? call->entered_ns : clock_now_ns()) - began_ns;
+    if (family && now_ns > began_ns)
+        pace_of(thread, family)->replay_ns += (has_slept ? call->entered_ns : now_ns) - began_ns;
 }
 
 static bool save_vector_state(struct thread *thread) {
@@ -82,13 +86,17 @@ static struct task *task_with_memory(const struct thread *thread) {
 /* False if its state is not to be had. */
 static bool add_thread(struct snapshot_state *state, struct thread *thread) {
     struct task *task = task_with_memory(thread);
-    bool is_stopped = thread->state == THREAD_READY;
+    bool is_away = thread->task->is_away && thread->state < THREAD_DYING;
+    if (is_away && task_recall(task) < 0)
+        return false;
+    bool is_stopped = thread->state == THREAD_READY || is_away;
     if (!task || task_is_ending(task) ||
         (thread->state == THREAD_IN_CALL && is_exposed(&thread->call)) ||
         !(is_stopped ? save_vector_state(thread) : thread->vector_state.count))
         return false;
     /* A return to user mode would make the kernel forget how to go on with an interrupted call. */
-    bool can_inject = is_stopped && thread->call.phase != CALL_INTERRUPTED && !task->group_stopped;
+    bool can_inject =
+        is_stopped && !is_away && thread->call.phase != CALL_INTERRUPTED && !task->group_stopped;
     struct tracefmt_registers registers = thread->task->registers;
     if (thread->state == THREAD_LEFT_EARLY)
         registers.general[RAX] = 0;
@@ -132,6 +140,15 @@ static bool find_unviewed(const struct recorder *recorder, const struct family *
     return has_any;
 }
 
+/* Each opening would pass for an outsider's, and cost a survey of /proc. */
+static void excuse_readings(struct recorder *recorder, const struct snapshot_state *state) {
+    vec_each (object, &state->objects) {
+        AUTO_CLOSE int fd =
+            shelf_reopens(object->shelved) ? shelf_open(object->shelved, O_RDONLY) : -1;
+        excuses_note_openings(recorder, fd);
+    }
+}
+
 int snapshots_consider(struct thread *thread, enum snapshot_occasion occasion) {
     struct recorder *recorder = thread->recorder;
     struct keeper *keeper = recorder->snapshots.keeper;
@@ -147,6 +164,7 @@ int snapshots_consider(struct thread *thread, enum snapshot_occasion occasion) {
         is_taken = keeper_take(keeper, pace, occasion, &state);
     else
         keeper_put_off(keeper, pace);
+    excuse_readings(recorder, &state);
     snapshot_state_free(&state);
     if (is_taken && find_unviewed(recorder, family, true)) {
         draft_begin(thread, TRACEFMT_EVENT_PREEMPTION, TRACEFMT_REACH_NOWHERE);

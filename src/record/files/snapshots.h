@@ -9,7 +9,7 @@ void snapshots_start(struct recorder *recorder);
 void snapshots_finish(struct recorder *recorder);
 
 /* Counts the time since `began_ns` as what replay will take for the thread, but for any sleep. */
-void snapshots_note_run(struct thread *thread, uint64_t began_ns);
+void snapshots_note_run(struct thread *thread, uint64_t now_ns);
 
 /* ptrace cannot read a sleeping thread, and another may want a snapshot meanwhile. So call this
  * whenever the thread is about to be left in the kernel. */

@@ -120,10 +120,6 @@ bool strangers_survey_is_cheap(const struct recorder *recorder) {
 }
 
 bool strangers_include(const struct recorder *recorder, pid_t process) {
-    if (process == getpid() || map_get(&recorder->tracer.tasks, process))
-        return false;
-    for (size_t i = recorder->outline.processes.count; i-- > 0;)
-        if (recorder->outline.processes.items[i]->id == (uint32_t)process)
-            return false;
-    return true;
+    return process != getpid() && !map_get(&recorder->tracer.tasks, process) &&
+           !outline_process_at(&recorder->outline, process, UINT64_MAX);
 }

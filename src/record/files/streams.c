@@ -31,13 +31,18 @@ static bool let_go(struct recorder *recorder, int stream) {
     return dup2(nothing, stream) == stream;
 }
 
+static void mark_stream(struct recorder *recorder, int stream, int64_t change) {
+    const struct stat *file = &recorder->stream_files.of[stream];
+    shortcut_mark_file(recorder->engine, file->st_dev, file->st_ino, change);
+}
+
 void streams_start(struct recorder *recorder) {
     log_allow_waiting(false); /* The reader may be waiting for the program. */
     /* The program may open them anew, by name. */
     for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++) {
         const struct stat *file = &recorder->stream_files.of[stream];
         if (file->st_mode && !S_ISCHR(file->st_mode))
-            shortcut_guard_file(recorder->engine, file->st_ino, GUARD_OF_STREAM);
+            mark_stream(recorder, stream, MARK_STREAM);
     }
     /* With no trace to write, the caller has a report of its own to print. */
     if (recorder->writer)
@@ -45,9 +50,12 @@ void streams_start(struct recorder *recorder) {
 }
 
 static bool has_errors_open(const struct thread *thread) {
-    vec_each (entry, &thread_descriptors(thread)->entries)
-        if (entry->stream && lead_to_one_file(thread->recorder, entry->stream, STDERR_FILENO))
+    const struct descriptors *table = thread_descriptors(thread);
+    for (size_t fd = 0; fd < table->streams_end; fd++) {
+        int stream = table->entries.items[fd].stream;
+        if (stream && lead_to_one_file(thread->recorder, stream, STDERR_FILENO))
             return true;
+    }
     return false;
 }
 
@@ -112,13 +120,12 @@ void streams_note_sleep(struct thread *thread) {
         sleeper_on(thread->recorder, call->stream) == thread)
         return;
     vec_push(&thread->recorder->sleeping_writers, thread);
-    shortcut_guard_file(thread->recorder->engine,
-                        thread->recorder->stream_files.of[thread->call.stream].st_ino, 1);
+    mark_stream(thread->recorder, call->stream, MARK_GUARDED);
 }
 
 /* The writer gives way to those that it has woken, or it could keep the stream for ever. */
 static int wake_waiters(struct recorder *recorder, int stream) {
-    vec_each (waiter, &recorder->threads) {
+    vec_each (waiter, &recorder->tended) {
         if (!uses_file_of(*waiter, stream) || (*waiter)->state != THREAD_IN_CALL)
             continue;
         call_wake(*waiter);
@@ -138,7 +145,7 @@ int streams_release(struct thread *thread) {
         if (recorder->sleeping_writers.items[i] != thread)
             continue;
         vec_remove(&recorder->sleeping_writers, i, 1);
-        shortcut_guard_file(recorder->engine, recorder->stream_files.of[stream].st_ino, -1);
+        mark_stream(recorder, stream, -MARK_GUARDED);
         return wake_waiters(recorder, stream);
     }
     return 0;

@@ -94,15 +94,15 @@ static void judge_objects(struct recorder *recorder, struct lookout *lookout, bo
     /* Only where our own deeds are all excused can news be held against what is unmapped. */
     uint64_t unmapped = was_written && (lookout->interest & IN_OPEN) ? late : 0;
     bool is_too_late = unmapped && !objects_find(recorder, unmapped);
-    vec_each (file, &recorder->objects) {
-        const struct object *object = &(*file)->object;
-        if (!lookout_covers(lookout, *file) || object->is_outside)
+    objects_each_of (file, recorder, lookout->device, lookout->inode) {
+        const struct object *object = &file->object;
+        if (object->is_outside)
             continue;
         if (!object->views && was_written)
-            objects_outdate(recorder, *file);
+            objects_outdate(recorder, file);
         if (!object->views && object->id != unmapped)
             continue;
-        enum change change = find_change(recorder, *file, was_written);
+        enum change change = find_change(recorder, file, was_written);
         lookout->has_changed |= change != CHANGE_NONE && object->views;
         is_too_late |= change == CHANGE_ANY && (late || !was_written);
     }

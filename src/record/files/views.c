@@ -34,18 +34,23 @@ static void draft_private_pages(struct thread *owner, uint64_t start, uint64_t e
     }
 }
 
+static struct thread *living_user(const struct recorder *recorder, const struct space *space) {
+    vec_each (thread, &recorder->threads)
+        if ((*thread)->task->space == space && (*thread)->state < THREAD_DYING)
+            return *thread;
+    return NULL;
+}
+
 void views_rebind(struct recorder *recorder, const struct object *from, struct object *to) {
-    vec_each (thread, &recorder->threads) {
-        struct space *space = (*thread)->task->space;
-        for (size_t i = 0; (*thread)->state < THREAD_DYING && i < space->mappings.count; i++) {
-            struct mapping view = space->mappings.items[i];
-            if (view.object != from)
-                continue;
-            DRAFT(recorder, REBIND,
-                  .rebind = {view.start, view.end - view.start, to->id, (*thread)->id});
-            space_rebind(space, view.start, view.end, to);
-            if (view.altered && !view.shared)
-                draft_private_pages(*thread, view.start, view.end);
-        }
+    for (const struct mapping *view = LIST_FIRST(&from->all_views), *next; view; view = next) {
+        next = LIST_NEXT(view, among_views);
+        struct thread *thread = living_user(recorder, view->space);
+        if (!thread)
+            continue;
+        DRAFT(recorder, REBIND,
+              .rebind = {view->start, view->end - view->start, to->id, thread->id});
+        space_rebind(view->space, view->start, view->end, to);
+        if (view->altered && !view->shared)
+            draft_private_pages(thread, view->start, view->end);
     }
 }

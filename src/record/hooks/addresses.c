@@ -42,7 +42,7 @@ static struct range find_bystander(struct space *space, struct range range) {
             continue;
         /* An executable can have gaps between its segments. */
         uint64_t end = module->end;
-        vec_each (part, &space->mappings)
+        space_each_in (part, space, start, limit)
             if (part->object == module->object && part->start > start && part->end <= limit)
                 end = part->end;
         return (struct range){start, MIN(range.end, space_extent(space, end, limit, 0))};
@@ -69,6 +69,8 @@ int addresses_make_way(struct thread *thread, uint64_t start, uint64_t length) {
     if (wanted.end > user_space.end)
         return 0;
     bool has_module = has_bystander(thread, wanted);
+    if (is_reserved(thread, wanted))
+        TRY(thread_recall_siblings(thread));
     int is_stuck = has_module ? 1 : vacate_range(thread->task, wanted);
     if (is_stuck > 0)
         draft_warn(thread->recorder,

@@ -5,11 +5,13 @@
 #include <sys/syscall.h>
 
 #include "base/error.h"
+#include "engine/shortcut.h"
 #include "record/hooks/hooks.h"
 #include "record/life/image.h"
 #include "record/state/identity.h"
 #include "record/state/limits.h"
 #include "record/state/scratch.h"
+#include "runtime/vdso.h"
 #include "tracee/memory.h"
 #include "tracee/procfs.h"
 
@@ -109,6 +111,11 @@ static int enter_set_affinity(struct thread *thread) {
     if (CPU_COUNT(&wanted) == 0)
         return call_skip(thread, -EINVAL);
     owner->affinity = wanted;
+    if (!CPU_ISSET(thread->recorder->options->setup.cpu, &wanted)) {
+        process_stop_call(owner->process, SYS_getcpu);
+        shortcut_hold_back(thread->recorder->engine, owner->task);
+        process_stop_call(owner->process, CALL_VDSO_GETCPU);
+    }
     return call_skip(thread, 0);
 }
 

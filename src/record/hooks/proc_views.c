@@ -99,7 +99,7 @@ static void note_edited_file(struct thread *thread, int fd) {
     if (!thread_find(recorder, id))
         return;
     map_put(&recorder->edited_files, key_of(&file), id);
-    shortcut_stop_reads(recorder->engine, file.inode);
+    shortcut_stop_reads(recorder->engine, file.device, file.inode);
 }
 
 int proc_views_follow_open(struct thread *thread, const char *path, int fd) {

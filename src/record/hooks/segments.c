@@ -125,11 +125,13 @@ static int leave_shmdt(struct thread *thread) {
     tracee_address address = thread->call.made.arguments[0];
     const struct mapping *first = call_failed(thread) ? NULL : space_find(space, address);
     const struct object *segment = first ? first->object : NULL;
-    for (size_t i = space->mappings.count; segment && i-- > 0;) {
-        struct mapping part = space->mappings.items[i];
-        if (part.object == segment && part.start - address == part.offset)
+    tracee_address reached = address, end = segment ? address + segment->size : address;
+    for (const struct mapping *part;
+         (part = mapping_set_above(&space->mappings, reached)) && part->start < end;) {
+        reached = part->end;
+        if (part->object == segment && part->start - address == part->offset)
             DRAFT(thread->recorder, UNMAP,
-                  .range = {.address = part.start, .length = part.end - part.start});
+                  .range = {.address = part->start, .length = part->end - part->start});
     }
     return 0;
 }

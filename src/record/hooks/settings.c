@@ -72,6 +72,7 @@ static int exempt_stubs(struct thread *thread, uint64_t mode, uint64_t filter_mo
         return 0;
     if (!(*argument = scratch_claim(thread, sizeof program + sizeof exemption + size)))
         return call_skip(thread, -ENOMEM);
+    TRY(thread_recall_siblings(thread));
     process_note_filter(thread->process);
     thread->call.exclusive = true; /* The filter is read again once the kernel has accepted it. */
     program.len += ARRAY_LENGTH(exemption);

@@ -12,6 +12,7 @@
 #include "record/signals/ignored.h"
 #include "record/signals/relay.h"
 #include "record/state/identity.h"
+#include "record/state/scratch.h"
 #include "record/tracing/relation.h"
 #include "tracee/shield.h"
 
@@ -22,6 +23,7 @@ static int enter_clone(struct thread *thread) {
 }
 
 static int enter_exec(struct thread *thread) {
+    scratch_give_back(thread->task->space, &thread->room);
     tracer_expect_exec(thread->task, thread->process->id);
     thread->call.may_block = thread->task->space->users > 1;
     /* It has its leader's id by the time that the kernel looks for its locks. */

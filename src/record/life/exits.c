@@ -86,6 +86,7 @@ static bool has_living_siblings(const struct thread *thread) {
 int exit_await_rest(struct task *task) {
     while (task->stop == TASK_RUNNING && strchr("RDt", procfs_state(task->tid))) {
         sched_yield();
+        tracer_poll_task(task);
         TRY(tracer_poll(task->tracer));
     }
     return 0;

@@ -12,6 +12,7 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
+#include "engine/shortcut.h"
 #include "record/events/draft.h"
 #include "record/files/excuses.h"
 #include "record/files/objects.h"
@@ -40,8 +41,10 @@ struct image {
 };
 
 void image_record_stack_limit(struct thread *thread) {
-    DRAFT(thread->recorder, STACK_LIMIT,
-          .range = {.length = procfs_limit(thread->task->tid, "Max stack size").rlim_cur});
+    struct rlimit limit;
+    if (prlimit(thread->task->tid, RLIMIT_STACK, NULL, &limit) != 0) /* It may be another user's. */
+        limit = procfs_limit(thread->task->tid, "Max stack size");
+    DRAFT(thread->recorder, STACK_LIMIT, .range = {.length = limit.rlim_cur});
 }
 
 static int make_calls(struct image *image) {
@@ -154,7 +157,7 @@ static int record_module(struct image *image, struct procfs_mapping *mappings, s
     AUTO_CLOSE int fd = open_module(image, mappings);
     TRY(fd);
     struct object *object;
-    excuses_note_exec(thread->recorder, fd);
+    excuses_note_openings(thread->recorder, fd);
     TRY(objects_for_file(thread->recorder, fd, mappings->name, false, &object));
     Elf64_Ehdr header = {0};
     bool movable = pread(fd, &header, sizeof header, 0) == sizeof header && header.e_type == ET_DYN;
@@ -182,6 +185,26 @@ static bool is_vdso_part(const struct procfs_mapping *mapping) {
     return strcmp(mapping->name, "[vdso]") == 0 || strncmp(mapping->name, "[vvar", 5) == 0;
 }
 
+static int hide_vdso(struct image *image, const struct procfs_mapping *mappings, size_t count) {
+    enum { MOST_PARTS = 4 };
+    struct range parts[MOST_PARTS];
+    struct injected_call moves[MOST_PARTS];
+    tracee_address code = 0;
+    for (size_t i = 0; count <= MOST_PARTS && i < count; i++) {
+        parts[i] = (struct range){mappings[i].start, mappings[i].end};
+        code = mappings[i].protection & PROT_EXEC ? mappings[i].start : code;
+    }
+    const struct thread *thread = image->thread;
+    int planned =
+        code ? shortcut_keep_vdso(thread->recorder->engine, thread->task, code, parts, count, moves)
+             : 0;
+    for (int i = 0; i < planned; i++)
+        TRY(plan_call(image, moves[i]));
+    struct injected_call unmap = {SYS_munmap,
+                                  {mappings->start, mappings[count - 1].end - mappings->start}};
+    return planned ? 0 : plan_call(image, unmap);
+}
+
 /* How many mappings from `first` belong together. */
 static size_t group_length(const struct procfs_mapping *first, const struct procfs_mapping *end) {
     const struct procfs_mapping *next = first + 1;
@@ -202,9 +225,7 @@ static int record_mappings(struct image *image) {
     for (struct procfs_mapping *mapping = image->mappings.items; mapping < end; mapping += count) {
         count = group_length(mapping, end);
         if (is_vdso_part(mapping))
-            TRY(plan_call(
-                image, (struct injected_call){
-                           SYS_munmap, {mapping->start, mapping[count - 1].end - mapping->start}}));
+            TRY(hide_vdso(image, mapping, count));
         else if (mapping->inode)
             TRY(record_module(image, mapping, count));
         else if (strcmp(mapping->name, "[stack]") == 0)
@@ -212,15 +233,12 @@ static int record_mappings(struct image *image) {
         else if ((int64_t)mapping->start >= 0 && strcmp(mapping->name, "[uprobes]") != 0)
             draft_mapping(thread, mapping, NULL, 0);
     }
-    TRY(make_calls(image));
-    vec_each (page, &image->dirty_pages)
-        draft_memory(thread, *page, PAGE_BYTES);
     return 0;
 }
 
 /* The kernel keeps its own copy of the auxiliary vector, for /proc, PR_GET_AUXV and core files.
- * It can be replaced only along with all these addresses. */
-static int publish_auxv(const struct image *image, size_t auxv_bytes) {
+ * It can be replaced only along with all these addresses. That ends the planned calls. */
+static int publish_auxv(struct image *image, size_t auxv_bytes) {
     struct task *task = image->thread->task;
     AUTO_FREE char *stat = procfs_read(task->tid, "stat", NULL);
     uint64_t auxv = task->registers.general[RSP] + ((char *)image->auxv - (char *)image->stack);
@@ -243,16 +261,21 @@ static int publish_auxv(const struct image *image, size_t auxv_bytes) {
     task->space->break_end = page_ceiling(map.brk);
     tracee_address spare = task_low(task, LOW_SPARE);
     TRY(memory_write(task, spare, &map, sizeof map));
-    int status = INJECT_STATUS(task, SYS_prctl, PR_SET_MM, PR_SET_MM_MAP, spare, sizeof map);
-    if (status < 0 && status != -ESRCH)
+    size_t others = image->call_count, done;
+    image->calls[others] =
+        (struct injected_call){SYS_prctl, {PR_SET_MM, PR_SET_MM_MAP, spare, sizeof map}};
+    int status = (int)inject_counted_calls(task, image->calls, others + 1, &done);
+    if (status == -ESRCH || done < others)
+        return status;
+    if (status < 0)
         draft_warn(image->thread->recorder,
                    "/proc/self/auxv will show addresses that have moved, since the kernel refuses "
                    "PR_SET_MM_MAP: %s",
                    strerror(-status));
-    return status == -ESRCH ? status : 0;
+    return 0;
 }
 
-/* With no vdso, libraries make real system calls for the time and for random bytes. */
+/* With no vdso, libraries make system calls for the time and for random bytes. */
 static int record_stack(struct image *image) {
     struct task *task = image->thread->task;
     Elf64_auxv_t *entry = image->auxv;
@@ -328,6 +351,8 @@ static int prepare(struct image *image) {
     image_record_stack_limit(thread);
     TRY(record_mappings(image));
     TRY(record_stack(image));
+    vec_each (page, &image->dirty_pages)
+        draft_memory(thread, *page, PAGE_BYTES);
     draft_registers(thread);
     return engine_start_image(thread->recorder->engine, task);
 }

@@ -56,7 +56,7 @@ static struct source find_view(const struct thread *victim, const struct mapping
             continue;
         if (!own->shared && task->space == victim->task->space && still_maps(task, own, address))
             return (struct source){task, address, length, true};
-        vec_each (view, &task->space->mappings) {
+        space_each (view, task->space) {
             if (!own->shared || !view->shared || !is_same_memory(own, view))
                 continue;
             uint64_t at = view->start + (offset - view->offset);
@@ -165,8 +165,9 @@ int lost_stores_record(struct thread *victim) {
             sharer = *thread;
     }
     int too_much = 0;
-    for (size_t i = 0; survivor && !too_much && i < space->mappings.count; i++) {
-        const struct mapping *own = &space->mappings.items[i];
+    space_each (own, space) {
+        if (!survivor || too_much)
+            break;
         if (sharer && own->grows_down)
             follow_stack(sharer, own);
         if ((own->protection & PROT_WRITE) && (own->shared || sharer))

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "record/aio/contexts.h"
+#include "record/calls/away.h"
 #include "record/calls/buffered.h"
 #include "record/calls/calls.h"
 #include "record/chaos/chaos.h"
@@ -16,6 +17,7 @@
 #include "record/files/outsiders.h"
 #include "record/files/snapshots.h"
 #include "record/life/exits.h"
+#include "record/scheduling/spinners.h"
 #include "record/scheduling/timeout.h"
 #include "record/scheduling/traced.h"
 #include "record/scheduling/waits.h"
@@ -23,12 +25,14 @@
 #include "record/signals/muffle.h"
 #include "record/signals/relay.h"
 #include "record/state/debug_traps.h"
+#include "record/state/queue.h"
 #include "tracee/shield.h"
 
 enum {
     LONG_SLICE_PERIODS = 50,
     SLICE_TICKS = 1 << 23, /* At most: each slice draws its own length. */
     SPIN_SECONDS = 5,
+    SHORTEST_SLICE_NS = 2000000, /* When a thread has woken. A preemption costs 5% of this. */
 };
 
 static bool slice_has_timed_out(const struct recorder *recorder) {
@@ -38,15 +42,23 @@ static bool slice_has_timed_out(const struct recorder *recorder) {
            (is_long ? LONG_SLICE_PERIODS : SLICE_PERIODS);
 }
 
-static bool turn_is_over(const struct recorder *recorder) {
+static bool turn_is_over(struct recorder *recorder) {
     if (recorder->is_overdue || (recorder->chaos && chaos_wants_switch(recorder->chaos)))
         return true;
-    return (recorder->slice_given_up || slice_has_timed_out(recorder)) &&
-           waits_for_others(recorder);
+    if (recorder->slice_given_up || slice_has_timed_out(recorder))
+        return waits_for_others(recorder);
+    return !recorder->chaos && recorder_has_ticks(recorder) && queue_has(recorder, RANK_WOKEN) &&
+           clock_now_ns() - recorder->turn_ns >= SHORTEST_SLICE_NS;
+}
+
+static void begin_slice(struct recorder *recorder, uint64_t now_ns) {
+    recorder->turn_ns = now_ns;
+    recorder->slice_start = tracer_periods();
+    recorder->slice_given_up = false;
 }
 
 /* With no ticks a running thread cannot be left, so it is stopped only to be given up on. */
-static bool spins_in_the_way(const struct recorder *recorder) {
+static bool spins_in_the_way(struct recorder *recorder) {
     return tracer_periods_since(recorder->run_start) >= SPIN_SECONDS * 1000 / TRACER_PERIOD_MS &&
            (recorder->current->signal_waits || waits_for_others(recorder));
 }
@@ -56,6 +68,11 @@ static bool should_interrupt(void *context) {
     waits_do_chores(recorder); /* A failed write fails again at the next event. */
     if (!recorder_has_ticks(recorder))
         return recorder->is_overdue || spins_in_the_way(recorder);
+    uint32_t turns = shortcut_turns(recorder->engine);
+    if (turns > 1 && turns != recorder->turns_seen)
+        begin_slice(recorder,
+                    clock_now_ns() - (turns == recorder->turns_seen + 1 ? SHORTEST_SLICE_NS : 0));
+    recorder->turns_seen = turns;
     /* Buffered events reach the disk only after a stop. */
     return turn_is_over(recorder) || recorder->in_respite || recorder->flushes_in_run >= 2 ||
            aio_has_news(recorder->current) || outsiders_have_news(recorder);
@@ -97,6 +114,7 @@ static int record_pause(struct thread *thread) {
     if (!recorder_has_ticks(recorder) || !thread->adrift)
         return 0;
     recorder->slice_given_up = true;
+    spinners_note_preemption(thread);
     TRY(position_settle(thread, TRACEFMT_EVENT_PREEMPTION));
     if (aio_is_pending(thread))
         TRY(guards_lift(thread));
@@ -108,7 +126,10 @@ static int record_pause(struct thread *thread) {
 static int record_switch_point(struct thread *thread) {
     draft_begin(thread, TRACEFMT_EVENT_PREEMPTION, TRACEFMT_REACH_ARRIVAL)->arrivals = 1;
     TRY(draft_commit(thread->recorder));
-    chaos_note_point(thread->recorder->chaos, thread);
+    if (thread->recorder->chaos)
+        chaos_note_point(thread->recorder->chaos, thread);
+    else
+        thread->recorder->slice_given_up = true;
     return 0;
 }
 
@@ -134,10 +155,22 @@ static int run_engine(struct thread *thread, uint64_t tick_limit, struct stop *s
     }
     TRY(buffered_prepare(thread));
     TRY(recorder->chaos ? chaos_run(recorder->chaos, thread, tick_limit, stop)
-                        : engine_run(recorder->engine, thread->task, tick_limit, stop));
+                        : spinners_run(thread, tick_limit, stop));
+    if (!stop->task)
+        return 0;
+    thread = stop->task->owner;
     thread->adrift |= stop->moved;
     debug_traps_note_stop(thread, stop);
     outsiders_follow_run(thread, stop->kind == STOP_SYSCALL && stop->was_made, false);
+    return 0;
+}
+
+static int note_arriving(const struct task *task) {
+    struct thread *thread = task ? task->owner : NULL;
+    if (thread && thread->call.phase == CALL_AWAY) {
+        thread->recorder->next = thread;
+        thread->stores_lost |= task_is_ending(task);
+    }
     return 0;
 }
 
@@ -148,6 +181,9 @@ static int run_to_event(struct thread *thread, uint64_t tick_limit) {
                                                             : run_engine(thread, tick_limit, &stop);
     if (is_logged)
         return is_logged < 0 ? is_logged : 0;
+    if (stop.kind == STOP_AWAY)
+        return note_arriving(stop.arriving);
+    thread = thread->recorder->current;
     thread->signal_waits &= stop.kind == STOP_PAUSED || stop.kind == STOP_SIGNAL;
     switch (stop.kind) {
     case STOP_SYSCALL:
@@ -174,16 +210,25 @@ static uint64_t draw_slice(struct recorder *recorder) {
                            : 1 + (uint64_t)nrand48(recorder->random_state) % SLICE_TICKS;
 }
 
+static int claim(struct thread *thread) {
+    struct stop stop;
+    TRY(away_claim(thread, &stop));
+    return stop.kind == STOP_SIGNAL ? signals_record(thread, &stop) : 0;
+}
+
+/* The turn can pass to other threads in the engine. It ends with the one that is then current. */
 static int take_turn(struct thread *thread) {
     struct recorder *recorder = thread->recorder;
     struct task *task = thread->task;
     debug_place.thread = thread->id;
     DEBUG_LOG("a turn begins, in state %d", thread->state);
-    timing_note_turn(recorder);
-    recorder->slice_start = tracer_periods();
-    recorder->slice_given_up = false;
+    begin_slice(recorder, clock_now_ns());
+    timing_note_turn(recorder, recorder->turn_ns);
     uint64_t slice_end = task->ticks + draw_slice(recorder);
     engine_set_traps(recorder->engine, NULL);
+    shortcut_hold_back(recorder->engine, task);
+    if (task->is_away)
+        TRY(claim(thread));
     if (thread->tracing.halt)
         TRY(traced_go_on(thread));
     if (thread->state == THREAD_IN_CALL) {
@@ -192,7 +237,7 @@ static int take_turn(struct thread *thread) {
     } else if (thread->state == THREAD_STOPPED) {
         thread->state = THREAD_READY;
     }
-    while (thread->state == THREAD_READY && !thread->tracing.is_halted) {
+    while (thread->state == THREAD_READY && !thread->tracing.is_halted && !task->is_away) {
         TRY(waits_do_chores(recorder));
         if (thread->adrift && outsiders_await_review(recorder))
             TRY(record_pause(thread));
@@ -206,7 +251,7 @@ static int take_turn(struct thread *thread) {
         if (thread->adrift ? recorder->is_overdue && !recorder_has_ticks(recorder)
                            : turn_is_over(recorder))
             break;
-        uint64_t began_ns = clock_now_ns();
+        recorder->ran_from_ns = clock_now_ns();
         if (thread->tracing.due)
             TRY(traced_make_due_stop(thread));
         else if (!thread->adrift && traced_meets_group_stop(thread))
@@ -217,32 +262,41 @@ static int take_turn(struct thread *thread) {
             TRY(run_to_event(thread, slice_end));
         else
             TRY(run_to_event(thread, NO_TICK_LIMIT));
-        snapshots_note_run(thread, began_ns);
+        if (thread != recorder->current) {
+            thread = recorder->current;
+            task = thread->task;
+            slice_end = task->ticks + draw_slice(recorder);
+        }
+        if (!task->is_away)
+            snapshots_note_run(thread, clock_now_ns());
     }
     if (recorder->chaos)
         chaos_end_turn(recorder->chaos, thread, slice_has_timed_out(recorder));
     return guards_end_turn(thread);
 }
 
-/* Exits come first: an exec or a core dump may be waiting for them. */
 static struct thread *pick_next(struct recorder *recorder) {
-    vec_each (thread, &recorder->threads)
-        if (thread_is_ending(*thread))
-            return *thread;
-    if (recorder->chaos)
-        return chaos_pick(recorder->chaos);
-    for (size_t i = 0; i < recorder->threads.count; i++) {
-        size_t index = (recorder->next_turn + i) % recorder->threads.count;
-        if (thread_has_work(recorder->threads.items[index])) {
-            recorder->next_turn = index + 1;
-            return recorder->threads.items[index];
-        }
-    }
-    return NULL;
+    struct thread *last = recorder->current;
+    recorder->current = NULL;
+    if (last)
+        queue_remove(last); /* Its own stops have put it there. */
+    if (last && thread_has_work(last))
+        queue_add(last, last->state == THREAD_READY ? RANK_BUSY : RANK_WOKEN);
+    struct thread *urgent = recorder->next ?: queue_first_ending(recorder);
+    recorder->next = NULL;
+    if (urgent || !recorder->chaos)
+        return urgent ?: queue_take(recorder);
+    return chaos_pick(recorder->chaos);
+}
+
+static void note_report(struct task *task) {
+    if (task->owner)
+        queue_add(task->owner, RANK_WOKEN);
 }
 
 int scheduler_run(struct recorder *recorder) {
     recorder->tracer.should_interrupt = should_interrupt;
+    recorder->tracer.note_report = note_report;
     recorder->tracer.context = recorder;
     recorder->last_flush_ns = clock_now_ns();
     while (recorder->threads.count > 0) {
@@ -260,7 +314,7 @@ int scheduler_run(struct recorder *recorder) {
             TRY(waits_for_end(thread));
         } else {
             int status = take_turn(thread);
-            TRY(status == -ESRCH ? exit_note_killed(thread) : status);
+            TRY(status == -ESRCH ? exit_note_killed(recorder->current) : status);
         }
     }
     outsiders_review_end(recorder);

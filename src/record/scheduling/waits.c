@@ -18,6 +18,7 @@
 #include "record/scheduling/traced.h"
 #include "record/signals/muffle.h"
 #include "record/signals/relay.h"
+#include "record/state/queue.h"
 #include "tracee/procfs.h"
 
 enum {
@@ -26,11 +27,8 @@ enum {
     LONGEST_DISK_WAIT_PERIODS = 5000 / TRACER_PERIOD_MS,
 };
 
-bool waits_for_others(const struct recorder *recorder) {
-    vec_each (thread, &recorder->threads)
-        if (*thread != recorder->current && thread_has_work(*thread))
-            return true;
-    return false;
+bool waits_for_others(struct recorder *recorder) {
+    return queue_has(recorder, RANK_BUSY);
 }
 
 int waits_do_chores(struct recorder *recorder) {
@@ -40,7 +38,8 @@ int waits_do_chores(struct recorder *recorder) {
     relay_forward(recorder);
     timeout_check(recorder);
     outsiders_listen(recorder);
-    vec_each (thread, &recorder->threads) {
+    threads_end_needless_tending(recorder);
+    vec_each (thread, &recorder->tended) {
         muffle_review(*thread);
         served_review(*thread);
         streams_review(*thread);
@@ -104,6 +103,7 @@ static int await_stop(struct thread *thread) {
         } else {
             /* Once it sleeps, the kernel has done all that it does on the way in. */
             sched_yield();
+            tracer_poll_task(task);
             TRY(tracer_poll(&recorder->tracer));
             if (task->stop == TASK_RUNNING &&
                 (enters_unseen(thread) || !strchr("Rt", procfs_state(task->tid))))
@@ -114,7 +114,7 @@ static int await_stop(struct thread *thread) {
     return 1;
 }
 
-int waits_for_call(struct thread *thread) {
+static int follow_call(struct thread *thread) {
     while (thread->state == THREAD_IN_CALL && !thread->tracing.is_halted) {
         int stopped = await_stop(thread);
         TRY(stopped);
@@ -125,26 +125,28 @@ int waits_for_call(struct thread *thread) {
     return 0;
 }
 
-/* Of the futex calls, only the waits for a priority-inheriting lock both block and write. */
-static bool awaits_inherited_lock(const struct thread *thread) {
-    return thread->state == THREAD_IN_CALL && thread->call.made.number == SYS_futex &&
-           thread->call.may_block && thread->call.plan.buffers.count > 0;
-}
-
-/* No thread may run while the kernel is still writing. That includes what a waiter writes, on
- * waking, to a lock that it inherits from the thread. */
-static int await_parting_writes(struct thread *thread) {
-    if (thread->parting_writes.count > 0)
-        TRY(exit_await_rest(thread->task));
+/* A waiter writes, on waking, to a lock that it inherits from the thread. */
+static int await_heirs(struct thread *thread) {
+    bool has_heirs = false;
+    vec_each (other, &thread->recorder->tended)
+        has_heirs |= thread_awaits_inherited_lock(*other);
+    if (!has_heirs)
+        return 0;
     vec_each (other, &thread->recorder->threads) {
-        if (!awaits_inherited_lock(*other))
+        if (!thread_awaits_inherited_lock(*other))
             continue;
         TRY(exit_await_rest(thread->task));
         TRY(exit_await_rest((*other)->task));
-        int status = (*other)->task->stop == TASK_CALL_EXIT ? waits_for_call(*other) : 0;
+        int status = (*other)->task->stop == TASK_CALL_EXIT ? follow_call(*other) : 0;
         TRY(status == -ESRCH ? exit_note_killed(*other) : status);
     }
     return 0;
+}
+
+int waits_for_call(struct thread *thread) {
+    bool frees_locks = call_is(thread, HOOK_EXEC) && thread->parting_writes.count > 0;
+    TRY(follow_call(thread));
+    return frees_locks && thread->state == THREAD_READY ? await_heirs(thread) : 0;
 }
 
 int waits_for_end(struct thread *thread) {
@@ -157,7 +159,9 @@ int waits_for_end(struct thread *thread) {
     if (has_halted)
         return has_halted < 0 ? has_halted : 0;
     TRY(exit_pass_stop(thread, ending));
-    TRY(await_parting_writes(thread));
+    if (thread->parting_writes.count > 0) /* No thread may run while the kernel is writing. */
+        TRY(exit_await_rest(thread->task));
+    TRY(await_heirs(thread));
     thread_release_others(thread);
     return 0;
 }

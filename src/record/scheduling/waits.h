@@ -13,7 +13,7 @@ int waits_for_call(struct thread *thread);
 int waits_for_end(struct thread *thread);
 
 /* Whether any thread but the current one has work. */
-bool waits_for_others(const struct recorder *recorder);
+bool waits_for_others(struct recorder *recorder);
 
 /* What must be done now and then, whatever the program is doing. */
 int waits_do_chores(struct recorder *recorder);

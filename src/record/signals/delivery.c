@@ -1,6 +1,7 @@
 #include "record/signals/delivery.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <ucontext.h>
@@ -28,9 +29,40 @@
 /* Beside the tracefmt_dispositions. */
 enum { SIGNAL_IGNORED = -1, SIGNAL_BLOCKED = -2, SIGNAL_TRACED = 100 };
 
+void signals_finish(struct recorder *recorder) {
+    if (recorder->last_signalled.tid)
+        close(recorder->last_signalled.fd);
+    recorder->last_signalled.tid = 0;
+}
+
+/* Whether a handler will run. It costs a fraction of the status, but cannot always tell. */
+static bool is_plainly_handled(struct thread *thread, int signal) {
+    enum { BLOCKED_FIELD = 32, CAUGHT_FIELD = 34 };
+    struct recorder *recorder = thread->recorder;
+    pid_t tid = thread->task->tid;
+    if (recorder->last_signalled.tid != tid) {
+        signals_finish(recorder);
+        recorder->last_signalled.fd = procfs_open(tid, O_RDONLY, "task/%d/stat", tid);
+        if (recorder->last_signalled.fd < 0)
+            return false;
+        recorder->last_signalled.tid = tid;
+    }
+    char text[1024];
+    ssize_t size = pread(recorder->last_signalled.fd, text, sizeof text - 1, 0);
+    if (size <= 0 || recorder->last_signalled.fd >= sysconf(_SC_OPEN_MAX) / 4)
+        signals_finish(recorder);
+    text[size > 0 ? size : 0] = '\0';
+    return procfs_stat_field(text, CAUGHT_FIELD) & ~procfs_stat_field(text, BLOCKED_FIELD) &
+           signal_bit(signal);
+}
+
 static int own_disposition_of(struct thread *thread, const siginfo_t *arrived) {
     if (engine_owns_signal(thread->recorder->engine, thread->task, arrived))
         return SIGNAL_IGNORED;
+    if (is_plainly_handled(thread, arrived->si_signo)) {
+        ignored_note_taken(thread, arrived->si_signo, false);
+        return TRACEFMT_SIGNAL_HANDLED;
+    }
     siginfo_t info = *arrived;
     shield_restore_sender(thread->task, &info);
     AUTO_FREE char *status = thread_read_status(thread);
@@ -93,16 +125,15 @@ static int resume_at_stub(struct task *task, int signal) {
 }
 
 /* At or after a popf, Linux takes the trap flag of our own step for the program's. */
-static int settle_saved_flags(struct thread *thread, uint64_t context) {
-    struct task *task = thread->task;
+static int settle_saved_flags(struct thread *thread, uint64_t context, uint64_t saved) {
     struct tracing *tracing = &thread->tracing;
-    uint64_t flags, address = context + offsetof(ucontext_t, uc_mcontext.gregs[REG_EFL]);
-    TRY(memory_read_all(task, address, &flags, sizeof flags));
-    flags &= ~(uint64_t)FLAG_TRAP;
-    flags |=
-        (tracing->has_trap_flag ? FLAG_TRAP : 0) | (tracing->passes_breakpoint ? FLAG_RESUME : 0);
+    uint64_t flags = (saved & ~(uint64_t)FLAG_TRAP) | (tracing->has_trap_flag ? FLAG_TRAP : 0) |
+                     (tracing->passes_breakpoint ? FLAG_RESUME : 0);
     tracing->has_trap_flag = tracing->passes_breakpoint = false;
-    return memory_write(task, address, &flags, sizeof flags);
+    return flags == saved ? 0
+                          : memory_write(thread->task,
+                                         context + offsetof(ucontext_t, uc_mcontext.gregs[REG_EFL]),
+                                         &flags, sizeof flags);
 }
 
 static int record_frame(struct thread *thread) {
@@ -110,14 +141,18 @@ static int record_frame(struct thread *thread) {
     enum { EXTENDED_SIZE_OFFSET = 468, FXSAVE_SIZE = 512 };
     struct task *task = thread->task;
     registers_from_kernel(&task->registers, &task->kernel);
-    uint64_t frame = task->registers.general[RSP], state;
+    uint64_t frame = task->registers.general[RSP];
+    ucontext_t context;
+    uint8_t legacy[FXSAVE_SIZE];
     uint32_t state_size;
-    TRY(memory_read_all(task, frame + sizeof frame + offsetof(ucontext_t, uc_mcontext.fpregs),
-                        &state, sizeof state));
-    TRY(memory_read_all(task, state + EXTENDED_SIZE_OFFSET, &state_size, sizeof state_size));
-    TRY(memory_write(task, state + X87_POINTERS_OFFSET, zeros, sizeof zeros));
+    TRY(memory_read_all(task, frame + sizeof frame, &context, offsetof(ucontext_t, uc_sigmask)));
+    uint64_t state = (uintptr_t)context.uc_mcontext.fpregs;
+    TRY(memory_read_all(task, state, legacy, sizeof legacy));
+    memcpy(&state_size, legacy + EXTENDED_SIZE_OFFSET, sizeof state_size);
+    if (memcmp(legacy + X87_POINTERS_OFFSET, zeros, sizeof zeros) != 0)
+        TRY(memory_write(task, state + X87_POINTERS_OFFSET, zeros, sizeof zeros));
     TRY(portable_settle_frame(&thread->recorder->options->setup, task, state));
-    TRY(settle_saved_flags(thread, frame + sizeof frame));
+    TRY(settle_saved_flags(thread, frame + sizeof frame, context.uc_mcontext.gregs[REG_EFL]));
     draft_memory(thread, frame,
                  state + (state_size > FXSAVE_SIZE ? state_size : FXSAVE_SIZE) - frame);
     draft_registers(thread);
@@ -310,12 +345,10 @@ int signals_deliver(struct thread *thread, const siginfo_t *info) {
     return deliver(thread, info, disposition);
 }
 
-/* With no ticks, a signal must wait for the thread's next event. The kernel queues a blocked signal
- * again, and the thread then runs with it blocked, so that it seems to come during that call. */
-static int put_back(struct thread *thread, int signal) {
+/* The kernel queues a blocked signal again. */
+int signals_put_back(struct thread *thread, int signal) {
     struct task *task = thread->task;
     uint64_t mask, all = UINT64_MAX;
-    thread->signal_waits = true;
     if (signal != SIGSTOP) {
         TRY(task_ptrace(task, PTRACE_GETSIGMASK, sizeof mask, &mask));
         TRY(task_ptrace(task, PTRACE_SETSIGMASK, sizeof all, &all));
@@ -350,12 +383,17 @@ int signals_record(struct thread *thread, const struct stop *stop) {
         draft_begin(thread, TRACEFMT_EVENT_SIGNAL, TRACEFMT_REACH_STOP);
         if (info->si_signo == SIGILL)
             warn_if_above_level(thread);
+    } else if (disposition == SIGNAL_BLOCKED) { /* By what the engine had begun when it came. */
+        TRY(offer(thread->task, info));
+        return signals_put_back(thread, info->si_signo);
     } else if (disposition < 0) {
         return 0;
     } else if (thread->adrift && recorder_has_ticks(thread->recorder)) {
         TRY(position_settle(thread, TRACEFMT_EVENT_SIGNAL));
     } else if (thread->adrift && disposition != TRACEFMT_SIGNAL_FATAL) {
-        return put_back(thread, info->si_signo);
+        /* The thread runs on with it blocked, so that it seems to come during its next call. */
+        thread->signal_waits = true;
+        return signals_put_back(thread, info->si_signo);
     } else {
         /* With no ticks replay cannot come this far, but it can show where the end came. */
         draft_begin(thread, TRACEFMT_EVENT_SIGNAL, TRACEFMT_REACH_NOWHERE);

@@ -16,3 +16,8 @@ int signals_settle_interruption(struct thread *thread);
 /* Leaves the thread in its process's job-control stop, if that is still in force. One that the
  * program traces halts instead, unless it listens. */
 int signals_join_group_stop(struct thread *thread);
+
+/* Makes the signal that the thread is stopped for pending again. */
+int signals_put_back(struct thread *thread, int signal);
+
+void signals_finish(struct recorder *recorder);

@@ -130,7 +130,11 @@ static bool has_polled_in_vain(struct thread *thread) {
 
 void ignored_hide_from_call(struct thread *thread) {
     uint64_t number = thread->call.made.number;
-    thread->recorder->has_signalfds |= number == SYS_signalfd || number == SYS_signalfd4;
+    if (number == SYS_signalfd || number == SYS_signalfd4) {
+        thread->recorder->has_signalfds = true;
+        process_stop_call(thread->process, SYS_poll);
+        process_stop_call(thread->process, SYS_ppoll);
+    }
     if (has_polled_in_vain(thread)) {
         thread->call.woken = true;
         call_return(thread, -SYSCALL_ERESTARTNOINTR);

@@ -87,9 +87,9 @@ int muffle_end_call(struct thread *thread) {
 
 /* The thread is about to go back to its work. A respite begins if its last signal was of a flood.
  */
-static void set_out(struct thread *thread) {
-    thread->respite.start_ticks = thread->task->ticks;
-    thread->respite.end_ticks = thread->task->ticks + RESPITE_TICKS;
+static void set_out(struct thread *thread, uint64_t ticks) {
+    thread->respite.start_ticks = ticks;
+    thread->respite.end_ticks = ticks + RESPITE_TICKS;
     thread->respite.ns_in_calls = 0;
     thread->respite.period = tracer_periods();
 }
@@ -107,10 +107,12 @@ static bool settles_signals(uint64_t number) {
 }
 
 /* The respite is for the code that the handler goes back to, by a return or by siglongjmp. */
-void muffle_note_call(struct thread *thread, uint64_t number) {
+void muffle_note_call(struct thread *thread, uint64_t number, uint64_t ticks) {
     struct respite *respite = &thread->respite;
-    if (number == SYS_rt_sigreturn || (number == SYS_rt_sigprocmask && respite->in_handler)) {
-        set_out(thread);
+    /* A handler that the engine has entered by itself takes no time from the program. */
+    if (respite->in_handler ? number == SYS_rt_sigreturn || number == SYS_rt_sigprocmask
+                            : number == SYS_rt_sigreturn && respite->signals) {
+        set_out(thread, ticks);
         respite->in_handler = false;
     } else if (respite->signals && settles_signals(number)) {
         respite->end_ticks = 0;
@@ -138,13 +140,12 @@ void muffle_note_signal(struct thread *thread, const siginfo_t *info) {
     if (respite->in_a_row < STORM_SIGNALS) {
         respite->signals = 0;
     } else if (can_outpace_us(thread, info)) {
-        /* Buffered, it would see the mask that we have set. */
-        process_stop_call(thread->process, SYS_rt_sigprocmask);
         respite->signals |= signal_bit(info->si_signo);
     } else {
         respite->signals &= ~signal_bit(info->si_signo);
     }
-    set_out(thread);
+    thread->task->mask_may_be_ours = respite->signals;
+    set_out(thread, thread->task->ticks);
 }
 
 uint64_t muffle_respite(const struct thread *thread) {

@@ -18,8 +18,8 @@ int muffle_replace_mask(struct thread *thread, tracee_address room);
 /* Gives a new child the mask that its parent, in the middle of the call, only seems to have. */
 int muffle_clear_child(const struct thread *parent, struct task *child);
 
-/* After any call, buffered or not, and the entry of a handler. */
-void muffle_note_call(struct thread *thread, uint64_t number);
+/* After any call, buffered or not, at `ticks`, and the entry of a handler. */
+void muffle_note_call(struct thread *thread, uint64_t number, uint64_t ticks);
 void muffle_note_handler(struct thread *thread);
 
 /* For a signal that has stopped the thread, other than a fault. */

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
+#include "record/state/queue.h"
 #include "record/state/recorder.h"
 #include "tracee/memory.h"
 
@@ -13,7 +14,8 @@ void call_set_phase(struct thread *thread, enum call_phase phase) {
         const char *name;
         unsigned next; /* Besides CALL_OVER. */
     } phases[CALL_PHASES] = {
-        [CALL_OVER] = {"over", TO(ENTERED) | TO(BUFFERED) | TO(INTERRUPTED)},
+        [CALL_OVER] = {"over", TO(ENTERED) | TO(BUFFERED) | TO(AWAY) | TO(INTERRUPTED)},
+        [CALL_AWAY] = {"away", TO(IN_KERNEL) | TO(RETURNED)},
         [CALL_BUFFERED] = {"buffered", 0},
         [CALL_ENTERED] = {"entered", TO(IN_KERNEL) | TO(RETURNED)},
         [CALL_IN_KERNEL] = {"in the kernel", TO(SPAWNED) | TO(RETURNED)},
@@ -26,7 +28,10 @@ void call_set_phase(struct thread *thread, enum call_phase phase) {
     ASSERT(phase == CALL_OVER || (phases[thread->call.phase].next >> phase & 1));
     DEBUG_LOG("call %lu of thread %d: %s", thread->call.shown_number, thread->id,
               phases[phase].name);
+    if (thread->call.phase == CALL_FETCHING)
+        queue_add(thread, RANK_WOKEN);
     thread->call.phase = phase;
+    thread_tend(thread);
 }
 
 int call_skip(struct thread *thread, int64_t result) {

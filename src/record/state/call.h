@@ -9,6 +9,8 @@
  *                        '--------- RESTARTING <-------------> INTERRUPTED --> OVER
  *                                       no handler ran, or one is about to
  *
+ * A call that sleeps in the engine goes from OVER to AWAY, and then back, or on from there.
+ *
  * A handler's entry, a buffered event and the thread's end also lead to OVER. The program's
  * tracer can set a thread from there to INTERRUPTED.
  *
@@ -23,6 +25,7 @@
 enum call_phase {
     CALL_OVER,
     CALL_BUFFERED, /* The engine has made it, and more since. Its hook must not look at the task. */
+    CALL_AWAY,     /* The engine has it: see calls/away.h. */
     CALL_ENTERED,  /* Its hook may still change what the kernel gets. */
     CALL_IN_KERNEL,
     CALL_SPAWNED,     /* Still there, and its child is in the trace. */
@@ -50,9 +53,10 @@ struct call {
     uint32_t verdict;      /* Of the thread's seccomp filters. */
     bool may_block;
     bool has_passed_filter;    /* The tracer that the filter asked for has seen it. */
+    bool is_judged;            /* Natively it would be past the filters, and never made again. */
     bool exclusive;            /* No other thread may run until it returns. */
     bool woken;                /* By us, or by a SIGCONT. */
-    bool met_guards;           /* Another thread has brought files/guards.h into force meanwhile. */
+    uint64_t guardings;        /* Its space's, when it went into the kernel. */
     bool was_stopped;          /* By job control, which interrupts it natively too. */
     unsigned needless_signals; /* Its process's count, when it was issued. */
 

@@ -5,14 +5,6 @@
 
 #include "base/alloc.h"
 
-enum { MOST_LEVELS = 33 };
-
-/* A task's ids, from our pid namespace down to its own. */
-struct ids {
-    pid_t at[MOST_LEVELS];
-    size_t depth;
-};
-
 static struct ids parse_ids(const char *status, const char *key, pid_t ours) {
     struct ids ids = {.at = {ours}};
     char *rest = status ? strstr(status, key) : NULL;
@@ -33,8 +25,12 @@ pid_t identity_in_status(const char *status, const char *key, size_t depth) {
     return ids.at[depth < ids.depth ? depth : ids.depth];
 }
 
+/* Only an exec changes them, and then all at once. */
 static struct ids thread_ids(const struct thread *thread) {
-    return read_ids(thread, "\nNSpid:", thread->id);
+    struct thread *own = thread->task->owner;
+    if (own->ids.at[0] != thread->task->tid)
+        own->ids = read_ids(thread, "\nNSpid:", thread->id);
+    return own->ids;
 }
 
 pid_t identity_of_thread(const struct thread *thread) {

@@ -38,7 +38,7 @@ void limits_adopt(struct process *first) {
 /* How much the limit would count if the range held nothing. */
 static uint64_t usage_outside(const struct space *space, int resource, struct range range) {
     uint64_t total = 0;
-    vec_each (mapping, &space->mappings) {
+    space_each (mapping, space) {
         uint64_t from = MAX(mapping->start, range.start), to = MIN(mapping->end, range.end);
         if (resource == RLIMIT_AS ||
             ((mapping->protection & PROT_WRITE) && !mapping->shared && !mapping->grows_down))
@@ -50,9 +50,10 @@ static uint64_t usage_outside(const struct space *space, int resource, struct ra
 static bool exceeds(const struct thread *thread, int resource, struct range replaced,
                     uint64_t length) {
     rlim_t limit = thread->process->limits.of[resource].rlim_cur;
+    const struct space *space = thread->task->space;
     return limits_pretends(thread->process, resource) && limit != RLIM_INFINITY &&
-           (length > limit ||
-            usage_outside(thread->task->space, resource, replaced) > limit - length);
+           (length > limit || (space->mapped_bytes > limit - length &&
+                               usage_outside(space, resource, replaced) > limit - length));
 }
 
 bool limits_forbid(const struct thread *thread, struct range replaced, uint64_t length,

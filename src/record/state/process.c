@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "record/state/recorder.h"
+#include "runtime/vdso.h"
 #include "tracee/shield.h"
 
 struct process *process_create(pid_t id, const struct process *parent) {
@@ -28,12 +29,18 @@ void process_stop_call(struct process *process, int number) {
 }
 
 void process_note_filter(struct process *process) {
-    memset(&process->stopping_calls, ~0, sizeof process->stopping_calls);
+    memset(&process->stopping_calls, ~0, CALL_VDSO / 8); /* No filter sees the vdso's calls. */
 }
 
 /* It may be an exec that ends the others. */
 void process_doom(struct process *process) {
-    vec_each (thread, &process->threads)
-        if (!call_is(*thread, HOOK_EXEC))
+    if (process->is_doomed)
+        return;
+    process->is_doomed = true;
+    vec_each (thread, &process->threads) {
+        if (call_is(*thread, HOOK_EXEC))
+            process->is_doomed = false;
+        else
             thread_doom(*thread);
+    }
 }

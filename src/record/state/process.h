@@ -27,6 +27,7 @@ struct process {
     uint64_t ignored_traps;         /* Of TRAP_SIGNALS, which our own traps make default. */
     unsigned needless_signals; /* How many have come that wake a thread only if it is traced. */
     pid_t forked_by;           /* A thread's id. */
+    bool is_doomed;            /* All its threads have been. */
     bool signals_exit;         /* With SIGCHLD. */
     enum child_action child_action;
 };

@@ -34,7 +34,8 @@ struct recorder {
     struct tracer tracer;
     struct engine *engine;
     VEC(struct thread *) threads;
-    struct process *first; /* NULL once it has gone. */
+    VEC(struct thread *) tended; /* See thread_needs_tending. It may have others too. */
+    struct process *first;       /* NULL once it has gone. */
     cpu_set_t allowed_cpus;
     uint64_t start_ns; /* Monotonic. */
     unsigned short random_state[3];
@@ -53,7 +54,10 @@ struct recorder {
     struct map warnings_given;
 
     /* files/ and hooks/ */
-    VEC(struct file_object *) objects;
+    VEC(struct file_object *) objects; /* In no order. */
+    struct map objects_by_id;
+    struct map objects_by_file; /* The eldest of each. */
+    struct unviewed unviewed;
     uint64_t last_object_id;
     struct {
         VEC(struct known_grip) grips; /* As of the last one. */
@@ -79,11 +83,18 @@ struct recorder {
     /* signals/ */
     bool has_signalfds, has_sent_notices;
     struct {
+        pid_t tid; /* Or 0. */
+        int fd;
+    } last_signalled; /* A thread's `stat` in /proc, which stays open for its next signal. */
+    struct {
         unsigned noticed_at[NSIG];  /* The period in which we saw that reprise had got it. */
         unsigned received_at[NSIG]; /* The period after the one in which the program got it. */
         uint64_t sent_to_first;     /* By us, to the first process alone. */
         uint64_t stop_due_ns;       /* When to stop even if other processes have not, or 0. */
     } relay;
+
+    /* tracing/ */
+    bool has_tracers; /* Or has had. */
 
     /* chaos/. All are NULL without it. */
     struct chaos *chaos;
@@ -91,8 +102,13 @@ struct recorder {
     void (*thread_ended)(struct thread *thread);
 
     /* scheduling/ */
-    struct thread *current;
-    size_t next_turn;
+    struct thread *current, *next; /* The next only if it must be. */
+    struct thread_queue queues[QUEUE_RANKS];
+    uint64_t
+        busy_passed_ns;   /* Since when woken threads have been going ahead of busy ones, or 0. */
+    uint64_t turn_ns;     /* When the current turn began, */
+    uint64_t ran_from_ns; /* and how far snapshots have been told of it. */
+    uint32_t turns_seen;  /* Of shortcut_turns. */
     unsigned slice_start, run_start, last_chores; /* In the tracer's periods. */
     uint64_t last_flush_ns;
     unsigned flushes_in_run;

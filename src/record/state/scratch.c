@@ -35,9 +35,11 @@ struct range scratch_borrow(struct task *task, uint64_t size) {
 }
 
 void scratch_give_back(struct space *space, struct range *range) {
-    for (size_t i = 0; range->start && i < space->call_scratch.count; i++)
-        if (space->call_scratch.items[i].start == range->start)
-            vec_remove(&space->call_scratch, i, 1);
+    if (!range->start)
+        return;
+    size_t index = vec_count_leading(item, &space->call_scratch, item->start < range->start);
+    if (index < space->call_scratch.count && space->call_scratch.items[index].start == range->start)
+        vec_remove(&space->call_scratch, index, 1);
     *range = (struct range){0};
 }
 
@@ -146,12 +148,24 @@ void scratch_finish_plan(struct thread *thread) {
     struct syscall_memory memory =
         moved.start ? (struct syscall_memory){read_as_moved, thread} : call_memory(thread);
     syscall_plan_finish(&call->plan, &call->made, &memory);
+    bool is_cut = false;
     vec_each (buffer, &call->plan.buffers) {
         if (!moved.start || buffer->in_place || !buffer->written)
             continue;
-        /* Another thread may have unmapped the buffer meanwhile. */
-        if (call->made.result == -EFAULT || copy_buffer(thread, buffer, buffer->written, false) < 0)
-            buffer->written = 0;
+        /* Another thread may have unmapped some of it meanwhile. */
+        uint64_t end = buffer->address + buffer->written;
+        uint64_t size =
+            space_extent(thread->task->space, buffer->address, end, 0) - buffer->address;
+        if (call->made.result == -EFAULT || copy_buffer(thread, buffer, size, false) < 0)
+            size = 0;
+        if (size < buffer->written && !call_failed(thread) && !is_cut) {
+            bool counts_bytes =
+                (buffer->sizing.traits & OUTPUT_BY_RESULT) && buffer->sizing.unit == 1;
+            int64_t count = counts_bytes ? (int64_t)(buffer->sizing.skipped + size) : 0;
+            call_return(thread, count ?: -EFAULT);
+            is_cut = true;
+        }
+        buffer->written = size;
     }
     if (moved.start && call->made.result > MOST_LEFT_RESIDENT)
         INJECT(thread->task, SYS_madvise, page_ceiling(moved.start),

@@ -1,8 +1,13 @@
 #include "record/state/thread.h"
 
+#include <errno.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 
 #include "base/alloc.h"
+#include "base/error.h"
+#include "engine/shortcut.h"
+#include "record/state/queue.h"
 #include "record/state/recorder.h"
 #include "record/state/scratch.h"
 #include "syscall/seccomp.h"
@@ -38,7 +43,9 @@ struct thread *thread_add(struct recorder *recorder, struct task *task, struct t
     else
         thread->process->descriptors = descriptors_create(&recorder->stream_files);
     vec_push(&thread->process->threads, thread);
+    thread->process->is_doomed = false;
     vec_push(&recorder->threads, thread);
+    queue_add(thread, RANK_WOKEN);
     DEBUG_LOG("thread %d of process %d begins", thread->id, thread->process->id);
     if (recorder->thread_started)
         recorder->thread_started(thread, parent);
@@ -48,8 +55,14 @@ struct thread *thread_add(struct recorder *recorder, struct task *task, struct t
 void thread_remove(struct thread *thread) {
     struct recorder *recorder = thread->recorder;
     struct process *process = thread->process;
-    size_t index = vec_take_out(&recorder->threads, thread);
-    recorder->next_turn -= recorder->next_turn > index;
+    vec_take_out(&recorder->threads, thread);
+    if (thread->is_tended)
+        vec_take_out(&recorder->tended, thread);
+    queue_remove(thread);
+    if (recorder->current == thread)
+        recorder->current = NULL;
+    thread->task->owner = NULL;
+    scratch_give_back(thread->task->space, &thread->room);
     engine_remove_task(recorder->engine, thread->task);
     scratch_release(thread);
     descriptors_release(thread->own_descriptors);
@@ -91,10 +104,54 @@ bool thread_is_ending(const struct thread *thread) {
                                                !(tracing->is_halted && tracing->halt == HALT_EXIT));
 }
 
+/* Of the futex calls, only the waits for a priority-inheriting lock both block and write. */
+bool thread_awaits_inherited_lock(const struct thread *thread) {
+    return thread->state == THREAD_IN_CALL && thread->call.made.number == SYS_futex &&
+           thread->call.may_block && thread->call.plan.buffers.count > 0;
+}
+
+bool thread_needs_tending(const struct thread *thread) {
+    const struct call *call = &thread->call;
+    return thread->state == THREAD_UNRECORDED || thread_awaits_inherited_lock(thread) ||
+           (thread->state == THREAD_IN_CALL &&
+            (call->muffled || call->deadline_ns || call->stream || call->phase == CALL_FETCHING ||
+             (call_is(thread, HOOK_WAIT) && call->issued.number == SYS_pause)));
+}
+
+void thread_tend(struct thread *thread) {
+    if (!thread->is_tended)
+        vec_push(&thread->recorder->tended, thread);
+    thread->is_tended = true;
+}
+
+/* The current thread may be half way into its call. */
+void threads_end_needless_tending(struct recorder *recorder) {
+    size_t kept = 0;
+    vec_each (thread, &recorder->tended)
+        if (((*thread)->is_tended = *thread == recorder->current || thread_needs_tending(*thread)))
+            recorder->tended.items[kept++] = *thread;
+    recorder->tended.count = kept;
+}
+
 bool thread_has_work(const struct thread *thread) {
     return thread_is_ending(thread) ||
-           (thread->state < THREAD_DYING && thread->task->stop != TASK_RUNNING &&
+           (thread->state < THREAD_DYING &&
+            (thread->task->stop != TASK_RUNNING ||
+             shortcut_is_on_bench(thread->recorder->engine, thread->task)) &&
             !thread->tracing.is_halted && thread->call.phase != CALL_FETCHING);
+}
+
+int thread_recall_siblings(struct thread *thread) {
+    vec_each (sibling, &thread->recorder->threads) {
+        struct task *task = (*sibling)->task;
+        if (task->space != thread->task->space)
+            continue;
+        int status = task->is_away ? task_recall(task) : 0;
+        TRY(status == -ESRCH ? 0 : status);
+        if ((*sibling)->call.phase != CALL_AWAY)
+            scratch_give_back(task->space, &(*sibling)->room);
+    }
+    return 0;
 }
 
 void thread_doom(struct thread *thread) {

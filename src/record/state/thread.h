@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sched.h>
+#include <sys/queue.h>
 
 #include "record/state/call.h"
 #include "record/state/process.h"
@@ -32,17 +33,36 @@ struct respite {
     bool in_handler;
 };
 
+enum { MOST_LEVELS = 33 };
+
+/* A task's ids, from our pid namespace down to its own. */
+struct ids {
+    pid_t at[MOST_LEVELS];
+    size_t depth;
+};
+
+enum queue_rank { RANK_ENDING, RANK_WOKEN, RANK_BUSY, QUEUE_RANKS }; /* See queue.h. */
+TAILQ_HEAD(thread_queue, thread);
+
 struct thread {
     struct recorder *recorder;
     struct process *process;
     struct task *task;
-    pid_t id; /* As in the trace. */
+    pid_t id;       /* As in the trace. */
+    struct ids ids; /* As identity.c last read them, or zeros. */
     enum thread_state state;
+    struct thread_queue *queue; /* Or NULL. */
+    TAILQ_ENTRY(thread) in_queue;
     struct call call;
+    bool is_tended;
+    struct range room;                   /* Scratch memory for a call that it goes away in. */
     struct descriptors *own_descriptors; /* NULL while it uses its process's. */
     struct contender *contender;         /* Under chaos, */
     bool is_held;                        /* which may keep it back. */
     uint64_t logged_ticks;
+    struct {
+        unsigned watched_runs, preemptions;
+    } spinning;        /* See scheduling/spinners.h. */
     bool adrift;       /* It has run since its last event. */
     bool stores_lost;  /* It has run past its last event, and will never come to another. */
     bool signal_waits; /* Without ticks: signals are blocked until its next event. */
@@ -74,6 +94,16 @@ void thread_remove(struct thread *thread);
 /* Returns NULL unless `id` is a living thread of the recording. */
 struct thread *thread_find(const struct recorder *recorder, pid_t id);
 
+/* Whether it is in a call that the recorder may have to act on before that returns. Only such
+ * threads are looked at in every period, and when another ends. Most sleepers are not. */
+bool thread_needs_tending(const struct thread *thread);
+
+/* Puts it among the recorder's `tended`, for as long as it needs that. */
+void thread_tend(struct thread *thread);
+void threads_end_needless_tending(struct recorder *recorder);
+
+bool thread_awaits_inherited_lock(const struct thread *thread);
+
 /* Whether it could run, or has an end to be logged. */
 bool thread_has_work(const struct thread *thread);
 
@@ -82,6 +112,10 @@ bool thread_is_ending(const struct thread *thread);
 
 /* Call it when it gains or loses a tracer, which is to see every call. */
 void thread_choose_stopping_calls(struct thread *thread);
+
+/* Stops those of the space's threads that are away, ahead of a change that their way back would
+ * not survive, and takes back the room of the rest. */
+int thread_recall_siblings(struct thread *thread);
 
 /* Keeps one that is ending from being run again. */
 void thread_doom(struct thread *thread);

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "engine/portable.h"
 #include "record/events/draft.h"
+#include "record/state/queue.h"
 #include "record/tracing/notices.h"
 
 static void show_registers(struct thread *thread, bool is_in_call) {
@@ -116,6 +117,7 @@ void halts_let_go(struct thread *thread, int pace, int signal) {
     tracing->pace = pace;
     tracing->signal = signal;
     tracing->is_halted = false;
+    queue_add(thread, RANK_WOKEN);
     tracing->news.status = 0;
 }
 

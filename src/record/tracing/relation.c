@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include "base/alloc.h"
+#include "engine/shortcut.h"
 #include "record/state/debug_traps.h"
 #include "record/state/identity.h"
 #include "record/tracing/halts.h"
@@ -30,6 +31,10 @@ void relation_refresh(struct thread *tracee) {
 void relation_attach(struct thread *tracer, struct thread *tracee, bool seizes, unsigned options) {
     struct tracing *tracing = &tracee->tracing;
     vec_push(&tracer->tracing.tracees, tracee);
+    tracer->recorder->has_tracers = true;
+    shortcut_stop_call(tracer->recorder->engine, SYS_wait4);
+    if (tracee->task->is_away) /* It fails only for a task that has been killed. */
+        task_recall(tracee->task);
     tracing->tracer = tracer;
     tracing->tracer_depth = identity_depth(tracer);
     tracing->sender_id =
@@ -147,7 +152,7 @@ static bool kernel_tells_tracer(const struct thread *thread) {
 
 /* A tracer that had no child when its wait began may have been given this one since. */
 static void wake_childless_tracers(const struct recorder *recorder) {
-    vec_each (thread, &recorder->threads)
+    vec_each (thread, &recorder->tended)
         if (call_is(*thread, HOOK_WAIT) && (*thread)->call.issued.number == SYS_pause)
             call_wake(*thread);
 }

@@ -22,10 +22,14 @@
     .section .entries, "ax"
     .globl runtime_origin
 runtime_origin:
-    .quad runtime_call, .Lsaved, .Lreturned
+    .quad runtime_call, .Lsaved, .Lreturned, .Lslept, runtime_sleep, runtime_await_baton
+
+    .org RUNTIME_RETURN_LOOKUP_OFFSET
+    mov %rcx, %rsp
 
 /* Finds the landing pad for the pc in r11, or leaves the cache. rcx, r10 and r11 are parked. */
     .org RUNTIME_LOOKUP_OFFSET
+.Llookup:
     mov %rax, SPILLED_RAX
     mov %rdx, SPILLED_RDX
     flags_to_ax
@@ -73,6 +77,55 @@ runtime_origin:
     mov RUNTIME_SPILL(10), %r10
     leave_cache EXIT_LOOKUP
 
+/* Where the runtime resumes a thread that has been away, since its translation may be gone. */
+    .globl runtime_go_on
+runtime_go_on:
+    mov RUNTIME_BUDGET(0), %r10
+    mov RUNTIME_PC, %r11
+    jmp .Llookup
+
+/* Each stores two outputs of a call that the runtime has answered itself, and then its result.
+ * The supervisor steps through code that comes before .Lsaved, so it finds all three or none. */
+.macro finish_with name, value, other_value
+    .globl runtime_finish_with_\name
+runtime_finish_with_\name:
+    mov \value, (%rdi)
+    mov \other_value, (%rdx)
+    mov %r8, RUNTIME_RESULT
+    ret
+.endm
+    finish_with words, %rsi, %rcx
+    finish_with halves, %esi, %ecx
+
+/* The second half of runtime_jump. It lies ahead of `saved`, so that it is never undone. */
+.Ltake_registers:
+    .irp number, 0, 1, 10, 11
+    mov 8 * \number(%r11), %rax
+    mov %rax, RUNTIME_SPILL(\number)
+    .endr
+    .set number, 0
+    .irp name, rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15
+    .if number != 1 && number != 11
+    mov 8 * number(%r11), %\name
+    .endif
+    .set number, number + 1
+    .endr
+    mov 8 * 16(%r11), %r11
+    jrcxz 1f
+    mov %r11, RUNTIME_PC
+    movl $0, RUNTIME_INSTRUCTION
+    leave_cache EXIT_SERVED
+1:  mov RUNTIME_BUDGET(0), %r10
+    jmp .Llookup
+
+/* Where the runtime resumes to stop after the last record of a replay. */
+    .globl runtime_served
+runtime_served:
+    mov %rax, SPILLED_RAX
+    mov %rcx, SPILLED_RCX
+    mov %r11, SPILLED_R11
+    leave_cache EXIT_SERVED
+
 /* Stands for a system call or an intercepted instruction at the pc in r11, and returns to rcx.
  * Both are spilled. */
     .globl runtime_call
@@ -88,26 +141,28 @@ runtime_call:
     .endr
     lea RUNTIME_STACK_TOP, %rsp
     pushfq
-    popq RUNTIME_FLAGS
+    pop %rcx
+    mov %rcx, RUNTIME_FLAGS
     movq $RUNTIME_NOT_RUN, RUNTIME_RESULT /* First: a kill must not pair the next with an old one. */
     mov RUNTIME_CURSOR, %rax
     mov %rax, RUNTIME_CURSOR_AT_ENTRY
 .Lsaved:
-    testl $DIRECTION_AND_ALIGNMENT_FLAGS, RUNTIME_FLAGS
+    test $DIRECTION_AND_ALIGNMENT_FLAGS, %ecx
     jz 1f
     pushq $0
     popfq
 1:  call runtime_serve
+.Lserved:
     test %al, %al
     jnz 1f
     leave_cache EXIT_CALL
-1:  testl $DIRECTION_AND_ALIGNMENT_FLAGS, RUNTIME_FLAGS
+1:  mov RUNTIME_FLAGS, %rax
+    test $DIRECTION_AND_ALIGNMENT_FLAGS, %eax
     jz 1f
-    pushq RUNTIME_FLAGS
+    push %rax
     popfq /* Too slow for the other flags. */
-1:  movzbl RUNTIME_FLAGS, %eax
+1:  bt $OVERFLOW_BIT, %eax
     mov %al, %ah
-    btl $OVERFLOW_BIT, RUNTIME_FLAGS
     setc %al
     flags_from_ax
     mov RUNTIME_ANSWER(0), %rax
@@ -122,18 +177,15 @@ runtime_call:
     .endr
     jmp *RUNTIME_RESUME
 
-/* Where the runtime resumes to stop after the last record of a replay. */
-    .globl runtime_served
-runtime_served:
-    mov %rax, SPILLED_RAX
-    mov %rcx, SPILLED_RCX
-    mov %r11, SPILLED_R11
-    leave_cache EXIT_SERVED
+    .globl runtime_jump
+runtime_jump:
+    mov %rdi, %r11
+    movzbl %sil, %ecx
+    pushq 8 * 17(%r11)
+    popfq
+    jmp .Ltake_registers
 
-/* Makes the program's call. The supervisor knows from the pc, or from the result, that it has. */
-    .globl runtime_make_call
-runtime_make_call:
-    mov SPILLED_RAX, %rax
+.macro make_call
     mov 8(%rdi), %rsi
     mov 16(%rdi), %rdx
     mov 24(%rdi), %r10
@@ -141,8 +193,47 @@ runtime_make_call:
     mov 40(%rdi), %r9
     mov (%rdi), %rdi
     syscall
+.endm
+
+/* Makes the program's call. The supervisor knows from the pc, or from the result, that it has. */
+    .globl runtime_make_call
+runtime_make_call:
+    mov SPILLED_RAX, %rax
+    make_call
 .Lreturned:
     mov %rax, RUNTIME_RESULT
     ret
+
+/* The same for the syscall_call of a seat. */
+    .globl runtime_make_seated_call
+runtime_make_seated_call:
+    push %rbx
+    mov %rdi, %rbx
+    mov (%rdi), %rax
+    add $8, %rdi
+    make_call
+.Lslept:
+    mov %rax, 56(%rbx)
+    pop %rbx
+    ret
+
+    .globl runtime_use_seat
+runtime_use_seat:
+    lea SEAT_BYTES(%rdi), %rsp
+    call *%rsi
+
+    .globl runtime_leave_seat
+runtime_leave_seat:
+    lea RUNTIME_STACK_TOP, %rsp
+    call runtime_arrive
+    .irp number, 12, 13, 14, 15
+    mov RUNTIME_SPILL(\number), %r\number
+    .endr
+    jmp .Lserved
+
+    .globl runtime_stop
+runtime_stop:
+    lea STUB_LEAVE, %rcx
+    jmp *%rcx
 
     .section .note.GNU-stack, "", @progbits

@@ -9,14 +9,23 @@
 
 bool range_is_plain(uint64_t start, uint64_t length) {
     static const struct layout usual; /* Whatever the layout, the zone has the modules. */
+    const struct runtime_range *sealed = (void *)RUNTIME_SEALED;
     uint64_t end = page_ceiling(start + length);
-    if (end < start || layout_is_reserved(&DATA->layout, start, end) ||
-        layout_is_reserved(&usual, start > ZONE_START ? start : ZONE_START, end))
-        return false;
+    return end >= start && !layout_is_reserved(&DATA->layout, start, end) &&
+           !layout_is_reserved(&usual, start > ZONE_START ? start : ZONE_START, end) &&
+           !(start < sealed->end && end > sealed->start);
+}
+
+bool range_has_code(uint64_t start, uint64_t length) {
     for (const struct runtime_unit *unit = (void *)RUNTIME_UNITS; unit->base; unit++)
-        if (unit->start < end && unit->end > start)
-            return false;
-    return true;
+        if (unit->start < page_ceiling(start + length) && unit->end > start)
+            return true;
+    return false;
+}
+
+/* No translation minds that its source can only be read and run. */
+bool protection_spoils_code(const uint64_t *arguments) {
+    return arguments[2] != (PROT_READ | PROT_EXEC) && range_has_code(arguments[0], arguments[1]);
 }
 
 /* The kernel keeps a free page above the heap. */
@@ -29,7 +38,8 @@ static const struct known_file *find_file(uint64_t fd) {
     struct stat status = {0};
     if (own_call(SYS_fstat, (uint64_t[6]){fd, (uintptr_t)&status}) != 0)
         return NULL;
-    const struct known_file *file = &SHARED->files[status.st_ino % KNOWN_FILES];
+    const struct known_file *file =
+        &FILES->known[marks_of(file_key(status.st_dev, status.st_ino)) / MARK_KNOWN];
     bool same = file->object && file->inode == status.st_ino && file->device == status.st_dev &&
                 file->size == (uint64_t)status.st_size &&
                 file->changed.tv_sec == status.st_ctim.tv_sec &&
@@ -46,7 +56,7 @@ bool mapping_is_plain(uint64_t *arguments, uint64_t *object) {
         return false;
     *object = file ? file->object : 0;
     if (flags & MAP_FIXED)
-        return range_is_plain(address, length);
+        return range_is_plain(address, length) && !range_has_code(address, length);
     if (address)
         return !layout_is_reserved(&DATA->layout, page_floor(address),
                                    page_floor(address) + length);

@@ -1,43 +1,45 @@
 /* What recording and replay have in common. */
 #include "runtime/image/image.h"
 
+static bool serve_instruction(void) {
+    bool is_replaying = DATA->mode >= RUNTIME_REPLAYING;
+    if (DATA->instruction == TRACEFMT_OPERAND)
+        return is_replaying ? replay_operand() : record_operand();
+    if (DATA->instruction == RUNTIME_SPIN)
+        return is_replaying ? replay_spin() : record_spin();
+    return is_replaying ? replay_event() : record_instruction();
+}
+
 bool runtime_serve(void) {
     struct runtime_data *data = DATA;
-    for (int i = 0; i < ANSWERED_REGISTERS; i++)
-        data->answer[i] = data->registers.general[i];
-    data->answer[ANSWER_R11] = data->registers.general[R11];
-    if (data->instruction == RUNTIME_SYSCALL) {
-        data->answer[RCX] = data->registers.pc + data->instruction_length;
-        data->answer[ANSWER_R11] = R11_AFTER_SYSCALL;
-    }
-    if (data->instruction == TRACEFMT_OPERAND)
-        return data->mode >= RUNTIME_REPLAYING ? replay_operand() : record_operand();
-    if (data->mode >= RUNTIME_REPLAYING)
-        return replay_event();
+    enum { AHEAD = 256 }; /* The buffer is too large to stay in the nearer caches. */
+    __builtin_prefetch((const void *)(RUNTIME_BUFFER + data->cursor + AHEAD));
+    take_answer();
     if (data->instruction != RUNTIME_SYSCALL)
-        return record_instruction();
-    return data->mode == RUNTIME_RECORDING && record_call();
+        return serve_instruction();
+    data->answer[RCX] = data->registers.pc + data->instruction_length;
+    data->answer[ANSWER_R11] = R11_AFTER_SYSCALL;
+    if (data->mode >= RUNTIME_REPLAYING)
+        return replay_call();
+    if (data->mode != RUNTIME_RECORDING)
+        return false;
+    return vdso_has_call(data->registers.general[RAX]) ? record_vdso_call() : record_call();
+}
+
+uint64_t mixed_hash(void) {
+    struct tracefmt_registers registers;
+    copy_bytes(&registers, &DATA->registers, sizeof registers);
+    registers.general[RCX] = DATA->answer[RCX];
+    registers.general[R11] = DATA->answer[ANSWER_R11];
+    return tracefmt_register_hash(&registers);
 }
 
 void describe_position(struct buffer_record *record) {
     const struct runtime_data *data = DATA;
-    struct tracefmt_registers registers;
-#pragma GCC unroll 16
-    for (int i = 0; i < 16; i++)
-        registers.general[i] = data->registers.general[i];
-    registers.general[RCX] = data->answer[RCX];
-    registers.general[R11] = data->answer[ANSWER_R11];
-    registers.flags = data->registers.flags;
-    registers.fs_base = data->registers.fs_base;
-    registers.gs_base = data->registers.gs_base;
-    record->register_hash = tracefmt_register_hash(&registers);
+    record->register_hash = current_hash();
     record->instruction = data->instruction;
     record->pc = data->instruction == RUNTIME_SYSCALL ? data->answer[RCX] : data->registers.pc;
-    uint64_t ticks = data->tick_base + (data->has_cursor ? data->budgets[0] : 0);
-#pragma GCC unroll 8
-    for (int i = 0; i < RUNTIME_BUDGETS; i++)
-        ticks -= data->budgets[i];
-    record->ticks = ticks;
+    record->ticks = current_ticks();
 }
 
 void copy_bytes(void *target, const void *source, size_t size) {

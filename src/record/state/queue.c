@@ -1,0 +1,85 @@
+#include "record/state/queue.h"
+
+#include "base/clock.h"
+#include "engine/shortcut.h"
+
+enum { LONGEST_RUN_OF_WOKEN_NS = 10000000 };
+
+void queue_remove(struct thread *thread) {
+    if (thread->queue)
+        TAILQ_REMOVE(thread->queue, thread, in_queue);
+    thread->queue = NULL;
+}
+
+void queue_add(struct thread *thread, enum queue_rank rank) {
+    struct thread_queue *queue = &thread->recorder->queues[rank];
+    if (thread_is_ending(thread))
+        queue = &thread->recorder->queues[RANK_ENDING];
+    if (thread->queue && thread->queue <= queue)
+        return;
+    queue_remove(thread);
+    if (TAILQ_EMPTY(queue))
+        TAILQ_INIT(queue);
+    TAILQ_INSERT_TAIL(queue, thread, in_queue);
+    thread->queue = queue;
+}
+
+/* A thread can lose its work without notice. The current one is added when its turn ends. */
+static struct thread *first_of(struct recorder *recorder, enum queue_rank rank) {
+    struct thread *thread;
+    while ((thread = TAILQ_FIRST(&recorder->queues[rank]))) {
+        bool has_turn = thread == recorder->current && shortcut_turns(recorder->engine) <= 1;
+        bool has_work = !has_turn && thread_has_work(thread);
+        if (has_work && (rank != RANK_ENDING || thread_is_ending(thread)))
+            break;
+        queue_remove(thread);
+        if (has_work)
+            queue_add(thread, RANK_WOKEN);
+    }
+    return thread;
+}
+
+/* One that is in a call has woken, and any other has given way. */
+static enum queue_rank rank_on_bench(const struct task *task) {
+    const struct thread *thread = task->owner;
+    return thread->state == THREAD_IN_CALL ? RANK_WOKEN : RANK_BUSY;
+}
+
+bool queue_has(struct recorder *recorder, enum queue_rank rank) {
+    for (enum queue_rank each = 0; each <= rank; each++)
+        if (first_of(recorder, each))
+            return true;
+    for (const struct task *task = NULL; (task = shortcut_next_on_bench(recorder->engine, task));)
+        if (rank_on_bench(task) <= rank)
+            return true;
+    return false;
+}
+
+bool queue_has_stopped_rival(struct recorder *recorder) {
+    struct thread *thread;
+    for (enum queue_rank rank = 0; rank < QUEUE_RANKS; rank++)
+        for (thread = first_of(recorder, rank); thread; thread = TAILQ_NEXT(thread, in_queue))
+            if (thread != recorder->current && thread->task->stop != TASK_RUNNING)
+                return true;
+    return false;
+}
+
+struct thread *queue_first_ending(struct recorder *recorder) {
+    return first_of(recorder, RANK_ENDING);
+}
+
+struct thread *queue_take(struct recorder *recorder) {
+    for (struct task *task = NULL; (task = shortcut_next_on_bench(recorder->engine, task));)
+        queue_add(task->owner, rank_on_bench(task));
+    struct thread *woken = first_of(recorder, RANK_WOKEN), *busy = first_of(recorder, RANK_BUSY);
+    uint64_t now_ns = woken && busy ? clock_now_ns() : 0;
+    if (!recorder->busy_passed_ns)
+        recorder->busy_passed_ns = now_ns;
+    bool is_overdue = now_ns - recorder->busy_passed_ns >= LONGEST_RUN_OF_WOKEN_NS;
+    struct thread *thread = woken && !(busy && is_overdue) ? woken : busy;
+    if (!busy || thread == busy)
+        recorder->busy_passed_ns = 0;
+    if (thread)
+        queue_remove(thread);
+    return thread;
+}
