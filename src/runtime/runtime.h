@@ -70,7 +70,7 @@
 #define SEAT_BYTES 768
 
 /* The image at LOW_RUNTIME starts with a runtime_entries, and is followed by a runtime_shared. */
-#define RUNTIME_SHARED_OFFSET 0x7000
+#define RUNTIME_SHARED_OFFSET 0x8000
 #define RUNTIME_LOOKUP_OFFSET 0x40
 #define RUNTIME_SHARED LOW(USUAL_RUNTIME + RUNTIME_SHARED_OFFSET)
 #define RUNTIME_CALL_POINTER LOW_RUNTIME
