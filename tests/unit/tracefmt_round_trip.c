@@ -146,7 +146,7 @@ static const struct tracefmt_event *vary(uint64_t *seed, const uint8_t *pool,
 static void similar_events_survive_as_echoes(void **state) {
     (void)state;
     enum { COUNT = 100000 };
-    AUTO_FREE uint8_t *pool = random_bytes(POOL_SIZE);
+    AUTO_FREE uint8_t *pool = random_bytes(POOL_SIZE + 4); /* vary() shifts the data. */
     struct sample written[SORTS] = {0}, expected[SORTS] = {0};
     uint64_t seed = 1;
     struct tracefmt_writer *writer = start_compact_trace("trace");
