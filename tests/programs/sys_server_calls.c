@@ -93,7 +93,7 @@ static int bind_anywhere(int type, struct sockaddr_in *address) {
 }
 
 int main(int argc, char **argv) {
-    struct sockaddr_in server, datagrams, peer = {0};
+    static struct sockaddr_in server, datagrams, peer;
     int listener = bind_anywhere(SOCK_STREAM, &server), pair[2];
     int postbox = bind_anywhere(SOCK_DGRAM | SOCK_NONBLOCK, &datagrams);
     CHECK(listen(listener, 1) == 0 && socketpair(AF_UNIX, SOCK_STREAM, 0, pair) == 0);
