@@ -28,7 +28,7 @@ endfunction()
 function(add_round_trips name source case)
   read_setting(${source} counters counters soft none pmu)
   if(soft IN_LIST counters)
-    list(APPEND counters snapshots)
+    list(APPEND counters snapshots lanes)
   endif()
   foreach(counter IN ITEMS native ${counters})
     add_isolated_test(${name}/${counter} ${source} ${CMAKE_CURRENT_SOURCE_DIR}/round-trip

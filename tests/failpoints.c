@@ -1,7 +1,8 @@
 /* The failpoints of reprise-failpoints. REPRISE_FAILPOINT=NAME:N:ACTION acts on the Nth arrival at
  * the failpoint NAME, or on the Nth growth of memory if NAME is "alloc", or on the Nth call
  * that takes room under $REPRISE_TRACE_DIR if it is "trace_write". An N of 0 is every one.
- * REPRISE_SNAPSHOTS=DENSITY:SEED makes snapshots due at random. */
+ * REPRISE_SNAPSHOTS=DENSITY:SEED makes snapshots due at random. With REPRISE_CUT_FINELY, a replay
+ * is cut into all the pieces that it can be. */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -24,25 +25,37 @@ static bool pause_until_continued(void) {
     return false;
 }
 
-/* Makes the first counter read 0 bytes, as an evicted one does. */
-static bool evict(void) {
+/* Makes counters read 0 bytes, as evicted ones do. */
+static bool evict_up_to(int most) {
     enum { HIGHEST_DESCRIPTOR = 1024 };
-    for (int fd = 0; fd < HIGHEST_DESCRIPTOR; fd++) {
+    int count = 0;
+    for (int fd = 0; fd < HIGHEST_DESCRIPTOR && count < most; fd++) {
         char path[32], target[32] = "";
         snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
         if (readlink(path, target, sizeof target - 1) > 0 && strstr(target, "[perf_event]")) {
             AUTO_CLOSE int empty = open("/dev/null", O_RDONLY);
             dup3(empty, fd, O_CLOEXEC);
-            return false;
+            count++;
         }
     }
-    abort();
+    if (count == 0)
+        abort();
+    return false;
+}
+
+static bool evict(void) {
+    return evict_up_to(1);
+}
+
+static bool evict_all(void) {
+    return evict_up_to(INT_MAX);
 }
 
 static const struct {
     const char *name;
     bool (*run)(void);
-} actions[] = {{"fail", fail}, {"pause", pause_until_continued}, {"evict", evict}};
+} actions[] = {
+    {"fail", fail}, {"pause", pause_until_continued}, {"evict", evict}, {"evict_all", evict_all}};
 
 /* The odds fall, so that a long run gets only a few more than a short one. */
 static bool is_snapshot_due(void) {
@@ -60,6 +73,8 @@ static bool is_snapshot_due(void) {
 bool failpoint(const char *name) {
     if (strcmp(name, "snapshot_due") == 0)
         return is_snapshot_due();
+    if (strcmp(name, "cut_finely") == 0)
+        return getenv("REPRISE_CUT_FINELY");
     static _Atomic unsigned arrivals;
     const char *setting = getenv("REPRISE_FAILPOINT");
     char wanted[32], action[32];

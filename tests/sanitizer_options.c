@@ -13,6 +13,7 @@
 
 const char *__asan_default_options(void);
 const char *__ubsan_default_options(void);
+const char *__tsan_default_options(void);
 int __lsan_is_turned_off(void);
 
 const char *__asan_default_options(void) {
@@ -20,6 +21,10 @@ const char *__asan_default_options(void) {
 }
 
 const char *__ubsan_default_options(void) {
+    return OPTIONS;
+}
+
+const char *__tsan_default_options(void) {
     return OPTIONS;
 }
 

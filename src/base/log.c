@@ -65,16 +65,27 @@ void log_divert(char *terminal, char *file) {
     file_path = file;
 }
 
-static void add_line(const char *text) {
-    AUTO_FREE char *line = alloc_printf("reprise: %s\n", text);
+static void add_lines(const char *lines, size_t size) {
     if (fileno(stderr) != STDERR_FILENO) { /* Someone collects the messages. */
-        fputs(line, stderr);
+        fwrite(lines, 1, size, stderr);
         return;
     }
-    size_t length = strlen(line);
     pthread_mutex_lock(&lock);
-    memcpy(vec_extend(&queue, length), line, length);
+    memcpy(vec_extend(&queue, size), lines, size);
     pthread_mutex_unlock(&lock);
+}
+
+static void add_line(const char *text) {
+    AUTO_FREE char *line = alloc_printf("reprise: %s\n", text);
+    add_lines(line, strlen(line));
+}
+
+void log_relay(const char *lines, size_t size) {
+    const char *last = memrchr(lines, '\n', size);
+    progress_clear();
+    if (last)
+        add_lines(lines, last + 1 - lines);
+    log_flush();
 }
 
 void log_message(const char *format, ...) {

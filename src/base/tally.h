@@ -20,6 +20,12 @@ enum tally {
     TALLY_SNAPSHOTS,
     TALLY_SNAPSHOT_US,
     TALLY_SNAPSHOTS_MATCHED,
+    TALLY_FURTHER_LANES,
+    TALLY_MOVES,
+    TALLY_LOCK_HELD_NS,
+    TALLY_LOCK_LOGGING_NS,
+    TALLY_LOCK_AWAITED_NS,
+    TALLY_PIECES,
     TALLIES
 };
 
@@ -27,3 +33,12 @@ extern _Atomic uint64_t tallies[TALLIES];
 
 /* Logs them all, and the processor time of reprise and of the program. */
 void tally_log(void);
+
+/* For a fork that does a part of the work: it clears them, and its parent adds its share. */
+struct tally_share {
+    uint64_t counts[TALLIES];
+    double user_seconds, system_seconds;
+};
+void tally_clear(void);
+struct tally_share tally_share(void);
+void tally_add_share(const struct tally_share *share);

@@ -5,10 +5,12 @@
 #include <inttypes.h>
 #include <sched.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/cpus.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/tally.h"
@@ -30,6 +32,7 @@ enum {
     OPTION_FAIL_ON,
     OPTION_JOBS,
     OPTION_TIMEOUT,
+    OPTION_PARALLEL,
     OPTION_UNBUFFERED,
     OPTION_STATS,
     OPTION_COUNT
@@ -73,6 +76,9 @@ static const struct command_option options[OPTION_COUNT] = {
     [OPTION_TIMEOUT] = {.long_name = "timeout",
                         .value_name = "SECONDS",
                         .help = "end a run that takes longer, and show every thread's backtrace"},
+    [OPTION_PARALLEL] = {.long_name = "parallel",
+                         .value_name = "N",
+                         .help = "run up to N processes at a time (default: one for each CPU)"},
     [OPTION_STATS] = {.long_name = "stats", .help = "say where reprise's own time went"},
     [OPTION_UNBUFFERED] = {.short_name = 'n',
                            .long_name = "no-syscall-buffer",
@@ -102,9 +108,17 @@ static int read_record_options(const struct arguments *arguments, struct record_
     record->seed = arc4random();
     TRY(arguments_number(arguments, OPTION_SEED, 0, HIGHEST_SEED, &record->seed));
     TRY(read_timeout(arguments, &record->timeout_ns));
-    return setup_for_level(&record->setup, arguments_value(arguments, OPTION_COUNTER),
-                           arguments_value(arguments, OPTION_EVENT),
-                           arguments_value(arguments, OPTION_CPU));
+    TRY(setup_for_level(&record->setup, arguments_value(arguments, OPTION_COUNTER),
+                        arguments_value(arguments, OPTION_EVENT),
+                        arguments_value(arguments, OPTION_CPU)));
+    cpu_set_t cpus;
+    setup_list_lane_cpus(&record->setup, &cpus);
+    uint64_t lanes = MIN(usable_cpus(), (unsigned)CPU_COUNT(&cpus));
+    if (arguments_value(arguments, OPTION_JOBS))
+        lanes = 1;
+    TRY(arguments_number(arguments, OPTION_PARALLEL, 1, CPU_SETSIZE, &lanes));
+    record->lanes = lanes;
+    return 0;
 }
 
 static int read_hunt_options(const struct arguments *arguments, struct hunt_options *hunt) {

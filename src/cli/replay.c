@@ -26,9 +26,7 @@ static int conclude(struct tracefmt_reader *reader) {
 static int replay(const struct arguments *arguments, const struct replay_options *settings) {
     struct trace_progress progress;
     trace_progress_start_replay(&progress, settings->reader);
-    struct replay_options whole = *settings;
-    whole.checks_snapshots = true;
-    int verdict = replay_trace(&whole, (struct replay_part){0});
+    int verdict = replay_whole(settings);
     trace_progress_end(&progress);
     if (arguments_value(arguments, OPTION_STATS))
         tally_log();
@@ -59,7 +57,8 @@ const struct command replay_command = {
     .operands = "[TRACE]",
     .description =
         "Runs the recorded program again and shows its output, checking its ticks and "
-        "registers at every event. Nothing outside is touched. Exits 0 if the run "
+        "registers at every event. It uses all CPUs, and touches nothing outside. Exits 0 if the "
+        "run "
         "matched, whatever the program's own status, 1 if it diverged, and 3 if an "
         "incomplete trace matched as far as it goes. TRACE defaults to the latest.\n"
         "With an option that is about debugging, such as -g, -e, -p or -s, it acts as debug does.",

@@ -65,10 +65,12 @@ const struct command timeline_command = {
     .name = "timeline",
     .summary = "show when each thread ran and waited, for Perfetto",
     .operands = "-o FILE [TRACE]",
-    .description = "Writes Chrome trace JSON with a track for each thread: slices for its running "
-                   "and its blocking calls, and marks for signals, forks, execs and exits. Each "
-                   "has its event number, for 'reprise debug -g'. Nothing is replayed. TRACE "
-                   "defaults to the latest.",
+    .description =
+        "Writes Chrome trace JSON with a track for each thread: slices for its running "
+        "and its blocking calls, and marks for signals, forks, execs and exits. Processes "
+        "that ran at once are also shown in lanes. Each slice has its event number, for 'reprise "
+        "debug -g'. Nothing is replayed. TRACE "
+        "defaults to the latest.",
     .max_operands = 1,
     .options = options,
     .option_count = OPTION_COUNT,

@@ -15,7 +15,8 @@ struct engine {
     const struct traps *traps; /* Or NULL. */
     struct client *client;
     struct client bare_client; /* Until another is set. It has an instrument at most. */
-    cpu_features used;         /* By the tasks, up to their last stops. */
+    struct engine *eldest;     /* Of its siblings, or itself. */
+    cpu_features used;         /* In that: by all tasks, up to their last stops. */
     /* For the translated engine. */
     struct unit_pool *units;
     struct runtime *runtime;

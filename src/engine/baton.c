@@ -77,7 +77,7 @@ static int send_away(struct runtime *runtime, struct task *task) {
         task_low(task, RUNTIME_BATON) + offsetof(struct baton, seats) + task->seat * SEAT_BYTES;
     registers.general[RSP] = registers.general[RDI] + SEAT_BYTES - sizeof(uint64_t);
     task->is_away = false;
-    int status = task_set_going(task, &registers, RUN_FREELY);
+    int status = task_set_going(task, &registers, RUN_FREELY, false);
     task->is_away = true;
     return status;
 }
@@ -171,7 +171,7 @@ static int await_holder(struct runtime *runtime, struct task *first, struct task
             has_interrupted = true;
         }
         if (is_due || !*holder || !(tracer->is_live || runtime->is_lent))
-            TRY(tracer_wait(tracer, *holder));
+            TRY(tracer_wait_aside(tracer, *holder));
         else
             TRY(tracer_wait_beside(*holder));
     }
@@ -209,7 +209,7 @@ static int follow_turns(struct engine *engine, struct task **present) {
             runtime->recorder->begin_turn(task, turn.began_ns);
         if (!turn.end)
             return 1;
-        engine->used |= marks_take(task->space->buffer->data->marks);
+        engine->eldest->used |= marks_take(task->space->buffer->data->marks);
         TRY(buffer_collect(task, turn.end));
         task->registers = seat_of(runtime, task)->registers;
         task->ticks = seat_of(runtime, task)->ticks;
@@ -246,6 +246,11 @@ int baton_await(struct engine *engine, struct task **task, struct task **arrivin
     *arriving = is_sent_on ? NULL : holder;
     status = is_sent_on ? send_away(runtime, holder) : 0;
     return status == -ESRCH ? 0 : status;
+}
+
+void shortcut_note_company(struct engine *engine, bool has_company) {
+    if (engine->runtime)
+        engine->runtime->baton->has_company = has_company;
 }
 
 uint64_t shortcut_wanted_room(const struct engine *engine, const struct task *task) {

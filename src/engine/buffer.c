@@ -16,8 +16,7 @@
 enum {
     SHARED_OFFSET = RUNTIME_SHARED_OFFSET,
     IMAGE_BYTES = USUAL_DATA - USUAL_RUNTIME,
-    COMMON_BYTES = IMAGE_BYTES + RUNTIME_FILES_BYTES + RUNTIME_BATON_BYTES,
-    BATON_OFFSET = IMAGE_BYTES + RUNTIME_FILES_BYTES,
+    COMMON_BYTES = IMAGE_BYTES + RUNTIME_FILES_BYTES,
     SLOT_BYTES = PAGE_BYTES + RUNTIME_BUFFER_BYTES, /* The data's first page, and the records. */
     MOST_SLOTS = 64,
     WRITABLE = PROT_READ | PROT_WRITE,
@@ -26,39 +25,56 @@ _Static_assert(SHARED_OFFSET + sizeof(struct runtime_shared) <= IMAGE_BYTES, "it
 
 /* Returns MAP_FAILED with errno set if it cannot. */
 static uint8_t *extend_file(struct runtime *runtime, off_t bytes) {
-    off_t start = runtime->file_bytes;
-    uint8_t *added = ftruncate(runtime->file, start + bytes) == 0
-                         ? mmap(NULL, bytes, WRITABLE, MAP_SHARED, runtime->file, start)
+    off_t start = runtime->commons->file_bytes;
+    uint8_t *added = ftruncate(runtime->commons->file, start + bytes) == 0
+                         ? mmap(NULL, bytes, WRITABLE, MAP_SHARED, runtime->commons->file, start)
                          : MAP_FAILED;
-    runtime->file_bytes += added == MAP_FAILED ? 0 : bytes;
+    runtime->commons->file_bytes += added == MAP_FAILED ? 0 : bytes;
     return added;
 }
 
 uint8_t *runtime_share(struct runtime *runtime, off_t bytes, off_t *offset) {
-    *offset = runtime->file_bytes;
+    *offset = runtime->commons->file_bytes;
     uint8_t *added = extend_file(runtime, bytes);
     return added == MAP_FAILED ? NULL : added;
 }
 
-int runtime_create(struct engine *engine) {
-    struct runtime *runtime = engine->runtime = alloc_zeroed(sizeof *runtime);
-    runtime->offers.records = alloc_zeroed(RUNTIME_BUFFER_BYTES);
-    runtime->file = memfd_create("reprise-runtime", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+static int create_commons(struct runtime *runtime, uint32_t intercepts) {
+    runtime->commons = &runtime->own_commons;
+    runtime->commons->file = memfd_create("reprise-runtime", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     /* Tracees get it writable, and must not be able to cut it short under us. */
-    uint8_t *image = runtime->file < 0 || fcntl(runtime->file, F_ADD_SEALS, F_SEAL_SHRINK)
-                         ? MAP_FAILED
-                         : extend_file(runtime, COMMON_BYTES);
+    uint8_t *image =
+        runtime->commons->file < 0 || fcntl(runtime->commons->file, F_ADD_SEALS, F_SEAL_SHRINK)
+            ? MAP_FAILED
+            : extend_file(runtime, COMMON_BYTES);
     if (image == MAP_FAILED)
         return error_from_errno("cannot make room for the runtime");
     memcpy(image, runtime_image, RUNTIME_SIZE(runtime_image));
     runtime->shared = (struct runtime_shared *)(image + SHARED_OFFSET);
-    runtime->shared->cpu = engine->setup.cpu;
     runtime->files = (struct runtime_files *)(image + IMAGE_BYTES);
-    runtime->baton = (struct baton *)(image + BATON_OFFSET);
-    runtime->baton->holder = BATON_WANTED;
     runtime->shared->mark_slots = PAGE_BYTES / sizeof(struct map_slot);
-    runtime->marks = (struct map){runtime->files->marks, 0, runtime->shared->mark_slots};
-    runtime->shared->intercepts = engine->setup.intercepts;
+    runtime->commons->marks = (struct map){runtime->files->marks, 0, runtime->shared->mark_slots};
+    runtime->shared->intercepts = intercepts;
+    return 0;
+}
+
+int runtime_create(struct engine *engine) {
+    const struct runtime *eldest = engine->eldest->runtime;
+    struct runtime *runtime = engine->runtime = alloc_zeroed(sizeof *runtime);
+    runtime->offers.records = alloc_zeroed(RUNTIME_BUFFER_BYTES);
+    if (eldest) {
+        runtime->commons = eldest->commons;
+        runtime->shared = eldest->shared;
+        runtime->files = eldest->files;
+        runtime->recorder = eldest->recorder;
+    } else {
+        TRY(create_commons(runtime, engine->setup.intercepts));
+    }
+    runtime->baton = (void *)runtime_share(runtime, RUNTIME_BATON_BYTES, &runtime->baton_offset);
+    if (!runtime->baton)
+        return error_from_errno("cannot make room for the runtime");
+    runtime->baton->holder = BATON_WANTED;
+    runtime->baton->cpu = engine->setup.cpu;
     return 0;
 }
 
@@ -72,9 +88,13 @@ void runtime_destroy(struct runtime *runtime) {
         free(*buffer);
     }
     vec_free(&runtime->buffers);
-    if (runtime->shared)
-        munmap((uint8_t *)runtime->shared - SHARED_OFFSET, COMMON_BYTES);
-    release_descriptor(&runtime->file);
+    if (runtime->baton)
+        munmap(runtime->baton, RUNTIME_BATON_BYTES);
+    if (runtime->commons == &runtime->own_commons) {
+        if (runtime->shared)
+            munmap((uint8_t *)runtime->shared - SHARED_OFFSET, COMMON_BYTES);
+        release_descriptor(&runtime->commons->file);
+    }
     free(runtime->offers.records);
     vec_free(&runtime->offers.outputs);
     free(runtime);
@@ -95,7 +115,7 @@ static struct buffer *find_free_slot(struct runtime *runtime) {
     vec_each (buffer, &runtime->buffers)
         if (!(*buffer)->spaces)
             return *buffer;
-    off_t offset = runtime->file_bytes;
+    off_t offset = runtime->commons->file_bytes;
     uint8_t *slot =
         runtime->buffers.count < MOST_SLOTS ? extend_file(runtime, SLOT_BYTES) : MAP_FAILED;
     if (slot == MAP_FAILED)
@@ -119,13 +139,14 @@ int buffer_start_image(struct runtime *runtime, struct task *task) {
         {SYS_mmap,
          {task_low(task, RUNTIME_FILES), RUNTIME_FILES_BYTES, PROT_READ, FLAGS, 0, IMAGE_BYTES}},
         {SYS_mmap,
-         {task_low(task, RUNTIME_BATON), RUNTIME_BATON_BYTES, WRITABLE, FLAGS, 0, BATON_OFFSET}},
+         {task_low(task, RUNTIME_BATON), RUNTIME_BATON_BYTES, WRITABLE, FLAGS, 0,
+          runtime->baton_offset}},
     };
-    return inject_mappings(task, runtime->file, O_RDWR, calls, ARRAY_LENGTH(calls));
+    return inject_mappings(task, runtime->commons->file, O_RDWR, calls, ARRAY_LENGTH(calls));
 }
 
 int buffer_map_shared(struct task *task, tracee_address address, size_t bytes, off_t offset) {
-    int remote = inject_descriptor(task, task->space->buffer->runtime->file, O_RDWR);
+    int remote = inject_descriptor(task, task->space->buffer->runtime->commons->file, O_RDWR);
     TRY(remote);
     struct injected_call calls[] = {
         {SYS_mmap,

@@ -1,5 +1,6 @@
 /* buffer.h: the supervisor's side of the runtime: its image, its shared tables and its buffers.
- * One memory file holds the image, the files, and then a slot for each address space that has run.
+ * One memory file holds the image, the files, a baton for each engine, and a slot for each address
+ * space that has run.
  * A slot is empty at every stop, so spaces can share one when there is no room for more. */
 #pragma once
 
@@ -46,18 +47,24 @@ struct offers {
     VEC(struct fetched_output) outputs; /* Those not yet handed over. */
 };
 
-struct runtime {
+/* What the runtimes of sibling engines share. It is the eldest's. */
+struct runtime_commons {
     int file;
     off_t file_bytes;
-    struct runtime_shared *shared;
-    struct runtime_files *files;
     struct map marks;    /* Its slots are those of `files`. */
     unsigned last_known; /* The place that was last given out. */
+};
+
+struct runtime {
+    struct runtime_commons *commons, own_commons;
+    struct runtime_shared *shared;
+    struct runtime_files *files;
     VEC(struct buffer *) buffers;
     const struct shortcut_recorder *recorder; /* NULL in replay. */
     size_t drained;                           /* How far it has been given the records. */
 
     struct baton *baton;
+    off_t baton_offset;
     struct task *seated[SEATS];
     unsigned full_seats; /* None is free up to this one. */
     bool is_lent;

@@ -2,12 +2,14 @@
 #include "engine/buffer.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/syscall.h>
 #include <xxhash.h>
 
 #include "base/alloc.h"
+#include "base/common_lock.h"
 #include "base/error.h"
 #include "base/tally.h"
 #include "engine/backend.h"
@@ -51,6 +53,17 @@ void shortcut_stop_calls(struct engine *engine) {
 void shortcut_stop_call(struct engine *engine, int number) {
     if (engine->runtime)
         engine->runtime->shared->first_rule[number] = 0;
+}
+
+static bool locks_file(uint64_t number, const uint64_t *arguments) {
+    int command = number == SYS_fcntl ? (int)arguments[1] : -1;
+    return number == SYS_flock || command == F_SETLK || command == F_SETLKW ||
+           command == F_OFD_SETLK || command == F_OFD_SETLKW;
+}
+
+void shortcut_note_call(struct engine *engine, uint64_t number, const uint64_t *arguments) {
+    if (engine->runtime && locks_file(number, arguments))
+        engine->runtime->shared->has_file_locks = true;
 }
 
 void shortcut_note_low_mark(struct engine *engine) {
@@ -233,6 +246,7 @@ int buffer_drain(struct task *task, uint64_t end) {
     struct runtime *runtime = buffer->runtime;
     if (end <= runtime->drained || end > RUNTIME_BUFFER_BYTES)
         return end > RUNTIME_BUFFER_BYTES ? buffer_damaged(task) : 0;
+    AUTO_LOGGING;
     uint64_t last_call = buffer->data->registers.general[RAX];
     struct tracefmt_repeat repeats[MOST_REPEATS];
     struct handover handover; /* Its effects are set as they are taken. */
@@ -249,6 +263,8 @@ int buffer_drain(struct task *task, uint64_t end) {
         if (record->size < sizeof *record || (at += record->size) > end ||
             !take_record(&handover, record))
             return buffer_damaged(task);
+        if (record->instruction == RUNTIME_SYSCALL && locks_file(record->number, record->words))
+            runtime->shared->has_file_locks = true;
         at += take_repeats(&handover, buffer->records + at, buffer->records + end);
         TRY(runtime->recorder->take_event(task, &handover.done));
     }

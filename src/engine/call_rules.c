@@ -131,6 +131,7 @@ static void add_rule(struct builder *builder, struct call_rule rule,
     rule.needs_hook = rule.policy == POLICY_DUP || rule.policy == POLICY_MAP ||
                       rule.policy == POLICY_RANGE || rule.policy == POLICY_BREAK ||
                       form->rows[0]->hook == HOOK_SET_TID_ADDRESS;
+    rule.is_public = last->flags & SYSCALL_PUBLIC;
     if (last->refusal || (last->flags & (SYSCALL_STOPS | SYSCALL_GUESSED)))
         rule.policy = POLICY_NEVER;
     if (last->refusal == ENOSYS && (last->flags & SYSCALL_ROUTINE_REFUSAL))

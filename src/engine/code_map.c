@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include "base/alloc.h"
+#include "base/common_lock.h"
 #include "base/error.h"
 #include "engine/buffer.h"
 #include "engine/own_code.h"
@@ -361,6 +362,7 @@ static int publish_list(struct task *task) {
 static int fill_table(struct task *task, struct low_address table, size_t slots, uint32_t offset) {
     enum { CHUNK_SLOTS = RUNTIME_RETURN_SLOTS };
     uint64_t chunk[CHUNK_SLOTS], target = task_low(task, LOW_RUNTIME) + offset;
+    AUTO_ASIDE;
     for (size_t i = 0; i < CHUNK_SLOTS; i++)
         chunk[i] = target;
     for (size_t done = 0; done < slots; done += CHUNK_SLOTS)

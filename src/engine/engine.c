@@ -29,6 +29,7 @@ struct engine *engine_create(const struct engine_setup *setup, struct tracer *tr
     struct engine *engine = alloc_zeroed(sizeof *engine);
     engine->backend = kinds[setup->counter].backend;
     engine->client = &engine->bare_client;
+    engine->eldest = engine;
     engine->setup = *setup;
     if (setup->intercepts & TRACEFMT_INTERCEPT_COMPONENTS)
         engine->setup.variances |= VARIANCE_COMPONENTS;
@@ -42,6 +43,26 @@ struct engine *engine_create(const struct engine_setup *setup, struct tracer *tr
     if (setup->counter == COUNTER_PMU)
         tracer->watchdog_periods = 1000 / TRACER_PERIOD_MS;
     return engine;
+}
+
+int engine_create_sibling(struct engine *eldest, unsigned cpu, struct tracer *tracer,
+                          struct engine **sibling) {
+    struct engine *engine = *sibling = engine_create(&eldest->setup, tracer);
+    engine->eldest = eldest;
+    engine->setup.cpu = cpu;
+    engine->vdso = eldest->vdso;
+    return eldest->runtime ? runtime_create(engine) : 0;
+}
+
+void engine_release_task(struct engine *engine, struct task *task) {
+    baton_unseat(engine->runtime, task);
+}
+
+int engine_adopt_space(struct engine *engine, struct task *task) {
+    if (!engine->runtime)
+        return 0;
+    space_drop_engine(task->space);
+    return engine->backend->start_image(engine, task);
 }
 
 void engine_destroy(struct engine *engine) {
@@ -59,7 +80,7 @@ bool engine_offers(const struct engine *engine, enum engine_offer offer) {
 }
 
 cpu_features engine_needs(const struct engine *engine) {
-    return engine->setup.may_need & (engine->used | UNWATCHED_FEATURES);
+    return engine->setup.may_need & (engine->eldest->used | UNWATCHED_FEATURES);
 }
 
 void engine_set_client(struct engine *engine, struct client *client) {

@@ -66,6 +66,15 @@ struct engine;
 struct engine *engine_create(const struct engine_setup *setup, struct tracer *tracer);
 void engine_destroy(struct engine *engine);
 
+/* For the tasks of another thread's tracer. It has code of its own, but shares all that shortcut.h
+ * tells `eldest`, which must have started an image and must outlive it. */
+int engine_create_sibling(struct engine *eldest, unsigned cpu, struct tracer *tracer,
+                          struct engine **sibling);
+
+/* A space goes to a sibling by these two: once for each of its tasks, and once for any. */
+void engine_release_task(struct engine *engine, struct task *task);
+int engine_adopt_space(struct engine *engine, struct task *task);
+
 enum engine_offer {
     OFFERS_INSTRUMENTS = 1,  /* It runs the code of a client's instrument. */
     OFFERS_CHEAP_PAUSES = 2, /* engine_run_to_tick costs little more than engine_run. */

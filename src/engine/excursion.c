@@ -154,7 +154,7 @@ static void take_ticks(struct task *task, const struct runtime_data *data,
 
 /* The marks come first, so that no event is logged without the features that led to it. */
 static int collect(struct engine *engine, struct task *task, uint64_t cursor) {
-    engine->used |= marks_take(task->space->buffer->data->marks);
+    engine->eldest->used |= marks_take(task->space->buffer->data->marks);
     return buffer_collect(task, cursor);
 }
 
@@ -228,7 +228,7 @@ static int run_turns(struct engine *engine, struct excursion *excursion,
     if (!runtime->is_lent && (!runtime->recorder || engine->client->instrument))
         return run_task(engine->client, task, registers, mode, true) ?: 1;
     bool was_interrupted;
-    int status = task_set_going(task, registers, mode);
+    int status = task_set_going(task, registers, mode, true);
     if (status < 0)
         runtime->baton->holder = BATON_WANTED;
     TRY(status);

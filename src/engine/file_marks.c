@@ -7,7 +7,7 @@
 
 /* The slots must stay where tracees see them, so the map is never left to grow by itself. */
 static bool make_room(struct runtime *runtime) {
-    struct map *marks = &runtime->marks;
+    struct map *marks = &runtime->commons->marks;
     size_t capacity = marks->capacity, bytes = capacity * sizeof *marks->slots;
     if (!map_is_full(marks) || capacity == MARK_SLOTS)
         return !map_is_full(marks);
@@ -25,12 +25,12 @@ void shortcut_mark_file(struct engine *engine, dev_t device, ino_t inode, int64_
     if (!runtime || runtime->shared->common_marks)
         return;
     uint32_t key = file_key(device, inode);
-    uint64_t marks = map_get(&runtime->marks, key) + change;
+    uint64_t marks = map_get(&runtime->commons->marks, key) + change;
     runtime->shared->watches_openings |= change == MARK_WATCHED;
     runtime->shared->mark_changes++;
-    map_remove(&runtime->marks, key);
+    map_remove(&runtime->commons->marks, key);
     if (marks && make_room(runtime)) {
-        map_put(&runtime->marks, key, marks);
+        map_put(&runtime->commons->marks, key, marks);
     } else if (marks) {
         runtime->shared->common_marks = MARK_GUARDED | MARK_WATCHED;
         runtime->shared->watches_openings = true;
@@ -55,9 +55,10 @@ void shortcut_know_file(struct engine *engine, const struct known_file *file) {
     struct runtime *runtime = engine->runtime;
     if (!runtime)
         return;
-    unsigned place = map_get(&runtime->marks, file_key(file->device, file->inode)) / MARK_KNOWN;
+    unsigned place =
+        map_get(&runtime->commons->marks, file_key(file->device, file->inode)) / MARK_KNOWN;
     if (!place && file->object)
-        place = runtime->last_known = runtime->last_known % (KNOWN_FILES - 1) + 1;
+        place = runtime->commons->last_known = runtime->commons->last_known % (KNOWN_FILES - 1) + 1;
     empty_place(engine, place);
     if (!file->object)
         return;

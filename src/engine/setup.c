@@ -68,6 +68,14 @@ void setup_list_cpus(const struct engine_setup *setup, cpu_set_t *cpus) {
         pmu_narrow(&pmu, cpus);
 }
 
+void setup_list_lane_cpus(const struct engine_setup *setup, cpu_set_t *cpus) {
+    setup_list_cpus(setup, cpus);
+    if (setup->intercepts & TRACEFMT_INTERCEPT_CPUID)
+        return;
+    CPU_ZERO(cpus);
+    CPU_SET(setup->cpu, cpus);
+}
+
 static int prepare(struct engine_setup *setup, enum counter_kind counter, const char *event) {
     bool decodes = counter == COUNTER_SOFT || counter == COUNTER_STEP;
     setup->counter = counter;

@@ -47,3 +47,7 @@ int setup_for_replay(struct engine_setup *setup, const char *counter,
 
 /* The CPUs that could take the place of `setup->cpu`: under `pmu`, only cores of its type. */
 void setup_list_cpus(const struct engine_setup *setup, cpu_set_t *cpus);
+
+/* Those that one recording can use at once. Where cpuid is not trapped, it would tell them apart.
+ */
+void setup_list_lane_cpus(const struct engine_setup *setup, cpu_set_t *cpus);

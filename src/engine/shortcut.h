@@ -76,6 +76,12 @@ int shortcut_set_descriptors(struct engine *engine, struct task *task,
 /* From now on a read that could sleep stops: a socket may poll as ready below its SO_RCVLOWAT. */
 void shortcut_note_low_mark(struct engine *engine);
 
+/* While sibling engines may be running, calls stop if another process could see what they do. */
+void shortcut_note_company(struct engine *engine, bool has_company);
+
+/* For each call that stops. Once a file has been locked, others can see any close. */
+void shortcut_note_call(struct engine *engine, uint64_t number, const uint64_t *arguments);
+
 /* How much room the task has lacked to go away. */
 uint64_t shortcut_wanted_room(const struct engine *engine, const struct task *task);
 

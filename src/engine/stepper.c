@@ -150,7 +150,7 @@ static bool sets_trap_flag(const struct engine *engine, struct task *task,
 
 int stepper_execute(struct engine *engine, struct task *task, struct stop *stop) {
     const struct instruction *instruction = &stop->instruction;
-    engine->used |= instruction->features;
+    engine->eldest->used |= instruction->features;
     if (instruction_is_save(instruction) &&
         (engine->setup.intercepts & TRACEFMT_INTERCEPT_UNTRAPPED))
         return save_state(engine, task, stop);

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "base/alloc.h"
+#include "base/common_lock.h"
 #include "base/error.h"
 #include "base/tally.h"
 #include "engine/baton.h"
@@ -28,7 +29,7 @@ static int start_image(struct engine *engine, struct task *task) {
     TRY(buffer_start_image(engine->runtime, task));
     if (engine->client->start_image)
         TRY(engine->client->start_image(engine->client, task));
-    return code_map_publish(task);
+    return task->tracer->is_live ? 0 : code_map_publish(task); /* For its forks to share. */
 }
 
 static int add_task(struct engine *engine, struct task *task, const struct task *parent) {
@@ -40,6 +41,20 @@ static int add_task(struct engine *engine, struct task *task, const struct task 
 
 static bool can_seal(const struct engine *engine) {
     return !client_needs(engine, NEEDS_ONE_TRANSLATION);
+}
+
+static uint32_t translate_way_in(struct unit *unit, const struct source *source, tracee_address pc,
+                                 const struct excursion *excursion) {
+    int reason = excursion->reason;
+    bool same_unit = unit == excursion->unit && unit->generation == excursion->generation;
+    if (same_unit && reason == EXIT_BUDGET)
+        return excursion->offset;
+    AUTO_ASIDE;
+    if (same_unit && reason == EXIT_LINK)
+        return translate_link(unit, source, excursion->link);
+    if (same_unit && reason == EXIT_STALE)
+        return translate_again(unit, source, pc, excursion->offset);
+    return translate_entry(unit, source, pc, reason == EXIT_LOOKUP);
 }
 
 /* Finds where in the cache the task's pc is, translating it if need be. 0 if it cannot execute. */
@@ -60,17 +75,7 @@ static int find_way_in(struct engine *engine, struct task *task, struct excursio
     TRY(code_map_add_counters(engine, task));
     if (engine->traps)
         code_map_make_precise(task, engine->traps);
-    int reason = excursion->reason;
-    bool same_unit = unit == excursion->unit && unit->generation == excursion->generation;
-    uint32_t offset;
-    if (same_unit && reason == EXIT_LINK)
-        offset = translate_link(unit, &source, excursion->link);
-    else if (same_unit && reason == EXIT_STALE)
-        offset = translate_again(unit, &source, pc, excursion->offset);
-    else if (same_unit && reason == EXIT_BUDGET)
-        offset = excursion->offset;
-    else
-        offset = translate_entry(unit, &source, pc, reason == EXIT_LOOKUP);
+    uint32_t offset = translate_way_in(unit, &source, pc, excursion);
     int refused = seals_enforce(code_map_seals(task), task);
     TRY(refused);
     if (!refused)

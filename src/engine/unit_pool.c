@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/common_lock.h"
 #include "base/debug.h"
 #include "base/error.h"
 #include "base/failpoint.h"
@@ -61,6 +62,7 @@ static bool find_counters(struct shared_unit *shared, struct runtime *runtime) {
 
 static void arrange(const struct unit_pool *pool, struct shared_unit *shared, bool counts) {
     struct source source = {shared->key.start, shared->key.end, .variances = shared->key.variances};
+    AUTO_ASIDE;
     arrange_unit(shared->unit, &source,
                  (counts ? ARRANGE_COUNTING : 0) |
                      (pool->is_restless && shared->arrangements % 2 ? ARRANGE_PAIRED : 0));
@@ -179,8 +181,10 @@ int unit_pool_get(struct unit_pool *pool, struct runtime *runtime, const struct 
     spare_descriptors(pool);
     struct unit *unit;
     TRY(unit_create((struct cache_address){key->base}, key->size, &unit));
-    if (pool->cache_folder)
+    if (pool->cache_folder) {
+        AUTO_ASIDE;
         cache_load(pool->cache_folder, key, unit);
+    }
     *shared = alloc_copy(&(struct shared_unit){.key = *key, .unit = unit}, sizeof **shared);
     (*shared)->loaded_bytes = unit->header->hot_end;
     unit->keeps_heat = !key->instrument[0];

@@ -175,7 +175,7 @@ static int locate(struct target *target, struct place *place,
                   const struct outline_process **process) {
     const struct outline *outline = &target->outline;
     const struct tracefmt_event *event;
-    TRY(place_resolve(place, target->reader));
+    TRY(place_resolve(place, &target->outline.times, target->reader));
     TRY(check_event(outline, *process, place->event));
     if (*process && place->kind != PLACE_EXACT)
         return 0;
@@ -351,7 +351,7 @@ static int choose_process(struct target *target, const struct outline_process **
     uint32_t id = options->process.id;
     bool has_place = options->start == DEBUG_AT_PLACE;
     struct place *place = &target->first_place;
-    TRY(place_resolve(place, target->reader));
+    TRY(place_resolve(place, &target->outline.times, target->reader));
     *process = id ? outline_process_at(outline, id, options->process.first_event ?: place->event)
                   : outline->processes.items[0];
     if (!*process)

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "gdb/server.h"
+#include "replay/spread/scouts.h"
 #include "unwind/crash.h"
 
 enum { SLICE_NS = NS_PER_SECOND / 5 };
@@ -46,6 +47,7 @@ int write_search_begin(struct server *server, struct scanner *packet) {
     int status = session_go_to_start(server->session, &stop);
     server->must_finish = false;
     TRY(status);
+    scouts_send(server->session);
     return reply_ok(server);
 }
 
@@ -71,10 +73,15 @@ int write_search_next(struct server *server, struct scanner *packet) {
     TRY(packet_check(packet));
     if (!server->search)
         return error_set(EINVAL, "no search has begun");
-    struct session_stop stop;
+    server->must_finish = true;
+    int is_over = scouts_leap(server->session);
+    server->must_finish = false;
+    TRY(is_over);
+    struct session_stop stop = {.reason = SESSION_END};
     server->report_due_ns = clock_now_ns() + SLICE_NS;
     TRY(watch(server, server->search->watchpoint));
-    TRY(session_run(server->session, SESSION_FORWARDS, 0, &stop));
+    if (!is_over)
+        TRY(session_run(server->session, SESSION_FORWARDS, 0, &stop));
     if (stop.reason == SESSION_WATCHPOINT)
         put_write(server, stop.thread);
     else if (stop.reason == SESSION_INTERRUPTED)
@@ -90,6 +97,7 @@ int write_search_end(struct server *server) {
     if (!search)
         return 0;
     struct session_stop stop;
+    scouts_recall(server->session);
     server->search = NULL;
     server->must_finish = true;
     int status = session_go_to_bookmark(server->session, search->origin, &stop);

@@ -136,28 +136,7 @@ char *place_text(const struct place *place) {
     return alloc_printf("%lu+%lu+%lu@%u", place->event, place->ticks, place->steps, place->thread);
 }
 
-/* The recorder's times rise. Only some events have one, so each probe reads on to one that has. */
-static int find_event_by(struct tracefmt_reader *reader, uint64_t ns, uint64_t last,
-                         uint64_t *found) {
-    struct tracefmt_error error;
-    for (*found = 1; *found < last;) {
-        const struct tracefmt_event *event = NULL;
-        uint64_t middle = *found + (last - *found + 1) / 2;
-        int more = tracefmt_reader_seek(reader, middle, &error);
-        while (more >= 0 && (more = tracefmt_reader_next(reader, &event, &error)) > 0 &&
-               !event->wall_ns && event->number < last)
-            continue;
-        if (more < 0)
-            return error_from_trace(&error);
-        if (more && event->wall_ns && event->wall_ns <= ns)
-            *found = event->number;
-        else
-            last = middle - 1;
-    }
-    return 0;
-}
-
-int place_resolve(struct place *place, struct tracefmt_reader *reader) {
+int place_resolve(struct place *place, const struct times *times, struct tracefmt_reader *reader) {
     struct tracefmt_summary summary;
     struct tracefmt_error error;
     if (place->kind != PLACE_TIME && place->kind != PLACE_TIME_LEFT)
@@ -172,5 +151,5 @@ int place_resolve(struct place *place, struct tracefmt_reader *reader) {
     uint64_t ns =
         UNSHOWN_NS + (place->kind == PLACE_TIME ? place->ns : summary.wall_ns - place->ns);
     *place = (struct place){.kind = PLACE_EVENT};
-    return find_event_by(reader, ns, summary.events, &place->event);
+    return times_find_event(times, reader, ns, &place->event);
 }

@@ -11,6 +11,8 @@
 
 #include <tracefmt.h>
 
+#include "outline/times.h"
+
 enum place_kind { PLACE_EVENT, PLACE_TIME, PLACE_TIME_LEFT, PLACE_EXACT };
 
 struct place {
@@ -29,4 +31,4 @@ int place_parse(const char *text, struct place *place);
 char *place_text(const struct place *place);
 
 /* Turns a time into an event, and fails if the trace does not last so long. Moves the reader. */
-int place_resolve(struct place *place, struct tracefmt_reader *reader);
+int place_resolve(struct place *place, const struct times *times, struct tracefmt_reader *reader);

@@ -5,6 +5,8 @@
 #include "syscall/effects.h"
 
 static struct scope_part *find_part(const struct scope *scope, const struct family *family) {
+    if (scope->by_family.count)
+        return map_get_pointer(&scope->by_family, (uintptr_t)family);
     vec_each (part, &scope->parts)
         if (part->family == family)
             return part;
@@ -23,7 +25,29 @@ void scope_add(struct scope *scope, const struct family *family, uint64_t last_e
     part->last_event = MAX(part->last_event, last_event);
 }
 
+static int compare_ranges(const void *left, const void *right) {
+    const struct event_range *one = left, *other = right;
+    return (one->first > other->first) - (one->first < other->first);
+}
+
+void scope_settle(struct scope *scope) {
+    vec_each (part, &scope->parts) {
+        map_put_pointer(&scope->by_family, (uintptr_t)part->family, part);
+        map_put(&scope->by_last_event, part->last_event, true);
+        vec_each (range, &part->family->ranges)
+            if (range->first <= part->last_event)
+                vec_push(&scope->ranges, {range->first, MIN(range->last, part->last_event)});
+    }
+    vec_sort(&scope->ranges, compare_ranges);
+    for (size_t i = 1; i < scope->ranges.count; i++) /* Then the ends are in order too. */
+        scope->ranges.items[i].last =
+            MAX(scope->ranges.items[i].last, scope->ranges.items[i - 1].last);
+}
+
 void scope_free(struct scope *scope) {
+    map_free(&scope->by_family);
+    map_free(&scope->by_last_event);
+    vec_free(&scope->ranges);
     vec_free(&scope->parts);
 }
 
@@ -94,6 +118,10 @@ bool scope_has_event(const struct scope *scope, const struct tracefmt_event *eve
 }
 
 uint64_t scope_next_event(const struct scope *scope, uint64_t event) {
+    if (scope->by_family.count) {
+        size_t index = vec_count_leading(range, &scope->ranges, range->last < event);
+        return index < scope->ranges.count ? MAX(event, scope->ranges.items[index].first) : 0;
+    }
     uint64_t first = scope->outline ? 0 : event;
     vec_each (part, &scope->parts) {
         uint64_t next = event <= part->last_event ? family_next_event(part->family, event) : 0;
@@ -104,6 +132,8 @@ uint64_t scope_next_event(const struct scope *scope, uint64_t event) {
 }
 
 bool scope_shrinks_after(const struct scope *scope, uint64_t event) {
+    if (scope->by_family.count)
+        return map_get(&scope->by_last_event, event);
     vec_each (part, &scope->parts)
         if (part->last_event == event)
             return true;

@@ -15,10 +15,16 @@ struct scope_part {
 struct scope {
     const struct outline *outline; /* Of the whole trace. */
     VEC(struct scope_part) parts;
+    /* Once it is settled. */
+    struct map by_family, by_last_event;
+    VEC(struct event_range) ranges;
 };
 
 /* Adds the family up to that event, and up to their forks those that it stems from. */
 void scope_add(struct scope *scope, const struct family *family, uint64_t last_event);
+
+/* Makes the answers as quick for many parts as for few. No part may be added afterwards. */
+void scope_settle(struct scope *scope);
 void scope_free(struct scope *scope);
 
 bool scope_has_family(const struct scope *scope, const struct family *family, uint64_t event);

@@ -1,5 +1,6 @@
 /* times.h: gives the wall time at an event, by a bounded table and a little reading.
- * Not every event has a time. The time at an event is the greatest of those up to it. */
+ * Not every event has a time. The time at an event is the greatest of those up to it, since the
+ * times of families that ran side by side need not rise from one event to the next. */
 #pragma once
 
 #include <tracefmt.h>
@@ -29,3 +30,7 @@ static inline void times_add(struct times *times, const struct tracefmt_event *e
 
 /* Moves the reader, and goes by the events that it can read. */
 uint64_t times_at_event(const struct times *times, struct tracefmt_reader *reader, uint64_t event);
+
+/* Gives the last event that has a time of its own and is at `ns` or before, or else the first. */
+int times_find_event(const struct times *times, struct tracefmt_reader *reader, uint64_t ns,
+                     uint64_t *found);

@@ -22,6 +22,7 @@
 #include "record/files/streams.h"
 #include "record/life/image.h"
 #include "record/scheduling/scheduler.h"
+#include "record/scheduling/team.h"
 #include "record/signals/delivery.h"
 #include "record/signals/relay.h"
 #include "record/state/limits.h"
@@ -77,7 +78,7 @@ static int pass_gate(struct recorder *recorder, struct thread **thread) {
         recorder->outcome->failure_status = gate.exit_status;
         return status;
     }
-    struct task *task = tracer_adopt(&recorder->tracer, gate.pid);
+    struct task *task = tracer_adopt(&recorder_first_lane(recorder)->tracer, gate.pid);
     *thread = thread_add(recorder, task, NULL, 0);
     recorder->first = (*thread)->process;
     status = engine_add_task(recorder->engine, task, NULL);
@@ -97,7 +98,7 @@ static int launch(struct recorder *recorder) {
     struct thread *thread;
     TRY(pass_gate(recorder, &thread));
     descriptors_leave_to_child();
-    TRY(tracer_start(&recorder->tracer, recorder->options->setup.cpu));
+    TRY(tracer_start(&recorder_first_lane(recorder)->tracer, recorder->options->setup.cpu));
     relay_start();
     TRY(tracer_finish_launch(thread->task, recorder->options->setup.cpu));
     draft_begin(thread, TRACEFMT_EVENT_START, TRACEFMT_REACH_NOWHERE);
@@ -133,8 +134,7 @@ static int close_trace(struct recorder *recorder, int status) {
 
 static void release(struct recorder *recorder) {
     AUTO_KEEP_ERROR;
-    while (recorder->threads.count > 0)
-        thread_remove(recorder->threads.items[recorder->threads.count - 1]);
+    team_clear_lane(recorder_first_lane(recorder));
     vec_free(&recorder->threads);
     vec_free(&recorder->tended);
     vec_free(&recorder->sleeping_writers);
@@ -142,8 +142,11 @@ static void release(struct recorder *recorder) {
     outsiders_finish(recorder);
     signals_finish(recorder);
     chaos_destroy(recorder->chaos);
-    tracer_finish(&recorder->tracer);
     engine_destroy(recorder->engine);
+    vec_each (lane, &recorder->lanes)
+        free(*lane);
+    vec_free(&recorder->lanes);
+    vec_free(&recorder->waiting_lanes);
     objects_free(recorder);
     draft_free(&recorder->draft);
     map_free(&recorder->warnings_given);
@@ -155,14 +158,15 @@ bool record_is_nested(void) {
 }
 
 int record_program(const struct record_options *options, struct record_outcome *outcome) {
-    struct recorder recorder = {
-        .options = options, .outcome = outcome, .tracer = {.is_live = true, .may_use_leads = true}};
+    struct recorder recorder = {.options = options, .outcome = outcome};
     *outcome = (struct record_outcome){.failure_status = EXIT_REPRISE_FAILED};
     sched_getaffinity(0, sizeof recorder.allowed_cpus, &recorder.allowed_cpus);
     arc4random_buf(recorder.random_state, sizeof recorder.random_state);
     if (options->trace_path)
         TRY(create_trace(&recorder));
-    recorder.engine = engine_create(&options->setup, &recorder.tracer);
+    setup_list_lane_cpus(&options->setup, &recorder.lane_cpus);
+    struct lane *first = lane_add(&recorder, options->setup.cpu);
+    recorder.engine = first->engine = engine_create(&options->setup, &first->tracer);
     if (options->chaos)
         recorder.chaos = chaos_create(&recorder);
 

@@ -1,4 +1,4 @@
-/* record.h: runs a program and all its descendants, one thread at a time, and writes their trace.
+/* record.h: runs a program and all its descendants, and writes their trace.
  * It takes over the process's timer, signals and CPU affinity, so call it once.
  *
  * The folders here include only downwards: scheduling, chaos, calls, hooks, life, signals, files,

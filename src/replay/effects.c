@@ -1,6 +1,5 @@
 /* Does to the replayed program what the kernel did to the recorded one. */
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
@@ -12,10 +11,10 @@
 #include "base/alloc.h"
 #include "base/debug.h"
 #include "base/error.h"
-#include "base/progress.h"
 #include "engine/hot_places.h"
 #include "engine/portable.h"
 #include "replay/replayer.h"
+#include "replay/spread/hand.h"
 #include "syscall/effects.h"
 #include "tracee/inject.h"
 #include "tracee/layout.h"
@@ -244,21 +243,15 @@ static int limit_stack(struct replayer *replayer, struct replayed_thread *thread
 
 static int show(struct replayer *replayer, const struct replayed_thread *thread, uint64_t stream,
                 const char *bytes, size_t size, bool goes_on) {
-    int fd = stream == STDERR_FILENO ? STDERR_FILENO : STDOUT_FILENO;
-    if (replayer->options->quiet)
+    const struct replay_options *options = replayer->options;
+    struct utterance utterance = {replayer->event_number, thread->process, size,
+                                  stream == STDERR_FILENO ? STDERR_FILENO : STDOUT_FILENO, goes_on};
+    if (options->quiet)
         return 0;
-    progress_make_way(fd, bytes, size);
-    if (replayer->options->mark_output && !goes_on && !replayer->mid_line[fd])
-        dprintf(fd, "[reprise %u %lu]", thread->process, replayer->event_number);
-    if (size > 0)
-        replayer->mid_line[fd] = bytes[size - 1] != '\n';
-    while (size > 0) {
-        ssize_t written = write(fd, bytes, size);
-        if (written < 0 && errno != EINTR && errno != EAGAIN)
-            return error_from_errno("cannot write the program's output");
-        bytes += written > 0 ? written : 0;
-        size -= written > 0 ? written : 0;
-    }
+    if (!options->hand)
+        return echo_show(&replayer->echo, options->shown, options->mark_output, utterance, bytes);
+    if (hand_owns(options->hand, thread->id, utterance.event))
+        hand_say(options->hand, utterance, bytes);
     return 0;
 }
 

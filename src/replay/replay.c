@@ -6,8 +6,9 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
+#include "base/log.h"
 #include "replay/snapshots.h"
-#include "replay/starts.h"
+#include "replay/spread/hand.h"
 #include "syscall/effects.h"
 #include "unwind/crash.h"
 
@@ -71,19 +72,59 @@ static int begin(struct cursor *cursor, struct replay_part part, uint64_t *last)
     return status;
 }
 
-static int run_to_end(struct cursor *cursor, struct replay_part part,
-                      struct snapshot_checks *checks) {
-    uint64_t last;
-    TRY(begin(cursor, part, &last));
-    struct move move;
-    while (cursor->event && cursor->moment.event <= last) {
+static bool is_news(const struct replay_options *options, const struct tracefmt_event *event) {
+    return hand_owns(options->hand, event->task, event->number) &&
+           (!options->shown || event->number > options->shown->event);
+}
+
+/* In a crew, the next piece starts from the snapshot. So one that fails its check ends the crew. */
+static int run_through(struct cursor *cursor, uint64_t last, struct snapshot_checks *checks) {
+    const struct replay_options *options = cursor->replayer.options;
+    for (struct move move;;) {
+        struct goal goal = snapshot_checks_pass(checks, cursor);
+        if (options->hand && checks->failures)
+            return error_set(EBADMSG, "a snapshot has failed its check");
+        if (!cursor->event || cursor->moment.event > last)
+            return REPLAY_MATCHED;
+        if (options->hand) {
+            hand_advance(options->hand, cursor);
+            goal.event = MIN(goal.event, last + 1);
+        }
         uint32_t thread = cursor->event->task;
         siginfo_t death = find_death(cursor);
-        TRY(cursor_run(cursor, snapshot_checks_pass(checks, cursor), &move));
+        if (death.si_signo && !is_news(options, cursor->event))
+            death.si_signo = 0;
+        TRY(cursor_run(cursor, goal, &move));
         report_death(&cursor->replayer, thread, &death);
     }
-    snapshot_checks_pass(checks, cursor);
-    return REPLAY_MATCHED;
+}
+
+static int run_part(struct cursor *cursor, struct replay_part part, unsigned *failed_checks) {
+    const struct replay_options *options = cursor->replayer.options;
+    struct snapshot_checks checks = {0};
+    if (options->checks_snapshots)
+        snapshot_checks_start(&checks, options->path);
+    cursor->replayer.surveys = checks.list.count > 0;
+    uint64_t last;
+    int status = begin(cursor, part, &last) ?: run_through(cursor, last, &checks);
+    AUTO_KEEP_ERROR;
+    *failed_checks = checks.failures;
+    snapshot_checks_finish(&checks);
+    return status;
+}
+
+static int run_pieces(struct cursor *cursor, struct hand *hand) {
+    int more;
+    cursor->replayer.surveys = hand_plan(hand)->starts.list.count > 0;
+    while ((more = hand_take_piece(hand, cursor)) > 0) {
+        const struct piece *piece = hand_piece(hand);
+        struct snapshot_checks checks = {.list = {piece->checks.items, piece->checks.count}};
+        int status = run_through(cursor, piece->last_event, &checks);
+        if (status == -EDIVERGED)
+            hand_note_divergence(hand, cursor);
+        TRY(status);
+    }
+    return more;
 }
 
 /* Before the cursor binds us to the tracees' CPU. A short trace does not repay the thread. */
@@ -97,19 +138,44 @@ static void read_ahead(struct tracefmt_reader *reader) {
         tracefmt_reader_read_ahead(reader);
 }
 
-int replay_trace(const struct replay_options *options, struct replay_part part) {
+static int run(const struct replay_options *options, struct replay_part part,
+               unsigned *failed_checks) {
     struct cursor cursor = {.replayer = {.is_one_way = true, .tracer.may_use_leads = true}};
-    struct snapshot_checks checks = {0};
-    if (options->checks_snapshots)
-        snapshot_checks_start(&checks, options->path);
-    cursor.replayer.surveys = checks.list.count > 0;
-    if (!part.process.id)
+    if (!part.process.id && !options->hand)
         read_ahead(options->reader);
     int status = cursor_start(&cursor, options);
     if (status == 0)
-        status = run_to_end(&cursor, part, &checks);
+        status = options->hand ? run_pieces(&cursor, options->hand)
+                               : run_part(&cursor, part, failed_checks);
     AUTO_KEEP_ERROR;
-    snapshot_checks_finish(&checks);
     cursor_finish(&cursor);
     return status == -EDIVERGED ? REPLAY_DIVERGED : status;
+}
+
+int replay_trace(const struct replay_options *options, struct replay_part part) {
+    return run(options, part, &(unsigned){0});
+}
+
+static int work(void *context, const struct replay_options *options) {
+    (void)context;
+    return replay_trace(options, (struct replay_part){0});
+}
+
+int replay_whole(const struct replay_options *options) {
+    struct crew_outcome outcome = {0};
+    int verdict =
+        crew_run(options, &(struct crew_job){.uses_snapshots = true, .work = work}, &outcome);
+    if (verdict != CREW_DECLINES)
+        return verdict;
+    struct replay_options alone = *options;
+    alone.checks_snapshots = true;
+    alone.shown = &outcome.shown;
+    unsigned failed_checks = 0;
+    verdict = run(&alone, (struct replay_part){0}, &failed_checks);
+    if (verdict == REPLAY_MATCHED && outcome.doubted_event && !failed_checks)
+        log_message(
+            "warning: a replay from the snapshot after event %lu has diverged, although one "
+            "from the start has not; 'reprise index' makes the snapshots anew",
+            outcome.doubted_event);
+    return verdict;
 }

@@ -4,7 +4,10 @@
 
 #include "engine/setup.h"
 #include "outline/outline.h"
+#include "replay/echo.h"
 #include "tracee/task.h"
+
+struct hand;
 
 /* `task` is stopped, with the program's own state, and `process` is its id in the trace. */
 typedef int replay_visit(void *context, struct task *task, uint32_t process,
@@ -33,6 +36,8 @@ struct replay_options {
     bool checks_snapshots; /* For a replay of the whole trace. */
     const struct replay_observer *observer; /* Or NULL. */
     const struct outline *outline;          /* Of the whole trace. Only a part needs it. */
+    struct hand *hand;   /* In a crew's process. Then the hand's pieces are replayed. */
+    struct shown *shown; /* What a crew has shown before, or NULL. */
 };
 
 /* What some processes do from one event to another. All zeros is the whole trace. */
@@ -46,3 +51,6 @@ enum replay_verdict { REPLAY_MATCHED, REPLAY_DIVERGED };
 /* Replays at least the part. Returns a verdict, having reported any divergence, or fails if it
  * could not go on. */
 int replay_trace(const struct replay_options *options, struct replay_part part);
+
+/* The same for the whole trace with its snapshots, on all CPUs. It is for no observer. */
+int replay_whole(const struct replay_options *options);

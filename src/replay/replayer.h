@@ -51,11 +51,11 @@ struct replayer {
     bool wants_any_child; /* The event's SPAWN counts, even if that makes a stray. */
     uint32_t first_process;
     bool has_ticks;
-    bool is_one_way;             /* It never goes back. */
-    bool surveys;                /* It makes or checks snapshots. */
-    uint64_t anonymous_objects;  /* How many there have been. */
-    uint64_t event_number;       /* The latest whose effects have been applied. */
-    bool mid_line[3];            /* For each output stream. */
+    bool is_one_way;            /* It never goes back. */
+    bool surveys;               /* It makes or checks snapshots. */
+    uint64_t anonymous_objects; /* How many there have been. */
+    uint64_t event_number;      /* The latest whose effects have been applied. */
+    struct echo echo;
     uint64_t output_stops;       /* How many times output has been read at a stop. */
     uint64_t wrong_output_event; /* The first accepted event whose output differed, or 0. */
     struct injected_call

@@ -9,6 +9,7 @@
 #include "replay/search.h"
 #include "replay/session_state.h"
 #include "replay/snapshots.h"
+#include "replay/spread/scouts.h"
 #include "snapshot/state.h"
 
 struct replayed_thread *session_find_thread(const struct session *session, uint32_t id) {
@@ -24,6 +25,7 @@ struct replayed_thread *session_first_thread(const struct session *session) {
 
 static int start(struct session *session, const struct session_options *options) {
     const struct outline *outline = options->replay.outline;
+    cpu_list_find(&session->cpus, &options->replay.setup);
     TRY(history_start(&session->history, options));
     if (outline->processes.count == 0)
         return error_set(ENODATA, "the trace has no events");
@@ -226,6 +228,8 @@ int session_run_forwards(struct session *session, uint32_t stepping, bool heeds,
             return 0;
         if (stops_at_breakpoint(cursor, stepping, stop))
             return 0;
+        if (scouts_are_ahead(session))
+            return error_set(EINTR, "interrupted");
     }
     *stop = (struct session_stop){.reason = SESSION_END,
                                   .event = cursor->event ? cursor->event->number : 0};

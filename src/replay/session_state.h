@@ -2,6 +2,7 @@
 #pragma once
 
 #include "replay/history.h"
+#include "replay/spread/cpu_list.h"
 
 /* Where the session was when it turned to another family. */
 struct left_place {
@@ -11,6 +12,8 @@ struct left_place {
 
 struct session {
     struct history history;
+    struct cpu_list cpus;
+    struct scouts *scouts; /* Or NULL. */
     struct traps traps;
     VEC(struct left_place) left; /* The latest is the last. */
     uint64_t moves;

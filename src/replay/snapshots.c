@@ -1,5 +1,7 @@
 #include "replay/snapshots.h"
 
+#include <string.h>
+
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/debug.h"
@@ -7,6 +9,7 @@
 #include "base/log.h"
 #include "base/tally.h"
 #include "engine/portable.h"
+#include "replay/spread/hand.h"
 #include "snapshot/compare.h"
 #include "snapshot/keeper.h"
 
@@ -90,6 +93,7 @@ struct goal snapshot_checks_pass(struct snapshot_checks *checks, struct cursor *
         if (label->event >= cursor->moment.event)
             return goal_at_event(label->event + 1);
         check(checks, &cursor->replayer, label);
+        cursor->replayer.has_strays |= scope_shrinks_after(&cursor->replayer.scope, label->event);
     }
     return NO_GOAL;
 }
@@ -137,7 +141,8 @@ static int advance(struct maker *maker) {
     const struct outline_thread *thread =
         outline_thread_at(maker->outline, cursor->event->task, number - 1);
     struct move move;
-    if (!thread)
+    if (!thread || !cursor->thread ||
+        !hand_owns(cursor->replayer.options->hand, thread->id, number))
         return cursor_run(cursor, NO_GOAL, &move);
     const struct family *family = outline_thread_space(thread, number - 1)->family;
     struct snapshot_pace *pace = &maker->paces[family->eldest->index];
@@ -153,27 +158,100 @@ static int advance(struct maker *maker) {
     return is_due ? take(maker, family, SNAPSHOT_IN_PASSING) : 0;
 }
 
-int snapshots_make(const struct replay_options *options, const struct outline *outline) {
+/* Returns how many snapshots the keeper has made. */
+static int keep_through(struct maker *maker, const struct keeper_options *settings, uint64_t last) {
+    struct cursor *cursor = &maker->cursor;
+    struct hand *hand = cursor->replayer.options->hand;
+    TRY(keeper_open(settings, &maker->keeper));
+    maker->last_event = maker->outline->head_end;
+    int status = hand ? 0 : cursor_set_moment(cursor, (struct moment){.event = 1});
+    while (status == 0 && cursor->event && cursor->moment.event <= last) {
+        if (hand)
+            hand_advance(hand, cursor);
+        status = advance(maker);
+    }
+    if (status == 0)
+        return keeper_close(maker->keeper);
+    AUTO_KEEP_ERROR;
+    keeper_close(maker->keeper);
+    return status;
+}
+
+static int keep_pieces(struct maker *maker, struct keeper_options settings, struct hand *hand) {
+    const struct plan *plan = hand_plan(hand);
+    int more, count = 0;
+    while ((more = hand_take_piece(hand, &maker->cursor)) > 0) {
+        const struct piece *piece = hand_piece(hand);
+        settings.number = piece - plan->pieces.items + 1;
+        settings.share = (double)piece->cost_ns / (double)plan->cost_ns;
+        int made = keep_through(maker, &settings, piece->last_event);
+        if (made == -EDIVERGED)
+            hand_note_divergence(hand, &maker->cursor);
+        TRY(made);
+        count += made;
+    }
+    return more ?: count;
+}
+
+static int make(const struct replay_options *options) {
+    const struct outline *outline = options->outline;
     AUTO_FREE struct snapshot_pace *paces =
         alloc_zeroed((outline->families.spaces.count + 1) * sizeof *paces);
     struct maker maker = {.cursor.replayer = {.is_one_way = true, .surveys = true},
                           .outline = outline,
-                          .paces = paces,
-                          .last_event = outline->head_end};
+                          .paces = paces};
     struct keeper_options settings = {.path = options->path, .busy_cpu = options->setup.cpu};
     sched_getaffinity(0, sizeof settings.cpus, &settings.cpus);
-    TRY(keeper_open(&settings, &maker.keeper));
     int status = cursor_start(&maker.cursor, options);
     if (status == 0)
-        status = cursor_set_moment(&maker.cursor, (struct moment){.event = 1});
-    while (status == 0 && maker.cursor.event)
-        status = advance(&maker);
-    if (status < 0) {
-        AUTO_KEEP_ERROR;
-        cursor_finish(&maker.cursor);
-        keeper_close(maker.keeper);
-        return status;
-    }
+        status = options->hand ? keep_pieces(&maker, settings, options->hand)
+                               : keep_through(&maker, &settings, UINT64_MAX);
+    AUTO_KEEP_ERROR;
     cursor_finish(&maker.cursor);
-    return keeper_close(maker.keeper);
+    return status;
+}
+
+/* What a crew's leader has of the job. */
+struct harvest {
+    const char *path;
+    struct keeper *keeper; /* Which the hands' join. */
+    int count;
+};
+
+static int clear_snapshots(void *context) {
+    struct harvest *harvest = context;
+    if (harvest->keeper)
+        keeper_close(harvest->keeper);
+    harvest->keeper = NULL;
+    return keeper_open(&(struct keeper_options){.path = harvest->path}, &harvest->keeper);
+}
+
+static int make_and_count(void *context, const struct replay_options *options) {
+    (void)context;
+    int count = make(options);
+    TRY(count);
+    hand_deliver(options->hand, &count, sizeof count);
+    return REPLAY_MATCHED;
+}
+
+static int add_count(void *context, const void *bytes, size_t size) {
+    int count;
+    ASSERT(size == sizeof count);
+    memcpy(&count, bytes, size);
+    ((struct harvest *)context)->count += count;
+    return 0;
+}
+
+int snapshots_make(const struct replay_options *options, const struct outline *outline) {
+    struct replay_options outlined = *options;
+    outlined.outline = outline;
+    struct harvest harvest = {.path = options->path};
+    struct crew_job job = {&harvest, .prepare = clear_snapshots, make_and_count, add_count};
+    int verdict = crew_run(&outlined, &job, &(struct crew_outcome){0});
+    if (harvest.keeper)
+        keeper_close(harvest.keeper);
+    if (verdict == CREW_DECLINES)
+        return make(&outlined);
+    return verdict == REPLAY_DIVERGED ? error_set(EDIVERGED, "the replay has diverged")
+                                      : verdict ?: harvest.count;
 }

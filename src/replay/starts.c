@@ -6,11 +6,8 @@
 #include "base/log.h"
 #include "base/trace_error.h"
 
-void starts_find(struct starts *starts, const struct replay_options *options) {
-    const struct outline *outline = options->outline;
-    struct tracefmt_error error;
-    if (tracefmt_snapshot_list(options->path, &starts->list, &error) < 0)
-        log_message("warning: the trace's snapshots are not used: %s", error.message);
+bool starts_place(struct starts *starts, const struct outline *outline) {
+    bool knows_all = true;
     for (size_t i = 0; i < starts->list.count; i++) {
         const struct tracefmt_snapshot_label *label = &starts->list.labels[i];
         const struct outline_thread *thread =
@@ -18,7 +15,16 @@ void starts_find(struct starts *starts, const struct replay_options *options) {
         if (thread && label->event <= outline->events)
             vec_push(&starts->all, {.label = label,
                                     .family = outline_thread_space(thread, label->event)->family});
+        knows_all &= thread != NULL;
     }
+    return knows_all;
+}
+
+void starts_find(struct starts *starts, const struct replay_options *options) {
+    struct tracefmt_error error;
+    if (tracefmt_snapshot_list(options->path, &starts->list, &error) < 0)
+        log_message("warning: the trace's snapshots are not used: %s", error.message);
+    starts_place(starts, options->outline);
 }
 
 void starts_free(struct starts *starts) {
@@ -100,7 +106,8 @@ static int apply_snapshot(struct replayer *replayer, struct tracefmt_snapshot *s
     return 0;
 }
 
-static int load(const struct tracefmt_snapshot_label *label, struct cursor *cursor) {
+int start_load(const struct start *start, struct cursor *cursor) {
+    const struct tracefmt_snapshot_label *label = start->label;
     struct replayer *replayer = &cursor->replayer;
     struct tracefmt_snapshot *snapshot;
     struct tracefmt_error error;
@@ -117,7 +124,7 @@ static int load(const struct tracefmt_snapshot_label *label, struct cursor *curs
 
 bool starts_load(struct starts *starts, struct start *start, struct cursor *cursor) {
     DEBUG_LOG("loading the snapshot at event %lu", start->label->event);
-    start->has_failed = load(start->label, cursor) < 0;
+    start->has_failed = start_load(start, cursor) < 0;
     if (start->has_failed && !starts->has_warned)
         log_message("warning: replaying from further back, because the snapshot at event %lu "
                     "cannot be used: %s",

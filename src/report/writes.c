@@ -8,6 +8,7 @@
 
 #include "base/alloc.h"
 #include "base/trace_error.h"
+#include "replay/spread/hand.h"
 #include "syscall/call_event.h"
 #include "syscall/effects.h"
 #include "syscall/sources.h"
@@ -63,18 +64,27 @@ static uint64_t visit_submitted(const struct tracefmt_event *event,
     return size;
 }
 
+static const struct writing_call *call_that_wrote(const struct tracefmt_event *event) {
+    const struct writing_call *call =
+        event_ends_call(event) && event->result > 0 ? find_writing_call(event->code) : NULL;
+    return call && (call->to != BY_EFFECT || effect_find(event, TRACEFMT_EFFECT_OUTPUT)) ? call
+                                                                                         : NULL;
+}
+
+static int descriptor_of(const struct writing_call *call, const struct tracefmt_event *event) {
+    return (int)(call->to == BY_EFFECT ? effect_find(event, TRACEFMT_EFFECT_OUTPUT)->output.stream
+                                       : event->arguments[call->to]);
+}
+
 bool writes_recognise(struct outline *outline, struct write_filter filter,
                       const struct tracefmt_event *event, struct program_write *write) {
     const struct outline_thread *thread = outline_add(outline, event);
-    const struct writing_call *call =
-        event_ends_call(event) && event->result > 0 ? find_writing_call(event->code) : NULL;
+    const struct writing_call *call = call_that_wrote(event);
     if (!call || !outline_is_chosen(thread->process, filter.process))
         return false;
     const struct tracefmt_effect *shown = effect_find(event, TRACEFMT_EFFECT_OUTPUT);
-    if (call->to == BY_EFFECT && !shown)
-        return false;
     const struct open_files *files = thread->activity.files;
-    int fd = (int)(call->to == BY_EFFECT ? shown->output.stream : event->arguments[call->to]);
+    int fd = descriptor_of(call, event);
     const struct open_file *to = open_files_find(files, fd);
     const struct open_file *from =
         call->from == IN_MEMORY ? NULL : open_files_find(files, event->arguments[call->from]);
@@ -107,7 +117,24 @@ struct collector {
     bool is_done;
     write_sink *sink;
     void *context;
+    struct hand *hand;                  /* If it is one's. Then it has no outline. */
+    uint64_t given_event, given_offset; /* Of the last piece that the sink has had. */
 };
+
+/* A replay that takes over from another gives the same pieces again. */
+static bool is_given(const struct collector *collector, uint64_t event, uint64_t offset) {
+    return event < collector->given_event ||
+           (event == collector->given_event && offset <= collector->given_offset);
+}
+
+static int pass_on(struct collector *collector) {
+    const struct program_write *write = &collector->write;
+    if (!collector->hand && is_given(collector, write->event->number, write->offset))
+        return 0;
+    collector->given_event = write->event->number;
+    collector->given_offset = write->offset;
+    return collector->sink(collector->context, write);
+}
 
 /* Descriptors are inherited, also from processes that are not replayed. */
 static int catch_up(struct collector *collector, uint64_t last) {
@@ -138,7 +165,7 @@ static void give(struct collector *collector, size_t length) {
     write->bytes = collector->bytes.items;
     write->length = length;
     if (collector->status == 0)
-        collector->status = collector->sink(collector->context, write);
+        collector->status = pass_on(collector);
     write->offset += length;
     vec_remove(&collector->bytes, 0, length);
 }
@@ -200,7 +227,7 @@ static int give_write(struct collector *collector) {
     TRY(pass_over_bytes(collector, true));
     if (write->size == 0) {
         write->size = write->length = write->event->result;
-        return collector->sink(collector->context, write);
+        return pass_on(collector);
     }
     if (write->size > PIECE_BYTES)
         TRY(pass_over_bytes(collector, false));
@@ -223,22 +250,88 @@ static int left(void *context, struct task *task, uint32_t process,
     pthread_sigmask(SIG_BLOCK, &timer, &before);
     int status = give_write(collector);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    collector->is_done = status == 0 && event->number >= collector->last_event;
+    collector->is_done = status == 0 && !collector->hand && event->number >= collector->last_event;
     return collector->is_done ? error_set(ECANCELED, "no later write is wanted") : status;
+}
+
+/* ---- On all CPUs. Hands read the bytes, and their leader knows the descriptors. ---- */
+
+static bool may_want(void *context, uint32_t process, const struct tracefmt_event *event) {
+    (void)process;
+    struct collector *collector = context;
+    const struct writing_call *call = call_that_wrote(event);
+    if (!call || !hand_owns(collector->hand, event->task, event->number))
+        return false;
+    collector->write = (struct program_write){0};
+    return collector->filter.fd < 0 || collector->filter.fd == descriptor_of(call, event);
+}
+
+/* The bytes follow the write, whose pointers the leader replaces. */
+static int send_write(void *hand, const struct program_write *write) {
+    size_t length = write->bytes ? write->length : 0;
+    AUTO_FREE char *parcel = alloc_checked(malloc(sizeof *write + length));
+    memcpy(mempcpy(parcel, write, sizeof *write), write->bytes ?: "", length);
+    hand_say(hand, (struct utterance){write->event->number, .size = sizeof *write + length},
+             parcel);
+    return 0;
+}
+
+static int read_pieces(void *context, const struct replay_options *given) {
+    const struct collector *leader = context;
+    struct collector collector = {
+        .filter = leader->filter, .sink = send_write, .context = given->hand, .hand = given->hand};
+    struct replay_options options = *given;
+    options.observer =
+        &(struct replay_observer){.context = &collector, .wants = may_want, .left = left};
+    int verdict = replay_trace(&options, (struct replay_part){0});
+    vec_free(&collector.bytes);
+    return verdict;
+}
+
+static int hear_write(void *context, struct utterance utterance, const char *bytes) {
+    struct collector *collector = context;
+    struct program_write sent, *write = &collector->write;
+    memcpy(&sent, bytes, sizeof sent);
+    if (is_given(collector, utterance.event, sent.offset))
+        return 0;
+    if (collector->outline.events < utterance.event) {
+        const struct tracefmt_event *event;
+        struct tracefmt_error error;
+        TRY(catch_up(collector, utterance.event - 1));
+        int more = tracefmt_reader_next(collector->reader, &event, &error);
+        if (more <= 0)
+            return more ? error_from_trace(&error) : 0;
+        if (!writes_recognise(&collector->outline, collector->filter, event, write))
+            write->event = NULL;
+    }
+    write->size = sent.size;
+    write->bytes = sent.bytes ? bytes + sizeof sent : NULL;
+    write->offset = sent.offset;
+    write->length = sent.length;
+    write->is_binary = sent.is_binary;
+    return write->event ? pass_on(collector) : 0;
 }
 
 int writes_replay(struct replay_options options, struct write_filter filter, uint64_t first_event,
                   uint64_t last_event, write_sink *sink, void *context) {
     struct collector collector = {
         .filter = filter, .last_event = last_event, .sink = sink, .context = context};
-    options.observer =
-        &(struct replay_observer){.context = &collector, .wants = wants, .left = left};
     options.quiet = true;
     struct tracefmt_error error;
     if (tracefmt_reader_open_abridged(options.path, &collector.reader, &error) < 0)
         return error_from_trace(&error);
-    int verdict =
-        replay_trace(&options, (struct replay_part){filter.process, first_event, last_event});
+    struct crew_job job = {&collector, .uses_snapshots = true, .last_event = last_event,
+                           .work = read_pieces, .hear = hear_write};
+    struct crew_outcome outcome = {0};
+    int verdict = filter.process.id ? CREW_DECLINES : crew_run(&options, &job, &outcome);
+    if (verdict == CREW_DECLINES) {
+        outline_free(&collector.outline);
+        options.shown = &outcome.shown;
+        options.observer =
+            &(struct replay_observer){.context = &collector, .wants = wants, .left = left};
+        verdict =
+            replay_trace(&options, (struct replay_part){filter.process, first_event, last_event});
+    }
     tracefmt_reader_close(collector.reader);
     outline_free(&collector.outline);
     vec_free(&collector.bytes);

@@ -1,4 +1,4 @@
-/* baton.h: how threads take turns without the supervisor. One mapping serves all tracees.
+/* baton.h: how threads take turns without the supervisor. One mapping serves an engine's tracees.
  *
  * Only the holder of the baton runs the program's code, or touches a space's data and buffer. A
  * thread that must wait puts its state in its seat, ends its turn, and is then *away*: it runs on
@@ -56,6 +56,8 @@ struct baton {
     int64_t budget;             /* That a turn starts with. */
     uint64_t buffer_end;
     uint32_t spin_gap;
+    uint32_t cpu;
+    bool has_company;                   /* Threads that have another baton may be running. */
     _Atomic uint64_t bench[SEATS / 64]; /* A bit for each seat that waits for the baton. */
     struct turn turns[MOST_TURNS];
     _Alignas(64) struct seat seats[SEATS];

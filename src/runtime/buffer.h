@@ -117,6 +117,7 @@ struct call_rule {
     bool needs_hook : 1;
     bool is_indirect : 1; /* It follows pointers that are in memory. */
     bool is_batch : 1;    /* Of messages. */
+    bool is_public : 1;   /* See SYSCALL_PUBLIC. */
 };
 
 /* A descriptor's entry: its class, and above that its file's key. */
@@ -160,8 +161,7 @@ enum { RULE_NUMBERS = 512, MOST_RULES = 512, MOST_CPUID_ANSWERS = 128 };
 
 /* The same. */
 struct runtime_shared {
-    bool buffers_calls, watches_openings, avoids_fifos, has_low_marks;
-    uint32_t cpu;
+    bool buffers_calls, watches_openings, avoids_fifos, has_low_marks, has_file_locks;
     uint32_t intercepts;           /* The trace's, which say what hash it has. */
     uint32_t vdso[VDSO_FUNCTIONS]; /* Their usual addresses, or 0. */
     /* The XSAVE area in the signal frame of a thread with no tiles. Without bytes, signals stop. */

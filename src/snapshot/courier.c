@@ -14,11 +14,10 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/failpoint.h"
-#include "base/kernel_file.h"
 #include "base/trace_error.h"
 #include "snapshot/script.h"
+#include "snapshot/spare_memory.h"
 #include "tracee/layout.h"
-#include "tracee/procfs.h"
 
 enum { MOST_SLOTS = COURIER_POOL_BYTES / TRACEFMT_CHUNK_BYTES };
 enum { SLOTS_PER_WAKING = 32 }; /* Waking another CPU takes half as long as filling one. */
@@ -59,24 +58,6 @@ void courier_destroy(struct courier *courier) {
     if (courier->pool)
         munmap(courier->pool, courier->pool_bytes);
     free(courier);
-}
-
-/* What can be taken before the machine, or one of our cgroups, is short of memory. */
-static uint64_t spare_memory(void) {
-    char text[4096], group[PATH_MAX];
-    kernel_file_read(text, sizeof text, "/proc/meminfo");
-    uint64_t spare = procfs_field(text, "MemAvailable:", 10) << 10;
-    kernel_file_read(text, sizeof text, "/proc/self/cgroup");
-    const char *own = strstr(text, "0::");
-    snprintf(group, sizeof group, "%.*s/", own ? (int)strcspn(own + 3, "\n") : 0,
-             own ? own + 3 : "");
-    for (char *end; (end = strrchr(group, '/'));) {
-        *end = '\0';
-        kernel_file_read(text, sizeof text, "/sys/fs/cgroup%s/memory.max", group);
-        spare = MIN(spare, strtoull(text, NULL, 10) ?: spare);
-    }
-    kernel_file_read(text, sizeof text, "/sys/fs/cgroup/memory/memory.limit_in_bytes");
-    return MIN(spare, strtoull(text, NULL, 10) ?: spare);
 }
 
 /* Under a limit on memory it takes little, since the recording needs that more. */
@@ -246,13 +227,9 @@ static int begin(struct tracefmt_snapshot_writer *writer, const struct survey *s
     return status < 0 ? error_from_trace(&error) : script_tell(survey, add_event, writer);
 }
 
-static struct timespec timespec_of(uint64_t ns) {
-    return (struct timespec){(time_t)(ns / NS_PER_SECOND), (long)(ns % NS_PER_SECOND)};
-}
-
 static int take_free_slot(struct courier *courier, struct slot **slot) {
     uint64_t deadline_ns = courier->delivery.deadline_ns;
-    struct timespec deadline = timespec_of(deadline_ns);
+    struct timespec deadline = clock_timespec(deadline_ns);
     bool is_late;
     pthread_mutex_lock(&courier->lock);
     if (!courier->free)
@@ -315,10 +292,11 @@ bool courier_is_busy(const struct courier *courier) {
 }
 
 void courier_wait(struct courier *courier, uint64_t deadline_ns) {
-    struct timespec deadline = timespec_of(deadline_ns);
+    /* ThreadSanitizer does not know the join that takes a clock. */
+    struct timespec deadline =
+        clock_timespec(deadline_ns - clock_now_ns() + clock_read_ns(CLOCK_REALTIME));
     courier->is_awaited = true;
-    if (courier->has_thread &&
-        pthread_clockjoin_np(courier->thread, NULL, CLOCK_MONOTONIC, &deadline) != 0) {
+    if (courier->has_thread && pthread_timedjoin_np(courier->thread, NULL, &deadline) != 0) {
         announce(courier, &courier->is_given_up);
         pthread_join(courier->thread, NULL);
     }

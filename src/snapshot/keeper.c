@@ -65,7 +65,8 @@ struct keeper {
 static int open_writer(struct keeper *keeper) {
     struct tracefmt_error error;
     if (!keeper->writer &&
-        tracefmt_snapshot_writer_open(keeper->options.path, &keeper->writer, &error) < 0)
+        tracefmt_snapshot_writer_join(keeper->options.path, keeper->options.number, &keeper->writer,
+                                      &error) < 0)
         return error_from_trace(&error);
     return 0;
 }
@@ -73,11 +74,12 @@ static int open_writer(struct keeper *keeper) {
 int keeper_open(const struct keeper_options *options, struct keeper **new_keeper) {
     struct keeper *keeper = alloc_zeroed(sizeof *keeper);
     keeper->options = *options;
+    keeper->options.share = options->number ? options->share : 1;
     CPU_CLR(options->busy_cpu, &keeper->options.cpus);
     keeper->has_spare_cpu = CPU_COUNT(&keeper->options.cpus) > 0;
     if (!keeper->has_spare_cpu)
         CPU_SET(options->busy_cpu, &keeper->options.cpus);
-    int status = options->is_recording ? 0 : open_writer(keeper);
+    int status = options->is_recording || options->number ? 0 : open_writer(keeper);
     if (status < 0) {
         free(keeper);
         return status;
@@ -207,8 +209,9 @@ static int send(struct keeper *keeper, struct survey *survey, uint64_t deadline_
     uint64_t room = disk.f_blocks ? disk.f_bavail * disk.f_frsize : NEVER;
     room += tracefmt_snapshot_writer_bytes(keeper->writer);
     uint64_t seconds = (clock_now_ns() - keeper->start_ns) / NS_PER_SECOND;
-    keeper->kept_bytes =
-        MIN(MIN(BASE_BYTES + seconds * BYTES_PER_SECOND, MOST_BYTES), room / KEPT_PART_OF_DISK);
+    double share = keeper->options.share;
+    keeper->kept_bytes = MIN((uint64_t)(share * BASE_BYTES) + seconds * BYTES_PER_SECOND,
+                             (uint64_t)(share * (double)MIN(MOST_BYTES, room / KEPT_PART_OF_DISK)));
     struct delivery delivery = {keeper->writer, keeper->options.cpus,
                                 deadline_ns,    room / WRITTEN_PART_OF_DISK,
                                 conclude,       keeper};

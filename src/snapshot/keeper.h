@@ -21,12 +21,15 @@ struct keeper_options {
     bool is_recording; /* Otherwise snapshots are the job, and may take more of the time. */
     cpu_set_t cpus;    /* All that reprise may use. */
     unsigned busy_cpu; /* The supervisor's. */
+    /* For one of several that join a keeper: its number, from 1, and its share of the disk. */
+    uint32_t number;
+    double share;
 };
 
 struct keeper;
 
-/* Touches no file while recording, until the first snapshot. Otherwise it removes those that the
- * trace has, and only then can it fail. */
+/* Touches no file until the first snapshot, if it is recording or joins another. Otherwise it
+ * removes those that the trace has, and only then can it fail. */
 int keeper_open(const struct keeper_options *options, struct keeper **keeper);
 
 /* Waits for the last snapshot to be written, and frees the keeper. Returns how many snapshots the

@@ -266,6 +266,11 @@ struct view {
     const struct snapshot_thread *thread;
 };
 
+static bool needs_view(const struct object *object) {
+    return object->is_mutable && !object->is_device &&
+           ((const struct surveyed_object *)object)->shelved < 0;
+}
+
 static int compare_views(const void *left, const void *right) {
     const struct view *a = left, *b = right;
     return COMPARE(a->mapping->object->id, b->mapping->object->id)
@@ -280,12 +285,16 @@ static int find_viewed_pages(struct survey *survey, uint64_t deadline_ns) {
         vec_each (thread, &space->threads)
             best = best->can_inject ? best : *thread;
         vec_each (mapping, &space->mappings)
-            if (mapping->shared && mapping->object->is_mutable && !mapping->object->is_device &&
-                ((struct surveyed_object *)mapping->object)->shelved < 0)
+            if (mapping->shared && needs_view(mapping->object))
                 vec_push(&views, (struct view){mapping, space, best});
     }
     vec_sort(&views, compare_views);
-    int status = 0;
+    size_t unseen = 0;
+    vec_each (object, &survey->objects)
+        unseen += needs_view(&(*object)->object);
+    for (size_t i = 0; i < views.count; i++)
+        unseen -= i == 0 || views.items[i - 1].mapping->object != views.items[i].mapping->object;
+    int status = unseen ? error_set(ENODATA, "only a process that has ended maps a segment") : 0;
     for (uint64_t i = 0, done = 0; status == 0 && i < views.count; i++) {
         const struct view *view = &views.items[i];
         const struct mapping *mapping = view->mapping;

@@ -22,6 +22,8 @@
 #define STOPS .flags = SYSCALL_STOPS
 #define BLOCKS_AND_STOPS .flags = (SYSCALL_BLOCKS | SYSCALL_STOPS)
 #define UNHOOKED .flags = SYSCALL_UNHOOKED
+#define PUBLIC .flags = SYSCALL_PUBLIC
+#define UNHOOKED_PUBLIC .flags = (SYSCALL_UNHOOKED | SYSCALL_PUBLIC)
 #define RETURNS_ADDRESS .flags = SYSCALL_RETURNS_ADDRESS
 #define REFUSED(error, why) .refusal = (error), .reason = (why)
 #define REFUSED_QUIETLY(error, why) REFUSED(error, why), .flags = SYSCALL_ROUTINE_REFUSAL

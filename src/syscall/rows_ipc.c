@@ -35,8 +35,8 @@ static const struct syscall_operations futex_operations = {
 };
 
 static const struct syscall_row shmctl_rows[] = {
-    OP(IPC_RMID, {NO_ARGUMENTS}),
-    OP(IPC_SET, {POINTER}),
+    OP(IPC_RMID, {NO_ARGUMENTS}, PUBLIC),
+    OP(IPC_SET, {POINTER}, PUBLIC),
     OP(IPC_STAT, {POINTER}, WRITES(OUT(2, struct shmid_ds))),
     OP(IPC_INFO, {POINTER}, WRITES(OUT(2, struct shminfo))),
     OP(SHM_INFO, {POINTER}, WRITES(OUT(2, struct shm_info))),
@@ -47,8 +47,8 @@ static const struct syscall_row shmctl_rows[] = {
 };
 
 static const struct syscall_row msgctl_rows[] = {
-    OP(IPC_RMID, {NO_ARGUMENTS}),
-    OP(IPC_SET, {POINTER}),
+    OP(IPC_RMID, {NO_ARGUMENTS}, PUBLIC),
+    OP(IPC_SET, {POINTER}, PUBLIC),
     OP(IPC_STAT, {POINTER}, WRITES(OUT(2, struct msqid_ds))),
     OP(IPC_INFO, {POINTER}, WRITES(OUT(2, struct msginfo))),
     OP(MSG_INFO, {POINTER}, WRITES(OUT(2, struct msginfo))),
@@ -60,17 +60,17 @@ static const struct syscall_row msgctl_rows[] = {
 enum { MOST_SEMAPHORES = 1 << 16 };
 
 static const struct syscall_row semctl_rows[] = {
-    OP(IPC_RMID, {NO_ARGUMENTS}),
-    OP(IPC_SET, {POINTER}),
+    OP(IPC_RMID, {NO_ARGUMENTS}, PUBLIC),
+    OP(IPC_SET, {POINTER}, PUBLIC),
     OP(IPC_STAT, {POINTER}, WRITES(OUT(3, struct semid_ds))),
     OP(IPC_INFO, {POINTER}, WRITES(OUT(3, struct seminfo))),
     OP(SEM_INFO, {POINTER}, WRITES(OUT(3, struct seminfo))),
     OP(SEM_STAT, {POINTER}, WRITES(OUT(3, struct semid_ds))),
     OP(SEM_STAT_ANY, {POINTER}, WRITES(OUT(3, struct semid_ds))),
     OP(GETALL, {POINTER}, WRITES(IN_OUT(3, uint16_t[MOST_SEMAPHORES]))),
-    OP(SETALL, {POINTER}),
+    OP(SETALL, {POINTER}, PUBLIC),
     OP(GETVAL, {NO_ARGUMENTS}),
-    OP(SETVAL, {INT}),
+    OP(SETVAL, {INT}, PUBLIC),
     OP(GETPID, {NO_ARGUMENTS}),
     OP(GETNCNT, {NO_ARGUMENTS}),
     OP(GETZCNT, {NO_ARGUMENTS}),
@@ -96,18 +96,18 @@ static const struct syscall_row rows[] = {
     CALL(shmat, {INT, POINTER, HEX}, RETURNS_ADDRESS, .hook = HOOK_SHMAT),
     CALL(shmdt, {POINTER}, .hook = HOOK_SHMDT),
     CALL(shmctl, {INT, OPERATION}, .operations = &shmctl_operations),
-    CALL(semget, {HEX, INT, MODE}),
+    CALL(semget, {HEX, INT, MODE}, PUBLIC),
     CALL(semop, {INT, POINTER, UINT}, BLOCKS),
     CALL(semtimedop, {INT, POINTER, UINT, POINTER}, BLOCKS_AND_STOPS, .hook = HOOK_TIMED_WAIT),
     CALL(semctl, {INT, INT, OPERATION}, .operations = &semctl_operations),
-    CALL(msgget, {HEX, MODE}),
+    CALL(msgget, {HEX, MODE}, PUBLIC),
     CALL(msgsnd, {INT, POINTER, SIZE, HEX}, BLOCKS),
     CALL(msgrcv, {INT, POINTER, SIZE, LONG, HEX}, BLOCKS,
          WRITES(OUTPUT(SHAPE_ARRAY, 1, FILLED, .count = 2, .size = sizeof(long), .unit = 1))),
     CALL(msgctl, {INT, OPERATION}, .operations = &msgctl_operations),
 
-    CALL(mq_open, {STRING, OPEN_FLAGS, MODE, POINTER}),
-    CALL(mq_unlink, {STRING}),
+    CALL(mq_open, {STRING, OPEN_FLAGS, MODE, POINTER}, PUBLIC),
+    CALL(mq_unlink, {STRING}, PUBLIC),
     CALL(mq_timedsend, {FD, DATA_IN, SIZE, UINT, POINTER}, BLOCKS),
     CALL(mq_timedreceive, {FD, DATA_OUT, SIZE, POINTER, POINTER}, BLOCKS,
          WRITES(BYTES(1, 2), OUT(3, unsigned))),

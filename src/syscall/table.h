@@ -121,9 +121,10 @@ enum syscall_flag {
     SYSCALL_GUESSED = 8,         /* The outputs are an estimate. */
     SYSCALL_RETURNS_ADDRESS = 16,
     /* For engine/call_rules.h, which buffers whatever has no hook and cannot block. */
-    SYSCALL_STOPS = 32,    /* Never buffer it: it is slow, or the recorder must see it. */
-    SYSCALL_SLEEPS = 64,   /* It is made in order to block. */
-    SYSCALL_UNHOOKED = 128 /* The call's hook has nothing to do for this operation. */
+    SYSCALL_STOPS = 32,     /* Never buffer it: it is slow, or the recorder must see it. */
+    SYSCALL_SLEEPS = 64,    /* It is made in order to block. */
+    SYSCALL_UNHOOKED = 128, /* The call's hook has nothing to do for this operation. */
+    SYSCALL_PUBLIC = 256,   /* It has no hook, and another process can see what it does. */
 };
 
 /* How to find an output's size. Each names the members of syscall_output that it uses. */

@@ -218,8 +218,7 @@ int inject_leave_filter(struct task *task) {
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRACE),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
-    uintptr_t options = TRACER_OPTIONS | PTRACE_O_TRACEEXEC | PTRACE_O_EXITKILL |
-                        PTRACE_O_TRACESECCOMP | (task->tracer->is_live ? PTRACE_O_TRACEEXIT : 0);
+    uintptr_t options = tracer_options(task->tracer) | PTRACE_O_TRACESECCOMP;
     TRY(inject_filter(task, code, ARRAY_LENGTH(code)));
     return task_ptrace(task, PTRACE_SETOPTIONS, 0, (void *)options);
 }

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+#include "base/common_lock.h"
+
 static sigset_t child_signal(void) {
     sigset_t set;
     sigemptyset(&set);
@@ -21,7 +23,10 @@ void leads_start(struct leads *leads) {
 static bool receive(struct leads *leads, pid_t reported, long ns) {
     sigset_t set = child_signal();
     siginfo_t info;
-    if (sigtimedwait(&set, &info, &(struct timespec){0, ns}) < 0)
+    bool is_aside = ns > 0 && common_lock_step_aside();
+    int received = sigtimedwait(&set, &info, &(struct timespec){0, ns});
+    common_lock_return(&is_aside);
+    if (received < 0)
         return errno != EINTR;
     if (info.si_code > 0 && info.si_pid != reported)
         vec_push(&leads->tids, info.si_pid);

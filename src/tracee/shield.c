@@ -37,7 +37,7 @@ void shield_lower(struct shield *shield) {
     struct task *task = shield->task;
     if (!task || task->stop == TASK_DEAD)
         return;
-    ptrace(PTRACE_SETSIGMASK, task->tid, sizeof shield->mask, &shield->mask);
+    task_request(task, PTRACE_SETSIGMASK, sizeof shield->mask, &shield->mask);
     task->shielded = shield->shielded;
     for (uint64_t due = task->swallowed & ~task->shielded; due; due &= due - 1)
         syscall(SYS_tkill, task->tid, __builtin_ctzll(due) + 1);

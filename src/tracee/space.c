@@ -103,16 +103,22 @@ struct space *space_copy(const struct space *space) {
     return copy(space, true);
 }
 
+void space_drop_engine(struct space *space) {
+    if (space->release_buffer)
+        space->release_buffer(space->buffer);
+    if (space->engine_state)
+        space->free_engine_state(space->engine_state);
+    space->release_buffer = NULL;
+    space->engine_state = NULL;
+}
+
 void space_release(struct space *space) {
     ASSERT(!space || space->users > 0);
     if (!space || --space->users > 0)
         return;
-    if (space->release_buffer)
-        space->release_buffer(space->buffer);
+    space_drop_engine(space);
     if (space->aio)
         space->free_aio(space->aio);
-    if (space->engine_state)
-        space->free_engine_state(space->engine_state);
     release_descriptor(&space->memory_fd);
     each_mutable (mapping, mapping_set_above(&space->mappings, 0), UINT64_MAX)
         end_view(mapping);

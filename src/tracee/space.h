@@ -46,7 +46,9 @@ enum secrecy { SECRECY_NONE, SECRECY_KEPT, SECRECY_LIFTED };
 
 struct space {
     unsigned users;
-    int memory_fd; /* For memory.c, or -1. */
+    unsigned ended_users; /* For the recorder: those whose exit is in the trace, */
+    unsigned lane;        /* and the number of the lane that they are in. */
+    int memory_fd;        /* For memory.c, or -1. */
     struct mapping_set mappings;
     LIST_HEAD(, mapping) outside; /* Those of them that show outside memory, in no order. */
     uint64_t mapped_bytes;
@@ -84,6 +86,9 @@ struct space *space_inherit(struct space *parent, bool shared);
 /* The same, but with the mappings that a fork would leave out. */
 struct space *space_copy(const struct space *space);
 void space_release(struct space *space);
+
+/* Lets go of its buffer and its engine state. */
+void space_drop_engine(struct space *space);
 
 /* Declares `item` as a pointer to each mapping that overlaps the range, in address order. */
 #define space_each_in(item, space, from, to)                                                       \

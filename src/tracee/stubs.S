@@ -1,4 +1,7 @@
 /* The code at LOW_STUBS in every tracee. layout.h names its parts. */
+#include <asm/errno.h>
+#include <asm/unistd.h>
+
 #include "tracee/layout.h"
 
     .section .rodata
@@ -47,6 +50,35 @@ inject_stubs:
     cmp %r14, %rbx
     jne 1b
 2:  jmp *%r13
+
+/* Waits to be traced again, and ends the process if that takes 10 s or the process in rbx has gone.
+ * r12 points to room for a timespec. It has no conditional branch, which a PMU would count, and no
+ * call that would replace what the kernel remembers for restart_syscall. */
+    .org STUB_UNTRACED_OFFSET
+    mov $1000, %r13d
+4:  movq $0, (%r12)
+    movq $10000000, 8(%r12)
+    xor %edi, %edi
+    xor %esi, %esi
+    xor %edx, %edx
+    xor %r10d, %r10d
+    mov %r12, %r8
+    xor %r9d, %r9d
+    mov $__NR_pselect6, %eax
+    syscall
+    mov %ebx, %edi
+    mov $__NR_kill, %eax
+    syscall
+    lea 4b(%rip), %rcx
+    lea 5f(%rip), %rdx
+    cmp $-ESRCH, %eax
+    cmove %rdx, %rcx
+    dec %r13d
+    cmovz %rdx, %rcx
+    jmp *%rcx
+5:  mov $125, %edi
+    mov $__NR_exit_group, %eax
+    syscall
 inject_stubs_end:
 
     .section .note.GNU-stack, "", @progbits

@@ -8,9 +8,11 @@
 #include <sys/uio.h>
 
 #include "base/alloc.h"
+#include "base/common_lock.h"
 #include "base/debug.h"
 #include "base/error.h"
 #include "base/tally.h"
+#include "tracee/errands.h"
 #include "tracee/layout.h"
 #include "tracee/shield.h"
 #include "tracee/space.h"
@@ -23,19 +25,29 @@ tracee_address task_low(const struct task *task, struct low_address address) {
     return (task->space ? task->space->layout.block : 0) + address.usual;
 }
 
+long task_request(const struct task *task, int request, uint64_t address, void *data) {
+    return task->tracer->sibling
+               ? errand_ptrace(task->tracer->thread, request, task->tid, address, data)
+               : ptrace(request, task->tid, address, data);
+}
+
+static int check_request(const struct task *task, int request, long result) {
+    return result < 0 ? error_from_errno("ptrace request %#x on thread %d", request, task->tid)
+                      : (int)result;
+}
+
 int task_ptrace(const struct task *task, int request, uint64_t address, void *data) {
     if (task->is_away && !task->tracer->is_live && request != PTRACE_INTERRUPT)
         TRY(task_recall((struct task *)task));
     if (task->stop == TASK_DEAD)
         return error_set(ESRCH, "thread %d was killed", task->tid);
-    long result = ptrace(request, task->tid, address, data);
+    long result = task_request(task, request, address, data);
     /* A kill can have moved the task on to its exit stop, which would pass for a trap of its own.
      */
     if (result == 0 && request == PTRACE_GETSIGINFO && data &&
         ((siginfo_t *)data)->si_code == (PTRACE_EVENT_EXIT << 8 | SIGTRAP))
         return error_set(ESRCH, "thread %d was killed", task->tid);
-    return result < 0 ? error_from_errno("ptrace request %#x on thread %d", request, task->tid)
-                      : (int)result;
+    return check_request(task, request, result);
 }
 
 int task_fetch_registers(struct task *task) {
@@ -59,24 +71,38 @@ static int check_alive(const struct task *task) {
 }
 
 void task_let_exit(struct task *task) {
-    ptrace(PTRACE_CONT, task->tid, 0, 0); /* If it fails, a second SIGKILL has done it for us. */
+    task_request(task, PTRACE_CONT, 0, 0); /* If it fails, a second SIGKILL has done it for us. */
+    task->has_left = true;
     task->stop = TASK_RUNNING;
 }
 
-int task_resume(struct task *task, enum task_run_mode mode, int signal) {
+static int resume(struct task *task, enum task_run_mode mode, int signal, bool steps_aside) {
     /* Otherwise this could be what takes a killed task past its exit stop, and its memory away. */
     if (task->tracer->is_live && !task_is_ending(task))
         tracer_poll_task(task);
     TRY(check_alive(task));
-    TRY(task_ptrace(task, mode, 0, (void *)(intptr_t)signal));
     DEBUG_LOG("%d resumes by request %d, with signal %d", task->tid, mode, signal);
     tallies[TALLY_STEPS] += mode == RUN_ONE_INSTRUCTION;
     if (mode != RUN_TO_CALL)
         task->next_call_stop = TASK_CALL_SKIPPED;
     else
         task->next_call_stop = is_inside_call(task) ? TASK_CALL_EXIT : TASK_CALL_ENTRY;
-    task->stop = TASK_RUNNING;
-    return 0;
+    if (!steps_aside || !task->tracer->sibling) {
+        TRY(task_ptrace(task, mode, 0, (void *)(intptr_t)signal));
+        task->stop = TASK_RUNNING;
+        return 0;
+    }
+    task->stop = TASK_RUNNING; /* The request fails only if it has been killed, and so runs. */
+    AUTO_ASIDE;                /* It may take our CPU at once. */
+    return check_request(task, mode, ptrace((int)mode, task->tid, 0, (long)signal));
+}
+
+int task_resume(struct task *task, enum task_run_mode mode, int signal) {
+    return resume(task, mode, signal, false);
+}
+
+int task_resume_aside(struct task *task, enum task_run_mode mode) {
+    return resume(task, mode, 0, true);
 }
 
 int task_wait(struct task *task) {
@@ -89,7 +115,7 @@ int task_recall(struct task *task) {
     bool runs = task->is_away && task->stop == TASK_RUNNING;
     task->is_away &= task->tracer->is_live;
     if (runs) /* It fails only for a task that has been killed, which reports too. */
-        ptrace(PTRACE_INTERRUPT, task->tid, 0, 0);
+        task_request(task, PTRACE_INTERRUPT, 0, 0);
     return task_wait(task);
 }
 
@@ -135,7 +161,7 @@ static int wait_interruptibly(struct task *task) {
         if (wanted)
             TRY(task_ptrace(task, PTRACE_INTERRUPT, 0, NULL));
         interrupted |= wanted;
-        TRY(tracer_wait(task->tracer, task));
+        TRY(tracer_wait_aside(task->tracer, task));
     }
     TRY(check_alive(task));
     return interrupted;
@@ -154,7 +180,7 @@ static int absorb_stop(struct task *task, bool interruptible) {
 }
 
 int task_set_going(struct task *task, const struct tracefmt_registers *registers,
-                   enum task_run_mode mode) {
+                   enum task_run_mode mode, bool steps_aside) {
     TRY(task->is_away ? task_recall(task) : check_alive(task));
     /* Once the filters have seen a call, the number -1 skips it with no further stop. */
     bool skips_call = task->status >> 16 == PTRACE_EVENT_SECCOMP && mode != RUN_TO_CALL;
@@ -164,7 +190,7 @@ int task_set_going(struct task *task, const struct tracefmt_registers *registers
     /* With any mark but -1, the kernel would take such a value for a call to restart. */
     bool looks_interrupted = -registers->general[RAX] - 512 <= 4;
     TRY(task_load_registers(task, registers, skips_call || looks_interrupted ? -1 : UNMOVED_MARK));
-    return task_resume(task, mode, 0);
+    return resume(task, mode, 0, steps_aside);
 }
 
 /* Returns 1 if it sent an interrupt. */
@@ -177,7 +203,7 @@ static int await_run(struct task *task, enum task_run_mode mode, bool interrupti
         task->moved = is_inside_call(task) || (int64_t)task->kernel.orig_rax != UNMOVED_MARK;
         if (absorbed <= 0)
             return absorbed ?: interrupted;
-        TRY(task_resume(task, mode, 0));
+        TRY(resume(task, mode, 0, interruptible));
     }
 }
 
@@ -191,7 +217,7 @@ static int outlast_interrupt(struct task *task) {
     AUTO_SHIELD(shield);
     TRY(shield_raise(&shield, task, SHIELD_ALL_SIGNALS));
     do { /* Only a stale signal of our own can get in the way. */
-        TRY(task_set_going(task, &before, RUN_TO_CALL));
+        TRY(task_set_going(task, &before, RUN_TO_CALL, false));
         TRY(await_run(task, RUN_TO_CALL, false));
     } while (task->stop != TASK_CALL_ENTRY);
     return 0;
@@ -208,7 +234,7 @@ int task_finish_run(struct task *task, enum task_run_mode mode, bool interruptib
 
 int task_run(struct task *task, const struct tracefmt_registers *registers, enum task_run_mode mode,
              bool interruptible) {
-    TRY(task_set_going(task, registers, mode));
+    TRY(task_set_going(task, registers, mode, interruptible));
     return task_finish_run(task, mode, interruptible, false);
 }
 

@@ -33,6 +33,7 @@ enum task_run_mode {
     RUN_SKIPPING_CALL = PTRACE_SYSEMU,
     RUN_ONE_INSTRUCTION = PTRACE_SYSEMU_SINGLESTEP,
     RUN_FREELY = PTRACE_CONT,
+    RUN_UNTRACED = PTRACE_DETACH,
 };
 
 /* A bit for each system call number. */
@@ -54,6 +55,7 @@ struct task {
     bool group_stopped;            /* Its process is in a job-control stop. */
     int stop_signal;               /* That began the last such stop. */
     unsigned traps;                /* How often it has been TASK_TRAPPED. */
+    bool has_left;                 /* It is past its exit stop. */
     bool moved;                    /* The last task_run reached user mode. */
     pid_t exec_tid;    /* Its leader's id, while it is in an exec that will take that. */
     bool is_contested; /* Another thread's `exec_tid` has named it. */
@@ -82,7 +84,10 @@ static inline bool task_is_ending(const struct task *task) {
 /* Where a place of the low range is in the task. */
 tracee_address task_low(const struct task *task, struct low_address address);
 
-/* ptrace, with its failure described. */
+/* ptrace, from whichever thread. */
+long task_request(const struct task *task, int request, uint64_t address, void *data);
+
+/* The same, with its failure described. */
 int task_ptrace(const struct task *task, int request, uint64_t address, void *data);
 
 int task_fetch_registers(struct task *task);
@@ -94,6 +99,9 @@ int task_load_registers(struct task *task, const struct tracefmt_registers *regi
 
 /* Resumes from the state that the kernel holds, and does not wait. */
 int task_resume(struct task *task, enum task_run_mode mode, int signal);
+
+/* The same for a long run, on the tracer's own thread. Its siblings can work meanwhile. */
+int task_resume_aside(struct task *task, enum task_run_mode mode);
 
 /* The only way on from TASK_EXITING. */
 void task_let_exit(struct task *task);
@@ -108,13 +116,14 @@ int task_await_exit_stop(struct task *task);
 int task_cancel_call(struct task *task);
 
 /* Runs the task from `registers` to its next stop, dropping any signal that it is stopped for. If
- * `interruptible`, the tracer's timer may stop it (TASK_TRAPPED). */
+ * `interruptible`, the tracer's timer may stop it (TASK_TRAPPED), and its siblings can work
+ * meanwhile. */
 int task_run(struct task *task, const struct tracefmt_registers *registers, enum task_run_mode mode,
              bool interruptible);
 
 /* The two halves of task_run, for a caller that waits for more than this task in between. */
 int task_set_going(struct task *task, const struct tracefmt_registers *registers,
-                   enum task_run_mode mode);
+                   enum task_run_mode mode, bool steps_aside);
 int task_finish_run(struct task *task, enum task_run_mode mode, bool interruptible,
                     bool was_interrupted);
 

@@ -11,17 +11,29 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/common_lock.h"
 #include "base/debug.h"
 #include "base/error.h"
 #include "base/tally.h"
+#include "tracee/errands.h"
 #include "tracee/procfs.h"
 #include "tracee/space.h"
 
-static volatile sig_atomic_t periods; /* The process has one timer, for all its tracers. */
+enum { OWN_TASKS = __WALL | __WNOTHREAD };
 
-void tracer_count_period(int signal) {
-    (void)signal;
-    periods = (periods + 1) & TRACER_PERIOD_MASK;
+static _Atomic unsigned periods; /* The process has one count, for all its tracers. */
+
+bool tracer_take_alarm(const siginfo_t *info) {
+    errand_run();
+    if (info->si_code == SI_KERNEL)
+        periods = (periods + 1) & TRACER_PERIOD_MASK;
+    return info->si_code == SI_KERNEL || info->si_code == SI_TIMER ||
+           (info->si_code == SI_TKILL && info->si_pid == getpid());
+}
+
+static void on_alarm(int signal, siginfo_t *info, void *context) {
+    (void)signal, (void)context;
+    tracer_take_alarm(info);
 }
 
 unsigned tracer_periods(void) {
@@ -34,6 +46,10 @@ static int bind_to_cpu(pid_t tid, unsigned cpu) {
     CPU_SET(cpu, &set);
     return sched_setaffinity(tid, sizeof set, &set) ? error_from_errno("cannot run on CPU %u", cpu)
                                                     : 0;
+}
+
+int tracer_bind(const struct task *task, unsigned cpu) {
+    return bind_to_cpu(task->tid, cpu);
 }
 
 /* The kernel likes to wake a thread on its waker's CPU, where it would hold up the program. */
@@ -55,7 +71,8 @@ int tracer_start(struct tracer *tracer, unsigned cpu) {
     TRY(bind_to_cpu(0, cpu));
     keep_helpers_off(cpu);
     tracer->period_seen = periods;
-    sigaction(SIGALRM, &(struct sigaction){.sa_handler = tracer_count_period}, NULL);
+    tracer->thread = pthread_self();
+    sigaction(SIGALRM, &(struct sigaction){.sa_sigaction = on_alarm, .sa_flags = SA_SIGINFO}, NULL);
     signal(SIGCHLD, SIG_DFL); /* If it were ignored, the kernel would reap for us. */
     sigset_t alarm;
     sigemptyset(&alarm);
@@ -66,9 +83,56 @@ int tracer_start(struct tracer *tracer, unsigned cpu) {
     return 0;
 }
 
+void tracer_add_sibling(struct tracer *first, struct tracer *tracer) {
+    tracer->batches = first->batches;
+    tracer->note_report = first->note_report;
+    tracer->sibling = first->sibling ?: first;
+    first->sibling = tracer;
+}
+
+int tracer_start_sibling(struct tracer *tracer) {
+    struct sigevent alarm = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGALRM};
+    alarm._sigev_un._tid = gettid();
+    struct timespec period = {.tv_nsec = TRACER_PERIOD_MS * 1000000L};
+    tracer->has_timer = timer_create(CLOCK_MONOTONIC, &alarm, &tracer->timer) == 0;
+    if (!tracer->has_timer)
+        return error_hint(error_from_errno("cannot make a timer for a further lane"),
+                          "raise 'ulimit -i', or record with '--parallel 1'");
+    timer_settime(tracer->timer, 0, &(struct itimerspec){period, period}, NULL);
+    return 0;
+}
+
+void tracer_nudge(struct tracer *tracer) {
+    if (!tracer->sibling || pthread_equal(tracer->thread, pthread_self()))
+        return;
+    tracer->is_nudged = true;
+    pthread_kill(tracer->thread, SIGALRM);
+}
+
+uintptr_t tracer_options(const struct tracer *tracer) {
+    return TRACER_OPTIONS | PTRACE_O_TRACEEXEC | PTRACE_O_EXITKILL |
+           (tracer->batches ? PTRACE_O_TRACESECCOMP : 0) |
+           (tracer->is_live ? PTRACE_O_TRACEEXIT : 0);
+}
+
+struct task *tracer_find(const struct tracer *tracer, pid_t tid) {
+    struct task *task = map_get_pointer(&tracer->tasks, tid);
+    for (const struct tracer *other = tracer->sibling; !task && other && other != tracer;
+         other = other->sibling)
+        task = map_get_pointer(&other->tasks, tid);
+    return task;
+}
+
+void tracer_give(struct task *task, struct tracer *to) {
+    map_remove(&task->tracer->tasks, task->tid);
+    map_put_pointer(&to->tasks, task->tid, task);
+    task->tracer = to;
+}
+
 bool tracer_wants_interrupt(struct tracer *tracer) {
-    if (tracer->period_seen == (unsigned)periods)
+    if (tracer->period_seen == periods && !tracer->is_nudged)
         return false;
+    tracer->is_nudged = false;
     unsigned before = tracer->period_seen, watchdog = tracer->watchdog_periods;
     tracer->period_seen = periods;
     if (watchdog && before / watchdog != tracer->period_seen / watchdog)
@@ -78,7 +142,7 @@ bool tracer_wants_interrupt(struct tracer *tracer) {
 
 /* A child can report before its parent's clone does, so a task is made at first sight. */
 static struct task *find_or_add(struct tracer *tracer, pid_t tid) {
-    struct task *task = map_get_pointer(&tracer->tasks, tid);
+    struct task *task = tracer_find(tracer, tid);
     if (!task) {
         task = alloc_zeroed(sizeof *task);
         task->tracer = tracer;
@@ -104,6 +168,7 @@ static void note_report(struct task *task) {
     task->tracer->reports++;
     if (task->tracer->note_report)
         task->tracer->note_report(task);
+    tracer_nudge(task->tracer); /* Its thread may be waiting for the report that we have taken. */
 }
 
 /* A thread that execs takes its leader's id, and the leader vanishes with no report. The kernel
@@ -156,7 +221,7 @@ static void take_report(struct tracer *tracer, pid_t tid, int status) {
         task->stop_signal = WSTOPSIG(status);
     task->traps += stop == TASK_TRAPPED;
     if (stop == TASK_DEAD)
-        map_remove(&tracer->tasks, tid);
+        map_remove(&task->tracer->tasks, tid);
     DEBUG_LOG("%d reports status %#x, a task_stop of %d", tid, status, stop);
     tallies[TALLY_STOPS] += stop != TASK_DEAD;
     task->stop = stop;
@@ -168,8 +233,8 @@ static void take_report(struct tracer *tracer, pid_t tid, int status) {
     note_report(task);
 }
 
-void tracer_give_up(struct task *task) {
-    take_report(task->tracer, task->tid, 0);
+void tracer_give_up(struct task *task, int status) {
+    take_report(task->tracer, task->tid, status);
 }
 
 static bool is_past_exit_stop(const struct task *task) {
@@ -180,10 +245,10 @@ static bool is_past_exit_stop(const struct task *task) {
 }
 
 static bool is_crowded(struct tracer *tracer) {
-    enum { MANY_TASKS = 128 };
-    if (tracer->tasks.count >= MANY_TASKS && tracer->may_use_leads)
-        leads_start(&tracer->leads);
-    return tracer->leads.are_on && tracer->tasks.count >= MANY_TASKS;
+    if (tracer->tasks.count < TRACER_MANY_TASKS || !tracer->may_use_leads)
+        return false;
+    leads_start(&tracer->leads);
+    return true;
 }
 
 static bool poll_id(struct tracer *tracer, pid_t tid) {
@@ -198,35 +263,66 @@ static bool poll_id(struct tracer *tracer, pid_t tid) {
 static bool follow_leads(struct tracer *tracer) {
     bool has_any = false;
     for (pid_t tid; (tid = leads_take(&tracer->leads));)
-        has_any |= poll_id(tracer, tid);
+        if (!tracer->sibling || !tracer_find(tracer, tid) || map_get(&tracer->tasks, tid))
+            has_any |= poll_id(tracer, tid);
     return has_any;
 }
 
-int tracer_wait(struct tracer *tracer, struct task *task) {
+/* Each returns 1 once it has taken a report, and otherwise 0 with errno set. */
+static int wait_for_report(struct tracer *tracer, const struct task *task) {
     int status;
+    pid_t tid = task ? waitpid(task->tid, &status, __WALL) : waitpid(-1, &status, OWN_TASKS);
+    if (tid > 0)
+        take_report(tracer, tid, status);
+    return tid > 0;
+}
+
+/* Reports are taken only under the lock, so a sibling may get this one first. */
+static int look_for_report(struct tracer *tracer, const struct task *task) {
+    siginfo_t info = {0};
+    pid_t tid = task ? task->tid : 0;
+    {
+        AUTO_ASIDE;
+        if (waitid(tid ? P_PID : P_ALL, tid, &info, OWN_TASKS | WEXITED | WNOWAIT) < 0 && !tid &&
+            errno == ECHILD)
+            pause();
+    }
+    if (info.si_pid)
+        poll_id(tracer, info.si_pid);
+    return info.si_pid || (task && task->stop != TASK_RUNNING);
+}
+
+static int wait_by(int (*way)(struct tracer *, const struct task *), struct tracer *tracer,
+                   struct task *task) {
     /* A task that has just been woken or resumed needs our CPU to get to its stop. */
     if (!task && is_crowded(tracer) &&
         (follow_leads(tracer) || (sched_yield() == 0 && follow_leads(tracer))))
         return 0;
-    pid_t tid = waitpid(task ? task->tid : -1, &status, __WALL);
-    if (tid > 0) {
-        take_report(tracer, tid, status);
+    if (way(tracer, task))
         return 0;
-    }
     if (errno != EINTR)
         return error_from_errno("cannot wait for the program");
     /* A killed leader is not reported until its threads are gone, nor the first process of a pid
      * namespace until all others are. And they wait for us. */
-    if (task && tracer->is_live && tracer->tasks.count > 1 && is_past_exit_stop(task))
+    if (task && tracer->is_live && (tracer->tasks.count > 1 || tracer->sibling) &&
+        is_past_exit_stop(task))
         return error_set(ESRCH, "thread %d was killed", task->tid);
     return 0;
+}
+
+int tracer_wait(struct tracer *tracer, struct task *task) {
+    return wait_by(wait_for_report, tracer, task);
+}
+
+int tracer_wait_aside(struct tracer *tracer, struct task *task) {
+    return wait_by(tracer->sibling ? look_for_report : wait_for_report, tracer, task);
 }
 
 int tracer_wait_beside(struct task *busy) {
     enum { PATIENCE_NS_EACH = 400, MOST_PATIENCE_NS = TRACER_PERIOD_MS * 1000000 };
     struct tracer *tracer = busy->tracer;
     if (!is_crowded(tracer))
-        return tracer_wait(tracer, NULL);
+        return tracer_wait_aside(tracer, NULL);
     /* It may go to sleep for one whose signal was lost, so in the end all must be looked at. */
     for (bool has_waited = false;; has_waited = true) {
         bool has_news = follow_leads(tracer);
@@ -235,7 +331,7 @@ int tracer_wait_beside(struct task *busy) {
         if (has_news || busy->stop != TASK_RUNNING)
             return 0;
         if (has_waited)
-            return tracer_wait(tracer, NULL);
+            return tracer_wait_aside(tracer, NULL);
         if (!leads_await(&tracer->leads,
                          (long)MIN(tracer->tasks.count * PATIENCE_NS_EACH, MOST_PATIENCE_NS)))
             return 0;
@@ -261,7 +357,7 @@ int tracer_poll(struct tracer *tracer) {
     uint64_t start_ns = clock_now_ns();
     if (is_crowded(tracer) && start_ns < tracer->next_sweep_ns)
         return 0;
-    for (int found = 1; (tid = waitpid(-1, &status, __WALL | WNOHANG)) > 0; found++) {
+    for (int found = 1; (tid = waitpid(-1, &status, OWN_TASKS | WNOHANG)) > 0; found++) {
         take_report(tracer, tid, status);
         if (found % WALKS_WORTH_ASKING_EACH == 0)
             poll_each(tracer);
@@ -329,8 +425,17 @@ void tracer_remove(struct task *task) {
     free_task(task);
 }
 
+/* The first process of a pid namespace ends only once a sibling has reaped the others. */
+static pid_t reap_any(int *status) {
+    AUTO_ASIDE;
+    return TEMP_FAILURE_RETRY(waitpid(-1, status, OWN_TASKS));
+}
+
 void tracer_finish(struct tracer *tracer) {
-    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+    if (tracer->has_timer)
+        timer_delete(tracer->timer);
+    else
+        setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
     tracer->note_report = NULL;
     for (size_t i = 0; i < tracer->tasks.capacity; i++) {
         struct task *task = (struct task *)tracer->tasks.slots[i].value;
@@ -342,7 +447,7 @@ void tracer_finish(struct tracer *tracer) {
     }
     /* Threads must be reaped before their leaders, so take them in the kernel's order. */
     int status;
-    for (pid_t tid; tracer->tasks.count && (tid = waitpid(-1, &status, __WALL)) > 0;) {
+    for (pid_t tid; tracer->tasks.count && (tid = reap_any(&status)) > 0;) {
         if (!WIFSTOPPED(status)) {
             map_remove(&tracer->tasks, tid);
             continue;

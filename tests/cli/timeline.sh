@@ -6,7 +6,7 @@ source "$TESTS/lib.sh"
 expect_status 0 "$REPRISE" record -o trace "$PROGRAMS/sleepers"
 jq -s . "$STDOUT" >sleeps
 expect_status 0 "$REPRISE" timeline -o whole.json
-jq .traceEvents whole.json >entries
+jq '.traceEvents | map(select(.pid != 4194304))' whole.json >entries # Without any lanes.
 
 expect_json '[.[] | select(.name == "thread_name") | .args.name] | sort ==
     ["idler", "odd\"\\\\n\\xff", "sleepers", "true"]' entries
@@ -21,10 +21,10 @@ expect_json "$(cat sleeps)"' as $seen | map(select(.name == "clock_nanosleep")) 
 expect_json 'map(select(.name == "clock_nanosleep"))[0] as $sleep |
     $sleep.ts >= 30000 and any(.name == "running" and .ts + .dur == $sleep.ts)' entries
 
-# Slices never overlap on a track, and only one thread runs at a time.
+# Slices never overlap on a track, and only one thread of a process runs at a time.
 apart='sort_by(.ts, .dur) | [.[:-1], .[1:]] | transpose | all(.[0].ts + .[0].dur <= .[1].ts)'
 expect_json "map(select(.ph == \"X\")) | group_by(.tid) | all($apart)" entries
-expect_json "map(select(.name == \"running\")) | $apart" entries
+expect_json "map(select(.name == \"running\")) | group_by(.pid) | all($apart)" entries
 
 # Each event number is one of that thread's.
 "$REPRISE" dump --json trace | jq 'map(.tid)' >owners

@@ -30,6 +30,15 @@ int main(void) {
     char *attached = shmat(segment, NULL, 0);
     CHECK(shmctl(segment, IPC_RMID, NULL) == 0 && attached != MAP_FAILED && attached[GIB]++ == 0);
 
+    /* One that has content when it is attached keeps its holes. */
+    segment = shmget(IPC_PRIVATE, GIB, 0600 | SHM_NORESERVE);
+    char *earlier = shmat(segment, NULL, 0);
+    CHECK(earlier != MAP_FAILED && earlier[GIB / 2]++ == 0 && shmdt(earlier) == 0);
+    char *later = shmat(segment, NULL, 0);
+    unsigned char is_resident;
+    CHECK(shmctl(segment, IPC_RMID, NULL) == 0 && later != MAP_FAILED && later[GIB / 2] == 1);
+    CHECK(mincore(later, PAGE, &is_resident) == 0 && !is_resident);
+
     /* These do not all fit above the executable. */
     for (int i = 0; i < 6; i++) {
         char *vast = map(12 * 1024 * GIB, PROT_NONE, MAP_PRIVATE | MAP_NORESERVE, -1);

@@ -572,6 +572,12 @@ struct tracefmt_snapshot_writer;
  * locked reader. */
 int tracefmt_snapshot_writer_open(const char *path, struct tracefmt_snapshot_writer **writer,
                                   struct tracefmt_error *error);
+
+/* Opens a further writer while that one is open, perhaps in another process. Each has a number of
+ * its own, from 1. It removes nothing, and shares no pages with the others. */
+int tracefmt_snapshot_writer_join(const char *path, uint32_t number,
+                                  struct tracefmt_snapshot_writer **writer,
+                                  struct tracefmt_error *error);
 void tracefmt_snapshot_writer_close(struct tracefmt_snapshot_writer *writer);
 
 /* Begin a snapshot, add its events and then its pages, and commit it: only then do readers see it.

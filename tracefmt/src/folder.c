@@ -95,11 +95,15 @@ int tf_folder_check_size(const struct tf_folder *folder, uint64_t size,
     return 0;
 }
 
+static const char *partial_name(const struct tf_folder *folder) {
+    return *folder->partial ? folder->partial : TF_PARTIAL_FILE;
+}
+
 int tf_partial_begin(const struct tf_folder *folder, uint64_t size, mode_t mode,
                      struct tracefmt_error *error) {
     if (tf_folder_check_size(folder, size, error) < 0)
         return -error->code;
-    int fd = open_at(folder->fd, TF_PARTIAL_FILE, O_RDWR | O_CREAT | O_EXCL, mode);
+    int fd = open_at(folder->fd, partial_name(folder), O_RDWR | O_CREAT | O_EXCL, mode);
     if (fd < 0)
         return tf_fail_errno(error, "cannot create a file in %s", folder->path);
     if (TEMP_FAILURE_RETRY(ftruncate(fd, (off_t)size)) < 0) {
@@ -120,16 +124,16 @@ int tf_partial_commit_nested(const struct tf_folder *folder, int fd, int parent,
                              struct tracefmt_error *error) {
     /* A network file system may report a full disk only at close. */
     if ((close(fd) == 0 || errno == EINTR) &&
-        TEMP_FAILURE_RETRY(renameat(folder->fd, TF_PARTIAL_FILE, parent, basename(name))) == 0)
+        TEMP_FAILURE_RETRY(renameat(folder->fd, partial_name(folder), parent, basename(name))) == 0)
         return 0;
     int status = tf_fail_errno(error, "cannot write %s/%s", folder->path, name);
-    unlinkat(folder->fd, TF_PARTIAL_FILE, 0);
+    unlinkat(folder->fd, partial_name(folder), 0);
     return status;
 }
 
 void tf_partial_abandon(const struct tf_folder *folder, int fd) {
     close(fd);
-    unlinkat(folder->fd, TF_PARTIAL_FILE, 0);
+    unlinkat(folder->fd, partial_name(folder), 0);
 }
 
 int tf_folder_write_file(const struct tf_folder *folder, const char *name, const void *bytes,

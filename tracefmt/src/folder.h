@@ -17,6 +17,7 @@ struct tf_folder {
     int fd;
     char *path;
     uint64_t identity; /* The header's checksum. It seeds the others, tying them to this trace. */
+    char partial[24];  /* For one of several writers: what it has in place of TF_PARTIAL_FILE. */
 };
 
 /* The folder needs tf_folder_close even on failure. */

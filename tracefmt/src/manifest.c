@@ -71,7 +71,7 @@ static int remove_manifest(const char *name, void *folder, struct tracefmt_error
 }
 
 static int remove_chunk(const char *name, void *folder, struct tracefmt_error *error) {
-    return is_chunk_name(name) || strcmp(name, TF_PARTIAL_FILE) == 0
+    return is_chunk_name(name) || strncmp(name, TF_PARTIAL_FILE, strlen(TF_PARTIAL_FILE)) == 0
                ? tf_folder_remove_file(folder, name, error)
                : 0;
 }

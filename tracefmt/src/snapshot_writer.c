@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <search.h>
+#include <stdio.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -33,6 +34,7 @@ struct tracefmt_snapshot_writer {
     void *chunks; /* A tsearch tree. */
     struct written *committed;
     uint64_t bytes;
+    uint32_t number; /* Unless it is the main one. It seeds the names of its chunks. */
     ZSTD_CCtx *compressor;
 
     struct written *current; /* This group is the snapshot under way. */
@@ -46,7 +48,7 @@ static int prepare(struct tracefmt_snapshot_writer *writer, const char *path,
     int status = tf_trace_open(trace, path, error);
     if (status == 0)
         status = tf_learn_identity(trace, error);
-    if (status == 0)
+    if (status == 0 && !writer->number)
         status = tf_snapshots_remove(trace, error);
     if (status < 0)
         return status;
@@ -59,15 +61,25 @@ static int prepare(struct tracefmt_snapshot_writer *writer, const char *path,
     if (status == 0)
         return tf_fail(error, EEXIST, "%s is not the trace's own; move it out of the way",
                        writer->folder.path);
+    if (writer->number)
+        snprintf(writer->folder.partial, sizeof writer->folder.partial, TF_PARTIAL_FILE "-%u",
+                 writer->number);
     return status < 0 ? status : 0;
 }
 
 int tracefmt_snapshot_writer_open(const char *path, struct tracefmt_snapshot_writer **new_writer,
                                   struct tracefmt_error *error) {
+    return tracefmt_snapshot_writer_join(path, 0, new_writer, error);
+}
+
+int tracefmt_snapshot_writer_join(const char *path, uint32_t number,
+                                  struct tracefmt_snapshot_writer **new_writer,
+                                  struct tracefmt_error *error) {
     struct tracefmt_snapshot_writer *writer = calloc(1, sizeof *writer);
     if (!writer)
         return tf_fail_memory(error);
     writer->folder.fd = -1;
+    writer->number = number;
     int status = prepare(writer, path, error);
     if (status < 0)
         tracefmt_snapshot_writer_close(writer);
@@ -119,7 +131,7 @@ void tracefmt_snapshot_writer_close(struct tracefmt_snapshot_writer *writer) {
     if (!writer)
         return;
     tracefmt_snapshot_abandon(writer);
-    if (writer->folder.fd >= 0 && !writer->committed)
+    if (writer->folder.fd >= 0 && !writer->committed && !writer->number)
         unlinkat(writer->trace.fd, TF_SNAPSHOTS_FOLDER, AT_REMOVEDIR);
     for (struct written *written; (written = writer->committed); free_written(written))
         writer->committed = written->next;
@@ -197,7 +209,7 @@ static struct chunk *hold_chunk(struct tracefmt_snapshot_writer *writer,
 int tracefmt_snapshot_add_pages(struct tracefmt_snapshot_writer *writer,
                                 const struct tracefmt_pages *pages, const void *bytes, bool hurries,
                                 struct tracefmt_error *error) {
-    XXH128_hash_t hash = XXH3_128bits(bytes, pages->size);
+    XXH128_hash_t hash = XXH3_128bits_withSeed(bytes, pages->size, writer->number);
     struct chunk *chunk = hold_chunk(writer, (struct tracefmt_content){hash.low64, hash.high64});
     if (!chunk)
         return tf_fail_memory(error);

@@ -16,18 +16,11 @@ enum { PATIENCE_NS = 250000, PATIENCE_IF_SHARED_NS = 60000, SMALLEST_ROOM = 1024
 
 void away_prepare(struct thread *thread) {
     uint64_t wanted =
-        MIN(shortcut_wanted_room(thread->recorder->engine, thread->task), (uint64_t)LARGEST_ROOM);
+        MIN(shortcut_wanted_room(thread->lane->engine, thread->task), (uint64_t)LARGEST_ROOM);
     if (wanted <= thread->room.end - thread->room.start)
         return;
     scratch_give_back(thread->task->space, &thread->room);
     thread->room = scratch_borrow(thread->task, MAX(wanted, SMALLEST_ROOM));
-}
-
-/* What the runtime has been told for one thread of a space must be true of all the others. */
-static bool is_like_its_space(const struct thread *thread) {
-    const struct process *process = thread->process;
-    return process->threads.count == thread->task->space->users && !thread->own_descriptors &&
-           process->descriptors->users == 1 && !thread->filters && !thread->is_strict;
 }
 
 void away_set_terms(struct task *task, struct turn_terms *terms) {
@@ -36,11 +29,11 @@ void away_set_terms(struct task *task, struct turn_terms *terms) {
     const struct outline_space *space = thread_traced_space(thread);
     terms->gives_way = !recorder->chaos && !thread->filters && !thread->is_strict &&
                        !thread->tracing.tracer && recorder->threads.count > 1;
-    terms->has_rivals = queue_has_stopped_rival(recorder);
+    terms->has_rivals = queue_has_stopped_rival(thread->lane);
     terms->room = thread->room;
     if (!recorder->chaos && !recorder->has_tracers && !recorder->has_outside_memory &&
-        !recorder->serves_files && !recorder->in_respite && !aio_is_pending(thread) &&
-        is_like_its_space(thread))
+        !recorder->serves_files && !thread->lane->in_respite && !aio_is_pending(thread) &&
+        thread_is_like_its_space(thread))
         terms->patience_ns = space && space->shared ? PATIENCE_IF_SHARED_NS : PATIENCE_NS;
 }
 
@@ -72,7 +65,7 @@ void away_note_waking(struct thread *thread, uint64_t ns) {
 int away_claim(struct thread *thread, struct stop *stop) {
     struct call *call = &thread->call;
     struct claimed_call claimed;
-    TRY(shortcut_claim(thread->recorder->engine, thread->task, stop, &claimed));
+    TRY(shortcut_claim(thread->lane->engine, thread->task, stop, &claimed));
     if (call->phase != CALL_AWAY)
         return 0;
     call->woken |= thread->task->stop == TASK_TRAPPED;

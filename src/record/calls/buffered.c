@@ -40,12 +40,12 @@ static void follow_turn(struct thread *thread, struct shortcut_event *done) {
     const struct turn *turn = done->turn;
     if (event->kind == TRACEFMT_EVENT_SYSCALL_EXIT) {
         done->ticks = thread->logged_ticks;
-        timing_stamp(thread->recorder, event, turn->began_ns, turn->returned_ns);
+        timing_stamp(thread->lane, event, turn->began_ns, turn->returned_ns);
         away_note_waking(thread, turn->began_ns);
         return;
     }
     thread->adrift = false;
-    timing_stamp(thread->recorder, event, turn->ended_ns, 0);
+    timing_stamp(thread->lane, event, turn->ended_ns, 0);
     snapshots_note_run(thread, turn->ended_ns);
     if (event->kind == TRACEFMT_EVENT_SYSCALL_ENTRY)
         away_note_sleep(thread, event, turn->ended_ns);
@@ -53,12 +53,12 @@ static void follow_turn(struct thread *thread, struct shortcut_event *done) {
 
 static void begin_turn(struct task *task, uint64_t ns) {
     struct thread *thread = task->owner;
-    struct recorder *recorder = thread->recorder;
-    if (thread_has_work(recorder->current))
-        queue_add(recorder->current, RANK_WOKEN);
-    recorder->current = thread;
-    recorder->turn_ns = recorder->ran_from_ns = ns;
-    timing_note_turn(recorder, ns);
+    struct lane *lane = thread->lane;
+    if (thread_has_work(lane->current))
+        queue_add(lane->current, RANK_WOKEN);
+    lane->current = thread;
+    lane->turn_ns = lane->ran_from_ns = ns;
+    timing_note_turn(lane, ns);
 }
 
 static int log_event(struct task *task, struct shortcut_event *done) {
@@ -106,6 +106,6 @@ int buffered_prepare(struct thread *thread) {
     if (space->descriptors_stamp == thread_descriptors(thread)->stamp)
         return 0;
     space->descriptors_stamp = thread_descriptors(thread)->stamp;
-    return shortcut_set_descriptors(thread->recorder->engine, thread->task,
-                                    thread_descriptors(thread), streams_are_buffered(space));
+    return shortcut_set_descriptors(thread->lane->engine, thread->task, thread_descriptors(thread),
+                                    streams_are_buffered(space));
 }

@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/error.h"
+#include "engine/shortcut.h"
 #include "record/aio/contexts.h"
 #include "record/calls/overruns.h"
 #include "record/calls/patience.h"
@@ -76,6 +77,13 @@ static bool entry_is_logged(const struct thread *thread) {
     return thread->recorder->draft.thread != thread;
 }
 
+/* The descriptors of a secret process cannot be looked at yet. */
+static bool must_be_alone(struct thread *thread) {
+    const struct hook *hook = call_hook(&thread->call);
+    return !lane_is_alone(thread->lane) && hook->meets &&
+           (thread->task->space->secrecy != SECRECY_NONE || hook->meets(thread));
+}
+
 static int run_leave_hook(struct thread *thread) {
     const struct hook *hook = call_hook(&thread->call);
     if (hook->leave && !syscall_interrupted(thread->call.made.result))
@@ -90,6 +98,9 @@ static int run_leave_hook(struct thread *thread) {
 static int finish(struct thread *thread) {
     struct call *call = &thread->call;
     ASSERT(call->phase == CALL_RETURNED);
+    /* No other call that changes a file can sleep for long. */
+    if (entry_is_logged(thread) && call_is(thread, HOOK_TRANSFER) && must_be_alone(thread))
+        TRY(thread_wait_to_be_alone(thread));
     if (entry_is_logged(thread))
         begin_event(thread, TRACEFMT_EVENT_SYSCALL_EXIT, TRACEFMT_REACH_NOWHERE);
     call_return(thread, call->made.result);
@@ -152,7 +163,7 @@ static int enter_kernel(struct thread *thread) {
         registers.pc = task_low(task, STUB_SYSCALL) + SYSCALL_LENGTH;
     TRY(muffle_begin_call(thread));
     TRY(task_load_registers(task, &registers, (int64_t)call->issued.number));
-    TRY(task_resume(task, RUN_TO_CALL, 0));
+    TRY(call->is_aside ? task_resume_aside(task, RUN_TO_CALL) : task_resume(task, RUN_TO_CALL, 0));
     thread->call.guardings = task->space->guardings;
     call_set_phase(thread, CALL_IN_KERNEL);
     return 0;
@@ -274,9 +285,14 @@ int call_abandon(struct thread *thread) {
 }
 
 static int issue(struct thread *thread) {
-    if (thread->call.plan.row->hook != HOOK_CLONE)
+    enum syscall_hook hook = thread->call.plan.row->hook;
+    if (hook != HOOK_CLONE)
         TRY(secrecy_restore(thread));
+    thread->call.is_aside = !lane_is_alone(thread->lane) && !thread->call.exclusive &&
+                            !thread->call.may_block && (hook == HOOK_EXEC || hook == HOOK_NONE);
     snapshots_note_leave(thread, call_may_be_in_snapshot(thread));
+    if (thread->call.is_aside)
+        TRY(call_log_entry(thread));
     TRY(enter_kernel(thread));
     thread->state = THREAD_IN_CALL;
     /* An exec ends the other threads, whose exits must be logged before it. */
@@ -302,7 +318,7 @@ static void plan_call(struct thread *thread) {
 
 /* Returns whether it is a restart_syscall, which writes where the call that it resumes would have,
  * scratch memory included. */
-static bool begin_call(struct thread *thread, bool is_legacy) {
+static int begin_call(struct thread *thread, const struct stop *stop) {
     struct call *call = &thread->call;
     int64_t restarted = call->phase == CALL_RESTARTING ? call->made.result : 0;
     call->shown_number = thread->task->registers.general[RAX];
@@ -321,14 +337,24 @@ static bool begin_call(struct thread *thread, bool is_legacy) {
         call->deadline_ns = 0;
     }
     bool resumes = restarted == -SYSCALL_ERESTART_RESTARTBLOCK &&
-                   call->shown_number == SYS_restart_syscall && !is_legacy;
+                   call->shown_number == SYS_restart_syscall && !stop->legacy_call;
     if (resumes)
         call->issued.number = SYS_restart_syscall;
     else
         plan_call(thread);
     /* A thread that has halted at the call is there in the trace already. */
+    bool is_in_trace = thread->tracing.halt;
+    if (!resumes && !stop->was_made && !stop->legacy_call && must_be_alone(thread)) {
+        if (!is_in_trace) {
+            draft_begin(thread, TRACEFMT_EVENT_PREEMPTION, TRACEFMT_REACH_STOP);
+            TRY(draft_commit(thread->recorder));
+        }
+        TRY(thread_wait_to_be_alone(thread));
+        is_in_trace = true;
+        plan_call(thread);
+    }
     begin_event(thread, TRACEFMT_EVENT_SYSCALL,
-                thread->tracing.halt ? TRACEFMT_REACH_NOWHERE : TRACEFMT_REACH_STOP);
+                is_in_trace ? TRACEFMT_REACH_NOWHERE : TRACEFMT_REACH_STOP);
     call->has_passed_filter = thread->tracing.halt == HALT_SECCOMP;
     thread->tracing.halt = HALT_NONE;
     return resumes;
@@ -353,9 +379,11 @@ static int run_enter_hook(struct thread *thread) {
 int call_record(struct thread *thread, const struct stop *stop) {
     struct call *call = &thread->call;
     TRY(guards_lift(thread));
-    if (begin_call(thread, stop->legacy_call))
-        return issue(thread);
+    int resumes = begin_call(thread, stop);
+    if (resumes)
+        return resumes < 0 ? resumes : issue(thread);
     outsiders_note_call(thread);
+    shortcut_note_call(thread->lane->engine, call->made.number, call->made.arguments);
     if (stop->legacy_call) {
         draft_warn(thread->recorder, "32-bit system calls (int 0x80) fail with ENOSYS");
         call_skip(thread, -ENOSYS);

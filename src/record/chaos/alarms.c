@@ -105,7 +105,7 @@ bool alarms_note_call(struct alarms *alarms, const struct thread *thread) {
     };
     for (size_t i = alarms->timers.count; i-- > 0;) {
         const struct timer *old = &alarms->timers.items[i];
-        if (!map_get(&thread->recorder->tracer.tasks, old->process) ||
+        if (!recorder_find_task(thread->recorder, old->process) ||
             (old->process == set.process && old->maker == set.maker && old->id == set.id))
             vec_remove(&alarms->timers, i, 1);
     }
@@ -126,7 +126,7 @@ uint64_t alarms_find_next(struct alarms *alarms, const struct recorder *recorder
                           uint64_t since_ns) {
     uint64_t next = NO_ALARM;
     vec_each (timer, &alarms->timers)
-        if (map_get(&recorder->tracer.tasks, timer->process))
+        if (recorder_find_task(recorder, timer->process))
             next = MIN(next, next_expiry(timer, since_ns));
     vec_each (thread, &recorder->threads) {
         const struct timed_call *wait = find_call(waits, ARRAY_LENGTH(waits), *thread);

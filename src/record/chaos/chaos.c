@@ -88,7 +88,6 @@ struct chaos *chaos_create(struct recorder *recorder) {
     chaos->recorder = chaos->holds.recorder = recorder;
     recorder->thread_started = add_thread;
     recorder->thread_ended = remove_thread;
-    recorder->tracer.may_use_leads = false; /* A seed must give the same turns. */
     chaos->holds.temper = &chaos->temper;
     chaos->random_state = memcpy(recorder->random_state, &mixed, sizeof recorder->random_state);
     /* Points slow the program's own code, which can hide a race with the clock. */

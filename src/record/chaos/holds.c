@@ -199,7 +199,7 @@ bool holds_give_way(struct holds *holds) {
 }
 
 int holds_idle(struct holds *holds) {
-    struct tracer *tracer = &holds->recorder->tracer;
+    struct tracer *tracer = &recorder_first_lane(holds->recorder)->tracer;
     if (holds_give_way(holds))
         return 0;
     uint64_t start = clock_now_ns(), left = time_to_first_end(holds, 1);

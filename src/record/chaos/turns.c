@@ -51,7 +51,8 @@ void chaos_catch_up(struct chaos *chaos) {
     uint64_t now = chaos->holds.clock_ns;
     for (size_t i = 0; i < chaos->order.count; i++) {
         struct contender *contender = chaos->order.items[i];
-        if (contender->thread == chaos->recorder->current || !may_run(contender->thread))
+        if (contender->thread == recorder_first_lane(chaos->recorder)->current ||
+            !may_run(contender->thread))
             contender->ready_since_ns = 0;
         else if (!contender->ready_since_ns)
             contender->ready_since_ns = now;
@@ -75,7 +76,7 @@ int chaos_let_sleepers_wake(struct chaos *chaos) {
         while (procfs_state(task->tid) == 'R' && yields++ < MOST_YIELDS)
             sched_yield();
     }
-    return has_sleepers ? tracer_poll(&recorder->tracer) : 0;
+    return has_sleepers ? tracer_poll(&recorder_first_lane(recorder)->tracer) : 0;
 }
 
 int chaos_look_around(struct chaos *chaos) {
@@ -97,7 +98,7 @@ int chaos_wait(struct chaos *chaos) {
 }
 
 bool chaos_wants_switch(struct chaos *chaos) {
-    const struct thread *current = chaos->recorder->current;
+    const struct thread *current = recorder_first_lane(chaos->recorder)->current;
     chaos_catch_up(chaos);
     /* What a program's start takes, in ticks and in time, differs from run to run. */
     if (chaos->turn_began_alone && chaos->order.count > 1)
@@ -124,7 +125,7 @@ uint64_t chaos_draw_slice(struct chaos *chaos) {
     double most = (double)(1 << MIN(bits, MOST_SLICE_BITS));
     double least = chaos->temper.is_fair ? most : chance(chaos, 0.25) ? 1 : MAX(most / 16, 1);
     uint64_t ticks = (uint64_t)draw_magnitude(chaos->random_state, least, most);
-    const struct task *task = chaos->recorder->current->task;
+    const struct task *task = recorder_first_lane(chaos->recorder)->current->task;
     chaos->turn_start_ns = clock_now_ns();
     chaos->turn_start_ticks = task->ticks;
     chaos->turn_spins = chaos->turn_yields = false;
@@ -149,7 +150,7 @@ static void note_slow_turn(struct chaos *chaos, struct contender *contender) {
 void chaos_end_turn(struct chaos *chaos, struct thread *thread, bool timed_out) {
     if (chaos->turn_began_alone)
         return;
-    bool gave_up = chaos->recorder->slice_given_up;
+    bool gave_up = recorder_first_lane(chaos->recorder)->slice_given_up;
     bool waits = chaos->turn_spins || chaos->turn_yields;
     if (timed_out && gave_up)
         note_slow_turn(chaos, thread->contender);

@@ -59,7 +59,10 @@ void draft_add(struct recorder *recorder, struct tracefmt_effect effect, struct 
         memcpy(vec_extend(&draft->data, effect.size), effect.data, effect.size);
     vec_push(&draft->effects, effect);
     if (effect.kind == TRACEFMT_EFFECT_REBIND)
-        shortcut_hold_back(recorder->engine, NULL);
+        vec_each (lane, &recorder->lanes)
+            shortcut_hold_back((*lane)->engine, NULL);
+    if (mapped && mapped->is_mutable)
+        recorder->lanes_are_tied |= lane_shares_object(draft->thread->lane, mapped, false);
     space_apply(draft->thread->task->space, &effect, mapped);
 }
 
@@ -240,6 +243,7 @@ int draft_repeat(struct recorder *recorder, const struct tracefmt_event *event,
 
 int draft_commit(struct recorder *recorder) {
     struct draft *draft = &recorder->draft;
+    AUTO_LOGGING;
     if (draft->thread->call.phase != CALL_BUFFERED)
         timing_stamp_draft(recorder);
     size_t offset = 0;

@@ -43,7 +43,7 @@ static int take_step(struct thread *thread, struct walk *walk, struct stop *stop
     struct task *task = thread->task;
     struct tracefmt_registers before = task->registers;
     uint64_t ticks = task->ticks, address = 0;
-    TRY(engine_step(thread->recorder->engine, task, stop));
+    TRY(engine_step(thread->lane->engine, task, stop));
     debug_traps_note_stop(thread, stop);
     if (stop->kind != STOP_PAUSED)
         return 0;

@@ -7,20 +7,21 @@
 /* A stop alone takes a good part of the first. */
 enum { NOTABLE_WAIT_NS = 50000, NOTABLE_NS = 1000000 };
 
-void timing_note_turn(struct recorder *recorder, uint64_t ns) {
-    recorder->late_turn_ns = ns >= recorder->stamped_ns + NOTABLE_NS ? ns : 0;
+void timing_note_turn(struct lane *lane, uint64_t ns) {
+    lane->late_turn_ns = ns >= lane->stamped_ns + NOTABLE_NS ? ns : 0;
 }
 
-void timing_stamp(struct recorder *recorder, struct tracefmt_event *event, uint64_t ns,
+void timing_stamp(struct lane *lane, struct tracefmt_event *event, uint64_t ns,
                   uint64_t returned_ns) {
-    ns = recorder->stamped_ns = MAX(ns, recorder->stamped_ns);
+    struct recorder *recorder = lane->recorder;
+    ns = lane->stamped_ns = recorder->stamped_ns = MAX(ns, recorder->stamped_ns);
     event->wall_ns = ns - recorder->start_ns;
     struct tracefmt_effect effect = {.kind = TRACEFMT_EFFECT_TIMING};
     if (returned_ns && ns - returned_ns >= NOTABLE_WAIT_NS)
         effect.timing.returned = ns - returned_ns;
-    if (recorder->late_turn_ns && event->reach != TRACEFMT_REACH_NOWHERE)
-        effect.timing.turn = ns - recorder->late_turn_ns;
-    recorder->late_turn_ns = 0;
+    if (lane->late_turn_ns && event->reach != TRACEFMT_REACH_NOWHERE)
+        effect.timing.turn = ns - lane->late_turn_ns;
+    lane->late_turn_ns = 0;
     if (effect.timing.returned || effect.timing.turn)
         ((struct tracefmt_effect *)event->effects)[event->effect_count++] = effect;
 }
@@ -28,7 +29,8 @@ void timing_stamp(struct recorder *recorder, struct tracefmt_event *event, uint6
 void timing_stamp_draft(struct recorder *recorder) {
     struct tracefmt_event *event = &recorder->draft.event;
     const struct call *call = &recorder->draft.thread->call;
-    uint64_t now = recorder->stamped_ns = clock_now_ns();
+    struct lane *lane = recorder->draft.thread->lane;
+    uint64_t now = lane->stamped_ns = recorder->stamped_ns = clock_now_ns();
     event->wall_ns = now - recorder->start_ns;
 
     struct tracefmt_effect effect = {.kind = TRACEFMT_EFFECT_TIMING};
@@ -40,9 +42,9 @@ void timing_stamp_draft(struct recorder *recorder) {
     if (is_notable_call ||
         (event->kind == TRACEFMT_EVENT_SYSCALL_EXIT && call->returned_ns > call->entered_ns))
         effect.timing.returned = now - call->returned_ns;
-    if (recorder->late_turn_ns && event->reach != TRACEFMT_REACH_NOWHERE)
-        effect.timing.turn = now - recorder->late_turn_ns;
-    recorder->late_turn_ns = 0;
+    if (lane->late_turn_ns && event->reach != TRACEFMT_REACH_NOWHERE)
+        effect.timing.turn = now - lane->late_turn_ns;
+    lane->late_turn_ns = 0;
     if (effect.timing.entered || effect.timing.returned || effect.timing.turn ||
         event->kind == TRACEFMT_EVENT_START)
         draft_add(recorder, effect, NULL);

@@ -46,6 +46,10 @@ bool attachers_share_namespace(const struct recorder *recorder, const struct fil
     return segment->namespace == recorder->attachers->namespace;
 }
 
+bool attachers_have_secrets(const struct recorder *recorder) {
+    return recorder->attachers && recorder->attachers->secrets.count > 0;
+}
+
 static bool is_secret(const struct recorder *recorder, const struct file_object *segment) {
     vec_each (id, &recorder->attachers->secrets)
         if ((ino_t)*id == segment->inode)

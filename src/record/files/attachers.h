@@ -23,3 +23,6 @@ void attachers_follow_call(struct thread *thread);
 
 /* Returns a segment, not yet exposed, that a stranger was the last to attach or detach, or NULL. */
 struct object *attachers_find_visited(const struct recorder *recorder);
+
+/* Whether there are segments that an outsider could attach once it is sent their ids. */
+bool attachers_have_secrets(const struct recorder *recorder);

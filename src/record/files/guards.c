@@ -191,7 +191,7 @@ static int step(struct thread *thread, struct stop *stop) {
     TRY(shield_raise(&shield, thread->task, SHIELD_ALL_SIGNALS));
     TRY(protect(thread->task, false));
     do
-        TRY(engine_step(thread->recorder->engine, thread->task, stop));
+        TRY(engine_step(thread->lane->engine, thread->task, stop));
     while (stop->kind == STOP_SIGNAL);
     return 0;
 }
@@ -201,7 +201,7 @@ int guards_record_access(struct thread *thread, struct stop *stop) {
     struct vector_state old, new;
     task->registers.flags &= ~(uint64_t)FLAG_RESUME;
     struct tracefmt_registers before = task->registers;
-    if (hot_places_note_fault(thread->recorder->engine, task, (uintptr_t)stop->signal.si_addr))
+    if (hot_places_note_fault(thread->lane->engine, task, (uintptr_t)stop->signal.si_addr))
         TRY(hot_places_close_windows(task));
     TRY(get_vector_state(task, &old));
     TRY(step(thread, stop));

@@ -129,14 +129,16 @@ static void drop(struct recorder *recorder, struct file_object *file) {
 /* Nobody follows a mutable file that is out of view, so it stays good only if it is dormant. */
 void objects_drop_unused(struct recorder *recorder) {
     struct object **listed = recorder->unviewed.objects.items;
+    bool is_alone = lane_is_alone(recorder->draft.thread->lane);
     size_t dormant = 0, fixed = 0, first_kept = recorder->unviewed.objects.count;
     for (size_t i = first_kept; i-- > 0;) {
         struct file_object *file = (struct file_object *)listed[i];
         if (file->object.views)
             file->object.is_listed = false;
-        else if (!file->outdated &&
-                 (file->object.is_mutable ? file->dormant && ++dormant <= MOST_DORMANT
-                                          : ++fixed <= MOST_KEPT))
+        else if ((!file->object.is_mutable && !is_alone) || /* See objects_may_be_seen_elsewhere. */
+                 (!file->outdated &&
+                  (file->object.is_mutable ? file->dormant && ++dormant <= MOST_DORMANT
+                                           : ++fixed <= MOST_KEPT)))
             listed[--first_kept] = &file->object;
         else
             drop(recorder, file);
@@ -378,6 +380,30 @@ int objects_shelved(const struct object *object) {
 
 bool objects_include(const struct recorder *recorder, const struct descriptor *file) {
     return objects_next_of(recorder, file->device, file->inode, NULL);
+}
+
+static bool may_be_seen_elsewhere(const struct lane *lane, const struct file_object *file) {
+    return (!file->object.is_mutable && !file->outdated) ||
+           lane_shares_object(lane, &file->object, false);
+}
+
+bool objects_may_be_seen_elsewhere(const struct lane *lane, const struct descriptor *descriptor) {
+    objects_each_of (file, lane->recorder, descriptor->device, descriptor->inode)
+        if (may_be_seen_elsewhere(lane, file))
+            return true;
+    return false;
+}
+
+bool objects_mapping_meets(const struct lane *lane, const struct stat *status, bool can_store) {
+    objects_each_of (file, lane->recorder, status->st_dev, status->st_ino)
+        if ((can_store || file->object.is_mutable || !objects_time_matches(file, status)) &&
+            may_be_seen_elsewhere(lane, file))
+            return true;
+    return false;
+}
+
+bool objects_are_crowded(const struct recorder *recorder) {
+    return recorder->unviewed.objects.count > 2 * MOST_KEPT;
 }
 
 void objects_share_opening(struct thread *thread, int fd, bool is_shared) {

@@ -77,6 +77,16 @@ int objects_shelved(const struct object *object);
 /* Whether a change to this file matters. */
 bool objects_include(const struct recorder *recorder, const struct descriptor *file);
 
+/* Whether it may matter to another lane. That can have mapped a fixed object, and not yet said so.
+ */
+bool objects_may_be_seen_elsewhere(const struct lane *lane, const struct descriptor *file);
+
+/* Whether mapping the file would change such an object, or share one. */
+bool objects_mapping_meets(const struct lane *lane, const struct stat *file, bool can_store);
+
+/* Whether too many wait to be dropped by a lane that is alone. */
+bool objects_are_crowded(const struct recorder *recorder);
+
 /* Adds to the draft that the size, and these bytes, may have changed in the file open as the
  * thread's `fd`. */
 int objects_follow_write(struct thread *thread, int fd, uint64_t offset, uint64_t length);

@@ -158,7 +158,7 @@ static bool has_in_view(const struct thread *thread, const struct object *object
 static void note_late_news(struct thread *thread) {
     struct recorder *recorder = thread->recorder;
     for (struct object *segment; (segment = attachers_find_visited(recorder));) {
-        if (has_in_view(thread, segment))
+        if (has_in_view(thread, segment) || lane_shares_object(thread->lane, segment, true))
             verdicts_give_up(recorder, "attached", segment->name);
         objects_expose(recorder, segment);
     }
@@ -179,10 +179,10 @@ void outsiders_follow_run(struct thread *thread, bool may_have_opened, bool runs
         lookouts->last_stop_ns = thread->task->reported_ns;
         lookouts->has_judged_stop = false;
         note_late_news(thread);
-        if (may_have_opened)
+        if (may_have_opened && lane_is_alone(thread->lane))
             verdicts_judge_news(recorder, MOMENT_MAY_HAVE_OPENED);
     }
-    if (!may_have_opened && !lookouts->has_judged_stop)
+    if (!may_have_opened && !lookouts->has_judged_stop && lane_is_alone(thread->lane))
         verdicts_judge_news(recorder, runs_on ? MOMENT_RUNS_ON : MOMENT_AT_REST);
     lookouts->has_judged_stop |= !may_have_opened;
 }
@@ -253,9 +253,15 @@ int outsiders_review(struct thread *thread) {
         watch_system_files(recorder);
     if (lookouts->has_doubts && strangers_survey_is_cheap(recorder))
         verdicts_settle_doubts(recorder);
-    for (struct object *segment; (segment = attachers_find_visited(recorder));)
+    for (struct object *segment; (segment = attachers_find_visited(recorder));) {
+        if (lane_shares_object(thread->lane, segment, true))
+            verdicts_give_up(recorder, "attached", segment->name);
         objects_expose(recorder, segment);
+    }
     lookouts_read_news(recorder);
+    /* The news may be of another lane's call, which is still to be excused. */
+    if (!lane_is_alone(thread->lane))
+        return 0;
     verdicts_judge_news(recorder, MOMENT_AT_REST);
     for (size_t i = lookouts->pending.count; recorder->writer && i-- > 0;) {
         struct lookout *lookout = lookouts->pending.items[i];

@@ -13,7 +13,7 @@
 
 void snapshots_start(struct recorder *recorder) {
     struct keeper_options options = {recorder->options->trace_path, true, recorder->allowed_cpus,
-                                     recorder->options->setup.cpu};
+                                     .busy_cpu = recorder->options->setup.cpu};
     keeper_open(&options, &recorder->snapshots.keeper);
 }
 
@@ -45,7 +45,7 @@ static struct snapshot_pace *pace_of(struct thread *thread, const struct family 
 void snapshots_note_run(struct thread *thread, uint64_t now_ns) {
     const struct call *call = &thread->call;
     const struct family *family = family_of(thread);
-    uint64_t began_ns = thread->recorder->ran_from_ns;
+    uint64_t began_ns = thread->lane->ran_from_ns;
     bool has_slept = call->may_block && call->entered_ns >= began_ns;
     if (family && now_ns > began_ns)
         pace_of(thread, family)->replay_ns += (has_slept ? call->entered_ns : now_ns) - began_ns;
@@ -149,6 +149,16 @@ static void excuse_readings(struct recorder *recorder, const struct snapshot_sta
     }
 }
 
+/* A family outlasts the sharing that has made it. */
+static bool spans_lanes(const struct thread *thread) {
+    if (lane_is_alone(thread->lane))
+        return false;
+    vec_each (other, &thread->recorder->threads)
+        if ((*other)->lane != thread->lane && family_of(*other) == family_of(thread))
+            return true;
+    return false;
+}
+
 int snapshots_consider(struct thread *thread, enum snapshot_occasion occasion) {
     struct recorder *recorder = thread->recorder;
     struct keeper *keeper = recorder->snapshots.keeper;
@@ -158,6 +168,12 @@ int snapshots_consider(struct thread *thread, enum snapshot_occasion occasion) {
     struct snapshot_pace *pace = pace_of(thread, family);
     if (!keeper_is_due(keeper, pace, occasion, recorder->event_count))
         return 0;
+    if (spans_lanes(thread)) {
+        TRY(thread_wait_to_be_alone(thread));
+        if (!(family = family_of(thread)))
+            return 0;
+        pace = pace_of(thread, family);
+    }
     bool has_unviewed = find_unviewed(recorder, family, false), is_taken = false;
     struct snapshot_state state = {.event = recorder->event_count + has_unviewed};
     if (gather(&state, recorder, family))

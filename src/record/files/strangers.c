@@ -60,7 +60,7 @@ void strangers_survey(struct recorder *recorder) {
     }
     recorder->surveys.grips.count = 0;
     for (pid_t process; (process = procfs_next_number(folder)) >= 0;)
-        if (process != getpid() && !map_get(&recorder->tracer.tasks, process))
+        if (process != getpid() && !recorder_find_task(recorder, process))
             note_grips(recorder, process);
     closedir(folder);
     recorder->surveys.count++;
@@ -120,6 +120,6 @@ bool strangers_survey_is_cheap(const struct recorder *recorder) {
 }
 
 bool strangers_include(const struct recorder *recorder, pid_t process) {
-    return process != getpid() && !map_get(&recorder->tracer.tasks, process) &&
+    return process != getpid() && !recorder_find_task(recorder, process) &&
            !outline_process_at(&recorder->outline, process, UINT64_MAX);
 }

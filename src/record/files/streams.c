@@ -124,15 +124,15 @@ void streams_note_sleep(struct thread *thread) {
 }
 
 /* The writer gives way to those that it has woken, or it could keep the stream for ever. */
-static int wake_waiters(struct recorder *recorder, int stream) {
-    vec_each (waiter, &recorder->tended) {
+static int wake_waiters(struct lane *lane, int stream) {
+    vec_each (waiter, &lane->recorder->tended) {
         if (!uses_file_of(*waiter, stream) || (*waiter)->state != THREAD_IN_CALL)
             continue;
         call_wake(*waiter);
         int status = task_wait((*waiter)->task);
         if (status < 0 && status != -ESRCH)
             return status;
-        recorder->slice_given_up = true;
+        lane->slice_given_up = true;
     }
     return 0;
 }
@@ -146,7 +146,7 @@ int streams_release(struct thread *thread) {
             continue;
         vec_remove(&recorder->sleeping_writers, i, 1);
         mark_stream(recorder, stream, -MARK_GUARDED);
-        return wake_waiters(recorder, stream);
+        return wake_waiters(thread->lane, stream);
     }
     return 0;
 }

@@ -53,4 +53,5 @@ void views_rebind(struct recorder *recorder, const struct object *from, struct o
         if (view->altered && !view->shared)
             draft_private_pages(thread, view->start, view->end);
     }
+    recorder->lanes_are_tied |= lane_shares_object(recorder->draft.thread->lane, to, false);
 }

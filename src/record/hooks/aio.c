@@ -229,6 +229,6 @@ const struct hook aio_hooks[SYSCALL_HOOKS] = {
     [HOOK_AIO_SETUP] = {.leave = leave_setup, .exclusive = true},
     [HOOK_AIO_DESTROY] = {.enter = enter_destroy, .leave = leave_destroy, .exclusive = true},
     [HOOK_AIO_CANCEL] = {.enter = enter_cancel},
-    [HOOK_AIO_SUBMIT] = {.enter = enter_submit, .leave = leave_submit},
+    [HOOK_AIO_SUBMIT] = {.enter = enter_submit, .leave = leave_submit, .meets = hook_always_meets},
     [HOOK_AIO_EVENTS] = {.enter = enter_events, .leave = leave_events},
 };

@@ -40,12 +40,13 @@ static int find_named_file(const struct thread *thread) {
     return served_find_file(thread, folder, path);
 }
 
-static bool names_mapped_file(const struct thread *thread) {
+/* Only the device and the inode are set, unless there is no such file. */
+static struct descriptor identify_named_file(const struct thread *thread) {
     AUTO_CLOSE int fd = find_named_file(thread);
     struct stat file;
-    return fd >= 0 && procfs_stat_descriptor(getpid(), fd, &file) &&
-           objects_include(thread->recorder,
-                           &(struct descriptor){.device = file.st_dev, .inode = file.st_ino});
+    return fd >= 0 && procfs_stat_descriptor(getpid(), fd, &file)
+               ? (struct descriptor){.device = file.st_dev, .inode = file.st_ino}
+               : (struct descriptor){0};
 }
 
 static bool truncates(const struct thread *thread) {
@@ -57,8 +58,32 @@ static bool truncates(const struct thread *thread) {
     return call->number == SYS_creat || (flags & O_TRUNC);
 }
 
-static int enter_open(struct thread *thread) {
-    thread->call.exclusive = truncates(thread) && names_mapped_file(thread);
+static bool clones_file(const struct thread *thread) {
+    return thread->call.plan.request == FICLONE || thread->call.plan.request == FICLONERANGE;
+}
+
+/* Zeros if the call changes none. */
+static struct descriptor changed_file(struct thread *thread) {
+    enum syscall_hook hook = thread->call.plan.row->hook;
+    if ((hook == HOOK_OPEN && !truncates(thread)) || (hook == HOOK_IOCTL && !clones_file(thread)))
+        return (struct descriptor){0};
+    return hook == HOOK_OPEN || thread->call.made.number == SYS_truncate
+               ? identify_named_file(thread)
+               : call_descriptor(thread, thread->call.made.arguments[0]);
+}
+
+static bool changes_mapped_file(struct thread *thread) {
+    struct descriptor file = changed_file(thread);
+    return objects_include(thread->recorder, &file);
+}
+
+static bool change_meets(struct thread *thread) {
+    struct descriptor file = changed_file(thread);
+    return objects_may_be_seen_elsewhere(thread->lane, &file);
+}
+
+static int enter_change(struct thread *thread) {
+    thread->call.exclusive = changes_mapped_file(thread);
     return 0;
 }
 
@@ -73,21 +98,9 @@ static int leave_open(struct thread *thread) {
     return proc_views_follow_open(thread, path, fd);
 }
 
-static bool resizes_mapped_file(struct thread *thread) {
-    if (thread->call.made.number == SYS_truncate)
-        return names_mapped_file(thread);
-    struct descriptor file = call_descriptor(thread, thread->call.made.arguments[0]);
-    return objects_include(thread->recorder, &file);
-}
-
-static int enter_resize(struct thread *thread) {
-    thread->call.exclusive = resizes_mapped_file(thread);
-    return 0;
-}
-
 static int leave_resize(struct thread *thread) {
     const struct syscall_call *call = &thread->call.made;
-    if (call_failed(thread) || !resizes_mapped_file(thread))
+    if (call_failed(thread) || !changes_mapped_file(thread))
         return 0;
     if (call->number == SYS_truncate) {
         AUTO_CLOSE int fd = find_named_file(thread);
@@ -100,10 +113,6 @@ static int leave_resize(struct thread *thread) {
         length = call->arguments[3];
     return objects_follow_write(thread, (int)call->arguments[0], length ? call->arguments[2] : 0,
                                 length);
-}
-
-static bool clones_file(const struct thread *thread) {
-    return thread->call.plan.request == FICLONE || thread->call.plan.request == FICLONERANGE;
 }
 
 static int enter_ioctl(struct thread *thread) {
@@ -142,9 +151,9 @@ static int enter_fanotify(struct thread *thread) {
 }
 
 const struct hook file_hooks[SYSCALL_HOOKS] = {
-    [HOOK_MOUNT] = {.enter = enter_mount},
+    [HOOK_MOUNT] = {.enter = enter_mount, .meets = hook_always_meets},
     [HOOK_FANOTIFY] = {.enter = enter_fanotify},
-    [HOOK_OPEN] = {.enter = enter_open, .leave = leave_open},
-    [HOOK_RESIZE] = {.enter = enter_resize, .leave = leave_resize},
-    [HOOK_IOCTL] = {.enter = enter_ioctl, .leave = leave_ioctl},
+    [HOOK_OPEN] = {.enter = enter_change, .leave = leave_open, .meets = change_meets},
+    [HOOK_RESIZE] = {.enter = enter_change, .leave = leave_resize, .meets = change_meets},
+    [HOOK_IOCTL] = {.enter = enter_ioctl, .leave = leave_ioctl, .meets = change_meets},
 };

@@ -11,7 +11,15 @@ struct hook {
     int (*enter)(struct thread *thread);
     int (*leave)(struct thread *thread);
     bool exclusive; /* It changes what other threads can see, so none may run meanwhile. */
+    /* Whether it may touch another lane's threads, or memory that they can see. It is asked ahead
+     * of `enter`, if there are several. */
+    bool (*meets)(struct thread *thread);
 };
+
+static inline bool hook_always_meets(struct thread *thread) {
+    (void)thread;
+    return true;
+}
 
 /* Each has the hooks of its family, and leaves the others empty. */
 extern const struct hook memory_hooks[SYSCALL_HOOKS], task_hooks[SYSCALL_HOOKS],

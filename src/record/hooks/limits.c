@@ -1,4 +1,4 @@
-/* The calls that limit a thread's resources, and its CPUs: all share one with the supervisor. */
+/* The calls that limit a thread's resources, and its CPUs: it really runs on its lane's. */
 #include <errno.h>
 #include <linux/capability.h>
 #include <sys/param.h>
@@ -99,6 +99,11 @@ static int leave_get_affinity(struct thread *thread) {
                         mask_bytes(thread->call.made.result));
 }
 
+static bool names_other(struct thread *thread) {
+    const struct thread *owner = named_thread(thread, thread->call.made.arguments[0]);
+    return owner && owner->lane != thread->lane;
+}
+
 static int enter_set_affinity(struct thread *thread) {
     const uint64_t *arguments = thread->call.made.arguments;
     struct thread *owner = named_thread(thread, thread->call.made.arguments[0]);
@@ -111,9 +116,9 @@ static int enter_set_affinity(struct thread *thread) {
     if (CPU_COUNT(&wanted) == 0)
         return call_skip(thread, -EINVAL);
     owner->affinity = wanted;
-    if (!CPU_ISSET(thread->recorder->options->setup.cpu, &wanted)) {
+    if (!CPU_EQUAL(&wanted, &thread->recorder->allowed_cpus)) {
         process_stop_call(owner->process, SYS_getcpu);
-        shortcut_hold_back(thread->recorder->engine, owner->task);
+        shortcut_hold_back(owner->lane->engine, owner->task);
         process_stop_call(owner->process, CALL_VDSO_GETCPU);
     }
     return call_skip(thread, 0);
@@ -122,7 +127,7 @@ static int enter_set_affinity(struct thread *thread) {
 /* A thread finds itself on one of the CPUs that it has asked for. */
 static int leave_get_cpu(struct thread *thread) {
     tracee_address address = thread->call.made.arguments[0];
-    unsigned cpu = thread->recorder->options->setup.cpu;
+    unsigned cpu = thread->lane->cpu;
     if (call_failed(thread) || !address || CPU_ISSET(cpu, &thread->affinity))
         return 0;
     for (cpu = 0; cpu < CPU_SETSIZE - 1 && !CPU_ISSET(cpu, &thread->affinity);)
@@ -134,5 +139,5 @@ const struct hook limit_hooks[SYSCALL_HOOKS] = {
     [HOOK_LIMIT] = {.enter = enter_limit, .leave = leave_limit},
     [HOOK_GET_CPU] = {.leave = leave_get_cpu},
     [HOOK_GET_AFFINITY] = {.leave = leave_get_affinity},
-    [HOOK_SET_AFFINITY] = {.enter = enter_set_affinity},
+    [HOOK_SET_AFFINITY] = {.enter = enter_set_affinity, .meets = names_other},
 };

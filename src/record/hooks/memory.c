@@ -78,6 +78,18 @@ static int enter_mmap(struct thread *thread) {
     return 0;
 }
 
+static bool mmap_meets(struct thread *thread) {
+    const uint64_t *arguments = thread->call.made.arguments;
+    struct stat file;
+    pid_t tid = thread->task->tid;
+    if ((arguments[3] & MAP_ANONYMOUS) || !procfs_stat_descriptor(tid, (int)arguments[4], &file))
+        return false;
+    bool can_store = (arguments[3] & MAP_TYPE) != MAP_PRIVATE &&
+                     (procfs_descriptor_flags(tid, (int)arguments[4]) & O_ACCMODE);
+    return objects_are_crowded(thread->recorder) ||
+           objects_mapping_meets(thread->lane, &file, can_store);
+}
+
 static bool is_zero_device(const struct thread *thread, int fd) {
     struct stat status;
     return procfs_stat_descriptor(thread->task->tid, fd, &status) && S_ISCHR(status.st_mode) &&
@@ -255,7 +267,7 @@ static int leave_brk(struct thread *thread) {
 }
 
 const struct hook memory_hooks[SYSCALL_HOOKS] = {
-    [HOOK_MMAP] = {enter_mmap, leave_mmap, .exclusive = true},
+    [HOOK_MMAP] = {enter_mmap, leave_mmap, .exclusive = true, .meets = mmap_meets},
     [HOOK_MUNMAP] = {addresses_enter_sweep, leave_munmap, .exclusive = true},
     [HOOK_MPROTECT] = {enter_mprotect, leave_mprotect, .exclusive = true},
     [HOOK_MREMAP] = {enter_mremap, leave_mremap, .exclusive = true},

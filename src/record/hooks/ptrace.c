@@ -158,5 +158,5 @@ static int enter_ptrace(struct thread *thread) {
 }
 
 const struct hook ptrace_hooks[SYSCALL_HOOKS] = {
-    [HOOK_PTRACE] = {.enter = enter_ptrace},
+    [HOOK_PTRACE] = {.enter = enter_ptrace, .meets = hook_always_meets},
 };

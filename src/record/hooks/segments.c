@@ -1,6 +1,5 @@
 /* The calls that attach and detach System V shared memory. */
 #include <errno.h>
-#include <string.h>
 #include <sys/param.h>
 #include <sys/shm.h>
 #include <sys/syscall.h>
@@ -12,6 +11,8 @@
 #include "record/hooks/addresses.h"
 #include "record/hooks/hooks.h"
 #include "record/state/scratch.h"
+#include "snapshot/pages.h"
+#include "snapshot/survey.h"
 #include "tracee/inject.h"
 #include "tracee/layout.h"
 #include "tracee/memory.h"
@@ -73,21 +74,40 @@ static int find_namespace(const struct thread *thread, ino_t *namespace) {
     return 0;
 }
 
+struct content {
+    struct thread *thread;
+    const struct object *segment;
+    tracee_address address, data_end;
+};
+
+static void draft_pages(void *context, tracee_address start, tracee_address end) {
+    struct content *content = context;
+    struct recorder *recorder = content->thread->recorder;
+    uint8_t page[PAGE_BYTES];
+    for (int status = 0; start < end && status == 0; start += sizeof page) {
+        status = memory_read_all(content->thread->task, start, page, sizeof page);
+        draft_fail(recorder, status == -ESRCH ? 0 : status);
+        if (status < 0 || page_is_zeros(page, sizeof page))
+            continue;
+        if (start != content->data_end)
+            DRAFT(recorder, OBJECT_WRITE,
+                  .change = {.object = content->segment->id, .offset = start - content->address});
+        draft_extend(recorder, page, sizeof page);
+        content->data_end = start + sizeof page;
+    }
+}
+
+/* Reading a hole would make the kernel allocate it, and a segment may be larger than memory. */
 static int draft_content(struct thread *thread, const struct object *segment,
                          tracee_address address) {
-    static const uint8_t zeros[PAGE_BYTES];
-    uint8_t page[PAGE_BYTES];
-    bool had_data = false;
-    for (uint64_t offset = 0; offset < segment->size; offset += sizeof page) {
-        TRY(memory_read_all(thread->task, address + offset, page, sizeof page));
-        bool has_data = memcmp(page, zeros, sizeof page) != 0;
-        if (has_data && !had_data)
-            DRAFT(thread->recorder, OBJECT_WRITE,
-                  .change = {.object = segment->id, .offset = offset});
-        if (has_data)
-            draft_extend(thread->recorder, page, sizeof page);
-        had_data = has_data;
-    }
+    struct content content = {thread, segment, address, 0};
+    struct snapshot_thread viewer = {.task = thread->task, .can_inject = true};
+    struct range view = {address, address + segment->size};
+    int status =
+        pages_find_shared(&viewer, view, UINT64_MAX, (struct page_visitor){draft_pages, &content});
+    if (status != -ENODATA)
+        return status;
+    draft_pages(&content, view.start, view.end);
     return 0;
 }
 
@@ -101,20 +121,20 @@ static int leave_shmat(struct thread *thread) {
     if (!procfs_find_mapping(thread->task->tid, call->result, &mapping))
         return procfs_check() ?: error_set(ESRCH, "thread %d was killed", thread->id);
     uint64_t size = mapping.end - call->result;
+    struct shmid_ds status = {0};
+    struct segment_name name = {.id = (int)call->arguments[ID]};
+    name.was_unattached = examine(thread, &status) == 0 && status.shm_nattch == 1;
     if (space_is_reserved(thread->task->space, call->result, mapping.end))
         TRY(set_result(thread, attach_elsewhere(thread, call->result, size)));
     if (call_failed(thread))
         return 0;
-    struct shmid_ds status = {0};
-    struct segment_name name = {.id = (int)call->arguments[ID]};
-    name.was_unattached = examine(thread, &status) == 0 && status.shm_nattch == 1;
     TRY(find_namespace(thread, &name.namespace));
     bool is_new;
     struct object *segment = objects_for_segment(thread->recorder, name, size, &is_new);
     DRAFT_MAP(thread->recorder, segment, call->result, size, mapping.protection,
               TRACEFMT_MAP_SHARED, segment->id, 0);
     attachers_check_segment(thread, segment, &status);
-    /* At its first attachment it is all zeros, and reading it would make the kernel allocate it. */
+    /* At its first attachment it is all zeros. */
     if (!is_new || (name.was_unattached && status.shm_dtime == 0))
         return 0;
     return draft_content(thread, segment, call->result);
@@ -137,6 +157,9 @@ static int leave_shmdt(struct thread *thread) {
 }
 
 const struct hook segment_hooks[SYSCALL_HOOKS] = {
-    [HOOK_SHMAT] = {.enter = enter_shmat, .leave = leave_shmat, .exclusive = true},
+    [HOOK_SHMAT] = {.enter = enter_shmat,
+                    .leave = leave_shmat,
+                    .exclusive = true,
+                    .meets = hook_always_meets},
     [HOOK_SHMDT] = {.leave = leave_shmdt, .exclusive = true},
 };

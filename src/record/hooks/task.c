@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
+#include "record/files/objects.h"
 #include "record/hooks/hooks.h"
 #include "record/life/exits.h"
 #include "record/life/image.h"
@@ -29,7 +30,7 @@ static int enter_exec(struct thread *thread) {
     /* It has its leader's id by the time that the kernel looks for its locks. */
     exit_find_parting_writes(thread, identity_of_process);
     thread->call.exclusive = thread->parting_writes.count > 0 && !thread->call.may_block;
-    return engine_prepare_exec(thread->recorder->engine, thread->task);
+    return engine_prepare_exec(thread->lane->engine, thread->task);
 }
 
 static int leave_exec(struct thread *thread) {
@@ -64,8 +65,8 @@ static int leave_sigreturn(struct thread *thread) {
 }
 
 static int enter_yield(struct thread *thread) {
-    thread->recorder->slice_given_up = true;
-    return tracer_poll(&thread->recorder->tracer);
+    thread->lane->slice_given_up = true;
+    return tracer_poll(&thread->lane->tracer);
 }
 
 /* Whether the kernel would let the thread signal reprise, and so all whom reprise can. */
@@ -114,10 +115,21 @@ static int enter_kill(struct thread *thread) {
     return 0;
 }
 
+/* A thread that is killed as it runs loses its last stores. */
+static bool may_kill_elsewhere(struct thread *thread) {
+    const struct thread *receiver = identity_find(thread, (pid_t)thread->call.made.arguments[0]);
+    bool only_asks = thread->call.made.number == SYS_kill && !thread->call.made.arguments[1];
+    return !only_asks && (!receiver || receiver->lane != thread->lane);
+}
+
+static bool has_objects_to_drop(struct thread *thread) {
+    return objects_are_crowded(thread->recorder);
+}
+
 const struct hook task_hooks[SYSCALL_HOOKS] = {
     [HOOK_CLONE] = {enter_clone, NULL, .exclusive = true},
-    [HOOK_EXEC] = {enter_exec, leave_exec, .exclusive = false},
-    [HOOK_KILL] = {enter_kill, NULL, .exclusive = false},
+    [HOOK_EXEC] = {enter_exec, leave_exec, .meets = has_objects_to_drop},
+    [HOOK_KILL] = {enter_kill, .meets = may_kill_elsewhere},
     [HOOK_SET_TID_ADDRESS] = {NULL, leave_set_tid_address, .exclusive = false},
     [HOOK_SIGRETURN] = {NULL, leave_sigreturn, .exclusive = true},
     [HOOK_YIELD] = {enter_yield, NULL, .exclusive = false},

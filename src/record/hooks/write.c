@@ -4,12 +4,14 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/param.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/error.h"
+#include "record/files/attachers.h"
 #include "record/files/objects.h"
 #include "record/files/served.h"
 #include "record/files/streams.h"
@@ -221,8 +223,27 @@ static int leave_write_process(struct thread *thread) {
     return 0;
 }
 
+/* A descriptor or a segment's id can give an outsider memory that another lane is using. */
+static bool may_give_memory_away(struct thread *thread) {
+    const struct syscall_call *call = &thread->call.made;
+    struct msghdr message;
+    return call->number == SYS_sendmmsg || attachers_have_secrets(thread->recorder) ||
+           (call->number == SYS_sendmsg &&
+            call_read(thread, call->arguments[1], &message, sizeof message) &&
+            message.msg_controllen);
+}
+
+static bool write_meets(struct thread *thread) {
+    struct descriptor out = destination(thread);
+    return out.memory_of || out.is_fuse_device ||
+           (S_ISSOCK(out.type) && may_give_memory_away(thread)) ||
+           objects_may_be_seen_elsewhere(thread->lane, &out);
+}
+
 const struct hook write_hooks[SYSCALL_HOOKS] = {
-    [HOOK_WRITE] = {.enter = enter_write, .leave = leave_write},
-    [HOOK_TRANSFER] = {.enter = enter_transfer, .leave = leave_transfer},
-    [HOOK_WRITE_PROCESS] = {.leave = leave_write_process, .exclusive = true},
+    [HOOK_WRITE] = {.enter = enter_write, .leave = leave_write, .meets = write_meets},
+    [HOOK_TRANSFER] = {.enter = enter_transfer, .leave = leave_transfer, .meets = write_meets},
+    [HOOK_WRITE_PROCESS] = {.leave = leave_write_process,
+                            .exclusive = true,
+                            .meets = hook_always_meets},
 };

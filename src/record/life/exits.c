@@ -138,6 +138,17 @@ int exit_begin(struct thread *thread, struct ending *ending) {
     return 0;
 }
 
+/* Its parent can see the end, and go on, before the death is dealt with. */
+static void leave_space(struct thread *thread) {
+    struct space *space = thread->task->space;
+    if (++space->ended_users < space->users)
+        return;
+    struct tracefmt_effect all = {TRACEFMT_EFFECT_UNMAP, .range.length = page_floor(UINT64_MAX)};
+    space_apply(space, &all, NULL);
+    if (thread->recorder->has_write_leases)
+        objects_close_unused(thread->recorder);
+}
+
 int exit_pass_stop(struct thread *thread, struct ending ending) {
     TRY(lost_stores_record(thread));
     TRY(record_change_of_id(thread));
@@ -153,6 +164,8 @@ int exit_pass_stop(struct thread *thread, struct ending ending) {
     TRY(draft_commit(thread->recorder));
     relation_release_tracees(thread);
     thread->state = leaves_early ? THREAD_LEFT_EARLY : THREAD_ENDED;
+    if (!leaves_early)
+        leave_space(thread);
     task_let_exit(thread->task);
     return 0;
 }
@@ -174,6 +187,7 @@ int exit_record_death(struct thread *thread) {
     }
     if (thread->id == thread->process->id)
         thread->process->wait_status = task->status;
+    task->space->ended_users -= thread->state == THREAD_ENDED;
     thread_remove(thread);
     tracer_remove(task);
     if (recorder->has_write_leases)

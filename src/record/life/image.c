@@ -99,6 +99,7 @@ static void start_space(struct thread *thread) {
     scratch_release(thread);
     space_release(thread->task->space);
     thread->task->space = space_create();
+    thread->task->space->lane = thread->lane->number;
 }
 
 /* The kernel shows the arguments even of a program whose file it hides. */
@@ -196,7 +197,7 @@ static int hide_vdso(struct image *image, const struct procfs_mapping *mappings,
     }
     const struct thread *thread = image->thread;
     int planned =
-        code ? shortcut_keep_vdso(thread->recorder->engine, thread->task, code, parts, count, moves)
+        code ? shortcut_keep_vdso(thread->lane->engine, thread->task, code, parts, count, moves)
              : 0;
     for (int i = 0; i < planned; i++)
         TRY(plan_call(image, moves[i]));
@@ -354,7 +355,7 @@ static int prepare(struct image *image) {
     vec_each (page, &image->dirty_pages)
         draft_memory(thread, *page, PAGE_BYTES);
     draft_registers(thread);
-    return engine_start_image(thread->recorder->engine, task);
+    return engine_start_image(thread->lane->engine, task);
 }
 
 int image_record(struct thread *thread) {

@@ -37,6 +37,7 @@ int spawn_record(struct thread *parent) {
         return status;
     struct thread *child = thread_add(recorder, task, parent, flags);
     task->space = space_inherit(parent->task->space, flags & CLONE_VM);
+    task->space->lane = parent->lane->number;
     if (flags & CLONE_CHILD_CLEARTID)
         child->clear_tid_address = arguments[CLONE_CHILD_WORD];
     take_child_registers(task, parent->task);
@@ -51,7 +52,7 @@ int spawn_record(struct thread *parent) {
     parent->call.may_block = flags & CLONE_VFORK;
     parent->call.exclusive = !parent->call.may_block;
     muffle_clear_child(parent, task); /* It fails only for a child that has been killed. */
-    status = engine_add_task(recorder->engine, task, parent->task);
+    status = engine_add_task(parent->lane->engine, task, parent->task);
     if (status == 0)
         status = secrecy_inherit(child, parent);
     TRY(status == -ESRCH ? 0 : status);

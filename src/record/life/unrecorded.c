@@ -35,7 +35,7 @@ int unrecorded_let_go(struct thread *thread, const char *reason) {
                "%s runs outside the recording, since it %s; replay will not show what it or its "
                "children print",
                path, reason);
-    engine_remove_task(thread->recorder->engine, task);
+    engine_remove_task(thread->lane->engine, task);
     apply_settings(thread);
     TRY(task_resume(task, RUN_FREELY, 0));
     task->attend = pass_stop;
@@ -48,5 +48,5 @@ void unrecorded_review(const struct thread *thread) {
     struct task *task = thread->task;
     if (thread->state == THREAD_UNRECORDED && task->stop != TASK_DEAD && tracer_has_lost(task) &&
         ptrace(PTRACE_SEIZE, task->tid, 0, OPTIONS) != 0)
-        tracer_give_up(task);
+        tracer_give_up(task, 0); /* As the kernel has it for a replaced thread. */
 }

@@ -9,11 +9,11 @@ enum { PREEMPTIONS_FOR_A_LOOK = 8, RUNS_AFTER_A_SPIN = 32 };
 
 void spinners_note_preemption(struct thread *thread) {
     thread->spinning.watched_runs = thread->spinning.preemptions++ % PREEMPTIONS_FOR_A_LOOK == 0 &&
-                                    engine_offers(thread->recorder->engine, OFFERS_CHEAP_PAUSES);
+                                    engine_offers(thread->lane->engine, OFFERS_CHEAP_PAUSES);
 }
 
 int spinners_run(struct thread *thread, uint64_t tick_limit, struct stop *stop) {
-    struct engine *engine = thread->recorder->engine;
+    struct engine *engine = thread->lane->engine;
     struct task *task = thread->task;
     if (!thread->spinning.watched_runs || tick_limit == NO_TICK_LIMIT)
         return engine_run(engine, task, tick_limit, stop);

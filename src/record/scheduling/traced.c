@@ -183,7 +183,7 @@ static int step_once(struct thread *thread, struct stop *stop) {
     bool repeats = stop->instruction.repeats; /* No position names a point inside it. */
     if (repeats || guards_are_in_force(thread))
         TRY(shield_raise(&shield, thread->task, repeats ? SHIELD_ALL_SIGNALS : 0));
-    return engine_step(thread->recorder->engine, thread->task, stop);
+    return engine_step(thread->lane->engine, thread->task, stop);
 }
 
 int traced_step(struct thread *thread, struct stop *stop) {
@@ -196,7 +196,7 @@ int traced_step(struct thread *thread, struct stop *stop) {
     else
         TRY(step_once(thread, stop));
     if (stop->kind == STOP_BEFORE_SYSCALL)
-        TRY(engine_enter_call(thread->recorder->engine, task, stop));
+        TRY(engine_enter_call(thread->lane->engine, task, stop));
     debug_traps_note_stop(thread, stop);
     thread->adrift = stop->moved;
     if (stop->kind != STOP_PAUSED && !stop->set_trap_flag)

@@ -27,19 +27,28 @@ enum {
     LONGEST_DISK_WAIT_PERIODS = 5000 / TRACER_PERIOD_MS,
 };
 
-bool waits_for_others(struct recorder *recorder) {
-    return queue_has(recorder, RANK_BUSY);
+bool waits_for_others(struct lane *lane) {
+    return queue_has(lane, RANK_BUSY) || lane_is_in_the_way(lane);
 }
 
-int waits_do_chores(struct recorder *recorder) {
-    if (tracer_periods_since(recorder->last_chores) == 0)
+/* While we stay with a call, other lanes cannot even tell us that they have work. */
+static bool may_hold_up_others(struct lane *lane) {
+    return waits_for_others(lane) || lane_has_neighbours(lane);
+}
+
+int waits_do_chores(struct lane *lane) {
+    struct recorder *recorder = lane->recorder;
+    if (tracer_periods_since(lane->last_chores) == 0)
         return 0;
-    recorder->last_chores = tracer_periods();
-    relay_forward(recorder);
+    lane->last_chores = tracer_periods();
+    if (lane->number == 0) /* Its thread gets the signals. */
+        relay_forward(recorder);
     timeout_check(recorder);
     outsiders_listen(recorder);
     threads_end_needless_tending(recorder);
     vec_each (thread, &recorder->tended) {
+        if ((*thread)->lane != lane)
+            continue;
         muffle_review(*thread);
         served_review(*thread);
         streams_review(*thread);
@@ -49,13 +58,13 @@ int waits_do_chores(struct recorder *recorder) {
     uint64_t now_ns = clock_now_ns();
     if (now_ns - recorder->last_flush_ns >= FLUSH_MS * 1000000ULL) {
         recorder->last_flush_ns = now_ns;
-        recorder->flushes_in_run++;
+        recorder->flushes++;
         observer_note_time(recorder);
         streams_follow_closing(recorder);
         TRY(draft_flush(recorder));
         indexer_review(recorder);
     }
-    return tracer_poll(&recorder->tracer);
+    return tracer_poll(&lane->tracer);
 }
 
 /* Whether no other thread can tell how far the kernel has got with the call. That spares a read of
@@ -72,12 +81,12 @@ static bool enters_unseen(const struct thread *thread) {
  * it can be, it is interrupted, and tried again in its next turn. Otherwise a race is better than a
  * deadlock: this returns whether others should run. */
 static bool stands_in_the_way(struct thread *thread, unsigned waited) {
-    if (waited < SLICE_PERIODS || !waits_for_others(thread->recorder))
+    if (waited < SLICE_PERIODS || !may_hold_up_others(thread->lane))
         return false;
     char state = procfs_state(thread->task->tid);
     if (state == 'S' && thread->call.may_block && !thread->call.woken) {
         call_wake(thread);
-        thread->recorder->slice_given_up = true;
+        thread->lane->slice_given_up = true;
         return false;
     }
     return state == 'S' || (state == 'D' && waited >= LONGEST_DISK_WAIT_PERIODS);
@@ -86,6 +95,7 @@ static bool stands_in_the_way(struct thread *thread, unsigned waited) {
 /* Returns 1 once the task has stopped, or 0 if others should run first. */
 static int await_stop(struct thread *thread) {
     struct recorder *recorder = thread->recorder;
+    struct lane *lane = thread->lane;
     struct task *task = thread->task;
     unsigned start = tracer_periods();
     while (task->stop == TASK_RUNNING) {
@@ -94,22 +104,24 @@ static int await_stop(struct thread *thread) {
             return 0;
         if (thread->call.exclusive && stands_in_the_way(thread, waited))
             return 0;
-        if (thread->call.exclusive || (!thread->call.may_block && waited < SLICE_PERIODS)) {
-            TRY(tracer_wait(&recorder->tracer, task));
+        if (thread->call.is_aside && waited < SLICE_PERIODS) {
+            TRY(tracer_wait_aside(&lane->tracer, task));
+        } else if (thread->call.exclusive || (!thread->call.may_block && waited < SLICE_PERIODS)) {
+            TRY(tracer_wait(&lane->tracer, task));
         } else if (waited >= FLUSH_PERIODS || recorder->is_overdue) {
             return 0; /* So that the trace on disk shows where the program waits. */
-        } else if (!waits_for_others(recorder)) {
-            TRY(tracer_wait(&recorder->tracer, NULL));
+        } else if (!may_hold_up_others(lane)) {
+            TRY(tracer_wait(&lane->tracer, NULL));
         } else {
             /* Once it sleeps, the kernel has done all that it does on the way in. */
             sched_yield();
             tracer_poll_task(task);
-            TRY(tracer_poll(&recorder->tracer));
+            TRY(tracer_poll(&lane->tracer));
             if (task->stop == TASK_RUNNING &&
                 (enters_unseen(thread) || !strchr("Rt", procfs_state(task->tid))))
                 return 0;
         }
-        TRY(waits_do_chores(recorder));
+        TRY(waits_do_chores(lane));
     }
     return 1;
 }
@@ -133,7 +145,8 @@ static int await_heirs(struct thread *thread) {
     if (!has_heirs)
         return 0;
     vec_each (other, &thread->recorder->threads) {
-        if (!thread_awaits_inherited_lock(*other))
+        if (!thread_awaits_inherited_lock(*other) ||
+            ((*other)->lane != thread->lane && !lane_is_alone(thread->lane)))
             continue;
         TRY(exit_await_rest(thread->task));
         TRY(exit_await_rest((*other)->task));

@@ -12,8 +12,8 @@ int waits_for_call(struct thread *thread);
  * free the thread. */
 int waits_for_end(struct thread *thread);
 
-/* Whether any thread but the current one has work. */
-bool waits_for_others(struct recorder *recorder);
+/* Whether any thread but the current one has work in the lane, or another lane waits for it. */
+bool waits_for_others(struct lane *lane);
 
 /* What must be done now and then, whatever the program is doing. */
-int waits_do_chores(struct recorder *recorder);
+int waits_do_chores(struct lane *lane);

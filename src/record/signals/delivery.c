@@ -57,7 +57,7 @@ static bool is_plainly_handled(struct thread *thread, int signal) {
 }
 
 static int own_disposition_of(struct thread *thread, const siginfo_t *arrived) {
-    if (engine_owns_signal(thread->recorder->engine, thread->task, arrived))
+    if (engine_owns_signal(thread->lane->engine, thread->task, arrived))
         return SIGNAL_IGNORED;
     if (is_plainly_handled(thread, arrived->si_signo)) {
         ignored_note_taken(thread, arrived->si_signo, false);
@@ -80,7 +80,7 @@ static int own_disposition_of(struct thread *thread, const siginfo_t *arrived) {
 
 /* A tracer sees each signal first, even one that is ignored. */
 static int disposition_of(struct thread *thread, const siginfo_t *info) {
-    if (!thread->tracing.tracer || engine_owns_signal(thread->recorder->engine, thread->task, info))
+    if (!thread->tracing.tracer || engine_owns_signal(thread->lane->engine, thread->task, info))
         return own_disposition_of(thread, info);
     bool waits = own_disposition_of(thread, info) == SIGNAL_BLOCKED && !signal_is_fault(info);
     return waits ? SIGNAL_BLOCKED : SIGNAL_TRACED;

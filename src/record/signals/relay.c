@@ -29,9 +29,7 @@ static bool is_about_us(const siginfo_t *info) {
 
 static void note_signal(int signal, siginfo_t *info, void *context) {
     (void)context;
-    if (signal == SIGALRM && info->si_code == SI_KERNEL)
-        tracer_count_period(signal);
-    if (is_about_us(info))
+    if ((signal == SIGALRM && tracer_take_alarm(info)) || is_about_us(info))
         return;
     if (signal_is_fault(info) || (signal == SIGABRT && info->si_pid == getpid())) {
         sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);

@@ -52,10 +52,11 @@ struct call {
     uint64_t shown_number; /* For the trace: restart_syscall's, while that resumes `made`. */
     uint32_t verdict;      /* Of the thread's seccomp filters. */
     bool may_block;
-    bool has_passed_filter;    /* The tracer that the filter asked for has seen it. */
-    bool is_judged;            /* Natively it would be past the filters, and never made again. */
-    bool exclusive;            /* No other thread may run until it returns. */
-    bool woken;                /* By us, or by a SIGCONT. */
+    bool has_passed_filter; /* The tracer that the filter asked for has seen it. */
+    bool is_judged;         /* Natively it would be past the filters, and never made again. */
+    bool exclusive;         /* No other thread may run until it returns. */
+    bool is_aside; /* It may take long, and other lanes go on meanwhile. Its entry is logged. */
+    bool woken;    /* By us, or by a SIGCONT. */
     uint64_t guardings;        /* Its space's, when it went into the kernel. */
     bool was_stopped;          /* By job control, which interrupts it natively too. */
     unsigned needless_signals; /* Its process's count, when it was issued. */

@@ -33,6 +33,7 @@ struct record_options {
     bool unbuffered;          /* Stop at every system call. */
     const struct record_observer *observer; /* Or NULL. */
     uint64_t timeout_ns;                    /* Or 0. */
+    unsigned lanes;                         /* At most. 0 is 1. */
     bool chaos;
     uint64_t seed;
     struct hold_report *last_hold; /* To fill in, or NULL. */

@@ -24,6 +24,10 @@ void process_free(struct process *process) {
     free(process);
 }
 
+struct lane *process_lane(const struct process *process) {
+    return process->threads.items[0]->lane;
+}
+
 void process_stop_call(struct process *process, int number) {
     process->stopping_calls.bits[number / 8] |= 1 << number % 8;
 }

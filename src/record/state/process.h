@@ -30,11 +30,17 @@ struct process {
     bool is_doomed;            /* All its threads have been. */
     bool signals_exit;         /* With SIGCHLD. */
     enum child_action child_action;
+    /* See scheduling/balance.h. */
+    bool is_busy; /* It is past its start, its last turn was long, and it could have gone on. */
+    uint64_t work_ns, waited_ns, stays_until_ns, chatty_until_ns;
+    unsigned chats;
 };
 
 /* Inherits from `parent`, or if that is NULL from reprise. The caller gives it descriptors. */
 struct process *process_create(pid_t id, const struct process *parent);
 void process_free(struct process *process);
+
+struct lane *process_lane(const struct process *process);
 
 /* From now on this call stops, in the process and its descendants. */
 void process_stop_call(struct process *process, int number);

@@ -12,9 +12,9 @@ void queue_remove(struct thread *thread) {
 }
 
 void queue_add(struct thread *thread, enum queue_rank rank) {
-    struct thread_queue *queue = &thread->recorder->queues[rank];
+    struct thread_queue *queue = &thread->lane->queues[rank];
     if (thread_is_ending(thread))
-        queue = &thread->recorder->queues[RANK_ENDING];
+        queue = &thread->lane->queues[RANK_ENDING];
     if (thread->queue && thread->queue <= queue)
         return;
     queue_remove(thread);
@@ -22,13 +22,14 @@ void queue_add(struct thread *thread, enum queue_rank rank) {
         TAILQ_INIT(queue);
     TAILQ_INSERT_TAIL(queue, thread, in_queue);
     thread->queue = queue;
+    tracer_nudge(&thread->lane->tracer);
 }
 
 /* A thread can lose its work without notice. The current one is added when its turn ends. */
-static struct thread *first_of(struct recorder *recorder, enum queue_rank rank) {
+static struct thread *first_of(struct lane *lane, enum queue_rank rank) {
     struct thread *thread;
-    while ((thread = TAILQ_FIRST(&recorder->queues[rank]))) {
-        bool has_turn = thread == recorder->current && shortcut_turns(recorder->engine) <= 1;
+    while ((thread = TAILQ_FIRST(&lane->queues[rank]))) {
+        bool has_turn = thread == lane->current && shortcut_turns(lane->engine) <= 1;
         bool has_work = !has_turn && thread_has_work(thread);
         if (has_work && (rank != RANK_ENDING || thread_is_ending(thread)))
             break;
@@ -45,40 +46,40 @@ static enum queue_rank rank_on_bench(const struct task *task) {
     return thread->state == THREAD_IN_CALL ? RANK_WOKEN : RANK_BUSY;
 }
 
-bool queue_has(struct recorder *recorder, enum queue_rank rank) {
+bool queue_has(struct lane *lane, enum queue_rank rank) {
     for (enum queue_rank each = 0; each <= rank; each++)
-        if (first_of(recorder, each))
+        if (first_of(lane, each))
             return true;
-    for (const struct task *task = NULL; (task = shortcut_next_on_bench(recorder->engine, task));)
+    for (const struct task *task = NULL; (task = shortcut_next_on_bench(lane->engine, task));)
         if (rank_on_bench(task) <= rank)
             return true;
     return false;
 }
 
-bool queue_has_stopped_rival(struct recorder *recorder) {
+bool queue_has_stopped_rival(struct lane *lane) {
     struct thread *thread;
     for (enum queue_rank rank = 0; rank < QUEUE_RANKS; rank++)
-        for (thread = first_of(recorder, rank); thread; thread = TAILQ_NEXT(thread, in_queue))
-            if (thread != recorder->current && thread->task->stop != TASK_RUNNING)
+        for (thread = first_of(lane, rank); thread; thread = TAILQ_NEXT(thread, in_queue))
+            if (thread != lane->current && thread->task->stop != TASK_RUNNING)
                 return true;
     return false;
 }
 
-struct thread *queue_first_ending(struct recorder *recorder) {
-    return first_of(recorder, RANK_ENDING);
+struct thread *queue_first_ending(struct lane *lane) {
+    return first_of(lane, RANK_ENDING);
 }
 
-struct thread *queue_take(struct recorder *recorder) {
-    for (struct task *task = NULL; (task = shortcut_next_on_bench(recorder->engine, task));)
+struct thread *queue_take(struct lane *lane) {
+    for (struct task *task = NULL; (task = shortcut_next_on_bench(lane->engine, task));)
         queue_add(task->owner, rank_on_bench(task));
-    struct thread *woken = first_of(recorder, RANK_WOKEN), *busy = first_of(recorder, RANK_BUSY);
+    struct thread *woken = first_of(lane, RANK_WOKEN), *busy = first_of(lane, RANK_BUSY);
     uint64_t now_ns = woken && busy ? clock_now_ns() : 0;
-    if (!recorder->busy_passed_ns)
-        recorder->busy_passed_ns = now_ns;
-    bool is_overdue = now_ns - recorder->busy_passed_ns >= LONGEST_RUN_OF_WOKEN_NS;
+    if (!lane->busy_passed_ns)
+        lane->busy_passed_ns = now_ns;
+    bool is_overdue = now_ns - lane->busy_passed_ns >= LONGEST_RUN_OF_WOKEN_NS;
     struct thread *thread = woken && !(busy && is_overdue) ? woken : busy;
     if (!busy || thread == busy)
-        recorder->busy_passed_ns = 0;
+        lane->busy_passed_ns = 0;
     if (thread)
         queue_remove(thread);
     return thread;

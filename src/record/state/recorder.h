@@ -1,16 +1,19 @@
 /* recorder.h: the state that the parts of the recorder share. These always apply:
  *
- * 1. One thread at a time runs the program's code. Any number may be asleep in system calls.
- * 2. Before another thread runs, all that the last one did is in the trace: no draft is open, and
- *    no living thread is adrift. So replay needs only their order.
+ * 1. Of the threads that share memory or a lane, one at a time runs the program's code. Any number
+ *    may be asleep in system calls.
+ * 2. Before another of them runs, all that the last one did is in the trace: no draft is open, and
+ *    none that lives is adrift. So replay needs only their order.
  * 3. The kernel writes to memory that another thread can see only while none runs.
  * 4. A space's model is what replay's will be after the events so far, and the open draft.
  * 5. A thread is THREAD_IN_CALL from the issue of its call until that call's return is logged. */
 #pragma once
 
+#include "base/common_lock.h"
 #include "base/debug.h"
 #include "engine/engine.h"
 #include "outline/outline.h"
+#include "record/state/lane.h"
 #include "record/state/options.h"
 #include "record/state/thread.h"
 #include "snapshot/keeper.h"
@@ -31,8 +34,8 @@ struct draft {
 struct recorder {
     const struct record_options *options;
     struct record_outcome *outcome;
-    struct tracer tracer;
-    struct engine *engine;
+    VEC(struct lane *) lanes;
+    struct engine *engine; /* The first lane's, for what all have in common. */
     VEC(struct thread *) threads;
     VEC(struct thread *) tended; /* See thread_needs_tending. It may have others too. */
     struct process *first;       /* NULL once it has gone. */
@@ -50,7 +53,7 @@ struct recorder {
         uint64_t events, due_ns;
         bool has_failed;
     } indexing;
-    uint64_t stamped_ns, late_turn_ns;
+    uint64_t stamped_ns;
     struct map warnings_given;
 
     /* files/ and hooks/ */
@@ -102,20 +105,25 @@ struct recorder {
     void (*thread_ended)(struct thread *thread);
 
     /* scheduling/ */
-    struct thread *current, *next; /* The next only if it must be. */
-    struct thread_queue queues[QUEUE_RANKS];
-    uint64_t
-        busy_passed_ns;   /* Since when woken threads have been going ahead of busy ones, or 0. */
-    uint64_t turn_ns;     /* When the current turn began, */
-    uint64_t ran_from_ns; /* and how far snapshots have been told of it. */
-    uint32_t turns_seen;  /* Of shortcut_turns. */
-    unsigned slice_start, run_start, last_chores; /* In the tracer's periods. */
+    struct team *team;
+    cpu_set_t lane_cpus;
+    VEC(struct lane *) waiting_lanes; /* For a standing, in order. */
+    bool lanes_are_tied;              /* By memory or a tracer, so each must run alone. */
+    uint64_t ties_seen_ns;
+    int failure; /* Of the first lane that has failed, or 0. */
+    unsigned flushes;
     uint64_t last_flush_ns;
-    unsigned flushes_in_run;
-    bool slice_given_up;
-    bool in_respite; /* The thread that runs has signals blocked until the period ends. */
     bool is_overdue; /* The run is to be ended for its timeout. */
 };
+
+static inline struct lane *recorder_first_lane(const struct recorder *recorder) {
+    return recorder->lanes.items[0];
+}
+
+/* A living task of any lane, or NULL. */
+static inline struct task *recorder_find_task(const struct recorder *recorder, pid_t tid) {
+    return tracer_find(&recorder_first_lane(recorder)->tracer, tid);
+}
 
 static inline bool recorder_has_ticks(const struct recorder *recorder) {
     return recorder->options->setup.tick_kind != TRACEFMT_TICKS_NONE;

@@ -26,6 +26,7 @@ struct thread *thread_add(struct recorder *recorder, struct task *task, struct t
                           uint64_t flags) {
     struct thread *thread = task->owner = alloc_zeroed(sizeof *thread);
     thread->recorder = recorder;
+    thread->lane = parent ? parent->lane : recorder_first_lane(recorder);
     thread->process = parent && flags & CLONE_THREAD
                           ? parent->process
                           : process_create(task->tid, parent ? parent->process : NULL);
@@ -54,16 +55,17 @@ struct thread *thread_add(struct recorder *recorder, struct task *task, struct t
 
 void thread_remove(struct thread *thread) {
     struct recorder *recorder = thread->recorder;
+    struct lane *lane = thread->lane;
     struct process *process = thread->process;
     vec_take_out(&recorder->threads, thread);
     if (thread->is_tended)
         vec_take_out(&recorder->tended, thread);
     queue_remove(thread);
-    if (recorder->current == thread)
-        recorder->current = NULL;
+    if (lane->current == thread)
+        lane->current = NULL;
     thread->task->owner = NULL;
     scratch_give_back(thread->task->space, &thread->room);
-    engine_remove_task(recorder->engine, thread->task);
+    engine_remove_task(lane->engine, thread->task);
     scratch_release(thread);
     descriptors_release(thread->own_descriptors);
     seccomp_release(thread->filters);
@@ -84,11 +86,17 @@ void thread_remove(struct thread *thread) {
         recorder->outcome->wait_status = process->wait_status;
         recorder->first = NULL;
     }
+    vec_each (each, &recorder->lanes) {
+        if ((*each)->departure.process == process)
+            (*each)->departure.process = NULL;
+        if ((*each)->chatter.process == process)
+            (*each)->chatter.process = NULL;
+    }
     process_free(process);
 }
 
 struct thread *thread_find(const struct recorder *recorder, pid_t id) {
-    const struct task *task = map_get_pointer(&recorder->tracer.tasks, id);
+    const struct task *task = recorder_find_task(recorder, id);
     struct thread *thread = task ? task->owner : NULL;
     return thread && thread->state < THREAD_DYING ? thread : NULL;
 }
@@ -128,17 +136,36 @@ void thread_tend(struct thread *thread) {
 void threads_end_needless_tending(struct recorder *recorder) {
     size_t kept = 0;
     vec_each (thread, &recorder->tended)
-        if (((*thread)->is_tended = *thread == recorder->current || thread_needs_tending(*thread)))
+        if (((*thread)->is_tended =
+                 *thread == (*thread)->lane->current || thread_needs_tending(*thread)))
             recorder->tended.items[kept++] = *thread;
     recorder->tended.count = kept;
+}
+
+bool thread_is_like_its_space(const struct thread *thread) {
+    const struct process *process = thread->process;
+    return process->threads.count == thread->task->space->users && !thread->own_descriptors &&
+           process->descriptors->users == 1 && !thread->filters && !thread->is_strict;
+}
+
+int thread_wait_to_be_alone(struct thread *thread) {
+    TRY(lane_stand(thread->lane, STANDING_ALONE, SHORTEST_SLICE_NS));
+    return thread->state < THREAD_DYING ? 0 : error_set(ESRCH, "thread %d was killed", thread->id);
+}
+
+bool thread_awaits_move(const struct thread *thread) {
+    return thread->lane->departure.process == thread->process && thread->state == THREAD_READY &&
+           thread->call.phase != CALL_INTERRUPTED && !thread->adrift && !thread->task->is_away &&
+           thread->task->stop != TASK_RUNNING;
 }
 
 bool thread_has_work(const struct thread *thread) {
     return thread_is_ending(thread) ||
            (thread->state < THREAD_DYING &&
             (thread->task->stop != TASK_RUNNING ||
-             shortcut_is_on_bench(thread->recorder->engine, thread->task)) &&
-            !thread->tracing.is_halted && thread->call.phase != CALL_FETCHING);
+             shortcut_is_on_bench(thread->lane->engine, thread->task)) &&
+            !thread_awaits_move(thread) && !thread->tracing.is_halted &&
+            thread->call.phase != CALL_FETCHING);
 }
 
 int thread_recall_siblings(struct thread *thread) {
@@ -198,5 +225,5 @@ bool thread_has_capability(const struct thread *thread, int capability) {
 
 uint64_t thread_count_filters(const struct thread *thread, const char *status) {
     uint64_t count = procfs_field(status, "Seccomp_filters:", 10);
-    return count - (count > 0 && thread->recorder->tracer.batches);
+    return count - (count > 0 && thread->task->tracer->batches);
 }

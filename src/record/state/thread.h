@@ -46,6 +46,7 @@ TAILQ_HEAD(thread_queue, thread);
 
 struct thread {
     struct recorder *recorder;
+    struct lane *lane;
     struct process *process;
     struct task *task;
     pid_t id;       /* As in the trace. */
@@ -62,7 +63,11 @@ struct thread {
     uint64_t logged_ticks;
     struct {
         unsigned watched_runs, preemptions;
-    } spinning;        /* See scheduling/spinners.h. */
+    } spinning; /* See scheduling/spinners.h. */
+    struct {
+        unsigned calls;
+        uint64_t since_ns, ticks;
+    } chatter;         /* See scheduling/balance.h. */
     bool adrift;       /* It has run since its last event. */
     bool stores_lost;  /* It has run past its last event, and will never come to another. */
     bool signal_waits; /* Without ticks: signals are blocked until its next event. */
@@ -101,6 +106,15 @@ bool thread_needs_tending(const struct thread *thread);
 /* Puts it among the recorder's `tended`, for as long as it needs that. */
 void thread_tend(struct thread *thread);
 void threads_end_needless_tending(struct recorder *recorder);
+
+/* Whether what the runtime has been told for it is true of all others in its space. */
+bool thread_is_like_its_space(const struct thread *thread);
+
+/* For the current thread, when all that it has done is in the trace. */
+int thread_wait_to_be_alone(struct thread *thread);
+
+/* Whether it is ready to go to another lane, where its process is about to. */
+bool thread_awaits_move(const struct thread *thread);
 
 bool thread_awaits_inherited_lock(const struct thread *thread);
 

@@ -32,6 +32,7 @@ void relation_attach(struct thread *tracer, struct thread *tracee, bool seizes, 
     struct tracing *tracing = &tracee->tracing;
     vec_push(&tracer->tracing.tracees, tracee);
     tracer->recorder->has_tracers = true;
+    tracer->recorder->lanes_are_tied |= tracer->lane != tracee->lane;
     shortcut_stop_call(tracer->recorder->engine, SYS_wait4);
     if (tracee->task->is_away) /* It fails only for a task that has been killed. */
         task_recall(tracee->task);

@@ -129,3 +129,16 @@ void functions_free(struct functions *functions) {
     }
     vec_free(&functions->all);
 }
+
+int functions_compare(const struct function *a, const struct function *b) {
+    int order = strcmp(a->name, b->name);
+    if (order || !a->binary || !b->binary)
+        return order;
+    const uint64_t keys[][2] = {{a->binary->process, b->binary->process},
+                                {a->binary->object, b->binary->object},
+                                {a->address, b->address},
+                                {a->id, b->id}};
+    for (size_t i = 0; !order && i < ARRAY_LENGTH(keys); i++)
+        order = (keys[i][0] > keys[i][1]) - (keys[i][0] < keys[i][1]);
+    return order;
+}

@@ -35,7 +35,9 @@ struct span {
 };
 
 struct binary {
-    char *path; /* As it was first mapped. */
+    char *path;       /* As it was first mapped, */
+    uint64_t object;  /* by this object's id. Generated code has none, */
+    uint32_t process; /* but this. */
     struct tracefmt_content content;
     uint64_t instructions; /* That it ran. */
     bool is_chosen;        /* The report is about it. */
@@ -69,6 +71,9 @@ struct function *binary_function_at(struct binary *binary, struct functions *fun
 struct function *functions_add(struct functions *functions, struct binary *binary, uint64_t address,
                                char *symbol);
 void functions_free(struct functions *functions);
+
+/* For named ones. The order does not depend on which the replay met first. */
+int functions_compare(const struct function *a, const struct function *b);
 
 /* spans.c */
 

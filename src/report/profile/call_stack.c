@@ -121,17 +121,6 @@ static void replace_top(struct call_stack *stack, struct passage *to) {
         node_under(stack->tree, stack->node->parent ? stack->node->parent : stack->node, to);
 }
 
-static void count_transfer(const struct call_stack *stack, struct passage *from,
-                           const struct passage *to) {
-    uint64_t key = (uint64_t)to->function->id << 32 | (uint32_t)to->address;
-    struct transfer *transfer = map_get_pointer(&from->transfers, key);
-    if (!transfer) {
-        transfer = alloc_copy(&(struct transfer){.to = to}, sizeof *transfer);
-        map_put_pointer(&from->transfers, key, transfer);
-    }
-    transfer->count += stack->weight;
-}
-
 static void follow_call(struct call_stack *stack, struct passage *from, tracee_address rsp,
                         struct passage *to) {
     if (top(stack)->slot < rsp) { /* The program has dropped a return address. */
@@ -176,7 +165,7 @@ static void arrive(struct call_stack *stack, struct passage *from, tracee_addres
     int exit = from ? from->exit : STRETCH_JUMPS;
     if (stack->counts_transfers &&
         (exit == STRETCH_CALLS_INDIRECTLY || exit == STRETCH_JUMPS_INDIRECTLY))
-        count_transfer(stack, from, to);
+        passage_transfer(from, to)->count += stack->weight;
     if (exit == STRETCH_RETURNS)
         unwind(stack, rsp, to->pc);
     else if (exit == STRETCH_CALLS || exit == STRETCH_CALLS_INDIRECTLY)

@@ -10,6 +10,10 @@ static bool is_on_stack(const struct call_node *node, const struct function *fun
     return node != NULL;
 }
 
+struct call_node *call_tree_node(const struct call_tree *tree, uint32_t id) {
+    return &tree->chunks.items[(id - 1) / CHUNK_NODES][(id - 1) % CHUNK_NODES];
+}
+
 struct call_node *call_tree_search(struct call_tree *tree, struct call_node *parent,
                                    struct function *function) {
     uint64_t key = (uint64_t)function->id << 32 | (parent ? parent->id : 0);
@@ -19,7 +23,7 @@ struct call_node *call_tree_search(struct call_tree *tree, struct call_node *par
     size_t index = tree->nodes.count;
     if (index % CHUNK_NODES == 0)
         vec_push(&tree->chunks, alloc_zeroed(CHUNK_NODES * sizeof *node));
-    node = &tree->chunks.items[index / CHUNK_NODES][index % CHUNK_NODES];
+    node = call_tree_node(tree, index + 1);
     struct call_node **first = parent ? &parent->first_child : &tree->first_root;
     uint32_t depth = parent ? parent->depth + 1 : 0;
     *node = (struct call_node){
@@ -32,6 +36,28 @@ struct call_node *call_tree_search(struct call_tree *tree, struct call_node *par
     };
     map_put_pointer(&tree->nodes, key, node);
     return *first = node;
+}
+
+static int compare_nodes(const void *left, const void *right) {
+    const struct call_node *const *a = left, *const *b = right;
+    return functions_compare((*a)->function, (*b)->function);
+}
+
+void call_tree_sort(struct call_tree *tree) {
+    VEC(struct call_node *) siblings = {0};
+    for (uint32_t id = 0; id <= tree->nodes.count; id++) {
+        struct call_node **link = id ? &call_tree_node(tree, id)->first_child : &tree->first_root;
+        siblings.count = 0;
+        for (struct call_node *node = *link; node; node = node->next_sibling)
+            vec_push(&siblings, node);
+        vec_sort(&siblings, compare_nodes);
+        vec_each (node, &siblings) {
+            *link = *node;
+            link = &(*node)->next_sibling;
+        }
+        *link = NULL;
+    }
+    vec_free(&siblings);
 }
 
 void call_tree_walk(const struct call_tree *tree, const struct call_tree_visitor *visitor) {

@@ -39,6 +39,12 @@ static inline struct call_node *call_tree_child(struct call_tree *tree, struct c
     return *recent;
 }
 
+/* Ids count from 1, and a parent's is less than its children's. */
+struct call_node *call_tree_node(const struct call_tree *tree, uint32_t id);
+
+/* Puts siblings in the order of their functions' names. */
+void call_tree_sort(struct call_tree *tree);
+
 struct call_tree_visitor {
     void *context;
     void (*enter)(void *context, const struct call_node *node);

@@ -31,6 +31,7 @@ static void leave(void *context, const struct call_node *node) {
 static int write_folded(struct profile *profile, FILE *out) {
     struct folder folder = {.out = out};
     names_assign(profile);
+    call_tree_sort(&profile->tree);
     call_tree_walk(&profile->tree, &(struct call_tree_visitor){&folder, enter, leave});
     vec_free(&folder.line);
     return 0;

@@ -7,6 +7,7 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
+#include "replay/spread/hand.h"
 #include "report/profile/phrase.h"
 #include "report/profile/profile.h"
 #include "syscall/effects.h"
@@ -14,6 +15,7 @@
 
 struct follower {
     struct profile *profile;
+    const struct hand *hand; /* Or NULL. */
     struct phrase_book *phrases;
     struct map stacks; /* By thread. */
     /* Of the latest event, whose thread is the one that runs. */
@@ -24,7 +26,7 @@ struct follower {
     bool is_done;
 };
 
-static struct call_node *root_for(struct profile *profile, const char *program) {
+struct call_node *profile_root_for(struct profile *profile, const char *program) {
     struct call_node *root = profile->tree.first_root;
     while (root && strcmp(root->function->symbol, program) != 0)
         root = root->next_sibling;
@@ -41,7 +43,7 @@ static struct call_stack *stack_of(struct follower *follower, uint32_t thread) {
         stack = alloc_zeroed(sizeof *stack);
         stack->tree = &follower->profile->tree;
         stack->counts_transfers = follower->profile->options->format->counts_transfers;
-        call_stack_start(stack, root_for(follower->profile, ""), NULL);
+        call_stack_start(stack, profile_root_for(follower->profile, ""), NULL);
         map_put_pointer(&follower->stacks, thread, stack);
     }
     return stack;
@@ -93,7 +95,8 @@ static bool wants(void *context, uint32_t process, const struct tracefmt_event *
     const struct outline_thread *thread =
         outline_thread_at(options->outline, event->task, event->number);
     follower->stack->weight = event->number > options->from_event && thread &&
-                              outline_is_chosen(thread->process, options->process);
+                              outline_is_chosen(thread->process, options->process) &&
+                              hand_owns(follower->hand, event->task, event->number);
     follower->ticks += event->ticks * follower->stack->weight;
     return perf_maps_watch(follower->profile->perf_maps, process, event) || interrupts(event) ||
            is_sigreturn(event) || makes_task(event) || event->kind == TRACEFMT_EVENT_EXIT ||
@@ -103,6 +106,8 @@ static bool wants(void *context, uint32_t process, const struct tracefmt_event *
 static int arrived(void *context, struct task *task, uint32_t process,
                    const struct tracefmt_event *event) {
     struct follower *follower = context;
+    if (follower->hand && follower->profile->perf_maps->has_any)
+        return error_set(ENOTSUP, "a perf map may name code that another piece has run");
     follower->stack_on_arrival = task->registers.general[RSP];
     if (interrupts(event) && event->reach != TRACEFMT_REACH_NOWHERE)
         call_stack_arrive(follower->stack, place_of(follower, task, task->registers.pc));
@@ -148,7 +153,7 @@ static void start_program(struct follower *follower, const struct tracefmt_effec
     forget_thread(follower, follower->thread);
     follower->thread = effect->image.task;
     follower->stack = stack_of(follower, follower->thread);
-    call_stack_start(follower->stack, root_for(follower->profile, basename(path)), NULL);
+    call_stack_start(follower->stack, profile_root_for(follower->profile, basename(path)), NULL);
 }
 
 static int left(void *context, struct task *task, uint32_t process,
@@ -165,13 +170,14 @@ static int left(void *context, struct task *task, uint32_t process,
         TRY(enter_handler(follower, task));
     if (event->kind == TRACEFMT_EVENT_EXIT)
         forget_thread(follower, follower->thread);
-    follower->is_done = event->number == follower->profile->options->to_event;
+    follower->is_done = !follower->hand && event->number == follower->profile->options->to_event;
     return follower->is_done ? error_set(ECANCELED, "the profile is complete") : 0;
 }
 
 int profile_follow_replay(struct profile *profile, uint64_t *ticks) {
     struct follower follower = {
         .profile = profile,
+        .hand = profile->options->replay.hand,
         .phrases = phrase_book_create(&profile->tree, profile->options->format->counts_transfers),
     };
     struct replay_options options = profile->options->replay;

@@ -14,29 +14,40 @@ struct place {
     uint64_t start, end; /* Of this part of the function. */
 };
 
-static struct binary *file_of(struct profile *profile, const struct object *object) {
+struct binary *passage_file_of(struct profile *profile, const struct object *object) {
     struct tracefmt_content content = object->content;
     if ((!content.low && !content.high) || map_get(&profile->other_files, object->id))
         return NULL;
-    vec_each (binary, &profile->binaries)
-        if (memcmp(&(*binary)->content, &content, sizeof content) == 0)
-            return *binary;
+    vec_each (each, &profile->binaries) {
+        struct binary *binary = *each;
+        if (memcmp(&binary->content, &content, sizeof content) != 0)
+            continue;
+        if (object->id < binary->object) { /* Pieces come in any order. */
+            free(binary->path);
+            binary->path = alloc_printf("%s", object->name);
+            binary->object = object->id;
+        }
+        return binary;
+    }
     /* The replay has opened and checked it already. */
     int fd = tracefmt_reader_open_file(profile->options->replay.reader, content,
                                        &(struct tracefmt_error){0});
     struct binary *binary =
         fd < 0 ? NULL : binary_open(fd, object->name, content, profile->options->replay.path);
-    if (binary)
-        return vec_push(&profile->binaries, binary);
-    map_put(&profile->other_files, object->id, true);
-    return NULL;
+    if (!binary) {
+        map_put(&profile->other_files, object->id, true);
+        return NULL;
+    }
+    binary->object = object->id;
+    return vec_push(&profile->binaries, binary);
 }
 
-static struct binary *generated_code_of(struct profile *profile, uint32_t process) {
+struct binary *passage_generated_code_of(struct profile *profile, uint32_t process) {
     struct binary *binary = map_get_pointer(&profile->generated, process);
     if (!binary) {
         binary = vec_push(&profile->binaries, alloc_zeroed(sizeof *binary));
         binary->path = alloc_printf("[jit %u]", process);
+        binary->process = process;
         map_put_pointer(&profile->generated, process, binary);
     }
     return binary;
@@ -51,7 +62,7 @@ static char *name_mapping(const struct mapping *mapping) {
 
 static struct place place_generated(struct profile *profile, const struct mapping *mapping,
                                     uint32_t process, tracee_address pc) {
-    struct binary *binary = generated_code_of(profile, process);
+    struct binary *binary = passage_generated_code_of(profile, process);
     const struct perf_map_entry *entry = perf_maps_find(profile->perf_maps, process, pc);
     uint64_t start = mapping ? mapping->start : 0;
     uint64_t key = entry ? (uintptr_t)entry + 1 : start; /* A mapping's start is even. */
@@ -67,7 +78,8 @@ static struct place place_generated(struct profile *profile, const struct mappin
 static struct place find_place(struct profile *profile, struct task *task, uint32_t process,
                                tracee_address pc) {
     const struct mapping *mapping = space_find(task->space, pc);
-    struct binary *binary = mapping && mapping->object ? file_of(profile, mapping->object) : NULL;
+    struct binary *binary =
+        mapping && mapping->object ? passage_file_of(profile, mapping->object) : NULL;
     struct place place;
     if (!binary ||
         !binary_address_of(binary, pc - mapping->start + mapping->offset, &place.address))
@@ -83,8 +95,11 @@ static bool are_equal(const struct passage *a, const struct passage *b) {
            a->instructions == b->instructions && memcmp(a->shapes, b->shapes, a->instructions) == 0;
 }
 
-/* Takes `passage`. */
-static struct passage *keep_one(struct profile *profile, struct passage *passage) {
+struct passage *passage_allocate(uint32_t instructions) {
+    return alloc_checked(memalign(_Alignof(struct passage), sizeof(struct passage) + instructions));
+}
+
+struct passage *passage_keep(struct profile *profile, struct passage *passage) {
     uint64_t key = XXH3_64bits_withSeed(passage->shapes, passage->instructions,
                                         passage->pc ^ (uint64_t)passage->function->id << 40);
     for (struct passage *known; (known = map_get_pointer(&profile->passages, key)); key++) {
@@ -104,8 +119,7 @@ struct passage *passage_for(struct profile *profile, struct task *task, uint32_t
     uint32_t count = 0, bytes = 0;
     while (count < stretch->count && place.address + bytes < place.end)
         bytes += stretch->shapes[count++] & SHAPE_LENGTH;
-    struct passage *passage =
-        alloc_checked(memalign(_Alignof(struct passage), sizeof *passage + count));
+    struct passage *passage = passage_allocate(count);
     *passage = (struct passage){
         .function = place.function,
         .instructions = count,
@@ -131,7 +145,17 @@ struct passage *passage_for(struct profile *profile, struct task *task, uint32_t
         passage->exit == STRETCH_FALLS_THROUGH ? place.address + bytes : passage->target;
     passage->may_turn = stretch_exit_has_stack(passage->exit) || next < place.start ||
                         next >= place.end || !place.function->binary->elf;
-    return keep_one(profile, passage);
+    return passage_keep(profile, passage);
+}
+
+struct transfer *passage_transfer(struct passage *from, const struct passage *to) {
+    uint64_t key = (uint64_t)to->function->id << 32 | (uint32_t)to->address;
+    struct transfer *transfer = map_get_pointer(&from->transfers, key);
+    if (!transfer) {
+        transfer = alloc_copy(&(struct transfer){.to = to}, sizeof *transfer);
+        map_put_pointer(&from->transfers, key, transfer);
+    }
+    return transfer;
 }
 
 void passage_free(struct passage *passage) {

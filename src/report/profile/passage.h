@@ -32,9 +32,19 @@ struct passage {
     uint8_t shapes[];
 };
 
+struct object;
 struct profile;
 
 /* Returns the same passage for the same code. `process` is the task's. */
 struct passage *passage_for(struct profile *profile, struct task *task, uint32_t process,
                             const struct stretch *stretch);
 void passage_free(struct passage *passage);
+
+/* The second takes what the first gave, filled in, and returns the profile's passage like it. */
+struct passage *passage_allocate(uint32_t instructions);
+struct passage *passage_keep(struct profile *profile, struct passage *passage);
+
+/* These make what they return, if need be. An object that is no ELF file gives NULL. */
+struct transfer *passage_transfer(struct passage *from, const struct passage *to);
+struct binary *passage_file_of(struct profile *profile, const struct object *object);
+struct binary *passage_generated_code_of(struct profile *profile, uint32_t process);

@@ -60,8 +60,10 @@ bool perf_maps_watch(struct perf_maps *maps, uint32_t process, const struct trac
     if (event->kind != TRACEFMT_EVENT_SYSCALL || event->result < 0)
         return false;
     if (event->code == SYS_open || event->code == SYS_openat || event->code == SYS_creat) {
-        if (names_map(event))
+        if (names_map(event)) {
             map_of(maps, process)->fd = event->result;
+            maps->has_any = true;
+        }
     } else if (event->code == SYS_close) {
         struct perf_map *map = map_get_pointer(&maps->processes, process);
         if (map && map->fd == (int)event->arguments[0])

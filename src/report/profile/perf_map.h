@@ -15,6 +15,7 @@ struct perf_map_entry {
 struct perf_maps {
     struct map processes;
     uint64_t event;   /* The latest that perf_maps_watch has seen. */
+    bool has_any;     /* A process has opened one. */
     bool is_complete; /* Set it for a second replay, which adds nothing. */
 };
 

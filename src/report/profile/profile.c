@@ -5,13 +5,18 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "base/trace_error.h"
+#include "replay/spread/hand.h"
 #include "report/profile/choice.h"
 
-static int replay_once(const struct profile_options *options, struct perf_maps *maps,
-                       struct profile *profile, uint64_t *ticks) {
+static void start_anew(const struct profile_options *options, struct profile *profile) {
     profile_free(profile);
     profile->options = options;
     profile->tree.exact_depth = options->format->exact_depth;
+}
+
+static int replay_once(const struct profile_options *options, struct perf_maps *maps,
+                       struct profile *profile, uint64_t *ticks) {
+    start_anew(options, profile);
     profile->perf_maps = maps;
     struct tracefmt_error error;
     if (tracefmt_reader_seek(options->replay.reader, 1, &error) < 0)
@@ -29,6 +34,56 @@ static int replay(const struct profile_options *options, struct profile *profile
     perf_maps_free(&maps);
     profile->perf_maps = NULL;
     return verdict;
+}
+
+struct sum {
+    struct profile *profile;
+    uint64_t ticks;
+};
+
+static int profile_pieces(void *context, const struct replay_options *replay_options) {
+    struct sum *sum = context;
+    struct profile_options options = *sum->profile->options;
+    options.replay = *replay_options;
+    struct codec codec = {0};
+    int verdict = replay(&options, sum->profile, &sum->ticks);
+    if (verdict == REPLAY_MATCHED) {
+        CODE(&codec, sum->ticks);
+        profile_save(sum->profile, &codec);
+        hand_deliver(replay_options->hand, codec.saved.items, codec.saved.count);
+    }
+    vec_free(&codec.saved);
+    return verdict;
+}
+
+static int add_pieces(void *context, const void *bytes, size_t size) {
+    struct sum *sum = context;
+    struct codec codec = {.is_loading = true, .next = bytes, .end = (const uint8_t *)bytes + size};
+    sum->ticks += codec_number(&codec, 0, UINT64_MAX);
+    return profile_merge(sum->profile, &codec);
+}
+
+/* A call stack needs every call since the exec, so no family is cut at its snapshots. */
+static int replay_on_all_cpus(const struct profile_options *options, struct profile *profile,
+                              uint64_t *ticks) {
+    struct sum sum = {.profile = profile};
+    struct crew_job job = {&sum, .last_event = options->to_event, .work = profile_pieces,
+                           .take = add_pieces};
+    struct replay_options outlined = options->replay;
+    outlined.outline = options->outline;
+    start_anew(options, profile);
+    int verdict =
+        options->process.id ? CREW_DECLINES : crew_run(&outlined, &job, &(struct crew_outcome){0});
+    *ticks = sum.ticks;
+    return verdict == CREW_DECLINES ? replay(options, profile, ticks) : verdict;
+}
+
+/* Files in the order of their mapping, and then generated code. */
+static int compare_binaries(const void *left, const void *right) {
+    const struct binary *a = *(struct binary *const *)left, *b = *(struct binary *const *)right;
+    if (a->process != b->process)
+        return a->process > b->process ? 1 : -1;
+    return (a->object > b->object) - (a->object < b->object);
 }
 
 static void add_up(struct profile *profile, struct binary *binary) {
@@ -59,6 +114,7 @@ static int refuse_idle_binary(const struct profile *profile) {
 static int conclude(struct profile *profile, const struct binary_choice *choice, uint64_t ticks) {
     const struct profile_options *options = profile->options;
     size_t chosen = 0;
+    vec_sort(&profile->binaries, compare_binaries);
     vec_each (binary, &profile->binaries) {
         add_up(profile, *binary);
         (*binary)->is_chosen =
@@ -90,7 +146,7 @@ int profile_collect(const struct profile_options *options, struct profile *profi
         status = binary_choose(&options->outline->images, options->replay.reader, options->binary,
                                &choice);
     if (status == 0)
-        status = replay(options, profile, &ticks);
+        status = replay_on_all_cpus(options, profile, &ticks);
     if (status == REPLAY_MATCHED)
         status = conclude(profile, &choice, ticks);
     vec_free(&choice.contents);

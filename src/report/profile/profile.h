@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "outline/codec.h"
 #include "outline/outline.h"
 #include "replay/replay.h"
 #include "report/profile/passage.h"
@@ -54,6 +55,16 @@ void profile_free(struct profile *profile);
 
 /* One replay, into an empty profile. `ticks` is what the trace has for the part that counts. */
 int profile_follow_replay(struct profile *profile, uint64_t *ticks);
+
+/* Of the call stacks in the program with that name. */
+struct call_node *profile_root_for(struct profile *profile, const char *program);
+
+/* merge.c */
+
+/* The second adds to a profile what the first has saved of another, from the same trace. Neither
+ * may have been added up. */
+void profile_save(const struct profile *profile, struct codec *codec);
+int profile_merge(struct profile *profile, struct codec *codec);
 
 /* names.c */
 

@@ -27,8 +27,7 @@ static int compare_functions(const void *left, const void *right) {
         return a->self > b->self ? -1 : 1;
     if (a->total != b->total)
         return a->total > b->total ? -1 : 1;
-    int order = strcmp(a->name, b->name);
-    return order ? order : (int)(a->id - b->id);
+    return functions_compare(a, b);
 }
 
 static void print_function(const struct table *table, const struct function *function) {
@@ -66,7 +65,9 @@ static int compare_branches(const void *left, const void *right) {
     const struct counted_instruction *a = left, *b = right;
     if (rarer_way(a) != rarer_way(b))
         return rarer_way(a) > rarer_way(b) ? -1 : 1;
-    return (a->address > b->address) - (a->address < b->address);
+    if (a->address != b->address)
+        return a->address > b->address ? 1 : -1;
+    return functions_compare(a->function, b->function);
 }
 
 static void print_branch(const struct table *table, const struct counted_instruction *branch) {

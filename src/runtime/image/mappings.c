@@ -34,14 +34,17 @@ bool break_is_plain(uint64_t address) {
            !layout_is_reserved(&DATA->layout, DATA->break_end, page_ceiling(address) + PAGE_BYTES);
 }
 
-static const struct known_file *find_file(uint64_t fd) {
+/* The supervisor may be changing the table, for another lane. */
+static const struct known_file *find_file(uint64_t fd, struct known_file *file) {
     struct stat status = {0};
     if (own_call(SYS_fstat, (uint64_t[6]){fd, (uintptr_t)&status}) != 0)
         return NULL;
-    const struct known_file *file =
-        &FILES->known[marks_of(file_key(status.st_dev, status.st_ino)) / MARK_KNOWN];
-    bool same = file->object && file->inode == status.st_ino && file->device == status.st_dev &&
-                file->size == (uint64_t)status.st_size &&
+    uint32_t changes = SHARED->mark_changes;
+    copy_bytes(file, &FILES->known[marks_of(file_key(status.st_dev, status.st_ino)) / MARK_KNOWN],
+               sizeof *file);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    bool same = changes == SHARED->mark_changes && file->object && file->inode == status.st_ino &&
+                file->device == status.st_dev && file->size == (uint64_t)status.st_size &&
                 file->changed.tv_sec == status.st_ctim.tv_sec &&
                 file->changed.tv_nsec == status.st_ctim.tv_nsec;
     return same ? file : NULL;
@@ -50,9 +53,10 @@ static const struct known_file *find_file(uint64_t fd) {
 bool mapping_is_plain(uint64_t *arguments, uint64_t *object) {
     enum { OPTIONS = MAP_FIXED | MAP_ANONYMOUS | MAP_DENYWRITE | MAP_NORESERVE | MAP_STACK };
     uint64_t address = arguments[0], length = arguments[1], flags = arguments[3];
+    struct known_file copy;
     const struct known_file *file = NULL;
     if ((flags & ~(uint64_t)OPTIONS) != MAP_PRIVATE ||
-        (!(flags & MAP_ANONYMOUS) && !(file = find_file(arguments[4]))))
+        (!(flags & MAP_ANONYMOUS) && !(file = find_file(arguments[4], &copy))))
         return false;
     *object = file ? file->object : 0;
     if (flags & MAP_FIXED)

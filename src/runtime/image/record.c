@@ -61,6 +61,26 @@ static enum readiness judge(const struct call_rule *rule, struct buffer_record *
     }
 }
 
+static bool closing_is_public(uint32_t fd) {
+    return SHARED->has_file_locks || (classify(fd) & CLASS_MASK) == CLASS_POLLED;
+}
+
+/* Whether another process could see what the call does. */
+static bool is_public(const struct call_rule *rule, const uint64_t *arguments) {
+    switch (rule->policy) {
+    case POLICY_WRITE:
+        return !(classify(arguments[0]) & CLASS_NULL);
+    case POLICY_OPEN:
+        return arguments[rule->operand + 1] & (O_CREAT | O_TRUNC);
+    case POLICY_CLOSE:
+        return closing_is_public(arguments[0]);
+    case POLICY_DUP:
+        return rule->kinds[1] == FD && closing_is_public(arguments[1]);
+    default:
+        return rule->is_public || rule->policy == POLICY_FILE || rule->policy == POLICY_NONBLOCKING;
+    }
+}
+
 static bool overlaps(const struct runtime_range *sealed, uint64_t address, uint64_t size) {
     return address < sealed->end && address + size > sealed->start;
 }
@@ -126,7 +146,8 @@ bool record_call(void) {
     uint64_t *arguments = record->words;
     take_arguments(record);
     const struct call_rule *rule = find_rule(general[RAX], arguments);
-    if (!rule || disturbs((void *)RUNTIME_SEALED, rule, arguments) || meets_guards(rule, arguments))
+    if (!rule || disturbs((void *)RUNTIME_SEALED, rule, arguments) ||
+        meets_guards(rule, arguments) || (BATON->has_company && is_public(rule, arguments)))
         return false;
     uint64_t object = 0;
     enum readiness readiness = judge(rule, record, &object);
@@ -222,7 +243,7 @@ static bool answer_instruction(unsigned name, uint64_t *answer) {
     answer[RAX] = (uint32_t)value;
     answer[RDX] = value >> 32;
     if (name == TRACEFMT_RDTSCP)
-        answer[RCX] = SHARED->cpu;
+        answer[RCX] = BATON->cpu;
     return true;
 }
 
