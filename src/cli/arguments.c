@@ -1,5 +1,6 @@
 #include "cli/arguments.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <getopt.h>
 #include <inttypes.h>
@@ -198,6 +199,40 @@ int arguments_number(const struct arguments *arguments, size_t option, uint64_t 
                                 "--%s takes a number from %" PRIu64 " to %" PRIu64 ", not '%s'",
                                 described->long_name, min, max, text);
     *number = value;
+    return 0;
+}
+
+int arguments_duration(const struct arguments *arguments, size_t option, uint64_t *ns) {
+    const char *text = arguments_value(arguments, option);
+    if (!text)
+        return 0;
+    AUTO_FREE char *with_unit =
+        alloc_printf("%s%s", text, text[strspn(text, "0123456789.")] ? "" : "s");
+    struct place place;
+    if (place_parse(with_unit, &place) < 0 || place.kind != PLACE_TIME || place.ns == 0)
+        return arguments_reject(arguments, "--%s takes a time, such as 30s, 10m or 1h30m, not '%s'",
+                                arguments->command->options[option].long_name, text);
+    *ns = place.ns;
+    return 0;
+}
+
+int arguments_size(const struct arguments *arguments, size_t option, uint64_t *bytes) {
+    static const char units[] = "KMGT";
+    const char *text = arguments_value(arguments, option);
+    if (!text)
+        return 0;
+    char *end;
+    double size = strtod(text, &end);
+    bool is_decimal = end == text + strspn(text, "0123456789.");
+    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
+    if (unit) {
+        size *= (double)(1024UL << 10 * (unit - units));
+        end += 1 + (strcasecmp(end + 1, "iB") == 0);
+    }
+    if (!is_decimal || (*end && strcasecmp(end, "B") != 0) || size < 1 || size > 0x1p60)
+        return arguments_reject(arguments, "--%s takes a size, such as 500M or 2G, not '%s'",
+                                arguments->command->options[option].long_name, text);
+    *bytes = (uint64_t)size;
     return 0;
 }
 

@@ -38,6 +38,11 @@ const char *arguments_value(const struct arguments *arguments, size_t option);
 int arguments_number(const struct arguments *arguments, size_t option, uint64_t min, uint64_t max,
                      uint64_t *number);
 
+/* These read a value above 0, such as 1m30s or 500M, and leave it alone if the option was not
+ * given. A bare number is seconds or bytes. */
+int arguments_duration(const struct arguments *arguments, size_t option, uint64_t *ns);
+int arguments_size(const struct arguments *arguments, size_t option, uint64_t *bytes);
+
 /* Leaves *place alone if the option was not given. */
 int arguments_place(const struct arguments *arguments, size_t option, struct place *place);
 

@@ -116,6 +116,8 @@ static void print_json(const char *path, struct tracefmt_reader *reader,
                         marks.origin ? origin_to_json(header, marks.origin) : json_null());
     needs_to_json(info, reader);
     json_object_set_new(info, "complete", json_boolean(summary->complete));
+    json_object_set_new(info, "recording", json_boolean(tracefmt_reader_is_live(reader)));
+    json_object_set_new(info, "ring", json_boolean(tracefmt_reader_is_ring(reader)));
     json_object_set_new(info, "events", json_count(summary->events));
     json_object_set_new(info, "ticks", has_ticks ? json_count(summary->ticks) : json_null());
     json_object_set_new(info, "threads", json_count(summary->threads));
@@ -177,7 +179,10 @@ static void print_text(const char *path, struct tracefmt_reader *reader,
     print_field("duration", alloc_printf("%.3f s", (double)summary->wall_ns / 1e9));
     print_field("program", summary->status < 0 ? alloc_printf("does not end in the trace")
                                                : text_wait_status((int)summary->status));
-    print_field("complete", alloc_printf("%s", summary->complete ? "yes" : "no"));
+    print_field("complete", alloc_printf("%s", summary->complete ? "yes"
+                                               : tracefmt_reader_is_live(reader)
+                                                   ? "no, it is still being recorded"
+                                                   : "no"));
     char *messages = find_messages(path);
     if (messages)
         print_field("messages", messages);
@@ -187,7 +192,7 @@ static void print_text(const char *path, struct tracefmt_reader *reader,
         print_field("chaos", alloc_printf("seed %" PRIu64, marks.chaos->chaos.seed));
     if (marks.origin) {
         AUTO_FREE char *start = describe_start(header->start_ns - marks.origin->origin.wall_ns);
-        print_field("extracted",
+        print_field(tracefmt_reader_is_ring(reader) ? "kept" : "extracted",
                     alloc_printf("from event %" PRIu64 ", %.3f s into a trace started %s",
                                  marks.origin->origin.event,
                                  (double)marks.origin->origin.wall_ns / 1e9, start));

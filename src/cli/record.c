@@ -16,13 +16,17 @@
 #include "base/tally.h"
 #include "cli/command.h"
 #include "cli/ending.h"
+#include "cli/front.h"
 #include "cli/traces.h"
 #include "engine/stand_in.h"
 #include "hunt/hunt.h"
 #include "hunt/post_mortem.h"
+#include "record/attach/attach.h"
 
 enum {
     OPTION_OUTPUT,
+    OPTION_PID,
+    OPTION_NO_WAIT,
     OPTION_COUNTER,
     OPTION_EVENT,
     OPTION_CPU,
@@ -32,6 +36,8 @@ enum {
     OPTION_FAIL_ON,
     OPTION_JOBS,
     OPTION_TIMEOUT,
+    OPTION_KEEP_LAST,
+    OPTION_MAX_SIZE,
     OPTION_PARALLEL,
     OPTION_UNBUFFERED,
     OPTION_STATS,
@@ -43,6 +49,12 @@ static const struct command_option options[OPTION_COUNT] = {
                        .long_name = "output-trace-dir",
                        .value_name = "DIR",
                        .help = "write the trace to this new or empty folder"},
+    [OPTION_PID] = {.short_name = 'p',
+                    .long_name = "pid",
+                    .value_name = "PID",
+                    .help = "attach to this running process; Ctrl-C or --timeout lets it go"},
+    [OPTION_NO_WAIT] = {.long_name = "no-wait",
+                        .help = "when the first process ends, let the others go on unrecorded"},
     [OPTION_COUNTER] =
         {.long_name = "counter",
          .value_name = "C",
@@ -76,6 +88,12 @@ static const struct command_option options[OPTION_COUNT] = {
     [OPTION_TIMEOUT] = {.long_name = "timeout",
                         .value_name = "SECONDS",
                         .help = "end a run that takes longer, and show every thread's backtrace"},
+    [OPTION_KEEP_LAST] = {.long_name = "keep-last",
+                          .value_name = "TIME",
+                          .help = "drop what is older than this, such as 30s or 10m"},
+    [OPTION_MAX_SIZE] = {.long_name = "max-size",
+                         .value_name = "SIZE",
+                         .help = "drop the oldest part to stay within this, such as 500M or 2G"},
     [OPTION_PARALLEL] = {.long_name = "parallel",
                          .value_name = "N",
                          .help = "run up to N processes at a time (default: one for each CPU)"},
@@ -105,9 +123,14 @@ static int read_record_options(const struct arguments *arguments, struct record_
     record->unbuffered = arguments_value(arguments, OPTION_UNBUFFERED);
     record->chaos =
         arguments_value(arguments, OPTION_CHAOS) || arguments_value(arguments, OPTION_SEED);
+    record->leftovers = arguments_value(arguments, OPTION_NO_WAIT)      ? LEFTOVERS_LET_GO
+                        : arguments_value(arguments, OPTION_UNTIL_FAIL) ? LEFTOVERS_KILLED
+                                                                        : LEFTOVERS_AWAITED;
     record->seed = arc4random();
     TRY(arguments_number(arguments, OPTION_SEED, 0, HIGHEST_SEED, &record->seed));
     TRY(read_timeout(arguments, &record->timeout_ns));
+    TRY(arguments_duration(arguments, OPTION_KEEP_LAST, &record->kept_ns));
+    TRY(arguments_size(arguments, OPTION_MAX_SIZE, &record->most_bytes));
     TRY(setup_for_level(&record->setup, arguments_value(arguments, OPTION_COUNTER),
                         arguments_value(arguments, OPTION_EVENT),
                         arguments_value(arguments, OPTION_CPU)));
@@ -211,6 +234,27 @@ static int record_once(const struct arguments *arguments, struct record_options 
     return status < 0 ? outcome.failure_status : end_like_program(post_mortem_status(&outcome));
 }
 
+static int record_running(const struct arguments *arguments, struct record_options record) {
+    static const size_t unfit[] = {OPTION_EVENT, OPTION_CPU, OPTION_CHAOS, OPTION_SEED,
+                                   OPTION_UNTIL_FAIL};
+    uint64_t process = 0;
+    TRY(arguments_number(arguments, OPTION_PID, 1, INT32_MAX, &process));
+    if (arguments->operand_count > 0)
+        return arguments_reject(arguments, "give either --pid or a program to run, not both");
+    for (size_t i = 0; i < ARRAY_LENGTH(unfit); i++)
+        if (arguments_value(arguments, unfit[i]))
+            return arguments_reject(arguments, "--%s cannot go with --pid",
+                                    options[unfit[i]].long_name);
+    if (record.setup.counter != COUNTER_SOFT)
+        return arguments_reject(arguments, "--pid needs '--counter soft'");
+    AUTO_FREE char **command = NULL;
+    TRY(attach_read_command(record.attach_to = (pid_t)process, &command));
+    record.command = command;
+    attach_choose_cpu(record.attach_to, &record.setup);
+    TRY(front_fork());
+    return record_once(arguments, record);
+}
+
 static int run_unrecorded(char *const *command) {
     enum { CANNOT_EXECUTE = 126, NOT_FOUND = 127 };
     log_message("this is inside a recording already, so %s runs as a part of that", command[0]);
@@ -221,12 +265,17 @@ static int run_unrecorded(char *const *command) {
 }
 
 static int run(const struct arguments *arguments) {
-    if (record_is_nested())
+    bool attaches = arguments_value(arguments, OPTION_PID);
+    if (!attaches && arguments->operand_count == 0)
+        return arguments_reject(arguments, "record needs %s", arguments->command->operands);
+    if (!attaches && record_is_nested())
         return run_unrecorded(arguments->operands);
     AUTO_FREE char *store = traces_store_folder(), *cache = traces_cache_folder();
     struct record_options record = {.store_folder = store};
     TRY(read_record_options(arguments, &record));
     record.setup.cache_folder = cache;
+    if (attaches)
+        return record_running(arguments, record);
     return arguments_value(arguments, OPTION_UNTIL_FAIL) ? record_until_failure(arguments, record)
                                                          : record_once(arguments, record);
 }
@@ -235,12 +284,14 @@ const struct command record_command = {
     .name = "record",
     .summary = "run a program and record it",
     .operands = "[--] PROGRAM [ARG...]",
-    .description = "Runs PROGRAM and records it, with all its descendants, until the last of them "
-                   "ends. Ends as the program did; exits 126 if it cannot be executed, 127 if it "
-                   "is not found, 125 if the recording fails, and 124 at a timeout.\n"
-                   "With --until-fail it shows only the failing run's output, and ends as that run "
-                   "did, with 1 if that run failed despite status 0, or with 0 if no run failed.",
-    .min_operands = 1,
+    .description =
+        "Runs PROGRAM and records it, with all its descendants, until the last of them "
+        "ends. Ends as the program did; exits 126 if it cannot be executed, 127 if it "
+        "is not found, 125 if the recording fails, and 124 at a timeout.\n"
+        "With --pid it records a running process instead, and exits 0 once it has let that go.\n"
+        "With --keep-last or --max-size it drops the oldest part of the trace as it goes.\n"
+        "With --until-fail it shows only the failing run's output, and ends as that run "
+        "did, with 1 if that run failed despite status 0, or with 0 if no run failed.",
     .max_operands = ANY_OPERANDS,
     .runs_program = true,
     .options = options,

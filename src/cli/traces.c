@@ -211,10 +211,7 @@ static char *nearest_name(const char *typed) {
     return nearest;
 }
 
-int traces_resolve(const char *operand, char **path) {
-    traces_sweep_store();
-    if (!operand)
-        return resolve_latest(path);
+static int resolve_operand(const char *operand, char **path) {
     bool is_name = *operand && !strchr(operand, '/') && !is_folder(operand);
     AUTO_FREE char *named = is_name ? path_in_folder(operand) : NULL;
     const char *found = named && is_folder(named) ? named : operand;
@@ -225,6 +222,13 @@ int traces_resolve(const char *operand, char **path) {
                        : error_hint(status, "'reprise ls' lists the traces");
     }
     *path = alloc_printf("%s", found);
+    return 0;
+}
+
+int traces_resolve(const char *operand, char **path) {
+    traces_sweep_store();
+    TRY(operand ? resolve_operand(operand, path) : resolve_latest(path));
+    tracefmt_hold(*path);
     return 0;
 }
 

@@ -28,6 +28,7 @@ struct backend {
     int (*add_task)(struct engine *, struct task *, const struct task *parent); /* Optional. */
     void (*remove_task)(struct task *);                                         /* Optional. */
     int (*start_image)(struct engine *, struct task *);                         /* Optional. */
+    int (*set_free)(struct engine *, struct task *);                        /* Optional. */
     int (*run)(struct engine *, struct task *, uint64_t tick_limit, struct stop *);
     int (*run_to_tick)(struct engine *, struct task *, uint64_t ticks, struct stop *);
     int (*step)(struct engine *, struct task *, struct stop *);

@@ -28,6 +28,10 @@ static void describe_frames(struct runtime_shared *shared) {
     shared->saved_keys_offset = cpu_answer(XSAVE_LEAF, KEYS_STATE).ebx;
 }
 
+int shortcut_prepare(struct engine *engine) {
+    return engine->backend == &translated_backend ? runtime_create(engine) : 0;
+}
+
 int shortcut_start(struct engine *engine, struct task *task,
                    const struct shortcut_recorder *recorder, bool calls) {
     if (!engine->runtime)

@@ -103,6 +103,11 @@ int engine_prepare_exec(struct engine *engine, struct task *task) {
     return task->rdtsc_is_free ? INJECT_STATUS(task, SYS_prctl, PR_SET_TSC, PR_TSC_ENABLE) : 0;
 }
 
+int engine_set_free(struct engine *engine, struct task *task) {
+    engine_remove_task(engine, task);
+    return engine->backend->set_free ? engine->backend->set_free(engine, task) : 0;
+}
+
 int engine_start_image(struct engine *engine, struct task *task) {
     task->rdtsc_is_free = false;
     return engine->backend->start_image ? engine->backend->start_image(engine, task) : 0;

@@ -93,6 +93,9 @@ void engine_remove_task(struct engine *engine, struct task *task);
  * since nothing can be injected into such a one. */
 int engine_prepare_exec(struct engine *engine, struct task *task);
 
+/* Takes off for good what would harm a task that is to run by itself. */
+int engine_set_free(struct engine *engine, struct task *task);
+
 /* Call it for each new image, once the low range is there. */
 int engine_start_image(struct engine *engine, struct task *task);
 

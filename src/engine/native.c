@@ -24,6 +24,12 @@ static int arm_traps(struct engine *engine, struct task *task) {
     return INJECT_STATUS(task, SYS_prctl, PR_SET_TSC, PR_TSC_SIGSEGV);
 }
 
+static int disarm_traps(struct engine *engine, struct task *task) {
+    if (engine->setup.intercepts & TRACEFMT_INTERCEPT_CPUID)
+        TRY(INJECT_STATUS(task, SYS_arch_prctl, ARCH_SET_CPUID, 1));
+    return INJECT_STATUS(task, SYS_prctl, PR_SET_TSC, PR_TSC_ENABLE);
+}
+
 static int run_trapping(struct engine *engine, struct task *task, tracee_address breakpoint,
                         struct stop *stop) {
     TRY(planted_run(engine->traps, task, breakpoint, stop));
@@ -50,6 +56,7 @@ static int refuse_position(struct engine *engine, struct task *task,
 
 const struct backend uncounted_backend = {
     .start_image = arm_traps,
+    .set_free = disarm_traps,
     .run = run_uncounted,
     .run_to_tick = run_uncounted,
     .step = stepper_step_uncounted,
@@ -176,6 +183,7 @@ const struct backend pmu_backend = {
     .add_task = open_counter,
     .remove_task = close_counter,
     .start_image = start_counted_image,
+    .set_free = disarm_traps,
     .run = run_counted,
     .run_to_tick = run_to_tick,
     .step = step_counted,

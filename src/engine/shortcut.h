@@ -40,6 +40,9 @@ struct shortcut_recorder {
     void (*begin_turn)(struct task *task, uint64_t ns); /* Ahead of a returning thread's events. */
 };
 
+/* Call it if files are to be marked before the first image has started. */
+int shortcut_prepare(struct engine *engine);
+
 /* Call it after the first image has started. With `calls`, system calls too are buffered, unless
  * the kernel refuses the seccomp filter that this needs. */
 int shortcut_start(struct engine *engine, struct task *task,

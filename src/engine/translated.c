@@ -39,6 +39,12 @@ static int add_task(struct engine *engine, struct task *task, const struct task 
     return 0;
 }
 
+/* Only a failure leaves seals in force. */
+static int set_free(struct engine *engine, struct task *task) {
+    (void)engine;
+    return task->space->engine_state ? seals_lift(code_map_seals(task), task) : 0;
+}
+
 static bool can_seal(const struct engine *engine) {
     return !client_needs(engine, NEEDS_ONE_TRANSLATION);
 }
@@ -259,6 +265,7 @@ static int advance(struct engine *engine, struct task *task, const struct positi
 const struct backend translated_backend = {
     .add_task = add_task,
     .start_image = start_image,
+    .set_free = set_free,
     .run = run,
     .run_to_tick = run_to_tick,
     .step = stepper_step,

@@ -43,6 +43,8 @@ struct outline_object *images_declare(struct outline_images *images,
     object->size = effect->object.size;
     object->flags = effect->object.flags;
     object->first_event = event;
+    /* In a ring's head, shared anonymous memory ties its users, but is in no snapshot's label. */
+    object->last_event = object->id >= TRACEFMT_SNAPSHOT_OBJECTS ? event : 0;
     object->file = map_get_pointer(&images->by_hash, hash_file(name, length, content));
     if (!object->file) {
         object->file = images_add_file(images, name, length, content);

@@ -12,6 +12,8 @@
 #include "base/trace_error.h"
 #include "engine/cpu.h"
 #include "engine/shortcut.h"
+#include "record/attach/attach.h"
+#include "record/attach/let_go.h"
 #include "record/calls/buffered.h"
 #include "record/chaos/chaos.h"
 #include "record/events/draft.h"
@@ -58,10 +60,16 @@ static int create_trace(struct recorder *recorder) {
         header.command_count++;
     recorder->start_ns = clock_now_ns();
     struct tracefmt_error error;
-    if (tracefmt_writer_create(options->trace_path, options->store_folder, &header,
-                               &recorder->writer, &error) < 0)
+    if ((record_keeps_ring(options)
+             ? tracefmt_ring_create(options->trace_path, &header, &recorder->writer, &error)
+             : tracefmt_writer_create(options->trace_path, options->store_folder, &header,
+                                      &recorder->writer, &error)) < 0)
         return error_from_trace(&error);
-    snapshots_start(recorder);
+    int status = snapshots_start(recorder);
+    if (status < 0) {
+        tracefmt_writer_discard(recorder->writer);
+        return status;
+    }
     outsiders_start(recorder);
     return 0;
 }
@@ -114,6 +122,12 @@ static int launch(struct recorder *recorder) {
         }
     }
     return draft_commit(recorder);
+}
+
+static void part(struct lane *lane) {
+    const struct record_options *options = lane->recorder->options;
+    if (options->attach_to || (lane->recorder->is_leaving && options->leftovers != LEFTOVERS_KILLED))
+        let_go(lane);
 }
 
 static int close_trace(struct recorder *recorder, int status) {
@@ -169,11 +183,14 @@ int record_program(const struct record_options *options, struct record_outcome *
     recorder.engine = first->engine = engine_create(&options->setup, &first->tracer);
     if (options->chaos)
         recorder.chaos = chaos_create(&recorder);
+    first->tracer.uses_beacon = options->attach_to || options->leftovers == LEFTOVERS_LET_GO;
 
-    int status = launch(&recorder);
+    int status = options->attach_to ? attach_start(&recorder) : launch(&recorder);
     outcome->started = status == 0;
     if (status == 0)
-        status = scheduler_run(&recorder);
+        status = scheduler_run(&recorder, part);
+    else
+        part(first);
     outcome->interrupted = relay_was_interrupted();
 
     release(&recorder);

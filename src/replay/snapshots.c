@@ -22,7 +22,7 @@ static int add_thread(struct snapshot_state *state, const struct replayer *repla
     vec_push(&state->threads,
              (struct snapshot_thread){thread->id, thread->process, thread->task, false,
                                       thread->task->registers, thread->ticks,
-                                      alloc_copy(area, size), size});
+                                      alloc_copy(area, size), size, 0});
     return 0;
 }
 

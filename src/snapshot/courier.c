@@ -132,6 +132,8 @@ static int write_slot(const struct courier *courier, struct slot *slot) {
         return error_from_errno("cannot write a snapshot");
     if (tracefmt_snapshot_writer_bytes(delivery->writer) > delivery->most_bytes)
         return error_set(ENOSPC, "the disk has too little room left for a snapshot");
+    if (tracefmt_snapshot_writer_bytes(delivery->writer) > delivery->ring_bytes)
+        return error_set(ENOBUFS, "the ring has too little room left for a snapshot");
     return 0;
 }
 
@@ -212,8 +214,9 @@ static int begin(struct tracefmt_snapshot_writer *writer, const struct survey *s
     VEC(uint64_t) objects = {0};
     vec_each (space, &survey->spaces)
         vec_each (thread, &space->threads)
-            vec_push(&threads, (struct tracefmt_snapshot_thread){(*thread)->id, (*thread)->process,
-                                                                 (*thread)->ticks});
+            vec_push(&threads,
+                     (struct tracefmt_snapshot_thread){(*thread)->id, (*thread)->process,
+                                                       (*thread)->ticks, (*thread)->serial});
     vec_each (object, &survey->objects)
         if ((*object)->object.is_mutable && !(*object)->is_anonymous)
             vec_push(&objects, (*object)->object.id);

@@ -13,6 +13,7 @@ struct delivery {
     cpu_set_t cpus;                          /* For the other thread. */
     uint64_t deadline_ns;                    /* For the copying. */
     uint64_t most_bytes;                     /* For all the writer's snapshots. */
+    uint64_t ring_bytes; /* The same, by a ring's size. Beyond it the failure is ENOBUFS. */
     /* It is called last, on the other thread, with 0 or the failure that error.h then has. */
     void (*done)(void *context, int status);
     void *context;

@@ -1,6 +1,7 @@
 #include "snapshot/keeper.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <sys/param.h>
 #include <sys/statvfs.h>
 
@@ -50,6 +51,7 @@ struct keeper {
     bool is_forced;  /* A test has made the next one due. It has no budget, and is not thinned. */
     bool was_forced; /* The latest. */
     uint64_t start_ns, due_ns, spent_ns, last_series;
+    uint64_t ring_bytes, ring_kept_bytes; /* See keeper_set_room. */
     struct courier *courier;
 
     /* While the courier is busy, the rest is its thread's. */
@@ -60,13 +62,17 @@ struct keeper {
     uint64_t rested_ns;
     int count, failure;
     char *failure_message;
+    bool is_for_head; /* The latest. */
+    uint64_t head_bytes;
+    struct tracefmt_error head_failure; /* Its code is 0 if there has been none. */
 };
 
 static int open_writer(struct keeper *keeper) {
+    const struct keeper_options *options = &keeper->options;
     struct tracefmt_error error;
     if (!keeper->writer &&
-        tracefmt_snapshot_writer_join(keeper->options.path, keeper->options.number, &keeper->writer,
-                                      &error) < 0)
+        (options->is_ring ? tracefmt_ring_open_snapshots(options->path, &keeper->writer, &error)
+                          : tracefmt_snapshot_writer_join(options->path, options->number, &keeper->writer, &error)) < 0)
         return error_from_trace(&error);
     return 0;
 }
@@ -79,12 +85,13 @@ int keeper_open(const struct keeper_options *options, struct keeper **new_keeper
     keeper->has_spare_cpu = CPU_COUNT(&keeper->options.cpus) > 0;
     if (!keeper->has_spare_cpu)
         CPU_SET(options->busy_cpu, &keeper->options.cpus);
-    int status = options->is_recording || options->number ? 0 : open_writer(keeper);
+    int status = (options->is_recording && !options->is_ring) || options->number ? 0 : open_writer(keeper);
     if (status < 0) {
         free(keeper);
         return status;
     }
     keeper->start_ns = clock_now_ns();
+    keeper->ring_bytes = keeper->ring_kept_bytes = NEVER;
     keeper->courier = courier_create();
     *new_keeper = keeper;
     return 0;
@@ -186,6 +193,15 @@ static uint64_t aimed_share(const struct keeper *keeper) {
 /* On the courier's thread. */
 static void conclude(void *context, int status) {
     struct keeper *keeper = context;
+    if (keeper->is_for_head) {
+        keeper->head_bytes += status == 0 ? tracefmt_snapshot_added_bytes(keeper->writer) : 0;
+        if (status < 0 && status != -ECANCELED) {
+            keeper->head_failure.code = -status;
+            snprintf(keeper->head_failure.message, sizeof keeper->head_failure.message, "%s",
+                     error_message());
+        }
+        return;
+    }
     keeper->count += status == 0;
     if (status < 0)
         note_failure(keeper, status);
@@ -212,9 +228,10 @@ static int send(struct keeper *keeper, struct survey *survey, uint64_t deadline_
     double share = keeper->options.share;
     keeper->kept_bytes = MIN((uint64_t)(share * BASE_BYTES) + seconds * BYTES_PER_SECOND,
                              (uint64_t)(share * (double)MIN(MOST_BYTES, room / KEPT_PART_OF_DISK)));
-    struct delivery delivery = {keeper->writer, keeper->options.cpus,
-                                deadline_ns,    room / WRITTEN_PART_OF_DISK,
-                                conclude,       keeper};
+    keeper->kept_bytes = MIN(keeper->kept_bytes, keeper->ring_kept_bytes);
+    struct delivery delivery = {keeper->writer, keeper->options.cpus, deadline_ns,
+                                keeper->is_for_head ? NEVER : room / WRITTEN_PART_OF_DISK,
+                                keeper->ring_bytes, conclude, keeper};
     return courier_send(keeper->courier, survey, &delivery);
 }
 
@@ -232,6 +249,7 @@ bool keeper_take(struct keeper *keeper, struct snapshot_pace *pace, enum snapsho
     AUTO_KEEP_ERROR;
     uint64_t gathering_ns = charge(keeper, keeper->due_ns);
     await_latest(keeper);
+    keeper->is_for_head = false;
     uint64_t began_ns = clock_now_ns(), allowed_ns = allowance_ns(keeper), needed_ns = 0;
     pace->series = pace->series ?: ++keeper->last_series;
     bool is_at_crash = occasion == SNAPSHOT_AT_CRASH;
@@ -280,4 +298,61 @@ bool keeper_take(struct keeper *keeper, struct snapshot_pace *pace, enum snapsho
     survey_free(&survey);
     keeper->is_forced = false;
     return is_sent;
+}
+
+/* ---- For a ring ---- */
+
+struct tracefmt_snapshot_writer *keeper_writer(const struct keeper *keeper) {
+    return keeper->writer;
+}
+
+void keeper_set_room(struct keeper *keeper, uint64_t most_bytes, uint64_t kept_bytes) {
+    keeper->ring_bytes = most_bytes;
+    keeper->ring_kept_bytes = kept_bytes;
+}
+
+void keeper_cancel(struct keeper *keeper) {
+    courier_wait(keeper->courier, 0);
+}
+
+void keeper_begin_heads(struct keeper *keeper) {
+    keeper_cancel(keeper);
+    keeper->head_bytes = keeper->head_failure.code = 0;
+    keeper->count = 0;
+    vec_each (kept, &keeper->thinning.kept) /* Some have gone with their laps. */
+        if (tracefmt_snapshot_exists(keeper->writer, kept->event, kept->thread))
+            keeper->thinning.kept.items[keeper->count++] = *kept;
+    keeper->thinning.kept.count = keeper->count;
+}
+
+int keeper_take_head(struct keeper *keeper, struct survey *survey) {
+    uint64_t began_ns = clock_now_ns();
+    courier_wait(keeper->courier, NEVER);
+    keeper->is_for_head = true;
+    int status = send(keeper, survey, NEVER);
+    if (status < 0)
+        courier_wait(keeper->courier, NEVER);
+    tallies[TALLY_SNAPSHOTS] += status == 0;
+    charge(keeper, began_ns);
+    return status;
+}
+
+int keeper_check_heads(struct keeper *keeper, bool waits) {
+    if (!waits && courier_is_busy(keeper->courier))
+        return 1;
+    courier_wait(keeper->courier, NEVER);
+    return keeper->head_failure.code ? error_from_trace(&keeper->head_failure) : 0;
+}
+
+uint64_t keeper_head_bytes(const struct keeper *keeper) {
+    return keeper->head_bytes;
+}
+
+bool keeper_remove_spares(struct keeper *keeper) {
+    keeper_cancel(keeper);
+    uint64_t bytes = tracefmt_snapshot_writer_bytes(keeper->writer);
+    vec_each (kept, &keeper->thinning.kept)
+        tracefmt_snapshot_remove(keeper->writer, kept->event, kept->thread);
+    keeper->thinning.kept.count = keeper->count = 0;
+    return tracefmt_snapshot_writer_bytes(keeper->writer) < bytes;
 }

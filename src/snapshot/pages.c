@@ -21,6 +21,7 @@
 #include "tracee/layout.h"
 #include "tracee/memory.h"
 #include "tracee/procfs.h"
+#include "tracee/tracer.h"
 
 /* PAGEMAP_SCAN, which the headers that we build with may lack. It skips empty page tables. */
 struct scan_request {
@@ -154,7 +155,8 @@ static bool is_mincore_safe(void) {
 /* To mincore, a page in swap looks like a hole. */
 static bool can_ask_mincore(const struct snapshot_thread *thread) {
     struct sysinfo system;
-    if (!thread->can_inject || !is_mincore_safe() || sysinfo(&system) != 0)
+    if (!thread->can_inject || thread->task->tracer->has_foreign_filters || !is_mincore_safe() ||
+        sysinfo(&system) != 0)
         return false;
     if (system.freeswap == system.totalswap)
         return true;

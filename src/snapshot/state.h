@@ -15,6 +15,7 @@ struct snapshot_thread {
     uint64_t ticks;
     void *vector_state; /* From portable_get_vector_state. The state owns it. */
     size_t vector_size;
+    uint64_t serial; /* From the recorder, for a ring. */
 };
 
 struct snapshot_object {

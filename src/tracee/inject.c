@@ -18,6 +18,7 @@
 #include "base/debug.h"
 #include "base/error.h"
 #include "base/tally.h"
+#include "tracee/beacon.h"
 #include "tracee/layout.h"
 #include "tracee/memory.h"
 #include "tracee/procfs.h"
@@ -122,7 +123,7 @@ static int64_t run_batch(struct task *task, const struct injected_call *calls, s
     registers.general[R14] = list + count * sizeof *calls;
     registers.general[R12] = -1;
     registers.general[R15] = received;
-    registers.general[R13] = task_low(task, task->tracer->is_live ? STUB_LEAVE : STUB_TRAP);
+    registers.general[R13] = task_low(task, task->tracer->is_live ? STUB_HALT : STUB_TRAP);
     TRY(memory_write(task, list, calls, count * sizeof *calls));
     AUTO_SHIELD(shield);
     TRY(shield_raise(&shield, task, SHIELD_ALL_SIGNALS));
@@ -163,7 +164,14 @@ static int map_stubs(struct task *task, tracee_address pc, tracee_address block)
     if (mapped < 0)
         return error_set((int)-mapped, "cannot reserve addresses %#lx to %#lx in the program: %s",
                          start, end, strerror((int)-mapped));
-    return memory_write(task, block + USUAL_STUBS, inject_stubs, inject_stubs_end - inject_stubs);
+    TRY(memory_write(task, block + USUAL_STUBS, inject_stubs, inject_stubs_end - inject_stubs));
+    return beacon_install(task, block);
+}
+
+bool inject_has_stubs(struct task *task) {
+    uint8_t found[STUB_LEAVE_OFFSET];
+    return memory_read(task, task_low(task, LOW_STUBS), found, sizeof found) == sizeof found &&
+           memcmp(found, inject_stubs, sizeof found) == 0;
 }
 
 int inject_move_stubs(struct task *task, tracee_address block) {
@@ -179,8 +187,8 @@ int inject_prepare_image(struct task *task) {
     uint8_t original[BARE_CALL_LENGTH];
     TRY(memory_read_all(task, entry, original, sizeof original));
     TRY(memory_write(task, entry, inject_stubs, sizeof original));
-    TRY(map_stubs(task, entry, space->layout.block));
-    TRY(memory_write(task, entry, original, sizeof original));
+    int status = map_stubs(task, entry, space->layout.block);
+    TRY(memory_write(task, entry, original, sizeof original) ?: status);
     space->scratch_bytes = space->layout.scratch ? SCRATCH_STEP : 0;
     const struct injected_call calls[] = {
         {SYS_mprotect,
@@ -219,6 +227,8 @@ int inject_leave_filter(struct task *task) {
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
     uintptr_t options = tracer_options(task->tracer) | PTRACE_O_TRACESECCOMP;
+    if (task->tracer->uses_beacon)
+        return 0;
     TRY(inject_filter(task, code, ARRAY_LENGTH(code)));
     return task_ptrace(task, PTRACE_SETOPTIONS, 0, (void *)options);
 }

@@ -57,6 +57,8 @@ int inject_leave_filter(struct task *task);
  * layout says. Every other call here needs the stubs. */
 int inject_prepare_image(struct task *task);
 
+bool inject_has_stubs(struct task *task);
+
 /* Maps stubs in `block`, and makes that the layout's. The rest of the low range is yet to follow.
  */
 int inject_move_stubs(struct task *task, tracee_address block);

@@ -49,14 +49,24 @@
 #define STUB_LEFT_OFFSET 15
 #define STUB_BATCH_OFFSET 16
 #define STUB_UNTRACED_OFFSET 0x80
+#define STUB_HALT_OFFSET 0xf0
 #define STUB_SYSCALL LOW_STUBS
 #define STUB_TRAP LOW(USUAL_STUBS + 2)
 #define STUB_NOP LOW(USUAL_STUBS + STUB_NOP_OFFSET)
 #define STUB_LEAVE LOW(USUAL_STUBS + STUB_LEAVE_OFFSET)
+#define STUB_HALT LOW(USUAL_STUBS + STUB_HALT_OFFSET) /* The same, but may lose rdi and rsi. */
 #define STUB_BATCH LOW(USUAL_STUBS + STUB_BATCH_OFFSET)
 #define STUB_UNTRACED LOW(USUAL_STUBS + STUB_UNTRACED_OFFSET)
 #define STUB_ZEROS LOW(USUAL_STUBS + 0x200)
 #define STUB_SPARE LOW(USUAL_STUBS + 0x240) /* Room for code that is needed once. */
+
+/* The way that those two go for beacon.h, and two words for the thread that has the turn. */
+#define BEACON_SAVE_OFFSET 0x100
+#define BEACON_SEND_OFFSET 0x10e
+#define BEACON_SENT_OFFSET 0x123
+#define BEACON_CALL_OFFSET 0x131
+#define BEACON_LEFT_OFFSET 0x138
+#define USUAL_BEACON_SAVED (USUAL_SPARE - 16)
 
 /* As a call's first or fifth argument in a batch: the descriptor that the batch has just got. It is
  * no address, and no number that a task can have open. */

@@ -220,3 +220,7 @@ bool procfs_find_mapping(pid_t tid, tracee_address address, struct procfs_mappin
         }
     return false;
 }
+
+bool procfs_is_vdso_part(const struct procfs_mapping *mapping) {
+    return strcmp(mapping->name, "[vdso]") == 0 || strncmp(mapping->name, "[vvar", 5) == 0;
+}

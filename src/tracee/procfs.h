@@ -74,5 +74,8 @@ struct procfs_mapping {
 /* Parses a line of the maps file, without its newline. False for the other lines of smaps. */
 bool procfs_parse_mapping(const char *line, struct procfs_mapping *mapping);
 
+/* Its code, or its data. */
+bool procfs_is_vdso_part(const struct procfs_mapping *mapping);
+
 /* Finds the first mapping that ends above `address`. It is given no name. */
 bool procfs_find_mapping(pid_t tid, tracee_address address, struct procfs_mapping *mapping);

@@ -68,8 +68,12 @@ static int explain_refusal(pid_t tid, int code) {
         "run reprise with CAP_SYS_PTRACE");
 }
 
+int seize_explain(pid_t tid, int code) {
+    return error_prepend(explain_refusal(tid, code), "cannot attach to %d with ptrace", tid);
+}
+
 int seize_thread(pid_t tid, unsigned long ptrace_options) {
     if (!failpoint("seize") && ptrace(PTRACE_SEIZE, tid, NULL, ptrace_options) == 0)
         return 0;
-    return error_prepend(explain_refusal(tid, errno), "cannot attach to %d with ptrace", tid);
+    return seize_explain(tid, errno);
 }

@@ -7,5 +7,8 @@
  * or a zombie, and -EBUSY that it already has a tracer. */
 int seize_thread(pid_t tid, unsigned long ptrace_options);
 
+/* The same failure, for a refusal with that errno of anything else that needs the same right. */
+int seize_explain(pid_t tid, int code);
+
 /* kernel.yama.ptrace_scope, which is 0 on a kernel without Yama. */
 long seize_yama_scope(void);

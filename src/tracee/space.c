@@ -90,6 +90,7 @@ static struct space *copy(const struct space *parent, bool whole) {
     space->break_end = parent->break_end;
     space->stack_limit = parent->stack_limit;
     space->layout = parent->layout;
+    space->vdso = parent->vdso;
     space->scratch_bytes = parent->scratch_bytes;
     return space;
 }

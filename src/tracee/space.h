@@ -65,7 +65,9 @@ struct space {
     uint64_t output_stops;           /* How many writes to an output stream have stopped. */
     int future_locks;                /* The flags of mlockall, if MCL_FUTURE is among them. */
     enum secrecy secrecy;
-    struct buffer *buffer;                         /* For engine/buffer.c, or NULL. */
+    struct range vdso; /* Where an attached program has its code: see record/attach/vdso.h. */
+    struct range kept_scratch; /* When it is let go, for calls that are yet to use it. */
+    struct buffer *buffer;     /* For engine/buffer.c, or NULL. */
     void (*release_buffer)(struct buffer *buffer); /* NULL while a fork has its parent's. */
     struct range guarded; /* Around the mappings whose rights are withheld just now, or empty. */
     uint64_t guardings;   /* How often they have been. */

@@ -7,6 +7,7 @@
     .section .rodata
     .globl inject_stubs, inject_stubs_end
 inject_stubs:
+.Lstubs:
     syscall
     int3
 
@@ -15,6 +16,7 @@ inject_stubs:
     int3
 
     .org STUB_LEAVE_OFFSET
+.Lleave:
     mov $LEAVE_CALL, %eax
     syscall
     .org STUB_LEFT_OFFSET
@@ -79,6 +81,28 @@ inject_stubs:
 5:  mov $125, %edi
     mov $__NR_exit_group, %eax
     syscall
+    .org STUB_HALT_OFFSET
+    jmp .Lleave
+
+#define SAVED (.Lstubs + USUAL_BEACON_SAVED - USUAL_STUBS)
+    .org BEACON_SAVE_OFFSET
+    mov %rdi, SAVED(%rip)
+    mov %rsi, SAVED + 8(%rip)
+    .org BEACON_SEND_OFFSET
+1:  mov $__NR_gettid, %eax
+    syscall
+    mov %eax, %edi
+    mov $19, %esi /* SIGSTOP */
+    mov $__NR_tkill, %eax
+    syscall
+    .org BEACON_SENT_OFFSET
+    mov SAVED(%rip), %rdi
+    mov SAVED + 8(%rip), %rsi
+    .org BEACON_CALL_OFFSET
+    mov $LEAVE_CALL, %eax
+    syscall
+    .org BEACON_LEFT_OFFSET
+    jmp 1b /* The signal was cancelled, or another stop came in between. */
 inject_stubs_end:
 
     .section .note.GNU-stack, "", @progbits

@@ -12,6 +12,7 @@
 #include "base/debug.h"
 #include "base/error.h"
 #include "base/tally.h"
+#include "tracee/beacon.h"
 #include "tracee/errands.h"
 #include "tracee/layout.h"
 #include "tracee/shield.h"
@@ -51,7 +52,7 @@ int task_ptrace(const struct task *task, int request, uint64_t address, void *da
 }
 
 int task_fetch_registers(struct task *task) {
-    return task_ptrace(task, PTRACE_GETREGS, 0, &task->kernel);
+    return task_ptrace(task, PTRACE_GETREGS, 0, &task->kernel) ?: beacon_hide(task);
 }
 
 int task_load_registers(struct task *task, const struct tracefmt_registers *registers,
@@ -83,6 +84,8 @@ static int resume(struct task *task, enum task_run_mode mode, int signal, bool s
     TRY(check_alive(task));
     DEBUG_LOG("%d resumes by request %d, with signal %d", task->tid, mode, signal);
     tallies[TALLY_STEPS] += mode == RUN_ONE_INSTRUCTION;
+    task->mode = mode;
+    task->beacon = task->beacon == BEACON_OWED ? BEACON_OWED : BEACON_DARK;
     if (mode != RUN_TO_CALL)
         task->next_call_stop = TASK_CALL_SKIPPED;
     else

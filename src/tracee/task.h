@@ -55,6 +55,8 @@ struct task {
     bool group_stopped;            /* Its process is in a job-control stop. */
     int stop_signal;               /* That began the last such stop. */
     unsigned traps;                /* How often it has been TASK_TRAPPED. */
+    enum task_run_mode mode;       /* Of its last resumption. */
+    enum { BEACON_DARK, BEACON_OWED, BEACON_SEEN } beacon; /* See beacon.h. */
     bool has_left;                 /* It is past its exit stop. */
     bool moved;                    /* The last task_run reached user mode. */
     pid_t exec_tid;    /* Its leader's id, while it is in an exec that will take that. */

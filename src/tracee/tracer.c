@@ -15,6 +15,7 @@
 #include "base/debug.h"
 #include "base/error.h"
 #include "base/tally.h"
+#include "tracee/beacon.h"
 #include "tracee/errands.h"
 #include "tracee/procfs.h"
 #include "tracee/space.h"
@@ -85,6 +86,8 @@ int tracer_start(struct tracer *tracer, unsigned cpu) {
 
 void tracer_add_sibling(struct tracer *first, struct tracer *tracer) {
     tracer->batches = first->batches;
+    tracer->uses_beacon = first->uses_beacon;
+    tracer->has_foreign_filters = first->has_foreign_filters;
     tracer->note_report = first->note_report;
     tracer->sibling = first->sibling ?: first;
     first->sibling = tracer;
@@ -111,7 +114,7 @@ void tracer_nudge(struct tracer *tracer) {
 
 uintptr_t tracer_options(const struct tracer *tracer) {
     return TRACER_OPTIONS | PTRACE_O_TRACEEXEC | PTRACE_O_EXITKILL |
-           (tracer->batches ? PTRACE_O_TRACESECCOMP : 0) |
+           (tracer->batches && !tracer->uses_beacon ? PTRACE_O_TRACESECCOMP : 0) |
            (tracer->is_live ? PTRACE_O_TRACEEXIT : 0);
 }
 
@@ -213,6 +216,8 @@ static enum task_stop classify(const struct task *task, int status) {
 static void take_report(struct tracer *tracer, pid_t tid, int status) {
     struct task *task = find_or_add(tracer, tid);
     enum task_stop stop = classify(task, status);
+    if (beacon_absorbs(task, stop, status))
+        return;
     if (task->is_contested && stop >= TASK_EXECED)
         task = resolve_exec(task);
     if (stop == TASK_TRAPPED)

@@ -25,6 +25,8 @@ struct tracer {
     bool is_live;     /* Calls and signals are real. In replay no task has a handler or a mask. */
     /* Tasks can run freely and still stop at STUB_LEAVE, and a branch in a stub is no tick. */
     bool batches;
+    bool uses_beacon;         /* For that, in place of a seccomp filter: see beacon.h. */
+    bool has_foreign_filters; /* A task has come with one that lets through only what it must. */
     /* Called once a period while the program's code runs: should it be stopped? */
     bool (*should_interrupt)(void *context);
     void *context;

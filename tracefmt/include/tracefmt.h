@@ -374,6 +374,16 @@ const struct tracefmt_header *tracefmt_reader_header(const struct tracefmt_reade
 /* False if the recording was cut off, or was still going when the reader opened. */
 bool tracefmt_reader_was_closed(const struct tracefmt_reader *reader);
 
+/* Whether its recording was still going then. */
+bool tracefmt_reader_is_live(const struct tracefmt_reader *reader);
+
+bool tracefmt_reader_is_ring(const struct tracefmt_reader *reader);
+
+/* A reader sees a trace as it was when that reader opened. If the trace is being recorded, this
+ * makes all that the process reads of it from now on see it as it is now. It ends any earlier hold,
+ * and with NULL does no more. Call it while no other thread is opening a trace. */
+void tracefmt_hold(const char *path);
+
 /* Quick for a trace that was closed; otherwise reads the events that its index does not cover.
  * Keeps the reader's place. */
 int tracefmt_reader_summary(struct tracefmt_reader *reader, struct tracefmt_summary *summary,
@@ -498,7 +508,8 @@ int tracefmt_store_prune(const char *store, struct tracefmt_error *error);
 
 struct tracefmt_snapshot_thread {
     uint32_t id, process;
-    uint64_t ticks; /* The sum of all its events' ticks, through any exec. */
+    uint64_t ticks;  /* The sum of all its events' ticks, through any exec. */
+    uint64_t serial; /* Kept only in a ring. No other thread of the recording has it. */
 };
 
 /* The first two fields name a snapshot within its trace. */
@@ -598,5 +609,64 @@ void tracefmt_snapshot_abandon(struct tracefmt_snapshot_writer *writer);
 void tracefmt_snapshot_remove(struct tracefmt_snapshot_writer *writer, uint64_t event,
                               uint32_t thread);
 
+bool tracefmt_snapshot_exists(struct tracefmt_snapshot_writer *writer, uint64_t event,
+                              uint32_t thread);
+
+/* The room that the latest to be begun has added. */
+uint64_t tracefmt_snapshot_added_bytes(const struct tracefmt_snapshot_writer *writer);
+
 /* The room that they take on disk, with the one under way. */
 uint64_t tracefmt_snapshot_writer_bytes(const struct tracefmt_snapshot_writer *writer);
+
+/* ---- Rings: traces whose beginning can be dropped while they are written ----
+ *
+ * A ring is a series of laps, and a reader sees it from the start of the oldest. Each lap but the
+ * first has a head, which builds the state of every process from snapshots. Those need not be of
+ * one moment: the lap's bridge has what each process did from its snapshot until the lap was cut.
+ */
+
+/* As tracefmt_writer_create. It uses no store and no patches, and the writer cannot save an index.
+ */
+int tracefmt_ring_create(const char *path, const struct tracefmt_header *header,
+                         struct tracefmt_writer **writer, struct tracefmt_error *error);
+
+/* As tracefmt_snapshot_writer_open. Its labels have the events and ticks of the whole recording.
+ * The calls below may use it while another thread writes a snapshot. */
+int tracefmt_ring_open_snapshots(const char *path, struct tracefmt_snapshot_writer **snapshots,
+                                 struct tracefmt_error *error);
+
+/* Begin a lap, cut it, add its pages, and commit it. After any failure, abandon it. The two writers
+ * can only append and repeat: the head until the commit, and the bridge until the cut. The head has
+ * its first START by the cut, and that process lives then. Its times will count from `wall_ns`. */
+int tracefmt_ring_begin_lap(struct tracefmt_writer *writer, uint64_t wall_ns,
+                            struct tracefmt_writer **head, struct tracefmt_writer **bridge,
+                            struct tracefmt_error *error);
+int tracefmt_ring_cut(struct tracefmt_writer *writer, struct tracefmt_error *error);
+int tracefmt_ring_commit_lap(struct tracefmt_writer *writer, struct tracefmt_error *error);
+void tracefmt_ring_abandon_lap(struct tracefmt_writer *writer,
+                               struct tracefmt_snapshot_writer *snapshots);
+
+/* Lets the bridge's next event use the data that has been staged for the writer's next. */
+int tracefmt_ring_share_staged(struct tracefmt_writer *writer, struct tracefmt_writer *bridge,
+                               struct tracefmt_error *error);
+
+/* Gives the head the events that write a committed snapshot's pages, with `anonymous_shift` added
+ * to the ids of its shared anonymous memory. The pages take no more room, and go with the lap. */
+int tracefmt_ring_add_pages(struct tracefmt_writer *writer,
+                            struct tracefmt_snapshot_writer *snapshots, uint64_t event,
+                            uint32_t thread, uint64_t anonymous_shift,
+                            struct tracefmt_error *error);
+
+/* Drops the oldest of two or more, with the snapshots and stored files that no other needs. What a
+ * reader has open stays on disk until a later sweep, but no longer counts. */
+int tracefmt_ring_drop_lap(struct tracefmt_writer *writer,
+                           struct tracefmt_snapshot_writer *snapshots,
+                           struct tracefmt_error *error);
+void tracefmt_ring_sweep(struct tracefmt_writer *writer,
+                         struct tracefmt_snapshot_writer *snapshots);
+
+/* The room that it takes on disk, besides its snapshots. */
+struct tracefmt_ring_usage {
+    uint64_t event_bytes, file_bytes;
+};
+struct tracefmt_ring_usage tracefmt_ring_usage(const struct tracefmt_writer *writer);

@@ -10,7 +10,7 @@
 struct prefix {
     char magic[TF_MAGIC_SIZE];
     uint32_t version, body_size;
-    uint64_t required_features; /* None is defined. */
+    uint64_t required_features;
 };
 _Static_assert(sizeof(struct prefix) == TF_BODY_OFFSET, "the prefix has no padding");
 
@@ -25,7 +25,9 @@ int tf_envelope_write(const struct tf_folder *folder, const struct tf_envelope_k
     uint8_t *bytes = malloc(body_size + OVERHEAD);
     if (!bytes)
         return tf_fail_memory(error);
-    struct prefix prefix = {.version = TRACEFMT_VERSION, .body_size = (uint32_t)body_size};
+    struct prefix prefix = {.version = TRACEFMT_VERSION,
+                            .body_size = (uint32_t)body_size,
+                            .required_features = kind->features};
     memcpy(prefix.magic, kind->magic, sizeof prefix.magic);
     uint8_t *end = tf_put_bytes(tf_put_bytes(bytes, &prefix, sizeof prefix), body, body_size);
     *checksum = XXH3_64bits_withSeed(bytes, (size_t)(end - bytes), folder->identity);
@@ -53,9 +55,10 @@ static int unwrap(const struct tf_folder *folder, const struct tf_envelope_kind 
     if (prefix.version > TRACEFMT_VERSION)
         return tf_fail_newer(error, folder->path, "version %" PRIu32 ", and this one reads %d",
                              prefix.version, TRACEFMT_VERSION);
-    if (prefix.required_features)
+    if (prefix.required_features & ~kind->features)
         return tf_fail_newer(error, folder->path, "the features %#" PRIx64,
                              prefix.required_features);
+    envelope->features = prefix.required_features;
     envelope->body = (struct tf_cursor){.next = body, .end = body + prefix.body_size};
     return 0;
 }

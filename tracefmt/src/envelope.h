@@ -10,12 +10,13 @@ enum { TF_MAGIC_SIZE = 8, TF_BODY_OFFSET = 24, TF_BODY_MAX = 16 << 20 };
 struct tf_envelope_kind {
     const char *name, *magic;
     size_t body_max;
+    uint64_t features; /* The required ones: those to write, or those that the reader knows. */
 };
 
 struct tf_envelope {
     uint8_t *bytes; /* The whole file. The caller frees it, even on failure. */
     struct tf_cursor body;
-    uint64_t checksum;
+    uint64_t checksum, features;
 };
 
 /* Both calls seed the checksum with the folder's identity, which is 0 until the header is known. */

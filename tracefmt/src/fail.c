@@ -40,7 +40,11 @@ int tf_fail_memory(struct tracefmt_error *error) {
 int tf_fail_damaged(struct tracefmt_error *error, const char *path, const char *name,
                     uint64_t offset, const char *format, ...) {
     FORMAT_ARGUMENTS(problem, format);
-    bool is_side_file = strcmp(name, TF_INDEX_FILE) == 0 || tf_names_snapshots(name);
+    /* A ring's head may need any of its chunks. */
+    bool is_ring_chunk = strcmp(basename(path), TF_RING_FOLDER) == 0 &&
+                         !tf_is_manifest_name(name) && strcmp(name, TF_SNAPSHOTS_FOLDER) != 0;
+    bool is_side_file =
+        strcmp(name, TF_INDEX_FILE) == 0 || (tf_names_snapshots(name) && !is_ring_chunk);
     const char *remedy = is_side_file
                              ? "the trace replays all the same, and 'reprise index' mends this"
                              : "copy or record the trace again";

@@ -18,6 +18,7 @@ struct tf_folder {
     char *path;
     uint64_t identity; /* The header's checksum. It seeds the others, tying them to this trace. */
     char partial[24];  /* For one of several writers: what it has in place of TF_PARTIAL_FILE. */
+    bool is_ring;      /* The trace is one, or this is its folder `ring`. */
 };
 
 /* The folder needs tf_folder_close even on failure. */

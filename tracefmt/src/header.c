@@ -15,7 +15,11 @@ enum {
 _Static_assert(sizeof(struct tracefmt_cpuid) == 24 && sizeof(struct tracefmt_reserved) == 32,
                "these tables are stored as they are in memory");
 
-static const struct tf_envelope_kind header_file = {TF_HEADER_FILE, TF_HEADER_MAGIC, TF_BODY_MAX};
+enum { FEATURE_RING = 1 << 16 };
+
+static struct tf_envelope_kind kind_with(uint64_t features) {
+    return (struct tf_envelope_kind){TF_HEADER_FILE, TF_HEADER_MAGIC, TF_BODY_MAX, features};
+}
 
 struct builder {
     struct tf_buffer buffer;
@@ -59,6 +63,7 @@ int tf_header_write(struct tf_folder *folder, const struct tracefmt_header *head
     add_number(&body, header->xcr0);
     add_table(&body, header->cpuid, header->cpuid_count, sizeof *header->cpuid);
     add_table(&body, header->reserved, header->reserved_count, sizeof *header->reserved);
+    struct tf_envelope_kind header_file = kind_with(folder->is_ring ? FEATURE_RING : 0);
     int status = body.failed ? tf_fail_memory(error)
                              : tf_envelope_write(folder, &header_file, body.buffer.bytes,
                                                  body.buffer.size, &folder->identity, error);
@@ -78,11 +83,13 @@ static void *take_table(struct tf_cursor *body, size_t *count, size_t row_size) 
 int tf_header_read(struct tf_folder *folder, struct tf_header *header,
                    struct tracefmt_error *error) {
     struct tf_envelope envelope;
+    struct tf_envelope_kind header_file = kind_with(FEATURE_RING);
     int status = tf_envelope_read(folder, &header_file, &envelope, error);
     header->file = envelope.bytes;
     if (status < 0)
         return status;
     folder->identity = envelope.checksum;
+    folder->is_ring = envelope.features & FEATURE_RING;
 
     struct tf_cursor *body = &envelope.body;
     struct tracefmt_header *fields = &header->fields;

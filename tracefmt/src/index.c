@@ -7,7 +7,8 @@
 
 enum { INDEX_MAX = 1 << 30, COMPRESSION_LEVEL = 1 };
 
-static const struct tf_envelope_kind index_file = {TF_INDEX_FILE, "REPRIDX\n", INDEX_MAX};
+static const struct tf_envelope_kind index_file = {TF_INDEX_FILE, "REPRIDX\n",
+                                                   .body_max = INDEX_MAX};
 
 struct head {
     uint64_t events, ticks, threads, processes, wall_ns;

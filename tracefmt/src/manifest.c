@@ -27,17 +27,17 @@ struct tf_snapshot_name tf_chunk_name(struct tracefmt_content hash) {
     return name;
 }
 
-static bool is_spelled(const char *name, const char *prefix, const char *letters) {
+bool tf_is_spelled(const char *name, const char *prefix, const char *letters) {
     size_t length = strlen(prefix);
     return strncmp(name, prefix, length) == 0 && !name[length + strspn(name + length, letters)];
 }
 
 bool tf_is_manifest_name(const char *name) {
-    return is_spelled(name, MANIFEST_PREFIX, "0123456789-");
+    return tf_is_spelled(name, MANIFEST_PREFIX, "0123456789-");
 }
 
 static bool is_chunk_name(const char *name) {
-    return is_spelled(name, CHUNK_PREFIX, "0123456789abcdef");
+    return tf_is_spelled(name, CHUNK_PREFIX, "0123456789abcdef");
 }
 
 bool tf_names_snapshots(const char *name) {
@@ -45,15 +45,16 @@ bool tf_names_snapshots(const char *name) {
            strcmp(name, TF_SNAPSHOTS_FOLDER) == 0;
 }
 
-int tf_snapshots_open(const struct tf_folder *trace, struct tf_folder *folder,
+int tf_subfolder_open(const struct tf_folder *trace, const char *name, struct tf_folder *folder,
                       struct tracefmt_error *error) {
-    *folder = (struct tf_folder){.fd = -1, .identity = trace->identity};
+    *folder = (struct tf_folder){
+        .fd = -1, .identity = trace->identity, .is_ring = strcmp(name, TF_RING_FOLDER) == 0};
     char *path;
-    if (asprintf(&path, "%s/" TF_SNAPSHOTS_FOLDER, trace->path) < 0)
+    if (asprintf(&path, "%s/%s", trace->path, name) < 0)
         return tf_fail_memory(error);
     folder->path = path;
     folder->fd = (int)TEMP_FAILURE_RETRY(
-        openat(trace->fd, TF_SNAPSHOTS_FOLDER, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC, 0));
+        openat(trace->fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC, 0));
     if (folder->fd >= 0 || errno == ENOENT || errno == ENOTDIR)
         return folder->fd >= 0;
     return tf_fail_errno(error, "cannot open the folder %s", path);
@@ -76,20 +77,22 @@ static int remove_chunk(const char *name, void *folder, struct tracefmt_error *e
                : 0;
 }
 
-int tf_snapshots_remove(const struct tf_folder *trace, struct tracefmt_error *error) {
+int tf_snapshots_remove(const struct tf_folder *trace, const char *name,
+                        struct tracefmt_error *error) {
     struct tf_folder folder;
-    int status = tf_snapshots_open(trace, &folder, error);
+    int status = tf_subfolder_open(trace, name, &folder, error);
     /* Manifests go first, so a removal that is cut short leaves no damage. */
     if (status > 0 && (status = tf_folder_each(&folder, remove_manifest, &folder, error)) == 0 &&
         (status = tf_folder_each(&folder, remove_chunk, &folder, error)) == 0)
-        unlinkat(trace->fd, TF_SNAPSHOTS_FOLDER, AT_REMOVEDIR);
+        unlinkat(trace->fd, name, AT_REMOVEDIR);
     tf_folder_close(&folder);
     return status;
 }
 
-bool tf_label_encode(struct tf_buffer *body, const struct tracefmt_snapshot_label *label) {
+bool tf_label_encode(struct tf_buffer *body, const struct tracefmt_snapshot_label *label,
+                     bool is_ring) {
     if (!tf_buffer_reserve(body,
-                           (4 + 3 * label->thread_count + label->object_count) * TF_VARINT_MAX))
+                           (4 + 4 * label->thread_count + label->object_count) * TF_VARINT_MAX))
         return false;
     uint8_t *out = tf_put_varint(body->bytes + body->size, label->event);
     out = tf_put_varint(out, label->thread);
@@ -98,6 +101,8 @@ bool tf_label_encode(struct tf_buffer *body, const struct tracefmt_snapshot_labe
         out = tf_put_varint(out, label->threads[i].id);
         out = tf_put_varint(out, label->threads[i].process);
         out = tf_put_varint(out, label->threads[i].ticks);
+        if (is_ring)
+            out = tf_put_varint(out, label->threads[i].serial);
     }
     out = tf_put_varint(out, label->object_count);
     for (size_t i = 0; i < label->object_count; i++)
@@ -107,7 +112,8 @@ bool tf_label_encode(struct tf_buffer *body, const struct tracefmt_snapshot_labe
 }
 
 /* Returns false if memory ran out. */
-static bool decode_label(struct tf_cursor *body, struct tracefmt_snapshot_label *label) {
+static bool decode_label(struct tf_cursor *body, struct tracefmt_snapshot_label *label,
+                         bool is_ring) {
     label->event = tf_take_varint(body);
     label->thread = (uint32_t)tf_take_at_most(body, UINT32_MAX);
     label->thread_count = tf_take_at_most(body, tf_cursor_left(body) / 3);
@@ -117,6 +123,7 @@ static bool decode_label(struct tf_cursor *body, struct tracefmt_snapshot_label 
         threads[i].id = (uint32_t)tf_take_at_most(body, UINT32_MAX);
         threads[i].process = (uint32_t)tf_take_at_most(body, UINT32_MAX);
         threads[i].ticks = tf_take_varint(body);
+        threads[i].serial = is_ring ? tf_take_varint(body) : 0;
     }
     label->object_count = tf_take_at_most(body, tf_cursor_left(body));
     uint64_t *objects = calloc(label->object_count + 1, sizeof *objects);
@@ -132,7 +139,7 @@ void tf_label_free(struct tracefmt_snapshot_label *label) {
 }
 
 static struct tf_envelope_kind kind_for(const char *name) {
-    return (struct tf_envelope_kind){name, "REPRSNP\n", (size_t)128 << 20};
+    return (struct tf_envelope_kind){name, "REPRSNP\n", .body_max = (size_t)128 << 20};
 }
 
 int tf_manifest_write(const struct tf_folder *folder, const char *name, struct tf_buffer *body,
@@ -148,7 +155,7 @@ int tf_manifest_write(const struct tf_folder *folder, const char *name, struct t
     return tf_envelope_write(folder, &kind, body->bytes, body->size, &checksum, error);
 }
 
-static bool has_sound_rows(struct tf_cursor rows) {
+bool tf_has_sound_rows(struct tf_cursor rows) {
     while (tf_cursor_left(&rows) > 0) {
         struct tf_chunk_row row;
         tf_take_copy(&rows, &row, sizeof row);
@@ -171,11 +178,11 @@ int tf_manifest_read(const struct tf_folder *folder, const char *name, struct tf
         return status;
     struct tf_cursor *body = &envelope.body;
     const struct tracefmt_snapshot_label *label = &manifest->label;
-    if (!decode_label(body, &manifest->label))
+    if (!decode_label(body, &manifest->label, folder->is_ring))
         return tf_fail_memory(error);
     uint64_t size = tf_take_varint(body);
     const uint8_t *records = tf_take_bytes(body, size);
-    if (body->failed || label->thread_count == 0 || !has_sound_rows(*body) ||
+    if (body->failed || label->thread_count == 0 || !tf_has_sound_rows(*body) ||
         strcmp(name, tf_manifest_name(label->event, label->thread).text) != 0)
         return tf_fail_damaged(error, folder->path, name, TF_BODY_OFFSET, "it is malformed");
     manifest->records = (struct tf_cursor){.next = records, .end = records + size};

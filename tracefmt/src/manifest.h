@@ -5,6 +5,7 @@
 #include "envelope.h"
 
 #define TF_SNAPSHOTS_FOLDER "snapshots"
+#define TF_RING_FOLDER "ring" /* It has those that the recorder of a ring takes. */
 
 struct tf_snapshot_name {
     char text[48];
@@ -26,22 +27,26 @@ struct tf_manifest {
 
 struct tf_snapshot_name tf_manifest_name(uint64_t event, uint32_t thread);
 struct tf_snapshot_name tf_chunk_name(struct tracefmt_content hash);
+bool tf_is_spelled(const char *name, const char *prefix, const char *letters);
+bool tf_has_sound_rows(struct tf_cursor rows);
 bool tf_is_manifest_name(const char *name);
 bool tf_names_snapshots(const char *name); /* A manifest, a chunk or their folder. */
 
-/* Opens the folder of snapshots, with the trace's identity, and returns 1. Returns 0 if there is
+/* Opens one of those two folders, with the trace's identity, and returns 1. Returns 0 if there is
  * none. It needs tf_folder_close in any case. */
-int tf_snapshots_open(const struct tf_folder *trace, struct tf_folder *folder,
+int tf_subfolder_open(const struct tf_folder *trace, const char *name, struct tf_folder *folder,
                       struct tracefmt_error *error);
 
 /* Reads the header, for its checksum. */
 int tf_learn_identity(struct tf_folder *trace, struct tracefmt_error *error);
 
 /* Removes the files that the format names, and the folder if it is then empty. */
-int tf_snapshots_remove(const struct tf_folder *trace, struct tracefmt_error *error);
+int tf_snapshots_remove(const struct tf_folder *trace, const char *name,
+                        struct tracefmt_error *error);
 
 /* Returns false if memory ran out. */
-bool tf_label_encode(struct tf_buffer *body, const struct tracefmt_snapshot_label *label);
+bool tf_label_encode(struct tf_buffer *body, const struct tracefmt_snapshot_label *label,
+                     bool is_ring);
 void tf_label_free(struct tracefmt_snapshot_label *label);
 
 /* `body` starts with the label, and gets the rest. */

@@ -11,7 +11,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static const struct tf_envelope_kind list_file = {TF_PACKED_FILE, "REPRPAK\n", 128 << 20};
+static const struct tf_envelope_kind list_file = {TF_PACKED_FILE, "REPRPAK\n",
+                                                  .body_max = 128 << 20};
 static const char *const trees[] = {TRACEFMT_SOURCES, TRACEFMT_DEBUG};
 enum { TREES = sizeof trees / sizeof *trees };
 

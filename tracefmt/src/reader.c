@@ -25,7 +25,7 @@ struct tracefmt_reader {
     struct tf_events_file events;
     struct tf_stream stream;
     struct stat opened; /* The folder, as it was then. */
-    bool has_summary;
+    bool has_summary, is_live;
     struct tf_tally tally;
     struct tf_rebuilt rebuilt;
     bool has_sought_index;
@@ -37,23 +37,28 @@ struct tracefmt_reader {
 static int open_events(struct tracefmt_reader *reader, struct tracefmt_error *error) {
     struct tf_events_file *events = &reader->events;
     events->is_compact = reader->header.fields.intercepts & TRACEFMT_INTERCEPT_COMPACT;
-    /* The summary first: a recording may be ending at this moment, and it writes that last. */
-    uint64_t closed_size = 0;
-    events->closed = reader->has_summary = tf_folder_has(&reader->folder, TF_SUMMARY_FILE);
-    if (events->closed) {
-        int status = tf_summary_read(&reader->folder, &reader->tally, &closed_size, error);
-        if (status < 0)
-            return status;
-        events->event_count = reader->tally.summary.events;
-    }
-    events->fd = tf_folder_open_file(&reader->folder, TF_EVENTS_FILE, &events->size, error);
-    if (events->fd < 0)
-        return events->fd;
-    if (events->closed && events->size != closed_size)
-        return tf_fail_damaged(error, reader->folder.path, TF_EVENTS_FILE,
-                               events->size < closed_size ? events->size : closed_size,
+    int status = tf_window_open(&reader->folder, &events->window, error);
+    if (status == 0 && reader->folder.is_ring)
+        status = tf_subfolder_open(&reader->folder, TF_RING_FOLDER, &events->ring, error);
+    if (status < 0)
+        return status;
+    const struct tf_window *window = events->window;
+    reader->header.fields.start_ns += window->origin_ns;
+    reader->has_summary = window->is_closed;
+    reader->is_live = !window->is_closed && reader->lock < 0 &&
+                      (window->index || tf_trace_is_recording(&reader->folder));
+    uint64_t closed_size = window->size;
+    if (window->is_closed &&
+        (status = tf_summary_read(&reader->folder, &reader->tally, &closed_size, error)) < 0)
+        return status;
+    events->event_count = reader->tally.summary.events;
+    const struct tf_part *last = &window->parts[window->part_count - 1];
+    closed_size -= last->start;
+    if (last->row.size != closed_size)
+        return tf_fail_damaged(error, reader->folder.path, last->name.text,
+                               last->row.size < closed_size ? last->row.size : closed_size,
                                "it has %" PRIu64 " bytes, but was closed with %" PRIu64,
-                               events->size, closed_size);
+                               last->row.size, closed_size);
     return 0;
 }
 
@@ -63,7 +68,7 @@ static int open_reader(const char *path, bool is_locked, struct tracefmt_reader 
     if (!reader)
         return tf_fail_memory(error);
     *reader = (struct tracefmt_reader){
-        .events = {.folder = &reader->folder, .fd = -1, .landmarks = &reader->index.landmarks},
+        .events = {.folder = &reader->folder, .ring.fd = -1, .landmarks = &reader->index.landmarks},
         .stream.file = &reader->events,
         .lock = -1,
     };
@@ -108,8 +113,8 @@ void tracefmt_reader_close(struct tracefmt_reader *reader) {
     if (!reader)
         return;
     tf_ahead_end(&reader->ahead);
-    if (reader->events.fd >= 0)
-        close(reader->events.fd);
+    tf_window_close(reader->events.window);
+    tf_folder_close(&reader->events.ring);
     if (reader->lock >= 0)
         close(reader->lock);
     tdestroy(reader->checked_files, free);
@@ -125,7 +130,15 @@ const struct tracefmt_header *tracefmt_reader_header(const struct tracefmt_reade
 }
 
 bool tracefmt_reader_was_closed(const struct tracefmt_reader *reader) {
-    return reader->events.closed;
+    return reader->events.window->is_closed;
+}
+
+bool tracefmt_reader_is_live(const struct tracefmt_reader *reader) {
+    return reader->is_live;
+}
+
+bool tracefmt_reader_is_ring(const struct tracefmt_reader *reader) {
+    return reader->folder.is_ring;
 }
 
 void tracefmt_reader_watch(struct tracefmt_reader *reader, tracefmt_watcher *watcher,
@@ -165,7 +178,9 @@ size_t tracefmt_reader_repeats(struct tracefmt_reader *reader, struct tracefmt_r
 
 static void consult_index(struct tracefmt_reader *reader) {
     struct tracefmt_error ignored;
-    if (!reader->has_sought_index)
+    if (!reader->has_sought_index && reader->events.window->index)
+        reader->index = *reader->events.window->index;
+    else if (!reader->has_sought_index)
         tf_index_read(&reader->folder, &reader->index, NULL, &ignored);
     reader->has_sought_index = true;
 }
@@ -334,7 +349,9 @@ static int verify_entry(const char *name, void *context, struct tracefmt_error *
     if (tf_patch_parse(name, &content))
         return tf_patch_check(&reader->folder, content, &content, error)
                    ?: verify_file(reader, content, error);
-    return tf_content_parse(name, &content) ? verify_file(reader, content, error) : 0;
+    /* A ring's recorder may remove at any moment a file that none of these events names. */
+    bool may_go = reader->is_live && reader->folder.is_ring;
+    return !may_go && tf_content_parse(name, &content) ? verify_file(reader, content, error) : 0;
 }
 
 static int verify_objects(struct tracefmt_reader *reader, const struct tracefmt_event *event,
@@ -350,7 +367,8 @@ static int verify_objects(struct tracefmt_reader *reader, const struct tracefmt_
 static struct tf_tally skip_indexed(struct tracefmt_reader *reader, struct tf_stream *stream) {
     struct tracefmt_error ignored;
     consult_index(reader);
-    const struct tf_tally *tally = &reader->index.tally;
+    const struct tf_tally *tally =
+        reader->index.tally.summary.events ? &reader->index.tally : &reader->events.window->tally;
     if (tally->summary.events && tf_stream_seek(stream, tally->summary.events + 1, &ignored) == 0)
         return *tally;
     tf_stream_seek(stream, 1, &ignored);

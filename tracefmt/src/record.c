@@ -2,6 +2,7 @@
 
 #include "fail.h"
 #include "inflow.h"
+#include "manifest.h"
 
 #include <errno.h>
 
@@ -39,7 +40,7 @@
     ROW(RESUME, 17, 0)                                                                             \
     ROW(CPU_NEEDS, 19, 0)
 
-enum { FINGERPRINTS_TAG = 9, PATCHES_TAG = 44 }; /* Taken, although no kind has them. */
+enum { FINGERPRINTS_TAG = 9, PATCHES_TAG = 44, PAGES_TAG = 46 }; /* No kind has these. */
 
 #define ROW_NAME(name, tag, size) ROW_##name,
 enum { EFFECTS(ROW_NAME) ROW_COUNT };
@@ -118,7 +119,7 @@ static uint64_t rest_of(const struct tracefmt_effect *effect, const struct tf_ex
 }
 
 static size_t count_extras(const struct tf_extras *extras) {
-    return (size_t)(extras->fingerprints.size > 0) + extras->has_patches;
+    return (size_t)(extras->fingerprints.size > 0) + extras->has_patches + (extras->pages != NULL);
 }
 
 /* Refuses what a reader would refuse, and finds the most room that the record and its cuts take. */
@@ -130,7 +131,8 @@ static int measure(const struct tracefmt_event *event, const struct tf_extras *e
     if (event->effect_count > TF_EFFECTS_MAX - count_extras(extras))
         return tf_fail(error, E2BIG, "an event has %zu effects, and a trace allows %zu",
                        event->effect_count, TF_EFFECTS_MAX);
-    *room = FIXED_PART_MAX + count_extras(extras) * EFFECT_OVERHEAD_MAX + extras->fingerprints.size;
+    *room = FIXED_PART_MAX + count_extras(extras) * EFFECT_OVERHEAD_MAX +
+            extras->fingerprints.size + (extras->pages ? sizeof *extras->pages : 0);
     uint64_t rests = 0;
     for (size_t i = 0; i < event->effect_count; i++) {
         const struct tracefmt_effect *effect = &event->effects[i];
@@ -215,6 +217,10 @@ static uint8_t *put_event(const struct tf_buffer *frame, struct tf_buffer *cuts,
             &(struct tracefmt_effect){.data = fingerprints->bytes, .size = fingerprints->size}, 0);
     if (extras->has_patches)
         out = put_effect(out, PATCHES_TAG, &(struct tracefmt_effect){0}, 0);
+    if (extras->pages)
+        out = put_effect(
+            out, PAGES_TAG,
+            &(struct tracefmt_effect){.data = extras->pages, .size = sizeof *extras->pages}, 0);
     if (event->registers)
         out = tf_put_bytes(out, event->registers, sizeof *event->registers);
     return out;
@@ -322,6 +328,8 @@ static int take_effects(struct tf_decoder *decoder, struct tf_cursor *record) {
             decoder->event.effect_count++;
         } else if (tag == FINGERPRINTS_TAG) {
             decoder->fingerprints = (struct tf_cursor){.next = effect->data, .end = record->next};
+        } else if (tag == PAGES_TAG && decoder->takes_pages) {
+            decoder->pages = (struct tf_cursor){.next = effect->data, .end = record->next};
         } else if (tag % 2 == 0 && tag != PATCHES_TAG) {
             return unknown(decoder, "effect", tag);
         }

@@ -20,6 +20,7 @@ struct tf_extras {
     struct tf_buffer fingerprints;
     bool has_staged;  /* Without staged data, no effect's `rest` is looked at. */
     bool has_patches; /* A reader that does not know them is to refuse the trace as newer. */
+    const struct tf_chunk_row *pages; /* In a head of a ring, or NULL. */
 };
 
 /* Whether only a lack of memory could keep it from being encoded with no extras. */
@@ -45,6 +46,8 @@ struct tf_decoder {
     size_t effect_capacity;
     uint64_t last_wall_ns;
     struct tf_cursor fingerprints;
+    bool takes_pages;       /* The caller sets this, and clears the next. */
+    struct tf_cursor pages; /* A tf_chunk_row, or empty. */
     struct {
         const char *what;
         uint64_t value;

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <sys/file.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -26,7 +27,9 @@ struct job {
 
 struct tf_sink {
     const struct tf_folder *folder;
+    char name[48];
     int fd;
+    int lock_fd; /* The first file, once there is another. Until then -1. */
     pthread_t thread;
     atomic_bool failed; /* Set once `error` is filled. */
     struct tracefmt_error error;
@@ -40,7 +43,8 @@ struct tf_sink {
 
     ZSTD_CCtx *compressor; /* This group belongs to the thread while any job is queued. */
     struct tf_buffer frame;
-    uint64_t file_size, events_written;
+    _Atomic uint64_t file_size;
+    uint64_t events_written;
     struct tf_landmarks landmarks;
 };
 
@@ -52,7 +56,7 @@ static void finish_label(const struct tf_sink *sink, struct tf_frame_label *labe
 
 static int write_at(struct tf_sink *sink, const void *bytes, size_t size, uint64_t offset) {
     if (tf_write_at(sink->fd, bytes, size, sink->file_size + offset) < 0)
-        return tf_fail_errno(&sink->error, "cannot write %s/" TF_EVENTS_FILE, sink->folder->path);
+        return tf_fail_errno(&sink->error, "cannot write %s/%s", sink->folder->path, sink->name);
     return 0;
 }
 
@@ -216,6 +220,8 @@ static int start_thread(struct tf_sink *sink, struct tracefmt_error *error) {
 static void release(struct tf_sink *sink) {
     if (sink->fd >= 0)
         close(sink->fd);
+    if (sink->lock_fd >= 0)
+        close(sink->lock_fd);
     for (size_t i = 0; i < QUEUE_LENGTH; i++)
         tf_buffer_free(&sink->queue[i].records);
     tf_buffer_free(&sink->frame);
@@ -223,31 +229,50 @@ static void release(struct tf_sink *sink) {
     free(sink);
 }
 
-int tf_sink_start(const struct tf_folder *folder, struct tf_sink **new_sink,
+int tf_sink_switch(struct tf_sink *sink, const struct tf_folder *folder, const char *name,
+                   struct tracefmt_error *error) {
+    int fd = (int)TEMP_FAILURE_RETRY(
+        openat(folder->fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+    if (fd < 0)
+        return tf_fail_errno(error, "cannot create %s/%s", folder->path, name);
+    if (sink->lock_fd < 0)
+        sink->lock_fd = sink->fd;
+    else
+        close(sink->fd);
+    sink->fd = fd;
+    sink->folder = folder;
+    sink->file_size = 0;
+    snprintf(sink->name, sizeof sink->name, "%s", name);
+    return 0;
+}
+
+uint64_t tf_sink_size(const struct tf_sink *sink) {
+    return sink->file_size;
+}
+
+int tf_sink_start(const struct tf_folder *folder, const char *name, struct tf_sink **new_sink,
                   struct tracefmt_error *error) {
     struct tf_sink *sink = malloc(sizeof *sink);
     if (!sink)
         return tf_fail_memory(error);
     *sink = (struct tf_sink){
-        .folder = folder,
+        .fd = -1,
+        .lock_fd = -1,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
         .compressor = ZSTD_createCCtx(),
     };
-    sink->fd = (int)TEMP_FAILURE_RETRY(
-        openat(folder->fd, TF_EVENTS_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-    int status;
-    if (sink->fd < 0)
-        status = tf_fail_errno(error, "cannot create %s/" TF_EVENTS_FILE, folder->path);
-    else
+    int status = tf_sink_switch(sink, folder, name, error);
+    if (status == 0)
         status = sink->compressor ? start_thread(sink, error) : tf_fail_memory(error);
     if (status < 0) {
         if (sink->fd >= 0)
-            unlinkat(folder->fd, TF_EVENTS_FILE, 0);
+            unlinkat(folder->fd, name, 0);
         release(sink);
         return status;
     }
-    flock(sink->fd, LOCK_EX | LOCK_NB); /* Only a guard against removal, so it may fail. */
+    if (strcmp(name, TF_EVENTS_FILE) == 0)
+        flock(sink->fd, LOCK_EX | LOCK_NB); /* Only a guard against removal, so it may fail. */
     *new_sink = sink;
     return 0;
 }

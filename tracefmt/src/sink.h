@@ -9,10 +9,18 @@
 
 struct tf_sink;
 
-/* Creates the file, and holds a lock on it until the sink ends. `folder` must outlive the sink,
- * and have its identity before the first frame. The thread gets the caller's present affinity. */
-int tf_sink_start(const struct tf_folder *folder, struct tf_sink **sink,
+/* Creates the file. If that is `events`, it holds a lock on it until the sink ends. `folder` must
+ * outlive the sink, and have its identity before the first frame. The thread gets the caller's
+ * present affinity. */
+int tf_sink_start(const struct tf_folder *folder, const char *name, struct tf_sink **sink,
                   struct tracefmt_error *error);
+
+/* After a drain: goes on in a new file, and with the numbers of the events. */
+int tf_sink_switch(struct tf_sink *sink, const struct tf_folder *folder, const char *name,
+                   struct tracefmt_error *error);
+
+/* Of the present file so far. */
+uint64_t tf_sink_size(const struct tf_sink *sink);
 
 /* Reports a failure of the thread, without waiting. */
 int tf_sink_check(struct tf_sink *sink, struct tracefmt_error *error);

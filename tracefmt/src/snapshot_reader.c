@@ -1,17 +1,15 @@
 /* Lists and checks snapshots, and turns one into events. */
+#include "chunk.h"
 #include "fail.h"
-#include "manifest.h"
 #include "record.h"
 #include "trace.h"
+#include "window.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <search.h>
-#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <xxhash.h>
-#include <zstd.h>
 
 struct tracefmt_snapshot {
     struct tf_folder folder;
@@ -19,31 +17,54 @@ struct tracefmt_snapshot {
     struct tf_decoder decoder;
     void *checked; /* A tsearch tree of the starts of rows, up to their checksums. */
     int verified;  /* How many manifests. */
-    ZSTD_DCtx *decompressor;
+    uint64_t number;
     struct tracefmt_event event;
-    struct tracefmt_effect effects[TRACEFMT_CHUNK_PAGES / 2];
-    uint8_t stored[ZSTD_COMPRESSBOUND(TRACEFMT_CHUNK_BYTES)], plain[TRACEFMT_CHUNK_BYTES];
+    struct tf_unpacker unpacker;
 };
 
 enum { ROW_KEY_BYTES = offsetof(struct tf_chunk_row, object) };
 
-/* As tf_snapshots_open. */
-static int open_folder(const char *path, struct tf_folder *folder, struct tracefmt_error *error) {
+/* As tf_subfolder_open. A ring has its recorder's snapshots, unless it has been given others. For
+ * those this gives its window too, if that is asked for. */
+static int open_folder(const char *path, struct tf_folder *folder, struct tf_window **window,
+                       struct tracefmt_error *error) {
     struct tf_folder trace;
     *folder = (struct tf_folder){.fd = -1};
     int status = tf_trace_open(&trace, path, error);
-    if (status == 0 && tf_folder_has(&trace, TF_SNAPSHOTS_FOLDER) &&
+    const char *name =
+        tf_folder_has(&trace, TF_SNAPSHOTS_FOLDER) ? TF_SNAPSHOTS_FOLDER : TF_RING_FOLDER;
+    if (status == 0 && tf_folder_has(&trace, name) &&
         (status = tf_learn_identity(&trace, error)) == 0)
-        status = tf_snapshots_open(&trace, folder, error);
+        status = tf_subfolder_open(&trace, name, folder, error);
+    if (status > 0 && window && folder->is_ring)
+        status = trace.is_ring ? tf_window_open(&trace, window, error) ?: 1 : 0;
     tf_folder_close(&trace);
     return status;
 }
 
 struct listing {
     struct tf_folder folder;
+    struct tf_window *window; /* Or NULL. */
     struct tf_buffer labels;
     uint64_t bytes;
 };
+
+/* What to take off the recorder's number of an event, modulo 2^64. */
+static uint64_t events_dropped(const struct tf_window *window) {
+    const struct tf_part_row *first = window ? tf_window_first_events(window) : NULL;
+    return first ? first->first_event - 1 - first->events_before : 0;
+}
+
+/* Returns false for one that lies before the window. */
+static bool move_to_window(const struct tf_window *window, struct tracefmt_snapshot_label *label) {
+    if (label->event < tf_window_first_events(window)->first_event)
+        return false;
+    label->event -= events_dropped(window);
+    struct tracefmt_snapshot_thread *threads = (void *)label->threads;
+    for (size_t i = 0; i < label->thread_count; i++)
+        threads[i].ticks -= tf_window_base_ticks(window, threads[i].serial);
+    return true;
+}
 
 static int list_entry(const char *name, void *context, struct tracefmt_error *error) {
     struct listing *listing = context;
@@ -51,6 +72,8 @@ static int list_entry(const char *name, void *context, struct tracefmt_error *er
         return 0;
     struct tf_manifest manifest;
     int status = tf_manifest_read(&listing->folder, name, &manifest, error);
+    if (status == 0 && listing->window && !move_to_window(listing->window, &manifest.label))
+        status = -ERANGE;
     if (status == 0 && !tf_buffer_add(&listing->labels, &manifest.label, sizeof manifest.label))
         status = tf_fail_memory(error);
     if (status == 0)
@@ -68,9 +91,10 @@ static int compare_labels(const void *left, const void *right) {
 int tracefmt_snapshot_list(const char *path, struct tracefmt_snapshot_list *list,
                            struct tracefmt_error *error) {
     struct listing listing = {0};
-    int status = open_folder(path, &listing.folder, error);
+    int status = open_folder(path, &listing.folder, &listing.window, error);
     if (status > 0)
         status = tf_folder_each(&listing.folder, list_entry, &listing, error);
+    tf_window_close(listing.window);
     tf_folder_close(&listing.folder);
     *list = (struct tracefmt_snapshot_list){(void *)listing.labels.bytes,
                                             listing.labels.size / sizeof *list->labels};
@@ -90,37 +114,20 @@ static int measure_entry(const char *name, void *context, struct tracefmt_error 
     (void)error;
     struct listing *listing = context;
     struct stat status;
-    if (fstatat(listing->folder.fd, name, &status, AT_SYMLINK_NOFOLLOW) == 0)
+    if (!tf_is_part_name(name) &&
+        fstatat(listing->folder.fd, name, &status, AT_SYMLINK_NOFOLLOW) == 0)
         listing->bytes += (uint64_t)status.st_size;
     return 0;
 }
 
 int tracefmt_snapshot_measure(const char *path, uint64_t *bytes, struct tracefmt_error *error) {
     struct listing listing = {0};
-    int status = open_folder(path, &listing.folder, error);
+    int status = open_folder(path, &listing.folder, NULL, error);
     if (status > 0)
         status = tf_folder_each(&listing.folder, measure_entry, &listing, error);
     tf_folder_close(&listing.folder);
     *bytes = listing.bytes;
     return status;
-}
-
-/* Reads the row's chunk into `stored`, and returns its size. */
-static int load_chunk(struct tracefmt_snapshot *snapshot, const struct tf_chunk_row *row,
-                      struct tracefmt_error *error) {
-    const struct tf_folder *folder = &snapshot->folder;
-    struct tf_snapshot_name name = tf_chunk_name(row->hash);
-    uint64_t size;
-    int fd = tf_folder_open_file(folder, name.text, &size, error);
-    if (fd < 0)
-        return fd;
-    int got = (int)tf_read_at(fd, snapshot->stored, MIN(size, sizeof snapshot->stored), 0);
-    if (got < 0)
-        got = tf_fail_errno(error, "cannot read %s/%s", folder->path, name.text);
-    close(fd);
-    if (got >= 0 && XXH3_64bits_withSeed(snapshot->stored, got, folder->identity) != row->checksum)
-        return tf_fail_damaged(error, folder->path, name.text, 0, "it does not match its checksum");
-    return got;
 }
 
 static int compare_rows(const void *a, const void *b) {
@@ -131,7 +138,7 @@ static int check_chunk(struct tracefmt_snapshot *snapshot, const struct tf_chunk
                        struct tracefmt_error *error) {
     if (tfind(row, &snapshot->checked, compare_rows))
         return 0;
-    int status = load_chunk(snapshot, row, error);
+    int status = tf_chunk_load(&snapshot->unpacker, &snapshot->folder, row, error);
     if (status < 0)
         return status;
     void *key = malloc(ROW_KEY_BYTES);
@@ -169,13 +176,15 @@ int tracefmt_snapshot_open(const char *path, const struct tracefmt_snapshot_labe
     struct tracefmt_snapshot *snapshot = calloc(1, sizeof *snapshot);
     if (!snapshot)
         return tf_fail_memory(error);
-    int status = open_folder(path, &snapshot->folder, error);
+    struct tf_window *window = NULL;
+    int status = open_folder(path, &snapshot->folder, &window, error);
+    uint64_t event = label->event + events_dropped(window);
+    snapshot->number = label->event;
+    tf_window_close(window);
     if (status == 0)
         status = tf_fail_damaged(error, path, TF_SNAPSHOTS_FOLDER, 0, "the folder is missing");
     if (status > 0)
-        status = load(snapshot, tf_manifest_name(label->event, label->thread).text, error);
-    if (status == 0 && !(snapshot->decompressor = ZSTD_createDCtx()))
-        status = tf_fail_memory(error);
+        status = load(snapshot, tf_manifest_name(event, label->thread).text, error);
     if (status < 0)
         tracefmt_snapshot_close(snapshot);
     else
@@ -186,7 +195,7 @@ int tracefmt_snapshot_open(const char *path, const struct tracefmt_snapshot_labe
 void tracefmt_snapshot_close(struct tracefmt_snapshot *snapshot) {
     if (!snapshot)
         return;
-    ZSTD_freeDCtx(snapshot->decompressor);
+    ZSTD_freeDCtx(snapshot->unpacker.decompressor);
     tdestroy(snapshot->checked, free);
     tf_decoder_free(&snapshot->decoder);
     tf_manifest_free(&snapshot->manifest);
@@ -194,45 +203,12 @@ void tracefmt_snapshot_close(struct tracefmt_snapshot *snapshot) {
     free(snapshot);
 }
 
-/* Gives the event an effect for each run of the row's pages. */
-static void describe_pages(struct tracefmt_snapshot *snapshot, const struct tf_chunk_row *row) {
-    struct tracefmt_event *event = &snapshot->event;
-    *event = (struct tracefmt_event){
-        .kind = TRACEFMT_EVENT_PREEMPTION, .task = row->task, .effects = snapshot->effects};
-    size_t done = 0;
-    bool goes_on = false;
-    for (uint64_t page = 0; page < TRACEFMT_CHUNK_PAGES; page++) {
-        bool is_present = row->mask[page / 64] >> page % 64 & 1;
-        if (is_present && !goes_on) {
-            uint64_t start = row->start + page * TRACEFMT_PAGE_BYTES;
-            struct tracefmt_effect *effect = &snapshot->effects[event->effect_count++];
-            *effect = row->object
-                          ? (struct tracefmt_effect){TRACEFMT_EFFECT_OBJECT_WRITE,
-                                                     .change = {row->object, start, 0}}
-                          : (struct tracefmt_effect){TRACEFMT_EFFECT_WRITE, .write = {start, 0}};
-            effect->data = snapshot->plain + done;
-        }
-        goes_on = is_present;
-        if (is_present) {
-            size_t size = MIN(row->size - done, TRACEFMT_PAGE_BYTES);
-            snapshot->effects[event->effect_count - 1].size += size;
-            done += size;
-        }
-    }
-}
-
 static int read_pages(struct tracefmt_snapshot *snapshot, struct tracefmt_error *error) {
     struct tf_chunk_row row;
     tf_take_copy(&snapshot->manifest.rows, &row, sizeof row);
-    int size = load_chunk(snapshot, &row, error);
-    if (size < 0)
-        return size;
-    if (ZSTD_decompressDCtx(snapshot->decompressor, snapshot->plain, sizeof snapshot->plain,
-                            snapshot->stored, (size_t)size) != row.size)
-        return tf_fail_damaged(error, snapshot->folder.path, tf_chunk_name(row.hash).text, 0,
-                               "it cannot be decompressed");
-    describe_pages(snapshot, &row);
-    return 1;
+    snapshot->event = (struct tracefmt_event){.kind = TRACEFMT_EVENT_PREEMPTION, .task = row.task};
+    return tf_chunk_unpack(&snapshot->unpacker, &snapshot->folder, &row, &snapshot->event, error)
+               ?: 1;
 }
 
 int tracefmt_snapshot_next(struct tracefmt_snapshot *snapshot, const struct tracefmt_event **event,
@@ -246,7 +222,7 @@ int tracefmt_snapshot_next(struct tracefmt_snapshot *snapshot, const struct trac
     } else if (tf_cursor_left(&manifest->rows) > 0) {
         status = read_pages(snapshot, error);
     }
-    snapshot->event.number = manifest->label.event;
+    snapshot->event.number = snapshot->number;
     *event = &snapshot->event;
     return status;
 }
@@ -265,7 +241,7 @@ int tracefmt_snapshot_verify(const char *path, struct tracefmt_error *error) {
     struct tracefmt_snapshot *snapshot = calloc(1, sizeof *snapshot);
     if (!snapshot)
         return tf_fail_memory(error);
-    int status = open_folder(path, &snapshot->folder, error);
+    int status = open_folder(path, &snapshot->folder, NULL, error);
     if (status > 0)
         status = tf_folder_each(&snapshot->folder, verify_entry, snapshot, error);
     if (status == 0)

@@ -10,17 +10,27 @@
 /* Of a frame, when events may be abridged. The stack of a new program fits. */
 #define MOST_IN_MEMORY TF_ECHO_FRAME_MAX
 
+static const struct tf_part *part_of_frame(const struct tf_stream *stream) {
+    return tf_window_part(stream->file->window, stream->frame_offset);
+}
+
 static int damaged(struct tf_stream *stream, const char *problem) {
-    return tf_fail_damaged(&stream->failure, stream->file->folder->path, TF_EVENTS_FILE,
-                           stream->frame_offset, "%s, at event %" PRIu64, problem,
+    const struct tf_part *part = part_of_frame(stream);
+    return tf_fail_damaged(&stream->failure, stream->file->folder->path, part->name.text,
+                           stream->frame_offset - part->start, "%s, at event %" PRIu64, problem,
                            stream->events_read + 1);
 }
 
+static int fail_to_read(struct tf_stream *stream) {
+    return tf_fail_errno(&stream->failure, "cannot read %s/%s", stream->file->folder->path,
+                         part_of_frame(stream)->name.text);
+}
+
 static int read_exactly(struct tf_stream *stream, void *bytes, size_t size, uint64_t offset) {
-    ssize_t count = tf_read_at(stream->file->fd, bytes, size, offset);
+    const struct tf_part *part = part_of_frame(stream);
+    ssize_t count = tf_read_at(part->fd, bytes, size, offset - part->start);
     if (count < 0)
-        return tf_fail_errno(&stream->failure, "cannot read %s/" TF_EVENTS_FILE,
-                             stream->file->folder->path);
+        return fail_to_read(stream);
     return (size_t)count < size ? damaged(stream, "it shrank while being read") : 0;
 }
 
@@ -31,9 +41,15 @@ static bool is_sealed(const struct tf_events_file *file, const struct tf_frame_l
                                     file->folder->identity);
 }
 
-static int check_label(struct tf_stream *stream, const struct tf_frame_label *label) {
+static uint64_t first_event_of(const struct tf_part *part, const struct tf_frame_label *label) {
+    return label->first_event - part->row.first_event + part->row.events_before + 1;
+}
+
+/* It gives the label the window's numbers. */
+static int check_label(struct tf_stream *stream, struct tf_frame_label *label) {
     if (!is_sealed(stream->file, label))
         return damaged(stream, "a frame's label does not match its checksum");
+    label->first_event = first_event_of(part_of_frame(stream), label);
     if (label->first_event != stream->events_read + 1)
         return damaged(stream, "a frame is missing or out of order");
     if (label->event_count == 0 || label->event_count > TF_FRAME_MAX ||
@@ -66,17 +82,15 @@ static int unpack(struct tf_stream *stream, const struct tf_frame_label *label) 
 
 static int fail_inflow(struct tf_stream *stream, int status, const char *problem) {
     errno = -status;
-    return status == 0 || status == -EBADMSG
-               ? damaged(stream, problem)
-               : tf_fail_errno(&stream->failure, "cannot read %s/" TF_EVENTS_FILE,
-                               stream->file->folder->path);
+    return status == 0 || status == -EBADMSG ? damaged(stream, problem) : fail_to_read(stream);
 }
 
 static int unpack_abridged(struct tf_stream *stream, const struct tf_frame_label *label) {
     struct tf_inflow *inflow = &stream->inflow;
     if (!tf_buffer_reserve(&stream->plain, 0))
         return tf_fail_memory(&stream->failure);
-    if (!tf_inflow_open(inflow, stream->file->fd, stream->frame_offset + sizeof *label,
+    const struct tf_part *part = part_of_frame(stream);
+    if (!tf_inflow_open(inflow, part->fd, stream->frame_offset - part->start + sizeof *label,
                         label->stored_size, label->stored_checksum))
         return fail_inflow(stream, inflow->status, "a frame does not match its checksum");
     int status = 0;
@@ -130,8 +144,8 @@ int tracefmt_effect_next_piece(const struct tracefmt_effect *effect, struct trac
 /* Called when no whole frame is left. */
 static int check_end(struct tf_stream *stream) {
     const struct tf_events_file *file = stream->file;
-    if (file->closed &&
-        (stream->frame_offset != file->size || stream->events_read != file->event_count))
+    if (file->window->is_closed &&
+        (stream->frame_offset != file->window->size || stream->events_read != file->event_count))
         return damaged(stream, "it does not end where the summary says");
     return 0;
 }
@@ -156,7 +170,7 @@ static int remember_frame(struct tf_stream *stream) {
 /* Returns 1 with the label of the next frame, or 0 if no whole frame is left. */
 static int read_label(struct tf_stream *stream, struct tf_frame_label *label) {
     stream->frame_offset = stream->next_frame_offset;
-    uint64_t left = stream->file->size - stream->frame_offset;
+    uint64_t left = stream->file->window->size - stream->frame_offset;
     if (left < sizeof *label)
         return check_end(stream);
     int status = read_exactly(stream, label, sizeof *label, stream->frame_offset);
@@ -203,6 +217,7 @@ static int load_frame(struct tf_stream *stream, const struct tf_frame_label *lab
 /* As tf_record_decode. */
 static int decode(struct tf_stream *stream) {
     struct tf_decoder *decoder = &stream->decoder;
+    decoder->pages.next = decoder->pages.end;
     unsigned lead = stream->lead = stream->echoes ? tf_take_byte(&stream->records) : TF_LEAD_RECORD;
     if (lead > TF_LEAD_NEW_SITE) {
         decoder->fingerprints.next = decoder->fingerprints.end;
@@ -211,6 +226,7 @@ static int decode(struct tf_stream *stream) {
         return stream->event ? 0 : -EBADMSG;
     }
     stream->event = &decoder->event;
+    decoder->takes_pages = stream->file->folder->is_ring && lead == TF_LEAD_RECORD;
     int status = tf_record_decode(decoder, &stream->records);
     if (status < 0)
         return status;
@@ -243,9 +259,28 @@ static int advance(struct tf_stream *stream) {
     return 1;
 }
 
+/* An event that a seek passes over needs none of this. */
+static int fit_to_ring(struct tf_stream *stream) {
+    struct tracefmt_event *event = stream->event;
+    struct tf_cursor pages = stream->decoder.pages;
+    event->wall_ns = tf_window_time(stream->file->window->origin_ns, event->wall_ns);
+    if (tf_cursor_left(&pages) == 0)
+        return 1;
+    struct tf_chunk_row row;
+    if (tf_cursor_left(&pages) != sizeof row || !tf_has_sound_rows(pages))
+        return damaged(stream, "a row of pages is malformed");
+    tf_take_copy(&pages, &row, sizeof row);
+    if (!stream->unpacker && !(stream->unpacker = calloc(1, sizeof *stream->unpacker)))
+        return tf_fail_memory(&stream->failure);
+    return tf_chunk_unpack(stream->unpacker, &stream->file->ring, &row, event, &stream->failure)
+               ?: 1;
+}
+
 int tf_stream_next(struct tf_stream *stream, const struct tracefmt_event **event,
                    struct tracefmt_error *error) {
     int status = stream->failure.code ? -stream->failure.code : advance(stream);
+    if (status > 0 && stream->file->folder->is_ring)
+        status = fit_to_ring(stream);
     if (status < 0)
         *error = stream->failure;
     *event = status > 0 ? stream->event : NULL;
@@ -289,9 +324,11 @@ static struct tf_frame_place nearest_place(const struct tf_stream *stream, uint6
     struct tf_frame_place hint =
         last_before(file->landmarks->places, file->landmarks->count, number);
     struct tf_frame_label label;
-    return hint.events_before > met.events_before && hint.offset < file->size &&
-                   tf_read_at(file->fd, &label, sizeof label, hint.offset) == sizeof label &&
-                   is_sealed(file, &label) && label.first_event == hint.events_before + 1
+    const struct tf_part *part = tf_window_part(file->window, hint.offset);
+    return hint.events_before > met.events_before && hint.offset < file->window->size &&
+                   tf_read_at(part->fd, &label, sizeof label, hint.offset - part->start) ==
+                       sizeof label &&
+                   is_sealed(file, &label) && first_event_of(part, &label) == hint.events_before + 1
                ? hint
                : met;
 }
@@ -341,4 +378,7 @@ void tf_stream_free(struct tf_stream *stream) {
     tf_inflow_free(&stream->inflow);
     tf_decoder_free(&stream->decoder);
     tf_echoes_free(stream->echoes);
+    if (stream->unpacker)
+        ZSTD_freeDCtx(stream->unpacker->decompressor);
+    free(stream->unpacker);
 }

@@ -1,21 +1,22 @@
-/* stream.h: reads the file `events` from any event on, holding one frame at a time.
+/* stream.h: reads the events of a window from any event on, holding one frame at a time.
  * No event of a frame is given out before the whole frame has passed its checksum. */
 #pragma once
 
+#include "chunk.h"
 #include "echo.h"
 #include "folder.h"
 #include "frame.h"
 #include "inflow.h"
+#include "window.h"
 
 #include <zstd.h>
 
 /* What all the streams of one reader share. */
 struct tf_events_file {
     const struct tf_folder *folder;
-    int fd;
-    uint64_t size;
-    bool closed;          /* The writer closed the trace, so the file has no torn tail. */
-    uint64_t event_count; /* If closed. */
+    struct tf_window *window; /* If the trace was closed, it has no torn tail. */
+    struct tf_folder ring;    /* Only a ring has it open. */
+    uint64_t event_count;     /* If it was closed. */
     bool is_abridged, is_compact;
     const struct tf_landmarks *landmarks; /* From the index, and so only hints. */
 };
@@ -32,6 +33,7 @@ struct tf_stream {
     struct tf_buffer places; /* A tf_frame_place for each frame met so far, in order. */
     struct tf_cursor records;
     struct tf_decoder decoder;
+    struct tf_unpacker *unpacker; /* For the pages of a head, or NULL. */
     struct tf_echoes *echoes;     /* If the trace is compact. */
     struct tracefmt_event *event; /* The last one read, in one of those two. */
     unsigned lead;                /* That event's, until a seek. */

@@ -3,7 +3,8 @@
 #include "envelope.h"
 #include "fail.h"
 
-static const struct tf_envelope_kind summary_file = {TF_SUMMARY_FILE, "REPRSUM\n", TF_BODY_MAX};
+static const struct tf_envelope_kind summary_file = {TF_SUMMARY_FILE, "REPRSUM\n",
+                                                     .body_max = TF_BODY_MAX};
 
 struct body {
     uint64_t complete, events_size, events, ticks, threads, processes, wall_ns;

@@ -8,6 +8,8 @@
 #include "manifest.h"
 #include "packed.h"
 #include "patch.h"
+#include "ring.h"
+#include "window.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -87,11 +89,13 @@ static int remove_if_stored(const char *name, void *folder, struct tracefmt_erro
 int tf_trace_empty(const struct tf_folder *folder, struct tracefmt_error *error) {
     /* The header goes last, so a removal that is cut short can be run again. */
     static const char *const names[] = {TRACEFMT_MESSAGES, TRACEFMT_CHECKPOINTS, TF_PARTIAL_FILE,
-                                        TF_INDEX_FILE,     TF_SUMMARY_FILE,      TF_EVENTS_FILE,
-                                        TF_HEADER_FILE};
+                                        TF_INDEX_FILE,     TF_SUMMARY_FILE,      TF_WINDOW_FILE,
+                                        TF_EVENTS_FILE,    TF_HEADER_FILE};
     int status = tf_packed_remove(folder, error);
     if (status == 0)
-        status = tf_snapshots_remove(folder, error);
+        status = tf_snapshots_remove(folder, TF_SNAPSHOTS_FOLDER, error);
+    if (status == 0)
+        status = tf_ring_remove(folder, error);
     if (status == 0)
         status = tf_folder_each(folder, remove_if_stored, (void *)folder, error);
     for (size_t i = 0; status == 0 && i < sizeof names / sizeof *names; i++)
@@ -114,6 +118,18 @@ int tf_trace_open_locked(struct tf_folder *folder, const char *path, int *lock,
         return tf_fail(error, EBUSY,
                        "%s is still being recorded, packed or indexed; let that end first", path);
     return 0;
+}
+
+bool tf_trace_is_recording(const struct tf_folder *folder) {
+    uint64_t size;
+    struct tracefmt_error ignored;
+    if (tf_folder_has(folder, TF_SUMMARY_FILE))
+        return false;
+    int fd = tf_folder_open_file(folder, TF_EVENTS_FILE, &size, &ignored);
+    bool is_locked = fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
+    if (fd >= 0)
+        close(fd);
+    return is_locked;
 }
 
 static int remove_folder(const char *path, struct tracefmt_error *error) {

@@ -7,6 +7,9 @@
  * The folder needs tf_folder_close even on failure. */
 int tf_trace_open(struct tf_folder *folder, const char *path, struct tracefmt_error *error);
 
+/* Whether it has no summary yet, and another descriptor has its lock. */
+bool tf_trace_is_recording(const struct tf_folder *folder);
+
 /* Removes the files that the format names, and no others. */
 int tf_trace_empty(const struct tf_folder *folder, struct tracefmt_error *error);
 

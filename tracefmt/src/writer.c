@@ -1,45 +1,18 @@
 /* The public writer. It encodes events into the open frame, and hands full frames to the sink.
  * Small events go by a belt, and are encoded on its thread. All else waits for those first. */
-#include "belt.h"
-#include "echo.h"
+#include "writer.h"
+
 #include "fail.h"
 #include "fingerprint.h"
-#include "frame.h"
 #include "header.h"
 #include "index.h"
-#include "sink.h"
-#include "store.h"
-#include "summary.h"
 #include "trace.h"
-#include "versions.h"
 
 #include <errno.h>
-#include <stdatomic.h>
+#include <fcntl.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-struct tracefmt_writer {
-    struct tf_sink *sink;
-    struct tf_belt *belt;     /* Or NULL. */
-    struct tf_parcel *packed; /* Of the last event, if that has not been sent. */
-    bool has_extras;          /* The next event may have some, or staged data. */
-    atomic_bool has_failed;   /* For a parcel. Set once `failure` is filled. */
-    struct tracefmt_error failure;
-
-    struct tf_folder folder; /* This group belongs to the belt's thread while that has parcels. */
-    bool made_folder;
-    struct tf_store store;
-    struct tf_versions versions;
-    struct tf_extras extras; /* Of the files added since the last event. */
-    struct tf_buffer frame, cuts;
-    struct tf_echoes *echoes; /* NULL unless the trace is compact. */
-    unsigned last_lead;       /* In this frame. */
-    int staged;               /* A nameless file with the next event's data, or -1. */
-    uint64_t frame_events, last_wall_ns;
-    struct tf_tally tally;
-    bool lost_event;
-};
 
 static void discard_staged(struct tracefmt_writer *writer) {
     if (writer->staged >= 0)
@@ -57,10 +30,19 @@ static void release(struct tracefmt_writer *writer) {
     tf_buffer_free(&writer->cuts);
     tf_buffer_free(&writer->extras.fingerprints);
     tf_versions_free(&writer->versions);
-    tf_folder_close(&writer->folder);
+    if (writer->ring && !writer->is_aside)
+        tf_ring_free(writer->ring);
+    if (!writer->is_aside)
+        tf_folder_close(&writer->folder);
     tf_buffer_free(&writer->frame);
     tf_echoes_free(writer->echoes);
     free(writer);
+}
+
+void tf_writer_free(struct tracefmt_writer **writer) {
+    if (*writer)
+        release(*writer);
+    *writer = NULL;
 }
 
 static int refuse_entry(const char *name, void *path, struct tracefmt_error *error) {
@@ -86,23 +68,33 @@ static int claim_folder(struct tracefmt_writer *writer, const char *path,
 
 static void *encode_parcels(void *context);
 
-int tracefmt_writer_create(const char *path, const char *store,
-                           const struct tracefmt_header *header,
-                           struct tracefmt_writer **new_writer, struct tracefmt_error *error) {
+static struct tracefmt_writer *allocate(bool is_compact) {
     struct tracefmt_writer *writer = malloc(sizeof *writer);
+    if (writer)
+        *writer = (struct tracefmt_writer){
+            .folder.fd = -1, .store = TF_NO_STORE, .staged = -1, .tally = TF_EMPTY_TALLY};
+    if (writer && is_compact && !(writer->echoes = tf_echoes_create()))
+        tf_writer_free(&writer);
+    return writer;
+}
+
+static int create(const char *path, const char *store, bool is_ring,
+                  const struct tracefmt_header *header, struct tracefmt_writer **new_writer,
+                  struct tracefmt_error *error) {
+    struct tracefmt_writer *writer = allocate(header->intercepts & TRACEFMT_INTERCEPT_COMPACT);
     if (!writer)
         return tf_fail_memory(error);
-    *writer = (struct tracefmt_writer){
-        .folder.fd = -1, .store = TF_NO_STORE, .staged = -1, .tally = TF_EMPTY_TALLY};
     int status = claim_folder(writer, path, error);
-    if (status == 0 && (header->intercepts & TRACEFMT_INTERCEPT_COMPACT) &&
-        !(writer->echoes = tf_echoes_create()))
-        status = tf_fail_memory(error);
+    writer->folder.is_ring = is_ring;
     /* Of two writers that race for a folder, only one creates `events`. */
     if (status == 0)
-        status = tf_sink_start(&writer->folder, &writer->sink, error);
+        status = tf_sink_start(&writer->folder, TF_EVENTS_FILE, &writer->sink, error);
+    if (status == 0 && is_ring)
+        status = tf_ring_create(writer, error);
     if (status == 0)
         status = tf_header_write(&writer->folder, header, error);
+    if (status == 0 && is_ring)
+        status = tf_ring_start(writer, error);
     if (status < 0) {
         tracefmt_writer_discard(writer);
         return status;
@@ -112,6 +104,31 @@ int tracefmt_writer_create(const char *path, const char *store,
         tf_belt_start(&writer->belt, encode_parcels, writer);
     *new_writer = writer;
     return 0;
+}
+
+int tracefmt_writer_create(const char *path, const char *store,
+                           const struct tracefmt_header *header, struct tracefmt_writer **writer,
+                           struct tracefmt_error *error) {
+    return create(path, store, false, header, writer, error);
+}
+
+int tracefmt_ring_create(const char *path, const struct tracefmt_header *header,
+                         struct tracefmt_writer **writer, struct tracefmt_error *error) {
+    return create(path, NULL, true, header, writer, error);
+}
+
+int tf_writer_open_aside(const struct tracefmt_writer *ring, const struct tf_folder *folder,
+                         const char *name, struct tracefmt_writer **writer,
+                         struct tracefmt_error *error) {
+    if (!(*writer = allocate(ring->echoes)))
+        return tf_fail_memory(error);
+    (*writer)->is_aside = true;
+    (*writer)->ring = ring->ring;
+    (*writer)->folder = ring->folder;
+    int status = tf_sink_start(folder, name, &(*writer)->sink, error);
+    if (status < 0)
+        tf_writer_free(writer);
+    return status;
 }
 
 /* Gives the cause of a failure, or a new one, if someone has removed the trace. */
@@ -176,7 +193,8 @@ static int put_event(struct tracefmt_writer *writer, const struct tracefmt_event
                      struct tracefmt_error *error) {
     const struct tf_extras *extras = &writer->extras;
     unsigned lead =
-        !writer->echoes || writer->staged >= 0 || extras->has_patches || extras->fingerprints.size
+        !writer->echoes || writer->staged >= 0 || extras->has_patches || extras->pages ||
+                extras->fingerprints.size
             ? TF_LEAD_RECORD
             : tf_echo_encode(writer->echoes, &writer->frame, &writer->last_wall_ns, event);
     writer->last_lead = lead;
@@ -276,6 +294,10 @@ static int settle(struct tracefmt_writer *writer, struct tracefmt_error *error) 
 
 int tracefmt_writer_append(struct tracefmt_writer *writer, const struct tracefmt_event *event,
                            struct tracefmt_error *error) {
+    if (writer->ring && tf_ring_note_event(writer, event, error) < 0) {
+        writer->lost_event = true;
+        return -error->code;
+    }
     if (writer->belt && !writer->has_extras && !writer->has_failed &&
         tf_sink_check(writer->sink, error) == 0 && tf_belt_can_carry(event) &&
         tf_record_is_valid(event)) {
@@ -285,6 +307,15 @@ int tracefmt_writer_append(struct tracefmt_writer *writer, const struct tracefmt
     int status = settle(writer, error) ?: append(writer, event, error);
     writer->has_extras &= status < 0;
     return status;
+}
+
+int tracefmt_ring_share_staged(struct tracefmt_writer *writer, struct tracefmt_writer *bridge,
+                               struct tracefmt_error *error) {
+    discard_staged(bridge);
+    if (!writer->has_extras || writer->staged < 0)
+        return 0;
+    bridge->staged = fcntl(writer->staged, F_DUPFD_CLOEXEC, 0);
+    return bridge->staged < 0 ? tf_fail_errno(error, "cannot copy a large event's data") : 0;
 }
 
 int tracefmt_writer_repeat(struct tracefmt_writer *writer, const struct tracefmt_event *last,
@@ -352,6 +383,8 @@ static int add_on_base(struct tracefmt_writer *writer, struct tf_base *base, int
     writer->has_extras = true;
     if (size > QUICKLY_COPIED)
         end_frame(writer);
+    if (writer->ring) /* A patch would keep its base from being dropped. */
+        base = NULL;
     if (base && !tf_content_is_zeros(base->content)) {
         status = tf_patch_write(&writer->folder, base, fd, size, content, error);
         writer->extras.has_patches |= base->depth > 0;
@@ -360,6 +393,8 @@ static int add_on_base(struct tracefmt_writer *writer, struct tf_base *base, int
         tf_buffer_free(&base->blocks);
         *base = (struct tf_base){.content = *content};
     }
+    if (status == 0 && writer->ring)
+        status = tf_ring_note_file(writer, *content, error);
     return status < 0 ? explain(writer, status, error) : 0;
 }
 
@@ -385,6 +420,8 @@ int tracefmt_writer_flush(struct tracefmt_writer *writer, struct tracefmt_error 
 
 int tracefmt_writer_save_index(struct tracefmt_writer *writer, const struct tracefmt_index *index,
                                struct tracefmt_error *error) {
+    if (writer->ring)
+        return tf_fail(error, EINVAL, "a ring gets its index only once it is closed");
     return tracefmt_writer_flush(writer, error)
                ?: tf_index_write(&writer->folder, &writer->tally, tf_sink_landmarks(writer->sink),
                                  index, error);
@@ -399,8 +436,9 @@ int tracefmt_writer_close(struct tracefmt_writer *writer, bool complete,
     /* After a failed write there is no summary, so the torn tail reads as it would after a crash.
      */
     if (status == 0) {
-        writer->tally.summary.complete = complete && !writer->lost_event;
-        status = tf_summary_write(&writer->folder, &writer->tally, events_size, error);
+        struct tf_tally tally = writer->ring ? tf_ring_totals(writer, &events_size) : writer->tally;
+        tally.summary.complete = complete && !writer->lost_event;
+        status = tf_summary_write(&writer->folder, &tally, events_size, error);
     }
     release(writer);
     return status;

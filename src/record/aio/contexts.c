@@ -1,5 +1,6 @@
 #include "record/aio/contexts.h"
 
+#include <errno.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/syscall.h>
@@ -7,6 +8,7 @@
 #include "base/alloc.h"
 #include "base/error.h"
 #include "record/events/draft.h"
+#include "record/state/scratch.h"
 #include "tracee/inject.h"
 #include "tracee/layout.h"
 #include "tracee/memory.h"
@@ -205,4 +207,25 @@ int aio_follow(struct thread *thread) {
         if (contexts->all.items[i].pending.count)
             TRY(follow_context(thread, &contexts->all.items[i]));
     return 0;
+}
+
+int aio_hand_back(struct thread *thread) {
+    struct task *task = thread->task;
+    if (!task->space->aio)
+        return 0;
+    vec_each (context, &task->space->aio->all) {
+        if (!is_shown_at(thread, context, context->shown))
+            continue;
+        uint64_t length = ring_bytes(context->slots);
+        AUTO_FREE uint8_t *shown = alloc_zeroed(length);
+        TRY(memory_read_all(task, context->shown, shown, length));
+        vec_each (request, &context->pending)
+            scratch_keep(task->space, request->scratch);
+        if (!context->pending.count)
+            TRY(memory_write(task, context->real, shown, length));
+        TRY(INJECT_STATUS(task, SYS_mremap, context->real, length, length,
+                          MREMAP_MAYMOVE | MREMAP_FIXED, context->shown));
+    }
+    return aio_is_pending(thread) ? error_set(EBUSY, "its requests of kernel AIO are still pending")
+                                  : 0;
 }

@@ -41,3 +41,6 @@ bool aio_has_news(const struct thread *thread);
 
 /* Adds to the thread's draft all that has completed in its address space. */
 int aio_follow(struct thread *thread);
+
+/* For a space that is let go: puts each of the kernel's rings where the shown one is. */
+int aio_hand_back(struct thread *thread);

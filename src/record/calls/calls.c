@@ -23,6 +23,7 @@
 #include "record/life/spawn.h"
 #include "record/signals/ignored.h"
 #include "record/signals/muffle.h"
+#include "record/signals/sequences.h"
 #include "record/state/scratch.h"
 #include "record/state/secrecy.h"
 #include "record/tracing/halts.h"
@@ -366,6 +367,8 @@ static int run_enter_hook(struct thread *thread) {
     syscall_displayed_arguments(&call->made, &memory, keep_argument, thread->recorder);
     if (verdict_denies(thread))
         return 0;
+    if (call->made.number == SYS_rseq && thread->recorder->options->attach_to)
+        return sequences_emulate(thread);
     warn_of_plan(thread);
     if (call->plan.refusal)
         call_skip(thread, -call->plan.refusal);
@@ -407,8 +410,10 @@ int call_take_over(struct thread *thread, const struct syscall_call *issued) {
     syscall_plan_make(&call->plan, &call->made, &memory);
     call->issued = *issued;
     call->is_judged = true;
-    if (issued->result == RUNTIME_NOT_RUN)
+    if (issued->result == RUNTIME_NOT_RUN) {
+        snapshots_note_leave(thread, call_may_be_in_snapshot(thread));
         return enter_kernel(thread);
+    }
     call->made.result = issued->result;
     call_set_phase(thread, CALL_RETURNED);
     patience_follow_call(thread);

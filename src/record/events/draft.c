@@ -17,6 +17,7 @@
 #include "record/events/indexer.h"
 #include "record/events/observer.h"
 #include "record/events/timing.h"
+#include "snapshot/lap.h"
 #include "tracee/memory.h"
 #include "tracee/procfs.h"
 
@@ -211,7 +212,17 @@ static int write_event(struct recorder *recorder, const struct tracefmt_event *e
     return tracefmt_writer_append(recorder->writer, &noted, error);
 }
 
-int draft_append(struct recorder *recorder, struct tracefmt_event *event) {
+int draft_defer(struct recorder *recorder, int status) {
+    if (status >= 0 || !recorder->defers_failures)
+        return status;
+    if (!recorder->cut_short_by)
+        recorder->cut_short_by = alloc_printf("%s", error_message());
+    if (recorder->writer)
+        indexer_close_trace(recorder, false);
+    return 0;
+}
+
+static int append(struct recorder *recorder, struct tracefmt_event *event) {
     struct tracefmt_error error;
     const struct tracefmt_error *failure = &recorder->draft.failure;
     if (failure->code)
@@ -222,10 +233,16 @@ int draft_append(struct recorder *recorder, struct tracefmt_event *event) {
     debug_place.event = event->number + 1;
     if (!recorder->writer)
         return 0;
+    if (recorder->lap)
+        TRY(lap_follow(recorder->lap, event));
     if (write_event(recorder, event, &error) < 0)
         return error_from_trace(&error);
     outline_add(&recorder->outline, event);
     return 0;
+}
+
+int draft_append(struct recorder *recorder, struct tracefmt_event *event) {
+    return draft_defer(recorder, append(recorder, event));
 }
 
 int draft_repeat(struct recorder *recorder, const struct tracefmt_event *event,
@@ -235,8 +252,10 @@ int draft_repeat(struct recorder *recorder, const struct tracefmt_event *event,
     debug_place.event = recorder->event_count + 1;
     if (!recorder->writer)
         return 0;
+    if (recorder->lap)
+        TRY(lap_follow_repeats(recorder->lap, event, repeats, count));
     if (tracefmt_writer_repeat(recorder->writer, event, repeats, count, &error) < 0)
-        return error_from_trace(&error);
+        return draft_defer(recorder, error_from_trace(&error));
     outline_repeat(&recorder->outline, count, ticks);
     return 0;
 }
@@ -273,7 +292,7 @@ void draft_cut_trace_short(struct recorder *recorder, const char *cause) {
 int draft_flush(struct recorder *recorder) {
     struct tracefmt_error error;
     if (recorder->writer && tracefmt_writer_flush(recorder->writer, &error) < 0)
-        return error_from_trace(&error);
+        return draft_defer(recorder, error_from_trace(&error));
     return 0;
 }
 

@@ -61,4 +61,8 @@ int draft_flush(struct recorder *recorder);
  * program runs on, and the recording fails at its end. Call it between events. */
 void draft_cut_trace_short(struct recorder *recorder, const char *cause);
 
+/* For a failure of the trace. A program that is to be let go must first come to a place where it
+ * can be, so for one this closes the trace, keeps the message for the end, and returns 0. */
+int draft_defer(struct recorder *recorder, int status);
+
 void draft_free(struct draft *draft);

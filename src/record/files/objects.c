@@ -147,6 +147,16 @@ void objects_drop_unused(struct recorder *recorder) {
         vec_remove(&recorder->unviewed.objects, 0, first_kept);
 }
 
+void objects_set_aside_unused(struct recorder *recorder) {
+    vec_each (entry, &recorder->objects) {
+        struct file_object *file = *entry;
+        if (!(file->is_set_aside = !file->object.views))
+            continue;
+        file->outdated |= file->object.is_mutable;
+        withdraw(recorder, file);
+    }
+}
+
 void objects_forget(struct object *object) {
     ((struct file_object *)object)->outdated = true;
 }
@@ -278,6 +288,7 @@ int objects_for_file(struct recorder *recorder, int fd, const char *name, bool i
         known->dormant = false;
     }
     if (known) {
+        known->is_set_aside = false;
         follow_size(recorder, known, status.st_size);
         publish(recorder, known, fd);
         *object = &known->object;
@@ -291,11 +302,12 @@ int objects_for_file(struct recorder *recorder, int fd, const char *name, bool i
         .shelved = -1,
     };
     struct tracefmt_error error;
+    if (recorder->writer && tracefmt_writer_add_file(recorder->writer, fd, status.st_size,
+                                                     &file.object.content, &error) < 0)
+        TRY(draft_defer(
+            recorder, error_prepend(error_from_trace(&error), "cannot put %s in the trace", name)));
     if (!recorder->writer)
         file.object.content = name_without_reading(&status);
-    else if (tracefmt_writer_add_file(recorder->writer, fd, status.st_size, &file.object.content,
-                                      &error) < 0)
-        return error_prepend(error_from_trace(&error), "cannot put %s in the trace", name);
     if (is_mutable)
         TRY(keep_open(recorder, &file, fd, name));
     *object = declare(recorder, file, name);

@@ -14,11 +14,12 @@ struct file_object {
     dev_t device;
     ino_t inode;
     struct timespec changed;
-    bool outdated;   /* The object no longer matches the file. */
-    bool dormant;    /* A mutable file that has been unmapped. It matched as of `changed`. */
-    int shelved;     /* The shelf's handle for any other mutable file, else -1. */
-    ino_t namespace; /* A segment's, whose id is in `inode`. */
-    size_t index;    /* In the recorder's `objects`. */
+    bool outdated;     /* The object no longer matches the file. */
+    bool is_set_aside; /* It has not been mapped since objects_set_aside_unused. */
+    bool dormant;      /* A mutable file that has been unmapped. It matched as of `changed`. */
+    int shelved;       /* The shelf's handle for any other mutable file, else -1. */
+    ino_t namespace;   /* A segment's, whose id is in `inode`. */
+    size_t index;      /* In the recorder's `objects`. */
     struct file_object *next; /* The next younger one in `objects_by_file`, or NULL. */
 };
 
@@ -107,6 +108,9 @@ void objects_close_unused(struct recorder *recorder);
 
 /* Lets go of the files that are out of view, and not worth keeping. */
 void objects_drop_unused(struct recorder *recorder);
+
+/* Sees to it that the next mapping of any file that is out of view stops, and is no old version. */
+void objects_set_aside_unused(struct recorder *recorder);
 
 /* Makes one that is out of view not worth keeping. */
 void objects_forget(struct object *object);

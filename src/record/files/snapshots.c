@@ -10,19 +10,28 @@
 #include "record/events/draft.h"
 #include "record/files/excuses.h"
 #include "record/files/objects.h"
+#include "record/files/ring.h"
 
-void snapshots_start(struct recorder *recorder) {
+int snapshots_start(struct recorder *recorder) {
     struct keeper_options options = {recorder->options->trace_path, true, recorder->allowed_cpus,
-                                     .busy_cpu = recorder->options->setup.cpu};
-    keeper_open(&options, &recorder->snapshots.keeper);
+                                     recorder->options->setup.cpu,
+                                     .is_ring = record_keeps_ring(recorder->options)};
+    return keeper_open(&options, &recorder->snapshots.keeper);
 }
 
 void snapshots_finish(struct recorder *recorder) {
     AUTO_KEEP_ERROR;
+    ring_finish(recorder);
     if (recorder->snapshots.keeper)
         keeper_close(recorder->snapshots.keeper);
     recorder->snapshots.keeper = NULL;
     vec_free(&recorder->snapshots.paces);
+}
+
+void snapshots_start_afresh(struct recorder *recorder) {
+    vec_free(&recorder->snapshots.paces);
+    vec_each (thread, &recorder->threads)
+        (*thread)->eldest_kin = NULL;
 }
 
 static const struct family *family_of(const struct thread *thread) {
@@ -101,14 +110,15 @@ static bool add_thread(struct snapshot_state *state, struct thread *thread) {
     if (thread->state == THREAD_LEFT_EARLY)
         registers.general[RAX] = 0;
     size_t size = thread->vector_state.count;
-    vec_push(&state->threads,
-             (struct snapshot_thread){thread->id, thread->process->id, task, can_inject, registers,
-                                      thread->logged_ticks,
-                                      alloc_copy(thread->vector_state.items, size), size});
+    thread->serial = thread->serial ?: ++thread->recorder->snapshots.last_serial;
+    vec_push(&state->threads, (struct snapshot_thread){thread->id, thread->process->id, task,
+                                                       can_inject, registers, thread->logged_ticks,
+                                                       alloc_copy(thread->vector_state.items, size),
+                                                       size, thread->serial});
     return true;
 }
 
-static bool gather(struct snapshot_state *state, struct recorder *recorder,
+bool snapshots_gather_family(struct snapshot_state *state, struct recorder *recorder,
                    const struct family *family) {
     vec_each (thread, &recorder->threads)
         if ((*thread)->state != THREAD_ENDED && family_of(*thread) == family &&
@@ -141,12 +151,13 @@ static bool find_unviewed(const struct recorder *recorder, const struct family *
 }
 
 /* Each opening would pass for an outsider's, and cost a survey of /proc. */
-static void excuse_readings(struct recorder *recorder, const struct snapshot_state *state) {
+void snapshots_end_gathering(struct snapshot_state *state, struct recorder *recorder) {
     vec_each (object, &state->objects) {
         AUTO_CLOSE int fd =
             shelf_reopens(object->shelved) ? shelf_open(object->shelved, O_RDONLY) : -1;
         excuses_note_openings(recorder, fd);
     }
+    snapshot_state_free(state);
 }
 
 /* A family outlasts the sharing that has made it. */
@@ -162,7 +173,9 @@ static bool spans_lanes(const struct thread *thread) {
 int snapshots_consider(struct thread *thread, enum snapshot_occasion occasion) {
     struct recorder *recorder = thread->recorder;
     struct keeper *keeper = recorder->snapshots.keeper;
-    const struct family *family = family_of(thread);
+    if (occasion == SNAPSHOT_IN_PASSING)
+        TRY(ring_review(thread->lane));
+    const struct family *family = ring_is_making_lap(recorder) ? NULL : family_of(thread);
     if (!family || thread->stores_lost || recorder->event_count == recorder->snapshots.last_event)
         return 0;
     struct snapshot_pace *pace = pace_of(thread, family);
@@ -170,18 +183,17 @@ int snapshots_consider(struct thread *thread, enum snapshot_occasion occasion) {
         return 0;
     if (spans_lanes(thread)) {
         TRY(thread_wait_to_be_alone(thread));
-        if (!(family = family_of(thread)))
+        if (ring_is_making_lap(recorder) || !(family = family_of(thread)))
             return 0;
         pace = pace_of(thread, family);
     }
     bool has_unviewed = find_unviewed(recorder, family, false), is_taken = false;
     struct snapshot_state state = {.event = recorder->event_count + has_unviewed};
-    if (gather(&state, recorder, family))
+    if (snapshots_gather_family(&state, recorder, family))
         is_taken = keeper_take(keeper, pace, occasion, &state);
     else
         keeper_put_off(keeper, pace);
-    excuse_readings(recorder, &state);
-    snapshot_state_free(&state);
+    snapshots_end_gathering(&state, recorder);
     if (is_taken && find_unviewed(recorder, family, true)) {
         draft_begin(thread, TRACEFMT_EVENT_PREEMPTION, TRACEFMT_REACH_NOWHERE);
         objects_drop_unused(recorder);

@@ -40,7 +40,7 @@ static int leave_exec(struct thread *thread) {
     exit_draft_parting_writes(thread);
     thread_unshare_descriptors(thread, true);
     descriptors_follow_exec(thread_descriptors(thread), thread->task->tid);
-    thread->clear_tid_address = 0;
+    thread->clear_tid_address = thread->rseq.address = 0;
     size_t effects_before = thread->recorder->draft.effects.count;
     int status = image_record(thread);
     if (thread->recorder->draft.effects.count > effects_before)

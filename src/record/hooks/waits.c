@@ -1,5 +1,6 @@
-/* The waits whose timeout the kernel would start anew, or charge only with its own time. One that
- * was interrupted for nothing is made again for the time that it has left. */
+/* A wait that was interrupted for nothing is made again for the time that it has left. */
+#include "record/hooks/waits.h"
+
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/syscall.h>
@@ -14,11 +15,7 @@
 
 enum { NS_PER_US = 1000, NS_PER_MS = 1000000 };
 
-static const struct timed_wait {
-    uint64_t number;
-    int argument, unit_ns; /* Milliseconds are an int. The others are the fraction of a struct. */
-    bool counts_down;      /* The kernel leaves there the time that is left. */
-} timed_waits[] = {
+static const struct timed_wait timed_waits[] = {
     {SYS_epoll_wait, 3, NS_PER_MS, false},
     {SYS_epoll_pwait, 3, NS_PER_MS, false},
     {SYS_epoll_pwait2, 3, 1, false},
@@ -31,6 +28,13 @@ static const struct timed_wait {
     {SYS_ppoll, 2, 1, true},
     {SYS_poll, 2, NS_PER_MS, false},
 };
+
+const struct timed_wait *timed_wait_of(uint64_t number) {
+    for (size_t i = 0; i < ARRAY_LENGTH(timed_waits); i++)
+        if (timed_waits[i].number == number)
+            return &timed_waits[i];
+    return NULL;
+}
 
 static int shorten(struct thread *thread, const struct timed_wait *wait, tracee_address room) {
     struct call *call = &thread->call;
@@ -67,9 +71,9 @@ static int enter_wait(struct thread *thread) {
     tracee_address room = scratch_claim(thread, sizeof(struct timespec) + MUFFLE_ROOM);
     if (!room)
         return 0;
-    for (size_t i = 0; has_waited && i < ARRAY_LENGTH(timed_waits); i++)
-        if (timed_waits[i].number == call->made.number)
-            TRY(shorten(thread, &timed_waits[i], room));
+    const struct timed_wait *wait = timed_wait_of(call->made.number);
+    if (has_waited && wait)
+        TRY(shorten(thread, wait, room));
     return muffle_replace_mask(thread, room + sizeof(struct timespec));
 }
 

@@ -182,10 +182,6 @@ static int record_module(struct image *image, struct procfs_mapping *mappings, s
     return 0;
 }
 
-static bool is_vdso_part(const struct procfs_mapping *mapping) {
-    return strcmp(mapping->name, "[vdso]") == 0 || strncmp(mapping->name, "[vvar", 5) == 0;
-}
-
 static int hide_vdso(struct image *image, const struct procfs_mapping *mappings, size_t count) {
     enum { MOST_PARTS = 4 };
     struct range parts[MOST_PARTS];
@@ -211,9 +207,10 @@ static size_t group_length(const struct procfs_mapping *first, const struct proc
     const struct procfs_mapping *next = first + 1;
     for (; next < end; next++) {
         bool adjoins = next->start == next[-1].end;
-        if (is_vdso_part(first) ? !adjoins || !is_vdso_part(next)
-                                : !first->inode || (*next->name && next->inode != first->inode) ||
-                                      (!*next->name && next->start - next[-1].end > ZONE_STRIDE))
+        if (procfs_is_vdso_part(first)
+                ? !adjoins || !procfs_is_vdso_part(next)
+                : !first->inode || (*next->name && next->inode != first->inode) ||
+                      (!*next->name && next->start - next[-1].end > ZONE_STRIDE))
             break;
     }
     return next - first;
@@ -225,7 +222,7 @@ static int record_mappings(struct image *image) {
     size_t count;
     for (struct procfs_mapping *mapping = image->mappings.items; mapping < end; mapping += count) {
         count = group_length(mapping, end);
-        if (is_vdso_part(mapping))
+        if (procfs_is_vdso_part(mapping))
             TRY(hide_vdso(image, mapping, count));
         else if (mapping->inode)
             TRY(record_module(image, mapping, count));

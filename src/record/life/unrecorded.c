@@ -18,8 +18,8 @@ static void pass_stop(struct task *task) {
     task->stop = TASK_RUNNING;
 }
 
-/* What was only pretended for it becomes real. None of it asks for more than the process has. */
-static void apply_settings(const struct thread *thread) {
+/* None of it asks for more than the process has. */
+void unrecorded_apply_settings(const struct thread *thread) {
     pid_t tid = thread->task->tid;
     sched_setaffinity(tid, sizeof thread->affinity, &thread->affinity);
     for (int resource = 0; resource < RLIM_NLIMITS; resource++)
@@ -36,7 +36,7 @@ int unrecorded_let_go(struct thread *thread, const char *reason) {
                "children print",
                path, reason);
     engine_remove_task(thread->lane->engine, task);
-    apply_settings(thread);
+    unrecorded_apply_settings(thread);
     TRY(task_resume(task, RUN_FREELY, 0));
     task->attend = pass_stop;
     thread->state = THREAD_UNRECORDED;

@@ -11,5 +11,8 @@
  * "since it". The thread is left THREAD_UNRECORDED. */
 int unrecorded_let_go(struct thread *thread, const char *reason);
 
+/* Makes real the CPUs and the limits that were only pretended for a thread. */
+void unrecorded_apply_settings(const struct thread *thread);
+
 /* Call it once a period. */
 void unrecorded_review(const struct thread *thread);

@@ -15,6 +15,7 @@
 #include "record/events/timing.h"
 #include "record/files/guards.h"
 #include "record/files/outsiders.h"
+#include "record/files/ring.h"
 #include "record/files/snapshots.h"
 #include "record/life/exits.h"
 #include "record/scheduling/balance.h"
@@ -26,6 +27,7 @@
 #include "record/signals/delivery.h"
 #include "record/signals/muffle.h"
 #include "record/signals/relay.h"
+#include "record/signals/sequences.h"
 #include "record/state/debug_traps.h"
 #include "record/state/queue.h"
 #include "tracee/shield.h"
@@ -236,6 +238,7 @@ static int take_turn(struct thread *thread) {
     uint64_t slice_end = task->ticks + draw_slice(recorder);
     engine_set_traps(lane->engine, NULL);
     shortcut_hold_back(lane->engine, task);
+    TRY(sequences_begin_turn(thread));
     if (task->is_away)
         TRY(claim(thread));
     if (thread->tracing.halt)
@@ -300,9 +303,10 @@ static int prepare_turn(struct lane *lane) {
     struct recorder *recorder = lane->recorder;
     bool is_urgent = lane->next || queue_first_ending(lane);
     if (is_urgent ? lane->standing == STANDING_RESTING
-                  : recorder->is_overdue || queue_has(lane, RANK_BUSY) || recorder->chaos)
+                  : recorder->is_overdue || queue_has(lane, RANK_BUSY) || recorder->chaos ||
+                        lane->owes_head)
         TRY(balance_stand(lane));
-    if (recorder->is_overdue && lane_is_alone(lane))
+    if (recorder->is_overdue && !recorder->is_leaving && lane_is_alone(lane))
         timeout_end_program(recorder);
     return recorder->chaos ? chaos_look_around(recorder->chaos) : 0;
 }
@@ -323,7 +327,8 @@ static int idle(struct lane *lane) {
         relay_follow_stop(recorder);
     if (recorder->chaos)
         return chaos_wait(recorder->chaos);
-    return queue_has(lane, RANK_BUSY) ? 0 : tracer_wait_aside(&lane->tracer, NULL);
+    return queue_has(lane, RANK_BUSY) || lane->owes_head ? 0
+                                                         : tracer_wait_aside(&lane->tracer, NULL);
 }
 
 static void note_report(struct task *task) {
@@ -338,6 +343,9 @@ static int run_lane(struct lane *lane) {
     while (recorder->threads.count > 0 && !recorder->failure) {
         TRY(waits_do_chores(lane));
         TRY(prepare_turn(lane));
+        if (recorder->is_leaving)
+            break;
+        TRY(lane->next ? 0 : ring_review(lane)); /* That may have changed memory. */
         uint64_t began_ns = clock_now_ns();
         struct thread *thread = lane->current = pick_next(lane);
         if (!thread) {
@@ -353,10 +361,10 @@ static int run_lane(struct lane *lane) {
     return 0;
 }
 
-int scheduler_run(struct recorder *recorder) {
+int scheduler_run(struct recorder *recorder, team_parting *part) {
     recorder_first_lane(recorder)->tracer.note_report = note_report;
     recorder->last_flush_ns = clock_now_ns();
-    TRY(team_run(recorder, run_lane));
+    TRY(team_run(recorder, run_lane, part));
     outsiders_review_end(recorder);
     return 0;
 }

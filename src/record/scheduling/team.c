@@ -11,6 +11,7 @@
 
 struct team {
     team_job *job;
+    team_parting *part;
     unsigned most_lanes;
     struct common_lock lock;
     size_t arrivals;     /* At await_all. */
@@ -46,9 +47,11 @@ static void work(struct lane *lane, int status) {
     }
     recorder->draft.thread = NULL;
     lane_rest(lane);
-    await_all(recorder, 1); /* Until then one may need another's thread for an errand. */
+    await_all(recorder, 1);
+    recorder->team->part(lane);
+    await_all(recorder, 2); /* Until then one may need another's thread for an errand. */
     team_clear_lane(lane);
-    await_all(recorder, 2);
+    await_all(recorder, 3);
     common_lock_leave();
 }
 
@@ -61,7 +64,7 @@ static void *run_lane(void *argument) {
 }
 
 bool team_can_grow(const struct recorder *recorder) {
-    return recorder->lanes.count < recorder->team->most_lanes && !recorder->failure;
+    return recorder->lanes.count < recorder->team->most_lanes && !recorder->failure && !recorder->is_leaving;
 }
 
 static unsigned next_cpu(const struct recorder *recorder) {
@@ -109,11 +112,11 @@ struct lane *team_start_lane(struct recorder *recorder) {
     return lane;
 }
 
-int team_run(struct recorder *recorder, team_job *job) {
+int team_run(struct recorder *recorder, team_job *job, team_parting *part) {
     enum { DESCRIPTORS_FOR_A_LANE = 256 }; /* Its translations keep up to half of these. */
     long affordable = sysconf(_SC_OPEN_MAX) / DESCRIPTORS_FOR_A_LANE;
     AUTO_FREE struct team *team = recorder->team = alloc_zeroed(sizeof *team);
-    *team = (struct team){job, recorder->chaos ? 1 : MIN(recorder->options->lanes, affordable),
+    *team = (struct team){job, part, recorder->chaos ? 1 : MIN(recorder->options->lanes, affordable),
                           COMMON_LOCK_INITIALIZER, 0, NULL};
     work(recorder_first_lane(recorder), 0);
     for (size_t i = 1; i < recorder->lanes.count; i++)

@@ -12,7 +12,7 @@
 
 void timeout_check(struct recorder *recorder) {
     uint64_t limit = recorder->options->timeout_ns;
-    uint64_t excused = recorder->chaos ? chaos_delay_ns(recorder->chaos) : 0;
+    uint64_t excused = recorder->chaos ? chaos_delay_ns(recorder->chaos) : recorder->attaching_ns;
     if (limit && !recorder->outcome->hung && clock_now_ns() - recorder->start_ns > limit + excused)
         recorder->is_overdue = true;
 }

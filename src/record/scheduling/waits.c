@@ -14,6 +14,7 @@
 #include "record/files/streams.h"
 #include "record/life/exits.h"
 #include "record/life/unrecorded.h"
+#include "record/scheduling/leaving.h"
 #include "record/scheduling/timeout.h"
 #include "record/scheduling/traced.h"
 #include "record/signals/muffle.h"
@@ -44,6 +45,7 @@ int waits_do_chores(struct lane *lane) {
     if (lane->number == 0) /* Its thread gets the signals. */
         relay_forward(recorder);
     timeout_check(recorder);
+    leaving_review(recorder);
     outsiders_listen(recorder);
     threads_end_needless_tending(recorder);
     vec_each (thread, &recorder->tended) {

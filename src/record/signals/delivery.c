@@ -16,6 +16,7 @@
 #include "record/files/snapshots.h"
 #include "record/signals/ignored.h"
 #include "record/signals/muffle.h"
+#include "record/signals/sequences.h"
 #include "record/state/identity.h"
 #include "record/tracing/halts.h"
 #include "record/tracing/notices.h"
@@ -182,6 +183,7 @@ static void take_back_restart(struct thread *thread) {
 static int enter_handler(struct thread *thread, int signal) {
     struct task *task = thread->task;
     take_back_restart(thread);
+    sequences_abort(thread);
     TRY(load_for_delivery(thread));
     TRY(task_resume(task, RUN_ONE_INSTRUCTION, signal));
     TRY(task_wait(task));

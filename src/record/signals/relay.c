@@ -13,7 +13,7 @@
 enum { GRACE_PERIODS = 4 };
 
 /* These belong to the handler, and so to the whole process. */
-static volatile sig_atomic_t senders[NSIG], waited[NSIG], interrupted;
+static volatile sig_atomic_t senders[NSIG], waited[NSIG], interrupted, interrupts;
 
 /* As in the kernel, a stop and a continuation cancel each other. */
 static bool cancels(int signal, int other) {
@@ -38,6 +38,7 @@ static void note_signal(int signal, siginfo_t *info, void *context) {
     }
     if (signal == SIGINT || signal == SIGQUIT || signal == SIGTERM || signal == SIGHUP)
         interrupted = true;
+    interrupts += signal == SIGINT;
     if (!job_note_signal(signal, info->si_pid))
         return;
     for (int other = SIGCONT; other <= SIGTTOU; other++)
@@ -82,6 +83,10 @@ void relay_start(void) {
 
 bool relay_was_interrupted(void) {
     return interrupted;
+}
+
+unsigned relay_count_interrupts(void) {
+    return interrupts;
 }
 
 /* Our copy of a stop or a continuation is struck off at once. The next may follow within the same
@@ -138,6 +143,8 @@ static void follow_stop(struct recorder *recorder, bool is_idle) {
 
 void relay_forward(struct recorder *recorder) {
     unsigned *noticed_at = recorder->relay.noticed_at;
+    if (recorder->options->attach_to || recorder->is_leaving)
+        return;
     take_polled_signal();
     end_those_left_behind(recorder);
     for (int signal = 1; signal < NSIG; signal++) {
@@ -155,7 +162,8 @@ void relay_forward(struct recorder *recorder) {
 }
 
 void relay_follow_stop(struct recorder *recorder) {
-    follow_stop(recorder, true);
+    if (!recorder->options->attach_to)
+        follow_stop(recorder, true);
 }
 
 bool relay_send_to_group(int signal) {

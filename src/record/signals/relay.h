@@ -1,6 +1,6 @@
 /* relay.h: the signals that are sent to reprise itself while it records.
  * They are meant for the program, so reprise outlives them, and passes on those that the program
- * did not get by itself as a member of the same process group. */
+ * did not get by itself as a member of the same process group. An attached program gets none. */
 #pragma once
 
 #include "record/state/recorder.h"
@@ -10,6 +10,9 @@ void relay_start(void);
 
 /* Whether reprise has been asked to end, whatever the program made of it. */
 bool relay_was_interrupted(void);
+
+/* How often it has got SIGINT. */
+unsigned relay_count_interrupts(void);
 
 void relay_note_received(struct recorder *recorder, int signal);
 

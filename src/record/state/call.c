@@ -98,7 +98,8 @@ bool call_may_be_in_snapshot(const struct thread *thread) {
         return space;
     /* Forks that come to share memory bring their parent into their family. */
     return (call->may_block || call->made.number == SYS_exit) &&
-           (space->users > 1 || space->shared || space->has_forked || space->family->members > 1);
+           (space->users > 1 || space->shared || space->has_forked || space->family->members > 1 ||
+            record_keeps_ring(thread->recorder->options));
 }
 
 bool call_read(const struct thread *thread, tracee_address address, void *bytes, size_t size) {

@@ -50,6 +50,8 @@ struct lane {
         uint64_t next_claim_ns;
     } chatter; /* See scheduling/balance.h. */
 
+    bool owes_head; /* The snapshots of a ring's lap, which it can take only alone. */
+
     /* events/ */
     uint64_t stamped_ns, late_turn_ns;
 };

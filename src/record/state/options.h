@@ -25,7 +25,12 @@ struct hold_report {
     struct stack_copy place;
 };
 
+/* What becomes of the processes that outlive the first. */
+enum leftovers { LEFTOVERS_AWAITED, LEFTOVERS_LET_GO, LEFTOVERS_KILLED };
+
 struct record_options {
+    pid_t attach_to; /* A running process, whose `command` that is. Or 0. */
+    enum leftovers leftovers;
     char *const *command;
     struct engine_setup setup;
     const char *trace_path;   /* With NULL the program runs the same, and nothing is kept. */
@@ -33,11 +38,16 @@ struct record_options {
     bool unbuffered;          /* Stop at every system call. */
     const struct record_observer *observer; /* Or NULL. */
     uint64_t timeout_ns;                    /* Or 0. */
+    uint64_t kept_ns, most_bytes;           /* The bounds of a ring, or 0. */
     unsigned lanes;                         /* At most. 0 is 1. */
     bool chaos;
     uint64_t seed;
     struct hold_report *last_hold; /* To fill in, or NULL. */
 };
+
+static inline bool record_keeps_ring(const struct record_options *options) {
+    return options->kept_ns || options->most_bytes;
+}
 
 struct record_outcome {
     bool started;          /* If not, there is no trace. */

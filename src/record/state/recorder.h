@@ -40,12 +40,14 @@ struct recorder {
     VEC(struct thread *) tended; /* See thread_needs_tending. It may have others too. */
     struct process *first;       /* NULL once it has gone. */
     cpu_set_t allowed_cpus;
-    uint64_t start_ns; /* Monotonic. */
+    uint64_t start_ns;     /* Monotonic. */
+    uint64_t attaching_ns; /* How long that took. */
     unsigned short random_state[3];
 
     /* events/ */
     struct tracefmt_writer *writer; /* NULL if no trace is kept. */
     char *cut_short_by;             /* Why the trace has ended ahead of the program, or NULL. */
+    bool defers_failures;           /* Those of the trace only end it: see draft_defer. */
     struct draft draft;
     uint64_t event_count;
     struct outline outline; /* Of the events in the trace, so it stops when the writer does. */
@@ -78,7 +80,10 @@ struct recorder {
         struct keeper *keeper;           /* NULL if no trace is kept. */
         VEC(struct snapshot_pace) paces; /* By the index of each family's eldest space. */
         uint64_t last_event;             /* That has been tried. */
+        uint64_t last_serial;            /* Of a thread. */
     } snapshots;
+    struct ring *ring; /* NULL unless the trace is one. */
+    struct lap *lap;   /* Of the ring, while it must see every event. Else NULL. */
 
     /* calls/ */
     bool has_low_marks; /* A socket has been given an SO_RCVLOWAT. */
@@ -113,7 +118,20 @@ struct recorder {
     int failure; /* Of the first lane that has failed, or 0. */
     unsigned flushes;
     uint64_t last_flush_ns;
-    bool is_overdue; /* The run is to be ended for its timeout. */
+    bool is_overdue; /* The run is to be ended for its timeout, or for the next. */
+    bool is_leaving; /* The recording is to end with threads alive. */
+    struct {
+        uint64_t since_ns;
+        bool are_announced;
+        unsigned interrupts; /* By then. */
+    } leftovers;
+
+    /* attach/ */
+    struct {
+        unsigned lanes; /* That are letting go. Meanwhile the next two are kept here. */
+        struct tracefmt_writer *writer;
+        char *cut_short_by;
+    } parting;
 };
 
 static inline struct lane *recorder_first_lane(const struct recorder *recorder) {

@@ -43,6 +43,13 @@ void scratch_give_back(struct space *space, struct range *range) {
     *range = (struct range){0};
 }
 
+void scratch_keep(struct space *space, struct range range) {
+    struct range *kept = &space->kept_scratch;
+    if (range.start)
+        *kept = (struct range){MIN(kept->start ?: UINT64_MAX, page_floor(range.start)),
+                               MAX(kept->end, page_ceiling(range.end))};
+}
+
 uint64_t scratch_claim(struct thread *thread, uint64_t size) {
     scratch_give_back(thread->task->space, &thread->call.scratch);
     thread->call.scratch = scratch_borrow(thread->task, size);

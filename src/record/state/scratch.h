@@ -20,3 +20,6 @@ void scratch_release(struct thread *thread);
 /* For memory that outlasts a call. The range is empty if there is no room. */
 struct range scratch_borrow(struct task *task, uint64_t size);
 void scratch_give_back(struct space *space, struct range *range);
+
+/* Has the range outlast the letting go of its space. It may be empty. */
+void scratch_keep(struct space *space, struct range range);

@@ -37,6 +37,8 @@ struct thread *thread_add(struct recorder *recorder, struct task *task, struct t
     thread->no_new_privs =
         parent ? parent->no_new_privs : prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1;
     thread->filters = parent ? seccomp_hold(parent->filters) : NULL;
+    if (parent && !(flags & CLONE_VM))
+        thread->rseq = parent->rseq;
     thread->tracing.pace = PTRACE_CONT;
     thread_choose_stopping_calls(thread);
     if (parent)
@@ -225,5 +227,6 @@ bool thread_has_capability(const struct thread *thread, int capability) {
 
 uint64_t thread_count_filters(const struct thread *thread, const char *status) {
     uint64_t count = procfs_field(status, "Seccomp_filters:", 10);
-    return count - (count > 0 && thread->task->tracer->batches);
+    const struct tracer *tracer = thread->task->tracer;
+    return count - (count > 0 && tracer->batches && !tracer->uses_beacon);
 }

@@ -16,6 +16,7 @@ enum thread_state {
     THREAD_UNRECORDED, /* See life/unrecorded.h. Only its end is to come. */
     THREAD_LEFT_EARLY, /* A leader that has exited alone. Its process's status is yet to come. */
     THREAD_ENDED,      /* Its exit is in the trace, and it waits to be reaped. */
+    THREAD_FREE,       /* It runs natively, and is yet to be stopped for attaching. */
 };
 
 /* A word that the kernel writes when a thread leaves its address space, by exit or by exec. */
@@ -31,6 +32,13 @@ struct respite {
     uint64_t ns_in_calls, issued_ns; /* Since `start_ticks`, and when the last of them began. */
     unsigned period;
     bool in_handler;
+};
+
+/* See signals/sequences.h. */
+struct rseq_area {
+    tracee_address address; /* Or 0. */
+    uint32_t size, signature;
+    bool is_in_kernel;
 };
 
 enum { MOST_LEVELS = 33 };
@@ -75,6 +83,7 @@ struct thread {
     /* What the kernel knows of it but will not tell, and what we only pretend to have set. */
     uint64_t clear_tid_address;
     cpu_set_t affinity;
+    struct rseq_area rseq;
     uint64_t next_ignored_traps;   /* If its sigaction works. */
     bool no_new_privs;             /* The kernel's may have been set for our filter. */
     bool is_strict;                /* In strict seccomp mode, of which the kernel knows nothing. */
@@ -84,8 +93,11 @@ struct thread {
         char *text;
     } edited; /* The file of /proc that it has last read, as hooks/proc_views.h showed it. */
     struct tracing tracing;
+    uint64_t sleeps;          /* For attach/bedtime.h. */
+    struct syscall_call rest; /* Of a transfer that it is let go in. Its result is the part done. */
     VEC(struct parting_write) parting_writes;
     const struct outline_space *eldest_kin; /* Its family's, when it last ran. */
+    uint64_t serial;                        /* Names it in snapshots, from its first on. */
     VEC(uint8_t) vector_state; /* For a snapshot while it is in the kernel, or empty. */
 };
 

@@ -67,7 +67,8 @@ static int create(struct extraction *extraction, const struct outline_process *p
     header.command_count = image->command.count;
     header.start_ns += extraction->start_ns;
     vec_each (object, &options->outline->images.objects)
-        extraction->last_object_id = MAX(extraction->last_object_id, (*object)->id);
+        if ((*object)->id < TRACEFMT_SNAPSHOT_OBJECTS)
+            extraction->last_object_id = MAX(extraction->last_object_id, (*object)->id);
     if (tracefmt_writer_create(options->folder, options->store, &header, &extraction->writer,
                                &error) < 0)
         return error_from_trace(&error);
@@ -142,7 +143,8 @@ static int narrow(struct extract_options *options) {
     return 0;
 }
 
-/* An extract that ends where an incomplete trace breaks off is incomplete too. */
+/* An extract that ends where an incomplete trace breaks off is incomplete too. One that is still
+ * being recorded has not broken off. */
 static int close_trace(struct extraction *extraction) {
     const struct extract_options *options = extraction->options;
     struct tracefmt_summary summary;
@@ -150,8 +152,8 @@ static int close_trace(struct extraction *extraction) {
     if (tracefmt_reader_summary(extraction->reader, &summary, &error) < 0 ||
         tracefmt_writer_flush(extraction->writer, &error) < 0)
         return error_from_trace(&error);
-    bool is_complete =
-        summary.complete || extraction->threads.count == 0 || options->to < summary.events;
+    bool is_complete = summary.complete || tracefmt_reader_is_live(extraction->reader) ||
+                       extraction->threads.count == 0 || options->to < summary.events;
     int status = tracefmt_writer_close(extraction->writer, is_complete, &error);
     extraction->writer = NULL;
     status = status < 0

@@ -233,7 +233,7 @@ runtime_leave_seat:
 
     .globl runtime_stop
 runtime_stop:
-    lea STUB_LEAVE, %rcx
+    lea STUB_HALT, %rcx
     jmp *%rcx
 
     .section .note.GNU-stack, "", @progbits
