@@ -15,9 +15,9 @@ add_custom_command(OUTPUT ${image_file} DEPENDS runtime
 set_source_files_properties(runtime/templates.S PROPERTIES OBJECT_DEPENDS ${image_file}
     COMPILE_DEFINITIONS RUNTIME_IMAGE_FILE="${image_file}")
 
-set(gdb_commands ${CMAKE_CURRENT_SOURCE_DIR}/gdb/commands.py)
-set_source_files_properties(gdb/script_text.S PROPERTIES OBJECT_DEPENDS ${gdb_commands}
-    COMPILE_DEFINITIONS GDB_COMMANDS_FILE="${gdb_commands}")
+file(GLOB debugger_scripts CONFIGURE_DEPENDS gdb/*.py)
+set_source_files_properties(gdb/script_text.S PROPERTIES OBJECT_DEPENDS "${debugger_scripts}"
+    COMPILE_DEFINITIONS SCRIPTS="${CMAKE_CURRENT_SOURCE_DIR}/gdb")
 
 # Everything but main(), so that unit tests link against the code that ships.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c *.S)

@@ -1,4 +1,4 @@
-/* reprise debug: runs a recording under gdb, forwards and backwards. */
+/* reprise debug: runs a recording under a debugger, forwards and backwards. */
 #include "gdb/debug.h"
 
 #include <ctype.h>
@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "cli/process_choice.h"
 #include "cli/replay_settings.h"
+#include "gdb/debuggers.h"
 
 #define DEFAULT_CHECKPOINT_BYTES (2ULL << 30)
 
@@ -91,25 +92,38 @@ static int read_options(const struct arguments *arguments, struct debug_options 
     return process_choose_in_trace(options->replay.path, process, &options->process);
 }
 
-static int start_gdb(const struct arguments *arguments, const struct debug_options *options) {
-    static const char *const passed_as[REPLAY_OPTION_COUNT] = {
-        [OPTION_GDB_FILE] = "-x",
+/* Front ends write gdb's own `-i=mi`. */
+static const char *interpreter_name(const char *given) {
+    return given + (*given == '=');
+}
+
+static int start_debugger(const struct arguments *arguments, const struct debug_options *options) {
+    const char *program = arguments_value(arguments, OPTION_DEBUGGER) ?: "gdb";
+    const char *interpreter =
+        interpreter_name(arguments_value(arguments, OPTION_INTERPRETER) ?: "");
+    const struct debugger *debugger = debugger_find(program, strcmp(interpreter, "dap") == 0);
+    for (size_t option = OPTION_INTERPRETER; option <= OPTION_FULLNAME; option++)
+        if (!debugger->is_gdb && arguments_value(arguments, option))
+            return arguments_reject(arguments, "--%s is for gdb, and '%s' is none",
+                                    option_name(option), program);
+    const char *const passed_as[REPLAY_OPTION_COUNT] = {
+        [OPTION_GDB_FILE] = debugger->file_flag,
         [OPTION_INTERPRETER] = "--interpreter",
         [OPTION_FULLNAME] = "--fullname",
     };
-    VEC(const char *) words = {0};
+    word_list words = {0};
     vec_each (given, &arguments->given) {
         const char *flag = passed_as[given->option];
         if (flag)
             vec_push(&words, flag);
-        if (given->option == OPTION_DEBUGGER_OPTION ||
-            (flag && replay_option_table[given->option].value_name))
+        if (given->option == OPTION_INTERPRETER)
+            vec_push(&words, interpreter_name(given->value));
+        if (given->option == OPTION_DEBUGGER_OPTION || given->option == OPTION_GDB_FILE)
             vec_push(&words, given->value);
     }
     for (size_t i = arguments->operands_before_dashes; i <= arguments->operand_count; i++)
         vec_push(&words, arguments->operands[i]);
-    const char *debugger = arguments_value(arguments, OPTION_DEBUGGER);
-    int status = debug_with_gdb(options, debugger ? debugger : "gdb", words.items);
+    int status = debug_with_debugger(options, debugger, program, words.items);
     vec_free(&words);
     return status;
 }
@@ -127,7 +141,7 @@ static int debug(const struct arguments *arguments, const struct replay_options 
         return debug_print_script(&options);
     if (arguments_value(arguments, OPTION_PORT))
         return debug_on_port(&options, port);
-    return start_gdb(arguments, &options);
+    return start_debugger(arguments, &options);
 }
 
 int debug_run(const struct arguments *arguments) {
@@ -144,6 +158,8 @@ const struct command debug_command = {
         "Replays the recording under gdb, where reverse-continue, reverse-step and their like go "
         "back in time. Arguments after -- go to gdb, and its commands run once it has connected. "
         "Exits as gdb does. TRACE defaults to the latest.\n"
+        "-d lldb and -d dlv start lldb or Delve instead, and -i dap makes it a debug adapter, for "
+        "an editor's buttons.\n"
         "A PLACE is an event (4711), a time (12.5s, 1m30s, or -10s from the end), or an exact "
         "place as 'when' prints it (4711+120+3@4107).\n"
         "In gdb, 'writes EXPR' lists every write to a variable, 'when' names the present place, "

@@ -8,11 +8,14 @@
 
 #include "engine/client.h"
 #include "tracee/tracer.h"
+#include "translate/breakpoints.h"
 
 struct engine {
     const struct backend *backend;
     struct engine_setup setup;
     const struct traps *traps; /* Or NULL. */
+    /* The same, if their watchpoints are too much for the debug registers: see watching.h. */
+    const struct traps *wide_traps;
     struct client *client;
     struct client bare_client; /* Until another is set. It has an instrument at most. */
     struct engine *eldest;     /* Of its siblings, or itself. */
@@ -20,6 +23,8 @@ struct engine {
     /* For the translated engine. */
     struct unit_pool *units;
     struct runtime *runtime;
+    enum precision precision;  /* The most that watchpoints have asked of all units. */
+    uint64_t ticks_since_used; /* Since they last did. */
     enum { VDSO_UNTRIED, VDSO_KEPT, VDSO_LOST } vdso;
 };
 
@@ -28,7 +33,7 @@ struct backend {
     int (*add_task)(struct engine *, struct task *, const struct task *parent); /* Optional. */
     void (*remove_task)(struct task *);                                         /* Optional. */
     int (*start_image)(struct engine *, struct task *);                         /* Optional. */
-    int (*set_free)(struct engine *, struct task *);                        /* Optional. */
+    int (*set_free)(struct engine *, struct task *);                            /* Optional. */
     int (*run)(struct engine *, struct task *, uint64_t tick_limit, struct stop *);
     int (*run_to_tick)(struct engine *, struct task *, uint64_t ticks, struct stop *);
     int (*step)(struct engine *, struct task *, struct stop *);

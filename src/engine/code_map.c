@@ -10,6 +10,7 @@
 #include "engine/buffer.h"
 #include "engine/own_code.h"
 #include "engine/unit_pool.h"
+#include "engine/watching.h"
 #include "runtime/runtime.h"
 #include "tracee/inject.h"
 #include "tracee/memory.h"
@@ -32,6 +33,7 @@ struct code_map {
     struct unit *probing;
     const struct instrument *probe;
     tracee_address block; /* Of the layout that the units were made for. */
+    struct watch_tables watch_tables;
     uint64_t edition;
     unsigned published_generations;
     bool published_sealed;
@@ -92,6 +94,7 @@ void code_map_inherit(struct task *child, const struct task *parent) {
     bool has_own_units = original->own.unit || original->sealed.unit || original->probing;
     map->block = original->block;
     map->has_returns = original->has_returns;
+    map->watch_tables = original->watch_tables;
     map->published_generations = original->published_generations;
     map->list_is_stale = original->list_is_stale || has_own_units;
     map->targets_are_stale = original->targets_are_stale || has_own_units;
@@ -125,6 +128,7 @@ static void follow_changes(struct task *task) {
         *map = (struct code_map){
             .seals = map->seals,
             .probe = map->probe,
+            .watch_tables = map->watch_tables,
             .block = task->space->layout.block,
             .list_is_stale = true,
             .targets_are_stale = true,
@@ -455,15 +459,36 @@ struct unit *code_map_unit_for(const struct task *task, tracee_address pc) {
     return map_of(task)->probe ? NULL : unit_for(map_of(task), pc);
 }
 
-void code_map_make_precise(struct task *task, const struct traps *traps) {
+/* Code that looks at accesses is slow, but a search leaves its traps out for a moment at a time. */
+static void relax_in_time(struct engine *engine, struct code_map *map, enum precision needed) {
+    enum { PATIENCE_TICKS = 1 << 29 };
     struct unit *unit;
-    vec_each (pc, &traps->breakpoints)
-        if ((unit = unit_for(map_of(task), *pc)))
-            breakpoints_make_precise(unit);
-    /* Elsewhere a compare may run twice, and so read twice. */
-    vec_each (watchpoint, &traps->watchpoints)
-        for (size_t i = 0; watchpoint->reads && (unit = unit_number(map_of(task), i)); i++)
-            breakpoints_make_precise(unit);
+    if (needed < engine->precision && engine->ticks_since_used < PATIENCE_TICKS)
+        return;
+    for (size_t i = 0; needed < engine->precision && (unit = unit_number(map, i)); i++)
+        breakpoints_relax(unit, needed);
+    engine->precision = needed;
+    engine->ticks_since_used = 0;
+}
+
+int code_map_follow_traps(struct engine *engine, struct task *task) {
+    struct code_map *map = map_of(task);
+    const struct traps *traps = engine->traps, *wide = engine->wide_traps;
+    struct unit *unit;
+    bool reads = false;
+    for (size_t i = 0; traps && i < traps->breakpoints.count; i++)
+        if ((unit = unit_for(map, traps->breakpoints.items[i])))
+            breakpoints_make_precise(unit, PRECISE);
+    for (size_t i = 0; traps && i < traps->watchpoints.count; i++)
+        reads |= traps->watchpoints.items[i].reads;
+    enum precision everywhere = !wide   ? PRECISE
+                                : reads ? PRECISE_WITH_ACCESSES
+                                        : PRECISE_WITH_WRITES;
+    relax_in_time(engine, map, everywhere);
+    /* In other code a compare may run twice, and so read twice. */
+    for (size_t i = 0; (wide || reads) && (unit = unit_number(map, i)); i++)
+        breakpoints_make_precise(unit, everywhere);
+    return watching_publish(&map->watch_tables, task, wide);
 }
 
 void code_map_plant(struct task *task, const struct traps *traps) {

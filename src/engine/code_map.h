@@ -46,8 +46,8 @@ void code_map_note_stale(struct task *task, const struct unit *unit, uint32_t of
 /* `probe` must live until it is replaced by NULL. */
 void code_map_set_probe(struct task *task, const struct instrument *probe);
 
-/* Makes precise each unit that may have a breakpoint. Call it before translating. */
-void code_map_make_precise(struct task *task, const struct traps *traps);
+/* Makes precise each unit that the engine's traps concern. Call it before translating. */
+int code_map_follow_traps(struct engine *engine, struct task *task);
 
 /* Puts the breakpoints into those units, and takes them out again after the task's run. */
 void code_map_plant(struct task *task, const struct traps *traps);

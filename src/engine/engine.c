@@ -156,7 +156,7 @@ void stop_from_kernel(struct stop *stop, struct task *task) {
     }
 }
 
-static int prepare(const struct engine *engine, struct task *task, struct stop *stop) {
+static int prepare(struct engine *engine, struct task *task, struct stop *stop) {
     struct watchpoint slots[DEBUG_SLOTS] = {0};
     stop->moved = stop->at_point = stop->set_trap_flag = false;
     stop->watched.length = 0;
@@ -164,11 +164,12 @@ static int prepare(const struct engine *engine, struct task *task, struct stop *
     if (task->rdtsc_is_free) /* Its exec has failed. */
         TRY(INJECT_STATUS(task, SYS_prctl, PR_SET_TSC, PR_TSC_SIGSEGV));
     task->rdtsc_is_free = false;
-    if (engine->traps)
-        traps_fill_slots(engine->traps, slots);
+    engine->wide_traps =
+        engine->traps && !traps_fill_slots(engine->traps, slots) ? engine->traps : NULL;
     /* The program has no memory there at this point of its run, and ours is not to be watched. */
     for (struct watchpoint *slot = slots; engine->traps && slot < slots + DEBUG_SLOTS; slot++)
-        if (space_is_reserved(task->space, slot->address, slot->address + slot->length))
+        if (engine->wide_traps ||
+            space_is_reserved(task->space, slot->address, slot->address + slot->length))
             *slot = (struct watchpoint){0};
     return task_set_watchpoints(task, slots);
 }
@@ -178,7 +179,7 @@ static int prepare(const struct engine *engine, struct task *task, struct stop *
 static int finish_watched(struct engine *engine, struct task *task, struct stop *stop) {
     enum { JUST_PASSED_BYTES = 1 << 16, FLAG_DIRECTION = 0x400 };
     DEBUG_LOG("a stop_kind of %d at %#lx, tick %lu", stop->kind, task->registers.pc, task->ticks);
-    if (stop->kind != STOP_PAUSED || !stop->watched.length)
+    if (stop->kind != STOP_PAUSED || !stop->watched.length || engine->wide_traps)
         return 0;
     const struct tracefmt_registers *registers = &task->registers;
     tracee_address first = stop->watched.address, last = first + stop->watched.length - 1;

@@ -32,6 +32,10 @@ static int disarm_traps(struct engine *engine, struct task *task) {
 
 static int run_trapping(struct engine *engine, struct task *task, tracee_address breakpoint,
                         struct stop *stop) {
+    if (engine->wide_traps) { /* Only a step shows what the program's own code touches. */
+        TRY(stepper_step_uncounted(engine, task, stop));
+        return stop->kind == STOP_BEFORE_SYSCALL ? stepper_run_in_place(task, 0, false, stop) : 0;
+    }
     TRY(planted_run(engine->traps, task, breakpoint, stop));
     if (stop->kind == STOP_FAULT && stop->signal.si_signo == SIGSEGV &&
         stop->signal.si_code == SI_KERNEL) {

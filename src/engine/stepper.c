@@ -6,6 +6,7 @@
 #include "engine/backend.h"
 #include "engine/portable.h"
 #include "engine/vsyscall.h"
+#include "engine/watching.h"
 #include "tracee/memory.h"
 #include "tracee/shield.h"
 #include "tracee/space.h"
@@ -169,8 +170,7 @@ static bool can_execute(struct task *task, const struct instruction *instruction
     return space_extent(task->space, instruction->pc, end, PROT_EXEC) == end;
 }
 
-int stepper_step_uncounted(struct engine *engine, struct task *task, struct stop *stop) {
-    engine_decode(task, &stop->instruction);
+static int step_decoded(struct engine *engine, struct task *task, struct stop *stop) {
     if (traps_has_breakpoint(engine->traps, task->registers.pc)) {
         stop->kind = STOP_BREAKPOINT;
         return 0;
@@ -188,6 +188,20 @@ int stepper_step_uncounted(struct engine *engine, struct task *task, struct stop
         return portable_execute(engine, task, stop);
     stop->kind = is_call ? STOP_BEFORE_SYSCALL : STOP_INSTRUCTION;
     return 0;
+}
+
+int stepper_step_uncounted(struct engine *engine, struct task *task, struct stop *stop) {
+    engine_decode(task, &stop->instruction);
+    if (!engine->wide_traps)
+        return step_decoded(engine, task, stop);
+    struct watched_step step;
+    int status = watching_begin_step(&step, engine->wide_traps, task, &stop->instruction);
+    if (status == 0)
+        status = step_decoded(engine, task, stop);
+    if (status == 0)
+        watching_end_step(&step, engine->wide_traps, task, stop);
+    vec_free(&step.pieces);
+    return status;
 }
 
 int stepper_step(struct engine *engine, struct task *task, struct stop *stop) {

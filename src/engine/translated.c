@@ -79,8 +79,7 @@ static int find_way_in(struct engine *engine, struct task *task, struct excursio
     if (!unit)
         return 0;
     TRY(code_map_add_counters(engine, task));
-    if (engine->traps)
-        code_map_make_precise(task, engine->traps);
+    TRY(code_map_follow_traps(engine, task));
     uint32_t offset = translate_way_in(unit, &source, pc, excursion);
     int refused = seals_enforce(code_map_seals(task), task);
     TRY(refused);
@@ -148,6 +147,7 @@ static int take_excursion(struct engine *engine, struct task *task, struct excur
     tallies[TALLY_TRANSLATION_STOPS] +=
         reason == EXIT_LINK || reason == EXIT_LOOKUP || reason == EXIT_STALE;
     seals->clock += task->ticks - start;
+    engine->ticks_since_used += task->ticks - start;
     if (reason == EXIT_BUDGET)
         seals_review(seals, task);
     unit_pool_review(engine->units, engine->runtime, reason == EXIT_BUDGET ? excursion->unit : NULL,

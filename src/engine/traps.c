@@ -52,17 +52,17 @@ bool traps_fill_slots(const struct traps *traps, struct watchpoint slots[DEBUG_S
     return true;
 }
 
-int traps_add_watchpoint(struct traps *traps, struct watchpoint watchpoint) {
+int watchpoint_check(struct watchpoint watchpoint) {
     tracee_address start = watchpoint.address, end = start + watchpoint.length;
     if (end <= start || end > USER_SPACE_END)
         return error_set(EINVAL, "the program can have no memory at %#lx", start);
-    struct watchpoint slots[DEBUG_SLOTS];
+    return 0;
+}
+
+int traps_add_watchpoint(struct traps *traps, struct watchpoint watchpoint) {
+    TRY(watchpoint_check(watchpoint));
     vec_push(&traps->watchpoints, watchpoint);
-    if (traps_fill_slots(traps, slots))
-        return 0;
-    traps->watchpoints.count--;
-    return error_hint(error_set(ENOSPC, "the CPU can watch only %d aligned words", DEBUG_SLOTS),
-                      "watch less");
+    return 0;
 }
 
 const struct watchpoint *traps_find_watchpoint(const struct traps *traps, tracee_address address,

@@ -19,14 +19,15 @@ void traps_remove_breakpoint(struct traps *traps, tracee_address pc);
 /* `traps` may be NULL. */
 bool traps_has_breakpoint(const struct traps *traps, tracee_address pc);
 
-/* Fails with ENOSPC if the CPU's debug registers cannot cover it as well. */
+/* There can be any number, of any size. Both fail only for a range that no program can have. */
+int watchpoint_check(struct watchpoint watchpoint);
 int traps_add_watchpoint(struct traps *traps, struct watchpoint watchpoint);
 
 /* Returns the first watchpoint that overlaps the range, or NULL. */
 const struct watchpoint *traps_find_watchpoint(const struct traps *traps, tracee_address address,
                                                uint64_t length);
 
-/* Returns the watchpoint that a debug register's slot is part of, or NULL for an empty slot. */
+/* Returns the watchpoint that a stop's `watched` is part of, or NULL if that is empty. */
 const struct watchpoint *traps_find_slot(const struct traps *traps, struct watchpoint slot);
 
 /* Splits the watchpoints into what debug registers can watch, and says if they all fit. */

@@ -71,7 +71,8 @@ static int run_copy(struct server *server, const struct resumption *resumption) 
     } else if (stop.reason == SESSION_ARRIVED) {
         stops_reply(server, SIGTRAP, thread, "");
     } else {
-        call->return_address = 0;
+        if (server->client_kind != CLIENT_LLDB) /* It interrupts a slow call, and resumes it. */
+            call->return_address = 0;
         stops_reply(server, stop.reason == SESSION_FAULT ? stop.signal : SIGINT, thread, "");
     }
     return 1;

@@ -1,6 +1,7 @@
 """reprise's commands for gdb. They run in its own Python, and share names with the user's."""
 import os
 import re
+import shutil
 import signal
 import sys
 import time
@@ -98,7 +99,7 @@ def reprise_show_write(kind: Any, fields: list[str]) -> None:
     try:
         value = gdb.Value(bytes.fromhex(data), kind).format_string()
     except (gdb.error, ValueError):
-        value = "<unreadable>"
+        value = "<too large to show>" if kind.sizeof > 1 << 16 else "<unreadable>"
     gdb.write(f'Thread {int(thread, 16)} "{reprise_text(name)}" wrote {value} '
               f"after event {int(event, 16)}\n{reprise_demangle(reprise_text(backtrace))}")
 
@@ -176,14 +177,38 @@ class RepriseLocalObjfile:
         return getattr(self.objfile, name)
 
 
+def reprise_own_go_scripts() -> list[str]:
+    go = shutil.which("go")
+    roots = [os.environ.get("GOROOT"), go and os.path.realpath(go) + "/../.."]
+    scripts = [os.path.realpath(f"{root}/src/runtime/runtime-gdb.py") for root in roots if root]
+    return [script for script in scripts
+            if os.path.isfile(script) and not re.search(r"[][:*?$\n]", script)]
+
+
+def reprise_find_go_script(objfile: Any) -> str:
+    """That of the Go which built the program if gdb may load it, or else the user's own."""
+    version = objfile.lookup_global_symbol("runtime.buildVersion")
+    if not version:
+        return ""
+    source = (objfile.lookup_global_symbol("runtime.main") or version).symtab.filename
+    script: str = os.path.realpath(os.path.dirname(source) + "/runtime-gdb.py")
+    allowed = [os.path.realpath(path) for path in gdb.parameter("auto-load safe-path").split(":")
+               if path.startswith("/")]
+    is_allowed = any(os.path.commonpath([script, path]) == path for path in allowed)
+    if is_allowed and os.path.isfile(script):
+        return script
+    return next(iter(reprise_own_go_scripts()), "")
+
+
 def reprise_load_scripts(event: Any) -> None:
-    """gdb finds no pretty-printers for a file that it has fetched, so find the system's."""
+    """gdb loads no scripts for a file that it has fetched, so find the system's, and Go's."""
     objfile = event.new_objfile
-    if objfile.owner or not objfile.username.startswith("target:"):
+    if (objfile.owner or not objfile.username.startswith("target:")
+            or not gdb.parameter("auto-load python-scripts")):
         return
     path = os.path.realpath(objfile.username.removeprefix("target:"))
     script = os.path.join(gdb.parameter("data-directory"), "auto-load") + path + "-gdb.py"
-    if not gdb.parameter("auto-load python-scripts") or not os.path.isfile(script):
+    if not os.path.isfile(script) and not (script := reprise_find_go_script(objfile)):
         return
     current, gdb.current_objfile = gdb.current_objfile, lambda: RepriseLocalObjfile(objfile, path)
     try:
@@ -191,6 +216,53 @@ def reprise_load_scripts(event: Any) -> None:
             exec(source.read(), {**vars(sys.modules["__main__"]), "__file__": script})
     finally:
         gdb.current_objfile = current
+
+
+def reprise_allow_goroutines(_: object) -> None:
+    """Go's `goroutine N COMMAND` puts that goroutine's registers in place of the thread's. It may
+    do so in a copy, as a call does, which begins with a read of the signal."""
+    if gdb.execute("complete goroutine", to_string=True).split()[:1] == ["goroutine"]:
+        gdb.events.new_objfile.disconnect(reprise_allow_goroutines)
+        reprise_hook("hook-goroutine", "reprise_notify('qXfer:siginfo:read::0,fff')")
+        reprise_hook("hookpost-goroutine", "reprise_end_command()")
+
+
+def reprise_quote(name: str) -> str:
+    return re.sub(r"[^\w/]", r"\\\g<0>", name, flags=re.ASCII)
+
+
+def reprise_follow_guest() -> None:
+    """Gives gdb the symbols of a program that was started as `ld.so PROGRAM`, while that runs."""
+    loaded = [""]
+
+    def update(*_: object) -> None:
+        connection = gdb.selected_inferior().connection
+        if not gdb.selected_thread() or not hasattr(connection, "send_packet"):
+            return
+        reply = connection.send_packet("qreprise.Guest").decode()
+        if reply == loaded[0] or reply.startswith("E"):
+            return
+        before, loaded[0] = loaded[0], reply
+        for change, command in ((before, "remove-symbol-file {}"),
+                                (reply, "add-symbol-file {} -o {}")):
+            if change:
+                bias, name = change.split(";")
+                gdb.execute(command.format(reprise_quote(reprise_text(name)), "0x" + bias),
+                            to_string=True)
+
+    gdb.events.new_objfile.connect(update)
+
+
+def reprise_check_xml(executable: str) -> None:
+    """Without XML gdb cannot be told which libraries have changed on disk, so it fetches them all.
+    An executable that has not stays local, for the scripts that go with it."""
+    if "--without-expat" not in gdb.execute("show configuration", to_string=True):
+        return
+    gdb.execute("set sysroot target:")
+    reprise_follow_guest()
+    if executable.startswith("/") and not gdb.current_progspace().filename:
+        gdb.execute("set exec-file-mismatch off")
+        gdb.execute("file " + reprise_quote(executable))
 
 
 def reprise_plain_name(folder: str) -> str:
@@ -233,6 +305,9 @@ def reprise_set_up() -> None:
     reprise_hook("hookpost-run", "reprise_end_run()")
     gdb.events.before_prompt.connect(reprise_end_run)
     gdb.events.new_objfile.connect(reprise_load_scripts)
+    gdb.events.new_objfile.connect(reprise_allow_goroutines)
+    for script in reprise_own_go_scripts():  # A trace could name any, so gdb allows none.
+        gdb.execute("add-auto-load-safe-path " + script)
     gdb.execute("set unwindonsignal on", to_string=True)  # gdb 15 warns that it has a new name.
 
 

@@ -1,4 +1,4 @@
-/* debug.h: serves a replay to gdb, which it starts itself or waits for.
+/* debug.h: serves a replay to a debugger, which it starts itself or waits for.
  * It takes over the process's timer, signals and CPU affinity, so call it once. */
 #pragma once
 
@@ -22,9 +22,13 @@ struct debug_options {
     struct process_choice process; /* All zeros to go by `start`. */
 };
 
-/* Runs `debugger` with the arguments, which end with NULL, and returns its exit status. */
-int debug_with_gdb(const struct debug_options *options, const char *debugger,
-                   const char *const *arguments);
+struct debugger;
+
+/* Runs `program`, a debugger of that kind, and returns its exit status. The arguments end with
+ * NULL.
+ */
+int debug_with_debugger(const struct debug_options *options, const struct debugger *debugger,
+                        const char *program, const char *const *arguments);
 
 struct debug_port {
     uint16_t number; /* Or 0 for any that is free. */

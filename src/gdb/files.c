@@ -83,6 +83,21 @@ char *files_name(struct files *files, const char *path, struct tracefmt_content 
                         printable);
 }
 
+char *files_local_name(struct files *files, const char *path, struct tracefmt_content content) {
+    AUTO_FREE char *printable = text_escape(path);
+    /* Debuggers differ in how they quote these. */
+    if (!strpbrk(printable, "'\"\\`") && files_add(files, printable, content))
+        return alloc_printf("%s", printable);
+    int fd = (int)map_get(&files->held, content.low) - 1;
+    if (fd < 0 && (fd = open_stored(files, content)) >= 0)
+        map_put(&files->held, content.low, fd + 1);
+    return alloc_printf("/proc/%d/fd/%d", getpid(), fd);
+}
+
+bool files_knows(const struct files *files, const char *path) {
+    return find(files, path);
+}
+
 static void note_debug_link(struct named_file *file, int fd) {
     elf_version(EV_CURRENT);
     Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
@@ -121,6 +136,28 @@ char *files_loader_path(struct files *files, struct tracefmt_content executable)
     return *path ? alloc_printf("%s", path) : NULL;
 }
 
+uint64_t files_symbol_from_entry(struct files *files, struct tracefmt_content content,
+                                 const char *name) {
+    AUTO_CLOSE int fd = open_stored(files, content);
+    elf_version(EV_CURRENT);
+    Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
+    uint64_t distance = 0;
+    GElf_Ehdr header;
+    GElf_Shdr table;
+    GElf_Sym symbol;
+    for (Elf_Scn *section = NULL;
+         gelf_getehdr(elf, &header) && (section = elf_nextscn(elf, section));) {
+        if (!gelf_getshdr(section, &table) || table.sh_type != SHT_DYNSYM)
+            continue;
+        for (int i = 0; gelf_getsym(elf_getdata(section, NULL), i, &symbol); i++)
+            if (symbol.st_shndx != SHN_UNDEF &&
+                strcmp(elf_strptr(elf, table.sh_link, symbol.st_name) ?: "", name) == 0)
+                distance = symbol.st_value - header.e_entry;
+    }
+    elf_end(elf);
+    return distance;
+}
+
 int files_in_memory(const void *bytes, size_t size) {
     int fd = memfd_create("reprise-gdb", MFD_CLOEXEC);
     if (fd >= 0 && pwrite(fd, bytes, size, 0) == (ssize_t)size)
@@ -130,10 +167,20 @@ int files_in_memory(const void *bytes, size_t size) {
     return status;
 }
 
+int files_fill(int fd, byte_buffer *text) {
+    bool is_whole = pwrite(fd, text->items, text->count, 0) == (ssize_t)text->count;
+    vec_free(text);
+    return is_whole ? 0 : error_from_errno("cannot write the debugger's commands");
+}
+
 void files_free(struct files *files) {
     vec_each (file, &files->named) {
         free(file->name);
         free(file->debug_link);
     }
     vec_free(&files->named);
+    for (size_t i = 0; i < files->held.capacity; i++)
+        if (files->held.slots[i].value)
+            close((int)files->held.slots[i].value - 1);
+    map_free(&files->held);
 }

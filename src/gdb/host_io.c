@@ -1,17 +1,13 @@
-/* Lets gdb read the files of files.h, and a few of the recorded process's in /proc. */
+/* Lets gdb read the files of files.h and proc_files.c. */
 #include <endian.h>
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/param.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/error.h"
-#include "base/text.h"
 #include "gdb/server.h"
-#include "tracee/space.h"
 
 enum { MOST_OPEN_FILES = 4096 };
 
@@ -22,43 +18,16 @@ struct __attribute__((packed)) wire_stat {
     uint32_t access_time, modification_time, change_time;
 };
 
-/* What follows "/proc/PID/" or "/proc/PID/task/TID/", or "". */
-static const char *proc_entry(const char *path) {
-    int length = 0;
-    sscanf(path, "/proc/%*u/%n", &length);
-    sscanf(path, "/proc/%*u/task/%*u/%n", &length);
-    return length ? path + length : "";
-}
-
-static void put_maps(const struct server *server, byte_buffer *text) {
-    const struct task *task = target_any_task(server->target);
-    if (!task)
-        return;
-    space_each (mapping, task->space) {
-        const struct object *object = mapping->object;
-        const char *unnamed = mapping->grows_down ? "[stack]" : "";
-        AUTO_FREE char *name = text_escape(object ? object->name : unnamed);
-        put_format(text, "%lx-%lx %c%c%c%c %08lx 00:00 %lu %s\n", mapping->start, mapping->end,
-                   mapping->protection & PROT_READ ? 'r' : '-',
-                   mapping->protection & PROT_WRITE ? 'w' : '-',
-                   mapping->protection & PROT_EXEC ? 'x' : '-', mapping->shared ? 's' : 'p',
-                   object ? mapping->offset : 0, object ? object->id : 0, name);
-    }
-}
-
-static void put_command(const struct server *server, byte_buffer *text) {
-    const struct outline_image *image = target_image(server->target);
-    vec_each (word, &image->command)
-        put_raw(text, *word, strlen(*word) + 1);
-}
-
-static int open_made_up(const struct server *server,
-                        void (*put)(const struct server *, byte_buffer *)) {
-    byte_buffer text = {0};
-    put(server, &text);
-    int fd = files_in_memory(text.items, text.count);
-    vec_free(&text);
-    return fd;
+/* A gdb without XML reads the names of libraries from memory, so they may be new to us. */
+static int open_named(struct server *server, const char *path) {
+    int fd = proc_open(server, path);
+    if (fd != -ENOENT)
+        return fd;
+    byte_buffer unused = {0};
+    if (!server->client.descriptions && *path == '/' && !files_knows(&server->target->files, path))
+        loader_describe_libraries(server, &unused);
+    vec_free(&unused);
+    return files_open(&server->target->files, path);
 }
 
 static int open_file(struct server *server, struct scanner *packet) {
@@ -72,13 +41,7 @@ static int open_file(struct server *server, struct scanner *packet) {
         return -EROFS;
     if (server->open_files.count == MOST_OPEN_FILES)
         return -EMFILE;
-    int fd;
-    if (strcmp(proc_entry(path), "maps") == 0)
-        fd = open_made_up(server, put_maps);
-    else if (strcmp(proc_entry(path), "cmdline") == 0)
-        fd = open_made_up(server, put_command);
-    else
-        fd = files_open(&server->target->files, path);
+    int fd = open_named(server, path);
     TRY(fd);
     vec_push(&server->open_files, fd);
     put_format(&server->reply, "F%x", fd);
@@ -144,10 +107,8 @@ static int close_file(struct server *server, struct scanner *packet) {
 static int read_link(struct server *server, struct scanner *packet) {
     AUTO_FREE char *path = scan_hex_text(packet);
     TRY(packet_check(packet));
-    const struct outline_image *image = target_image(server->target);
-    if (strcmp(proc_entry(path), "exe") != 0 || image == &no_image)
-        return -ENOENT;
-    return reply_data(server, image->path, strlen(image->path));
+    AUTO_FREE char *link = proc_read_link(server, path);
+    return link ? reply_data(server, link, strlen(link)) : -ENOENT;
 }
 
 /* The protocol shares Linux's numbers for the oldest errors, and a failure has its own reply. */

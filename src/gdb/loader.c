@@ -34,6 +34,16 @@ static Elf64_Phdr find_segment(const struct server *server, struct task *task, u
     return (Elf64_Phdr){0};
 }
 
+/* For a program that was started as `ld.so PROGRAM`, whose executable is the loader. Else 0. */
+static tracee_address rendezvous_in_executable(const struct server *server) {
+    const struct outline_image *image = target_image(server->target);
+    uint64_t distance = image->executable && !image->loader
+                            ? files_symbol_from_entry(&server->target->files,
+                                                      image->executable->content, "_r_debug")
+                            : 0;
+    return distance ? image_auxv_value(image, AT_ENTRY) + distance : 0;
+}
+
 /* The address of the loader's r_debug, or 0 until the loader has published it. */
 static tracee_address find_rendezvous(const struct server *server, struct task *task) {
     Elf64_Phdr table = find_segment(server, task, PT_PHDR);
@@ -46,7 +56,11 @@ static tracee_address find_rendezvous(const struct server *server, struct task *
         if (entry.d_tag == DT_DEBUG)
             return entry.d_un.d_ptr;
     }
-    return 0;
+    return rendezvous_in_executable(server);
+}
+
+static tracee_address first_library(struct task *task, tracee_address rendezvous) {
+    return rendezvous ? read_word(task, rendezvous + offsetof(struct r_debug, r_map)) : 0;
 }
 
 static void describe_library(struct server *server, struct task *task, tracee_address rendezvous,
@@ -55,11 +69,13 @@ static void describe_library(struct server *server, struct task *task, tracee_ad
     char path[PATH_MAX] = "";
     state_read(task, (uintptr_t)library->l_name, path, sizeof path - 1);
     const struct mapping *mapping = space_find(task->space, (uintptr_t)library->l_ld);
-    if (!*path || !mapping || !mapping->object)
+    if (!mapping || !mapping->object ||
+        (!*path &&
+         (address != first_library(task, rendezvous) || !rendezvous_in_executable(server))))
         return;
-    AUTO_FREE char *name =
-        files_name(&server->target->files, *path == '/' ? path : mapping->object->name,
-                   mapping->object->content);
+    AUTO_FREE char *name = (server->client_kind == CLIENT_GDB ? files_name : files_local_name)(
+        &server->target->files, *path == '/' ? path : mapping->object->name,
+        mapping->object->content);
     /* gdb has found the loader by itself already, and must know it again. */
     bool is_loader = library->l_addr == image_auxv_value(target_image(server->target), AT_BASE);
     bool has_prefix = strncmp(name, TARGET_PREFIX, strlen(TARGET_PREFIX)) == 0;
@@ -69,15 +85,30 @@ static void describe_library(struct server *server, struct task *task, tracee_ad
                library->l_addr, (uintptr_t)library->l_ld, rendezvous);
 }
 
-static tracee_address first_library(struct task *task, tracee_address rendezvous) {
-    return rendezvous ? read_word(task, rendezvous + offsetof(struct r_debug, r_map)) : 0;
+/* The executable's link_map. If that is the loader, the program is to gdb one of its libraries. */
+static tracee_address find_executable(const struct server *server, struct task *task,
+                                      tracee_address rendezvous) {
+    tracee_address address = first_library(task, rendezvous);
+    if (!rendezvous_in_executable(server))
+        return address;
+    uint64_t base = read_word(task, rendezvous + offsetof(struct r_debug, r_ldbase));
+    struct link_map library;
+    for (size_t items = 0; items < MOST_ITEMS && read_all(task, address, &library, sizeof library);
+         items++, address = (uintptr_t)library.l_next)
+        if (library.l_addr == base)
+            return address;
+    return 0;
 }
 
 int loader_describe_libraries(struct server *server, byte_buffer *xml) {
     struct task *task;
     TRY(threads_task(server, &task));
-    uint64_t rendezvous = find_rendezvous(server, task), program = first_library(task, rendezvous);
-    put_format(xml, "<library-list-svr4 version=\"1.0\" main-lm=\"0x%lx\">\n", program);
+    uint64_t rendezvous = find_rendezvous(server, task);
+    uint64_t program = find_executable(server, task, rendezvous);
+    put_format(xml, "<library-list-svr4 version=\"1.0\"");
+    if (server->client_kind != CLIENT_LLDB) /* It would take this for the way to the rendezvous. */
+        put_format(xml, " main-lm=\"0x%lx\"", program);
+    put_format(xml, ">\n");
     /* From version 2, each of dlmopen's namespaces has a rendezvous, which points to the next. */
     struct r_debug space;
     for (size_t items = 0;
@@ -86,11 +117,32 @@ int loader_describe_libraries(struct server *server, byte_buffer *xml) {
         for (tracee_address address = (uintptr_t)space.r_map;
              address && items++ < MOST_ITEMS && read_all(task, address, &library, sizeof library);
              address = (uintptr_t)library.l_next)
-            if (address != program)
+            /* A gdb without XML opens every library that has a name, and ignores this list. */
+            if (address != program || !server->client.descriptions)
                 describe_library(server, task, rendezvous, address, &library, xml);
         rendezvous = space.r_version >= 2 ? read_word(task, rendezvous + sizeof space) : 0;
     }
     put_format(xml, "</library-list-svr4>\n");
+    return 0;
+}
+
+/* A gdb without XML passes over a program that the loader was given in the loader's list, so our
+ * script asks for it. The reply is its bias and its name, if it is there yet. */
+int loader_find_guest(struct server *server, struct scanner *packet) {
+    TRY(packet_check(packet));
+    struct task *task;
+    TRY(threads_task(server, &task));
+    struct link_map guest;
+    const struct mapping *mapping =
+        read_all(task, first_library(task, rendezvous_in_executable(server)), &guest, sizeof guest)
+            ? space_find(task->space, (uintptr_t)guest.l_ld)
+            : NULL;
+    if (!mapping || !mapping->object)
+        return 0;
+    AUTO_FREE char *name =
+        files_name(&server->target->files, mapping->object->name, mapping->object->content);
+    put_format(&server->reply, "%lx;", guest.l_addr);
+    put_hex(&server->reply, name, strlen(name));
     return 0;
 }
 
@@ -164,7 +216,7 @@ int loader_find_tls(struct server *server, struct scanner *packet) {
     tracee_address library = scan_number(packet), block = 0;
     TRY(packet_check(packet));
     if (task && task->registers.fs_base)
-        block = !library || library == first_library(task, find_rendezvous(server, task))
+        block = !library || library == find_executable(server, task, find_rendezvous(server, task))
                     ? executable_block(server, task)
                     : library_block(server, task, library);
     if (!block)

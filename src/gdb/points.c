@@ -1,9 +1,8 @@
 /* gdb's breakpoints and watchpoints. Each belongs to one process. */
-#include <errno.h>
-
 #include "base/error.h"
 #include "gdb/condition.h"
 #include "gdb/server.h"
+#include "tracee/memory.h"
 
 enum point_kind { SOFTWARE, HARDWARE, WRITES, READS, ACCESSES };
 
@@ -54,23 +53,12 @@ static void remove_point(struct server *server, struct request request) {
             vec_remove(&server->watches, i, 1);
 }
 
-static int add_watchpoints(const struct server *server, uint32_t process, struct traps *traps) {
-    vec_each (watch, &server->watches)
-        if (watch->process == process)
-            TRY(traps_add_watchpoint(traps, watch->watchpoint));
-    return 0;
-}
-
 static int insert_watchpoint(struct server *server, struct request request) {
-    if (request.length == 0 || request.address + request.length < request.address)
-        return error_set(EINVAL, "there is nothing to watch there");
+    TRY(watchpoint_check(watchpoint_of(request)));
     remove_point(server, request);
-    vec_push(&server->watches, {session_process(server->session), watchpoint_of(request)});
-    struct traps trial = {0};
-    int status = add_watchpoints(server, session_process(server->session), &trial);
-    traps_free(&trial);
-    server->watches.count -= status < 0;
-    return status;
+    vec_push(&server->watches,
+             {session_process(server->session), .watchpoint = watchpoint_of(request)});
+    return 0;
 }
 
 /* gdb inserts a breakpoint again to change its conditions. */
@@ -133,7 +121,9 @@ void points_arm(struct server *server) {
     vec_each (breakpoint, &server->breakpoints)
         if (breakpoint->process == process)
             traps_add_breakpoint(traps, breakpoint->address);
-    add_watchpoints(server, process, traps); /* They were seen to fit. */
+    vec_each (watch, &server->watches)
+        if (watch->process == process)
+            traps_add_watchpoint(traps, watch->watchpoint); /* It has been checked. */
 }
 
 const struct breakpoint *points_find(const struct server *server, tracee_address address) {
@@ -141,6 +131,55 @@ const struct breakpoint *points_find(const struct server *server, tracee_address
         if (breakpoint->address == address &&
             breakpoint->process == session_process(server->session))
             return breakpoint;
+    return NULL;
+}
+
+static uint64_t hash_watch(const struct server *server, struct task *task,
+                           const struct watch *watch) {
+    uint64_t hash = 0;
+    if (task && watch->process == session_process(server->session))
+        memory_hash(task, watch->watchpoint.address, watch->watchpoint.length, &hash);
+    return hash;
+}
+
+void points_note_contents(struct server *server) {
+    vec_free(&server->owed_watches.changed);
+    struct task *task = server->watches.count > 1 ? target_any_task(server->target) : NULL;
+    vec_each (watch, &server->watches)
+        watch->hash = hash_watch(server, task, watch);
+}
+
+static bool contains(struct watchpoint watchpoint, tracee_address address) {
+    return address - watchpoint.address < watchpoint.length;
+}
+
+void points_owe_changes(struct server *server, const struct session_stop *stop) {
+    struct owed_watches *owed = &server->owed_watches;
+    struct task *task = server->watches.count > 1 ? target_any_task(server->target) : NULL;
+    owed->stop = *stop;
+    owed->direction = server->running->direction;
+    vec_each (watch, &server->watches) {
+        bool is_named = contains(watch->watchpoint, stop->watchpoint.address);
+        vec_each (earlier, &owed->changed)
+            is_named |= contains(watch->watchpoint, earlier->address);
+        if (!is_named && hash_watch(server, task, watch) != watch->hash)
+            vec_push(&owed->changed, watch->watchpoint);
+    }
+}
+
+const struct session_stop *points_take_owed(struct server *server) {
+    struct owed_watches *owed = &server->owed_watches;
+    const struct resumption *running = server->running;
+    if (owed->direction != running->direction ||
+        (running->only && running->only != owed->stop.thread))
+        return NULL;
+    while (owed->changed.count > 0) {
+        owed->stop.watchpoint = owed->changed.items[0];
+        vec_remove(&owed->changed, 0, 1);
+        vec_each (watch, &server->watches)
+            if (watchpoints_equal(watch->watchpoint, owed->stop.watchpoint))
+                return &owed->stop;
+    }
     return NULL;
 }
 

@@ -16,6 +16,7 @@ struct bank {
     const char *feature; /* Given where a new one starts. */
     const char *name, *suffix;
     const char *type, *group;
+    const char *role; /* For lldb, where it does not go by the name. */
     enum source source;
     unsigned component;
     int64_t offset;             /* In `general` or the component. For a constant, its value. */
@@ -74,7 +75,7 @@ static const struct bank banks[] = {
      .size = 8,
      .source = CONSTANT,
      .offset = -1},
-    {.feature = "segments", WORD("fs_base", fs_base, "int")},
+    {.feature = "segments", WORD("fs_base", fs_base, "int"), .role = "tp"},
     {WORD("gs_base", gs_base, "int")},
     {.feature = "avx",
      VECTORS("ymm", "uint128", AVX, 0, 16),
@@ -260,20 +261,34 @@ static void describe_register(byte_buffer *xml, const struct bank *bank, unsigne
     put_format(xml, "\" bitsize=\"%u\" type=\"%s\"", 8 * bank->size, bank->type);
     if (bank->group)
         put_format(xml, " group=\"%s\"", bank->group);
+    if (bank->role)
+        put_format(xml, " generic=\"%s\"", bank->role);
     put_format(xml, "/>\n");
 }
 
-void register_describe_all(uint64_t xcr0, byte_buffer *xml) {
-    put_format(xml, "<?xml version=\"1.0\"?>\n<target>\n<architecture>i386:x86-64</architecture>\n"
-                    "<osabi>GNU/Linux</osabi>\n");
-    for (uint64_t number = 0; register_size(xcr0, number); number++) {
-        uint64_t index = number;
-        const struct bank *bank = find_bank(xcr0, &index);
-        if (bank->feature && index == 0) {
-            put_format(xml, "%s", number ? "</feature>\n" : "");
-            open_feature(xml, bank);
-        }
-        describe_register(xml, bank, index);
+static void describe_feature(uint64_t xcr0, const struct bank *first, byte_buffer *xml) {
+    open_feature(xml, first);
+    for (const struct bank *bank = first;
+         bank < banks + ARRAY_LENGTH(banks) && (bank == first || !bank->feature); bank++)
+        for (unsigned i = 0; bank_exists(bank, xcr0) && i < (bank->count ?: 1); i++)
+            describe_register(xml, bank, i);
+    put_format(xml, "</feature>\n");
+}
+
+void register_describe(uint64_t xcr0, const char *document, byte_buffer *xml) {
+    bool is_main = strcmp(document, "target.xml") == 0;
+    if (is_main)
+        put_format(xml, "<?xml version=\"1.0\"?>\n<target>\n"
+                        "<architecture>i386:x86-64</architecture>\n<osabi>GNU/Linux</osabi>\n");
+    for (const struct bank *bank = banks; bank < banks + ARRAY_LENGTH(banks); bank++) {
+        if (!bank->feature || !bank_exists(bank, xcr0))
+            continue;
+        AUTO_FREE char *name = alloc_printf("%s.xml", bank->feature);
+        if (is_main)
+            put_format(xml, "<xi:include href=\"%s\"/>\n", name);
+        else if (strcmp(document, name) == 0)
+            describe_feature(xcr0, bank, xml);
     }
-    put_format(xml, "</feature>\n</target>\n");
+    if (is_main)
+        put_format(xml, "</target>\n");
 }

@@ -5,7 +5,7 @@
 #include "gdb/packet.h"
 #include "tracee/task.h"
 
-enum { GDB_RBP = 6, GDB_RSP = 7, GDB_RIP = 16, WIDEST_REGISTER = 32 };
+enum { GDB_RBP = 6, GDB_RSP = 7, GDB_RIP = 16, GDB_DEFAULT_REGISTERS = 60, WIDEST_REGISTER = 32 };
 
 /* A copy of one thread's registers. */
 struct register_file {
@@ -27,4 +27,6 @@ bool register_is_general(uint64_t xcr0, uint64_t number);
 void register_get(const struct register_file *file, uint64_t xcr0, uint64_t number, void *value);
 void register_set(struct register_file *file, uint64_t xcr0, uint64_t number, const void *value);
 
-void register_describe_all(uint64_t xcr0, byte_buffer *xml);
+/* "target.xml" includes a document for each feature, since Delve finds registers nowhere else.
+ * Appends nothing for any other name. */
+void register_describe(uint64_t xcr0, const char *document, byte_buffer *xml);

@@ -189,7 +189,8 @@ int resume_restart(struct server *server, struct scanner *packet) {
     TRY(calls_end(server));
     free(server->refusal);
     server->refusal = go_to_place(server, place) < 0 ? alloc_printf("%s", error_message()) : NULL;
-    points_forget(server, 0);
+    if (server->client_kind != CLIENT_LLDB) /* It does not know that it has left its process. */
+        points_forget(server, 0);
     server->attached.count = 1;
     server->attached.items[0] = session_process(server->session);
     server->owes_arrival = true;

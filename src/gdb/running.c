@@ -18,8 +18,11 @@ static bool is_at_breakpoint(const struct server *server, uint32_t thread) {
 
 bool running_accepts(void *context, uint32_t thread, struct task *task) {
     const struct server *server = context;
-    (void)thread;
-    return task->registers.pc == server->lifted || points_stop_task(server, task);
+    tracee_address pc = task->registers.pc;
+    if (server->fence.breakpoints.count == 0)
+        return pc == server->lifted || points_stop_task(server, task);
+    return (thread == server->running->stepping && traps_has_breakpoint(&server->fence, pc)) ||
+           points_stop_task(server, task);
 }
 
 void running_drop_deferred(struct server *server) {
@@ -30,6 +33,7 @@ void running_drop_deferred(struct server *server) {
 
 void running_forget(struct server *server) {
     running_drop_deferred(server);
+    vec_free(&server->owed_watches.changed);
     server->owes_vfork_done = server->owes_call_end = false;
 }
 
@@ -67,15 +71,38 @@ static int passes_over(struct server *server, struct session_stop *stop) {
     return running->stepping ? defer(server, stop) : 1;
 }
 
+static void arm(struct server *server) {
+    points_arm(server);
+    if (server->lifted)
+        traps_add_breakpoint(session_traps(server->session), server->lifted);
+}
+
+/* A short line is over in a few steps, while a breakpoint has its library translated anew. */
+static int move(struct server *server, uint64_t moves_made, struct session_stop *stop) {
+    enum { STEPS_BEFORE_RUNNING = 256 };
+    const struct resumption *running = server->running;
+    bool hurries =
+        running->range_end && moves_made >= STEPS_BEFORE_RUNNING && !server->deferred.stop.thread;
+    int has_run = hurries ? range_run(server, stop) : 0;
+    TRY(has_run);
+    if (!has_run)
+        return session_run(server->session, running->direction, running->stepping, stop);
+    if (stop->reason != SESSION_EXEC)
+        arm(server);
+    return 0;
+}
+
 static int run(struct server *server) {
     const struct resumption *running = server->running;
     struct session_stop stop;
-    points_arm(server);
+    uint64_t moves_made = 0;
     server->lifted = running->only ? pc_of(server, running->stepping) : 0;
-    if (server->lifted)
-        traps_add_breakpoint(session_traps(server->session), server->lifted);
+    arm(server);
+    points_note_contents(server);
     do {
-        TRY(session_run(server->session, running->direction, running->stepping, &stop));
+        TRY(move(server, moves_made++, &stop));
+        if (stop.reason == SESSION_WATCHPOINT)
+            points_owe_changes(server, &stop);
         int goes_on = passes_over(server, &stop);
         TRY(goes_on);
         if (!goes_on)
@@ -154,5 +181,8 @@ int running_move(struct server *server) {
     if (!answered)
         answered = give_deferred_stop(server);
     running_drop_deferred(server);
-    return answered ? answered : run(server);
+    if (answered)
+        return answered;
+    const struct session_stop *owed = points_take_owed(server);
+    return owed ? stops_report(server, owed) : run(server);
 }

@@ -11,7 +11,7 @@
 
 enum { MOST_NAMED_SOURCES = 5 };
 
-extern const char gdb_commands_source[];
+extern const char gdb_commands_source[], gdb_adapter_source[], lldb_commands_source[];
 
 struct source_check {
     const struct tracefmt_header *header;
@@ -80,19 +80,49 @@ static void put_path(byte_buffer *script, const char *path) {
     put_format(script, "'))");
 }
 
-void script_write(struct target *target, byte_buffer *script) {
-    put_format(script, "set remotetimeout 1000000\nset non-stop off\nset sysroot %s\n",
-               target_loaders_are_on_disk(target) ? "" : TARGET_PREFIX);
-    put_format(script, "python\n%s\n", gdb_commands_source);
+/* A line of Python, which may be empty. */
+static void put_sources(struct target *target, byte_buffer *script) {
     AUTO_FREE char *trace = realpath(target->options->replay.path, NULL);
     if (trace && is_packed(target)) {
         put_format(script, "reprise_use_packed_files(");
         put_path(script, trace);
         put_format(script, ", ");
         put_path(script, target->header->directory);
-        put_format(script, ")\n");
+        put_format(script, ")");
     } else {
         check_sources(target);
     }
+    put_format(script, "\n");
+}
+
+void script_write(struct target *target, byte_buffer *script) {
+    put_format(script, "set remotetimeout 1000000\nset non-stop off\nset sysroot %s\n",
+               target_loaders_are_on_disk(target) ? "" : TARGET_PREFIX);
+    put_format(script, "python\n%s\n", gdb_commands_source);
+    AUTO_FREE char *executable = target_executable_name(target);
+    put_format(script, "reprise_check_xml(");
+    put_path(script, executable);
+    put_format(script, ")\n");
+    put_sources(target, script);
     put_format(script, "end\n");
+}
+
+void script_write_adapter(int socket_path, int output, byte_buffer *script) {
+    put_format(script, "python\n%s\nRepriseAdapter('/proc/self/fd/%d', %d)\nend\n",
+               gdb_adapter_source, socket_path, output);
+}
+
+/* On its own machine's platform, lldb would look for the recorded process id among live ones. */
+void script_write_lldb(struct target *target, int socket_path, byte_buffer *script) {
+    put_format(script, "settings set plugin.process.gdb-remote.packet-timeout 1000000\n"
+                       "platform select remote-linux\nscript exec(bytes.fromhex('");
+    put_hex(script, lldb_commands_source, strlen(lldb_commands_source));
+    put_format(script, "')); ");
+    put_sources(target, script);
+    AUTO_FREE char *executable = target_local_executable(target);
+    put_format(script,
+               "target create --no-dependents '%s'\n"
+               "process connect -p gdb-remote unix-connect:///proc/self/fd/%d\n"
+               "script reprise_follow('/proc/self/fd/%d')\n",
+               executable, socket_path, socket_path);
 }

@@ -1,8 +1,14 @@
-/* commands.py, as a string. */
+/* The debuggers' halves of reprise's commands, as strings. */
     .section .rodata
-    .globl gdb_commands_source
-gdb_commands_source:
-    .incbin GDB_COMMANDS_FILE
+    .macro text name, folder, file
+    .globl \name
+\name:
+    .incbin "\folder/\file"
     .byte 0
+    .endm
+
+    text gdb_commands_source, SCRIPTS, commands.py
+    text gdb_adapter_source, SCRIPTS, adapter.py
+    text lldb_commands_source, SCRIPTS, lldb_commands.py
 
     .section .note.GNU-stack, "", @progbits

@@ -71,19 +71,39 @@ static int exchange_features(struct server *server, struct scanner *packet) {
     *client = (struct client_features){0};
     put_format(&server->reply,
                "PacketSize=%x;QStartNoAckMode+;ReverseContinue+;ReverseStep+;QPassSignals+;"
-               "QCatchSyscalls+;ConditionalBreakpoints+;vContSupported+;qXfer:features:read+;"
-               "qXfer:threads:read+;qXfer:auxv:read+;qXfer:exec-file:read+;"
+               "QCatchSyscalls+;ConditionalBreakpoints+;vContSupported+;"
+               "qXfer:auxv:read+;qXfer:exec-file:read+;"
                "qXfer:libraries-svr4:read+;qXfer:siginfo:read+;qXfer:siginfo:write+",
                PACKET_LIMIT);
     scan_accept(packet, ":");
     while (scan_has_more(packet)) {
         struct scanner offer = scan_field(packet, ';');
+        if (scan_accept(&offer, "xmlRegisters=")) {
+            client->descriptions = true;
+            put_format(&server->reply, ";qXfer:features:read+;qXfer:threads:read+");
+            if (scan_accept(&offer, "i386,arm,mips"))
+                server->client_kind = CLIENT_LLDB;
+        }
+        /* lldb sees one process, whichever the replay has turned to. It learns of an exec unasked.
+         */
+        if (server->client_kind == CLIENT_LLDB) {
+            client->execs = true;
+            continue;
+        }
         for (size_t i = 0; i < ARRAY_LENGTH(features); i++)
             if (scan_accept(&offer, features[i].name) && !*features[i].is_understood) {
                 *features[i].is_understood = true;
                 put_format(&server->reply, ";%s", features[i].name);
             }
     }
+    return 0;
+}
+
+/* gdb never asks for thread suffixes, and lldb has made itself known before it does. */
+static int decline_suffixes(struct server *server, struct scanner *packet) {
+    (void)packet;
+    if (server->client_kind == CLIENT_GDB)
+        server->client_kind = CLIENT_DELVE;
     return 0;
 }
 
@@ -159,10 +179,24 @@ static const struct packet_row {
     {"qGetTLSAddr:", loader_find_tls, LOOKS},
     {"qRRCmd:", commands_rr, LOOKS | MOVES | SHOWS_ERRORS},
     {"qRcmd,", commands_monitor, LOOKS | MOVES},
+    {"qreprise.Go:", lldb_go, LOOKS | MOVES | SHOWS_ERRORS},
+    {"qreprise.Guest", loader_find_guest, LOOKS},
     {"qreprise.Continue", points_trust_conditions, 0},
     {"qreprise.Writes:", write_search_begin, LOOKS | MOVES | SHOWS_ERRORS},
     {"qreprise.NextWrite", write_search_next, SHOWS_ERRORS},
     {"qreprise.EndWrites", write_search_finish, SHOWS_ERRORS},
+    {"qThreadExtraInfo,", threads_name, 0},
+    {"qThreadStopInfo", lldb_describe_thread, 0},
+    {"qHostInfo", lldb_describe_host, 0},
+    {"qProcessInfoPID:", NULL, 0},
+    {"qProcessInfo", lldb_describe_process, 0},
+    {"qMemoryRegionInfo:", lldb_describe_region, LOOKS},
+    {"qMemoryRegionInfo", agree, 0},
+    {"_M", loans_make, LOOKS},
+    {"_m", loans_return, 0},
+    {"QSaveRegisterState", loans_begin_call, LOOKS | MOVES},
+    {"QRestoreRegisterState:", loans_end_call, LOOKS},
+    {"QThreadSuffixSupported", decline_suffixes, 0},
     {"qSupported", exchange_features, 0},
     {"QStartNoAckMode", stop_acknowledging, 0},
     {"qAttached", deny_attaching, 0},
@@ -226,6 +260,7 @@ void server_run(struct target *target, int fd) {
     target->watcher = (struct target_watcher){0};
     points_forget(server, 0);
     host_io_free(server);
+    loans_free(server);
     connection_free(&server->connection);
     vec_free(&server->breakpoints);
     vec_free(&server->watches);

@@ -20,6 +20,18 @@ void server_catch_interrupts(void);
 /* What the debugger has said that it understands. */
 struct client_features {
     bool multiprocess, swbreak, forks, vforks, execs, no_resumed, error_messages;
+    bool descriptions; /* Of registers, in XML. */
+};
+
+/* Others get what gdb does. */
+enum client_kind { CLIENT_GDB, CLIENT_LLDB, CLIENT_DELVE };
+
+/* See loans.c. */
+struct loan {
+    tracee_address start;
+    size_t size;
+    int protection;
+    char *bytes;
 };
 
 struct breakpoint {
@@ -32,6 +44,14 @@ struct breakpoint {
 struct watch {
     uint32_t process;
     struct watchpoint watchpoint;
+    uint64_t hash; /* Of its bytes as the resumption began, if it is one of several. */
+};
+
+/* See points_owe_changes. */
+struct owed_watches {
+    VEC(struct watchpoint) changed;
+    struct session_stop stop;
+    enum session_direction direction;
 };
 
 /* What the debugger has asked the program to do. */
@@ -74,6 +94,7 @@ struct server {
     struct connection connection;
     byte_buffer reply;
     struct client_features client;
+    enum client_kind client_kind;
     uint32_t thread;          /* The one that registers and memory are those of. */
     struct thread_id resumed; /* From `Hc`. */
     VEC(uint32_t) attached;   /* The processes that gdb knows. */
@@ -88,16 +109,19 @@ struct server {
 
     const struct resumption *running; /* During a resumption. */
     uint64_t lifted;        /* The breakpoint that gdb has taken from under a thread, or 0. */
+    struct traps fence;     /* See range.c. */
     uint64_t report_due_ns; /* When to say next how far it has come. */
     bool must_finish;       /* The move cannot be interrupted. */
     /* Stops that take no move, for the next resumptions to give. */
     bool owes_vfork_done, owes_arrival, owes_call_end;
     char *refusal; /* Why `run` has not moved, or NULL. */
     struct deferred_stop deferred;
+    struct owed_watches owed_watches;
     struct skip skip;
 
     struct function_call call;
     VEC(int) open_files;
+    VEC(struct loan) loans;              /* From the highest down. */
     uint64_t glibc_fields[GLIBC_FIELDS]; /* See loader.c. */
     struct write_search *search;         /* Or NULL. */
 };
@@ -111,7 +135,7 @@ int reply_ok(struct server *server);
 /* threads.c */
 
 packet_handler threads_select, threads_check_alive, threads_current, threads_list_first,
-    threads_list_rest, threads_detach;
+    threads_list_rest, threads_name, threads_detach;
 int threads_describe(struct server *server, byte_buffer *xml);
 void threads_put_id(struct server *server, byte_buffer *text, uint32_t thread);
 
@@ -134,9 +158,32 @@ size_t state_read(struct task *task, tracee_address address, void *bytes, size_t
 packet_handler transfer_read, transfer_write_siginfo, host_io;
 void host_io_free(struct server *server);
 
+/* proc_files.c */
+
+/* Returns a descriptor, or -ENOENT if that is none of those files. */
+int proc_open(struct server *server, const char *path);
+
+/* NULL if it is unknown. The caller frees it. */
+char *proc_read_link(struct server *server, const char *path);
+
+struct mapping;
+const char *proc_mapping_name(const struct mapping *mapping);
+
+/* lldb_packets.c, loans.c */
+
+packet_handler lldb_describe_host, lldb_describe_process, lldb_describe_region,
+    lldb_describe_thread, lldb_go, loans_make, loans_return, loans_begin_call, loans_end_call;
+
+/* Adds to a stop reply what lldb needs besides. */
+void lldb_explain_stop(struct server *server, int signal, uint32_t thread, const char *fields);
+
+/* The borrowed bytes at `address`, or NULL. It cuts `*size` to as many as there are. */
+char *loans_find(const struct server *server, tracee_address address, size_t *size);
+void loans_free(struct server *server);
+
 /* loader.c */
 
-packet_handler loader_take_symbol, loader_find_tls;
+packet_handler loader_take_symbol, loader_find_guest, loader_find_tls;
 int loader_describe_libraries(struct server *server, byte_buffer *xml);
 
 /* points.c */
@@ -147,6 +194,14 @@ packet_handler points_insert, points_remove, points_trust_conditions;
 void points_arm(struct server *server);
 void points_forget(struct server *server, uint32_t process); /* 0 for all. */
 const struct breakpoint *points_find(const struct server *server, tracee_address address);
+
+/* One instruction or event can change several watched places, and gdb looks only at those with the
+ * address that a stop names. So the others get stops of their own. Call the first before a move,
+ * the second for its SESSION_WATCHPOINT, and the third before the next. It gives NULL at the end.
+ */
+void points_note_contents(struct server *server);
+void points_owe_changes(struct server *server, const struct session_stop *stop);
+const struct session_stop *points_take_owed(struct server *server);
 
 /* Whether the task is at a breakpoint whose condition may hold. */
 bool points_stop_task(const struct server *server, struct task *task);
@@ -170,6 +225,12 @@ void running_drop_deferred(struct server *server);
 
 /* Drops the stops that were owed or deferred as well. */
 void running_forget(struct server *server);
+
+/* range.c */
+
+/* Runs the stepping thread on in its range, with SESSION_ARRIVED where it may be about to leave it
+ * or has. Returns 0 if it must step instead, and else 1. It spoils the session's traps. */
+int range_run(struct server *server, struct session_stop *stop);
 
 /* stops.c */
 

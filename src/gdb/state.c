@@ -34,9 +34,11 @@ static int reply_registers(struct server *server, uint64_t first, uint64_t end) 
     return 0;
 }
 
+/* A gdb that cannot read their description takes no more than every x86-64 has. */
 int state_read_registers(struct server *server, struct scanner *packet) {
     TRY(packet_check(packet));
-    return reply_registers(server, 0, UINT64_MAX);
+    return reply_registers(server, 0,
+                           server->client.descriptions ? UINT64_MAX : GDB_DEFAULT_REGISTERS);
 }
 
 int state_read_register(struct server *server, struct scanner *packet) {
@@ -115,8 +117,10 @@ int state_read_memory(struct server *server, struct scanner *packet) {
     TRY(threads_task(server, &task));
     size = MIN(size, PACKET_LIMIT / 2);
     AUTO_FREE char *bytes = alloc_zeroed(size + 1);
-    size = state_read(task, address, bytes, size);
-    put_hex(&server->reply, bytes, size);
+    const char *borrowed = loans_find(server, address, &size);
+    if (!borrowed)
+        size = state_read(task, address, bytes, size);
+    put_hex(&server->reply, borrowed ?: bytes, size);
     return size ? 0 : error_set(EFAULT, "cannot read memory at %#lx", address);
 }
 
@@ -124,6 +128,12 @@ static int store(struct server *server, tracee_address address, const byte_buffe
     struct task *copy;
     if (bytes->count == 0) /* gdb asks in this way whether the packet is known. */
         return reply_ok(server);
+    size_t room = bytes->count;
+    char *borrowed = loans_find(server, address, &room);
+    if (borrowed && room == bytes->count) {
+        memcpy(borrowed, bytes->items, room);
+        return reply_ok(server);
+    }
     TRY(calls_allow_write(server, &copy));
     uint64_t end = address + bytes->count;
     if (end < address || space_extent(copy->space, address, end, 0) != end)

@@ -19,6 +19,8 @@ void stops_reply(struct server *server, int signal, uint32_t thread, const char 
     put_format(reply, "T%02xthread:", signal_to_gdb(signal));
     threads_put_id(server, reply, thread);
     put_format(reply, ";%s", fields);
+    if (server->client_kind == CLIENT_LLDB)
+        lldb_explain_stop(server, signal, thread, fields);
     struct register_file file;
     file.general = task->registers;
     for (size_t i = 0; i < ARRAY_LENGTH(wanted_at_once); i++) {
@@ -132,7 +134,10 @@ int stops_report(struct server *server, const struct session_stop *stop) {
     case SESSION_END:
         explain_end(server);
         put_format(&fields, "replaylog:end;");
-        signal = SIGKILL;
+        /* Delve repeats a step until it ends in a trap. */
+        signal = server->client_kind == CLIENT_DELVE && server->running && server->running->stepping
+                     ? SIGTRAP
+                     : SIGKILL;
         break;
     case SESSION_INTERRUPTED:
         signal = SIGINT;

@@ -70,6 +70,12 @@ char *target_executable_name(struct target *target) {
     return files_name(&target->files, image->executable->name, image->executable->content);
 }
 
+char *target_local_executable(struct target *target) {
+    const struct outline_file *file = target_image(target)->executable;
+    return file ? files_local_name(&target->files, file->name, file->content)
+                : alloc_printf("%s", "");
+}
+
 bool target_loaders_are_on_disk(struct target *target) {
     struct map seen = {0};
     bool all = true;

@@ -66,6 +66,9 @@ struct task *target_any_task(const struct target *target);
 /* The name under which gdb should open the present executable. The caller frees it. */
 char *target_executable_name(struct target *target);
 
+/* The same for a debugger that fetches no files. */
+char *target_local_executable(struct target *target);
+
 /* Whether every program's loader is on disk as recorded. gdb looks for that one by itself. */
 bool target_loaders_are_on_disk(struct target *target);
 

@@ -127,6 +127,15 @@ int threads_describe(struct server *server, byte_buffer *xml) {
     return 0;
 }
 
+/* gdb asks for this only if it has not read the name in XML. */
+int threads_name(struct server *server, struct scanner *packet) {
+    struct thread_id id = scan_thread_id(packet);
+    TRY(packet_check(packet));
+    AUTO_FREE char *name = target_thread_name(server->target, id.thread);
+    put_hex(&server->reply, name, strlen(name));
+    return 0;
+}
+
 /* After a fork, gdb leaves the parent or the child. */
 int threads_detach(struct server *server, struct scanner *packet) {
     uint64_t process =

@@ -11,7 +11,7 @@
 #include "replay/spread/scouts.h"
 #include "unwind/crash.h"
 
-enum { SLICE_NS = NS_PER_SECOND / 5 };
+enum { SLICE_NS = NS_PER_SECOND / 5, MOST_SHOWN_BYTES = 1 << 16 };
 
 struct write_search {
     struct watchpoint watchpoint;
@@ -32,11 +32,7 @@ int write_search_begin(struct server *server, struct scanner *packet) {
     packet->failed |= watchpoint.address + watchpoint.length <= watchpoint.address;
     TRY(packet_check(packet));
     TRY(calls_end(server));
-    if (watch(server, watchpoint) < 0)
-        return error_hint(error_set(ENOSPC,
-                                    "the CPU cannot watch %lu bytes there, only four aligned words",
-                                    watchpoint.length),
-                          "name a part of it");
+    TRY(watch(server, watchpoint));
     struct bookmark *origin;
     TRY(session_add_bookmark(server->session, &origin));
     server->search = alloc_zeroed(sizeof *server->search);
@@ -51,11 +47,21 @@ int write_search_begin(struct server *server, struct scanner *packet) {
     return reply_ok(server);
 }
 
-static void put_write(struct server *server, uint32_t thread) {
+/* In a large value a write is hard to spot. Debug registers do not tell its exact bytes. */
+static char *describe_part(struct watchpoint whole, struct range part) {
+    return whole.length <= DEBUG_SLOTS * sizeof(uint64_t) || !part.end
+               ? alloc_printf("%s", "")
+               : alloc_printf("  bytes %lu to %lu\n", part.start - whole.address,
+                              part.end - 1 - whole.address);
+}
+
+static void put_write(struct server *server, const struct session_stop *stop) {
+    uint32_t thread = stop->thread;
     struct target *target = server->target;
     struct watchpoint watchpoint = server->search->watchpoint;
     struct task *task = session_task(server->session, thread);
-    uint64_t value[DEBUG_SLOTS];
+    size_t size = watchpoint.length <= MOST_SHOWN_BYTES ? watchpoint.length : 0;
+    AUTO_FREE uint8_t *value = alloc_zeroed(size + 1);
     AUTO_FREE char *name = target_thread_name(target, thread);
     AUTO_FREE char *backtrace =
         crash_describe_stack(task, target->files.reader, target->session_options.replay.path,
@@ -63,8 +69,10 @@ static void put_write(struct server *server, uint32_t thread) {
     put_format(&server->reply, "write;%lx;%x;", target_event(target), thread);
     put_hex(&server->reply, name, strlen(name));
     put_format(&server->reply, ";");
-    put_hex(&server->reply, value, state_read(task, watchpoint.address, value, watchpoint.length));
+    put_hex(&server->reply, value, state_read(task, watchpoint.address, value, size));
     put_format(&server->reply, ";");
+    AUTO_FREE char *part = describe_part(watchpoint, stop->touched);
+    put_hex(&server->reply, part, strlen(part));
     put_hex(&server->reply, backtrace, strlen(backtrace));
 }
 
@@ -83,7 +91,7 @@ int write_search_next(struct server *server, struct scanner *packet) {
     if (!is_over)
         TRY(session_run(server->session, SESSION_FORWARDS, 0, &stop));
     if (stop.reason == SESSION_WATCHPOINT)
-        put_write(server, stop.thread);
+        put_write(server, &stop);
     else if (stop.reason == SESSION_INTERRUPTED)
         put_format(&server->reply, "busy;%lx;%lx", target_event(server->target),
                    server->target->outline.events);

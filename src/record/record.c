@@ -126,7 +126,8 @@ static int launch(struct recorder *recorder) {
 
 static void part(struct lane *lane) {
     const struct record_options *options = lane->recorder->options;
-    if (options->attach_to || (lane->recorder->is_leaving && options->leftovers != LEFTOVERS_KILLED))
+    if (options->attach_to ||
+        (lane->recorder->is_leaving && options->leftovers != LEFTOVERS_KILLED))
         let_go(lane);
 }
 

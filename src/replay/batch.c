@@ -91,8 +91,8 @@ static unsigned offer(struct cursor *cursor, struct goal goal, uint64_t *reach) 
     struct replayed_thread *last = cursor->thread;
     unsigned count = 0, most = replayer->is_one_way ? UINT_MAX : cursor->batch + SMALLEST_BATCH;
     while (count < most && can_run_on(cursor, count, goal) && !cursor_is_observed(cursor) &&
-           !cursor_catches(cursor) && !watcher_find_write(cursor) && !has_watched_operand(cursor) &&
-           effects_offer(replayer, cursor->thread, cursor->event)) {
+           !cursor_catches(cursor) && !watcher_find_write(cursor, &(struct range){0}) &&
+           !has_watched_operand(cursor) && effects_offer(replayer, cursor->thread, cursor->event)) {
         cursor->thread->ticks += cursor->event->ticks;
         count += 1 + offer_repeats(cursor, goal);
         cursor->moment.event++;

@@ -258,7 +258,7 @@ static int apply(struct cursor *cursor, struct move *move) {
     }
     DEBUG_LOG("applies kind %d, code %lu, at %#lx", event->kind, (uint64_t)event->code, event->pc);
     move->caught = cursor_catches(cursor) & SESSION_CATCH_AFTER;
-    const struct watchpoint *written = watcher_find_write(cursor);
+    const struct watchpoint *written = watcher_find_write(cursor, &move->touched);
     if (written)
         move->watched = *written;
     struct replayer *replayer = &cursor->replayer;
@@ -298,8 +298,11 @@ static void note_watchpoint(const struct cursor *cursor, const struct stop *stop
                             struct move *move) {
     const struct watchpoint *whole = traps_find_slot(cursor->traps, stop->watched);
     move->watched_by_cpu = whole;
-    if (whole)
-        move->watched = *whole;
+    if (!whole)
+        return;
+    move->watched = *whole;
+    move->touched =
+        (struct range){stop->watched.address, stop->watched.address + stop->watched.length};
 }
 
 static bool has_run_past(const struct cursor *cursor) {
@@ -484,6 +487,7 @@ static int make_watched_move(struct cursor *cursor, const struct goal *goal, str
         return skip(cursor, goal);
     struct watcher watcher;
     watcher_begin(&watcher, cursor);
+    AUTO_FREE uint64_t *hashes = watcher.hashes.items;
     int status = make_move(cursor, goal, move);
     if (status == -EDIVERGED && cursor->thread) {
         divergence_report(&cursor->replayer, cursor->thread, cursor->moment.event);

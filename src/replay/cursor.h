@@ -65,6 +65,7 @@ struct move {
     bool began_step, ended_step, execed;
     unsigned caught; /* It came to an event that is caught before, or left one caught after. */
     struct watchpoint watched; /* Unless its length is 0, one of the traps that it touched. */
+    struct range touched;      /* The part of that, or zeros if only its contents have told. */
     bool watched_by_cpu;       /* In the move's last instruction, rather than somewhere in it. */
 };
 
@@ -126,15 +127,14 @@ enum batch_outcome {
 /* Returns the outcome. It brings the cursor's event up to date, but not its work. */
 int batch_run(struct cursor *cursor, struct goal goal, struct stop *stop);
 
-/* watcher.c: sees changes to watched memory that no debug register reports. */
+/* watcher.c: sees changes to watched memory that no instruction of the chosen process makes. */
 
 struct watcher {
-    uint8_t bytes[DEBUG_SLOTS][sizeof(uint64_t)];
-    bool is_active;
+    VEC(uint64_t) hashes; /* One for each watchpoint, or none. Its owner frees them. */
 };
 
-/* Returns the watchpoint that the event's effects write to, or NULL. */
-const struct watchpoint *watcher_find_write(const struct cursor *cursor);
+/* Returns the watchpoint that the event's effects write to, and says where, or returns NULL. */
+const struct watchpoint *watcher_find_write(const struct cursor *cursor, struct range *touched);
 
 /* Call these before and after the cursor moves. The second gives NULL if nothing has changed. */
 void watcher_begin(struct watcher *watcher, const struct cursor *cursor);

@@ -8,6 +8,8 @@
 enum {
     /* On the way to a goal, each checkpoint is this many times nearer to it than the last. */
     APPROACH_FACTOR = 64,
+    /* A retreat will use them all, so there each lies this share of the rest of the way on. */
+    RETREAT_DIVISOR = 6,
     NEAR_WORK = 4096,
 };
 
@@ -75,18 +77,29 @@ static int run_to_goal(struct history *history, struct goal goal) {
     return 0;
 }
 
+/* Whoever goes to a place will soon want to go to just before it. A retreat is likely to go on for
+ * as long as it has, and each of its hits on the rest of the way will use a checkpoint. */
+static int approach(struct history *history, uint64_t work) {
+    const struct moment *now = &history->cursor.moment;
+    uint64_t left = work - now->work, stride = left - left / APPROACH_FACTOR, uses = 1;
+    if (history_is_retreating(history) && history->turning_event) {
+        uint64_t gap = history->retreat_work + 1;
+        stride = MIN(MAX(left / RETREAT_DIVISOR, gap), stride);
+        uses = MIN(history->retreats, 1 + (left - stride) / gap);
+    }
+    TRY(run_to_goal(history, goal_at_work(now->work + stride)));
+    if (now->work < work && pace_is_worthwhile(&history->pace, uses))
+        waypoints_add(history);
+    return 0;
+}
+
 int history_go_to_goal(struct history *history, struct goal goal) {
     const struct moment *now = &history->cursor.moment;
     history_heed(history, NULL);
     TRY(departure_go_for(history, goal));
-    /* Whoever goes to a place will soon want to go to just before it. */
     while (goal.work < work_after_leap(now->work + EVENT_WORK) &&
-           now->work + NEAR_WORK < goal.work && history->cursor.event) {
-        TRY(run_to_goal(history,
-                        goal_at_work(goal.work - (goal.work - now->work) / APPROACH_FACTOR)));
-        if (now->work < goal.work && pace_is_worthwhile(&history->pace))
-            waypoints_add(history);
-    }
+           now->work + NEAR_WORK < goal.work && history->cursor.event)
+        TRY(approach(history, goal.work));
     return run_to_goal(history, goal);
 }
 

@@ -14,6 +14,9 @@ struct history {
     VEC(struct checkpoint *) checkpoints; /* At anchors, in order. */
     uint64_t turning_event;               /* Where the user is, during a search. Else 0. */
     uint64_t furthest_work;
+    /* How many runs backwards have followed each other, and the work that the last has undone. */
+    unsigned retreats;
+    uint64_t retreat_work;
     struct pace pace;
     unsigned period_polled;
     bool is_interruptible, is_interrupted;
@@ -32,6 +35,11 @@ int history_enter(struct history *history, const struct family *family);
 /* Call these around each of the user's requests, so that waiting does not count as moving. */
 void history_resume(struct history *history);
 void history_pause(struct history *history);
+
+/* Whether the debugger is going back from hit to hit, as it does to test a condition itself. */
+static inline bool history_is_retreating(const struct history *history) {
+    return history->retreats > 1;
+}
 
 bool history_is_interrupted(struct history *history);
 
@@ -84,6 +92,11 @@ struct journey {
 
 void journey_begin(struct journey *journey, const struct moment *end);
 void journey_free(struct journey *journey);
+
+/* For a way that ends where a watchpoint of `traps` has stopped the task: whether the next
+ * instruction is known to be the one that did. */
+bool journey_is_before_access(struct journey *journey, const struct history *history,
+                              const struct traps *traps);
 
 /* Makes a move, which is a step if `steps`, and returns 1. Returns 0 at the end. */
 int journey_move(struct journey *journey, struct history *history, bool steps, struct move *move);

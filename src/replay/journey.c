@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "base/error.h"
+#include "engine/watching.h"
 #include "replay/history.h"
 
 /* Legs are mostly short, and a breakpoint can cost the translation of a whole library. */
@@ -26,6 +27,17 @@ static const struct leg *find_leg(struct journey *journey, const struct task *ta
             return leg;
     }
     return NULL;
+}
+
+bool journey_is_before_access(struct journey *journey, const struct history *history,
+                              const struct traps *traps) {
+    const struct cursor *cursor = &history->cursor;
+    if (cursor->moment.work != journey->end.work || cursor->moment.arrived || !cursor->thread ||
+        journey->end.arrived || journey->end.steps > 0)
+        return false;
+    const struct leg *leg = find_leg(journey, cursor->thread->task);
+    return journey->legs.count == 1 && journey->steps >= leg->steps &&
+           watching_foresees(traps, cursor->thread->task, leg->pc);
 }
 
 static int run_along(struct history *history, const struct leg *leg, struct move *move) {

@@ -34,8 +34,10 @@ void pace_pause(struct pace *pace) {
 
 void pace_restart(struct pace *pace, bool is_restored) {
     pace->work = pace->running_ns = 0;
-    if (is_restored)
+    if (is_restored) {
         pace->start_user_ns = pace->start_kernel_ns = 0;
+        pace->start_own_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+    }
     pace_resume(pace);
 }
 
@@ -46,14 +48,17 @@ void pace_learn(struct pace *pace, const struct checkpoint *checkpoint, uint64_t
     uint64_t in_user = checkpoint->user_ns - MIN(pace->start_user_ns, checkpoint->user_ns);
     pace->fork_ns = clock_now_ns() - began_ns;
     /* By its share, since on a busy machine the CPU time is only a part of the interval. */
-    double share = (double)copying / (double)(MAX(in_kernel, copying) + in_user + 1);
-    pace->shortest_ns = (uint64_t)(2 * share * (double)time_moving(pace));
+    uint64_t own = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - pace->start_own_ns;
+    double share = (double)copying / (double)(MAX(in_kernel, copying) + in_user + own + 1);
+    copying = MAX(copying, (uint64_t)(share * (double)time_moving(pace)));
+    pace->shortest_ns = 2 * copying;
     /* One interval may have been nearly all page faults, so the rate is that of them all. */
     pace->timed_ns += time_moving(pace);
     pace->timed_work += pace->work;
     pace->interval_ns = MAX(COST_FACTOR * (pace->fork_ns + copying), SHORTEST_INTERVAL_NS);
     pace->start_user_ns = checkpoint->user_ns;
     pace->start_kernel_ns = checkpoint->kernel_ns;
+    pace->start_own_ns += own;
     pace_restart(pace, false);
 }
 
@@ -63,7 +68,7 @@ bool pace_is_sparse(const struct pace *pace) {
 
 void pace_close_in(struct pace *pace, uint64_t work_left) {
     double ns_per_work = (double)pace->timed_ns / (double)(pace->timed_work + 1);
-    double share_of_rest = ns_per_work * (double)work_left / 4;
+    double share_of_rest = ns_per_work * (double)work_left / 2;
     double longest =
         MAX(share_of_rest, (double)MAX(LAST_INTERVAL_NS + pace->fork_ns, pace->shortest_ns));
     pace->interval_ns = (uint64_t)MIN((double)pace->interval_ns, longest);
@@ -73,6 +78,6 @@ bool pace_is_due(const struct pace *pace) {
     return time_moving(pace) >= pace->interval_ns;
 }
 
-bool pace_is_worthwhile(const struct pace *pace) {
-    return time_moving(pace) > 2 * pace->fork_ns;
+bool pace_is_worthwhile(const struct pace *pace, uint64_t uses) {
+    return time_moving(pace) * uses > 2 * pace->fork_ns;
 }

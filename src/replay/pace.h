@@ -12,6 +12,7 @@ struct pace {
     uint64_t timed_ns, timed_work; /* Of all the intervals that ended in one. */
     /* Since the last checkpoint was made, restored or passed. Only moving counts as time. */
     uint64_t work, start_user_ns, start_kernel_ns, resumed_ns, running_ns;
+    uint64_t start_own_ns; /* The supervisor's CPU time, as of the same. */
 };
 
 void pace_start(struct pace *pace);
@@ -32,5 +33,5 @@ void pace_close_in(struct pace *pace, uint64_t work_left);
 
 bool pace_is_due(const struct pace *pace);
 
-/* Whether coming here again would take longer than a checkpoint does. */
-bool pace_is_worthwhile(const struct pace *pace);
+/* Whether coming here again that often would take longer than a checkpoint does. */
+bool pace_is_worthwhile(const struct pace *pace, uint64_t uses);

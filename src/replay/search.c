@@ -131,11 +131,22 @@ static int search_stretch(struct search *search, const struct moment *end, struc
     return gave_up;
 }
 
+/* In a retreat the next hit is likely to be about as far as the last. Returns how much work before
+ * `end` is worth a look of its own, or 0. */
+static uint64_t guess_next_hit(const struct search *search, const struct moment *end) {
+    uint64_t gap = search->history->retreat_work, searched = search->origin->work - end->work;
+    uint64_t likely = gap + gap / SPLIT_FACTOR + 2;
+    if (!history_is_retreating(search->history) || gap > EPOCH_WORK / 2 ||
+        searched > WIDENING * likely + WIDEST_GUESS)
+        return 0;
+    return searched < likely ? likely - searched : SPLIT_FACTOR * searched;
+}
+
 /* If it fails, `hit` has the moment back to which there is none. */
 static int find_last_hit(struct search *search, struct hit *hit) {
     const struct moment *now = &search->history->cursor.moment, *end = search->origin;
     struct hit start = hit_at(end, SESSION_START, 0);
-    for (uint64_t guess = search->stepping ? 1 : WIDEST_GUESS;; guess *= WIDENING) {
+    for (uint64_t guess = 1;; guess = MIN(guess * WIDENING, WIDEST_GUESS)) {
         *hit = start;
         uint64_t limit = end->work + !moment_is_anchor(end);
         if (limit <= search->first_work)
@@ -145,10 +156,10 @@ static int find_last_hit(struct search *search, struct hit *hit) {
         uint64_t least =
             MIN((search->origin->work - end->work) / SPLIT_FACTOR, (limit - 1) % EPOCH_WORK);
         uint64_t from = history_start_before(search->history, limit - least), near = limit;
-        guess = MIN(guess, WIDEST_GUESS);
-        if (guess < WIDEST_GUESS && from < work_after_leap(from)) {
+        uint64_t reach = search->stepping ? guess % WIDEST_GUESS : guess_next_hit(search, end);
+        if (reach && from < work_after_leap(from)) {
             TRY(history_undo_leap(search->history, &near));
-            from = MAX(history_start_before(search->history, near), near - MIN(guess, near));
+            from = MAX(history_start_before(search->history, near), near - MIN(reach, near));
         }
         TRY(go_to_anchor(search, from));
         if (now->work >= limit)
@@ -165,33 +176,63 @@ static int find_last_hit(struct search *search, struct hit *hit) {
     }
 }
 
-static int go_to_last_hit(struct search *search, struct hit *hit) {
-    struct moment origin = search->history->cursor.moment;
+/* If it is interrupted, that is the hit's reason. */
+static int find_hit_before(struct search *search, struct moment origin, struct hit *hit) {
     search->origin = &origin;
     search->history->turning_event = origin.event;
     int status = find_last_hit(search, hit);
     search->history->turning_event = 0;
     search->origin = NULL;
-    if (status == -EINTR)
-        hit->stop.reason = SESSION_INTERRUPTED;
-    else
-        TRY(status);
-    search->history->is_interruptible = false;
+    if (status != -EINTR)
+        return status;
+    hit->stop.reason = SESSION_INTERRUPTED;
+    return 0;
+}
+
+/* For a late hit. Returns 1 if the cursor is just before the access, as most operands can tell. */
+static int stop_short_of_access(struct search *search, const struct moment *after) {
+    struct journey journey;
+    struct move move;
+    journey_begin(&journey, after);
+    int status = history_go_to_goal(search->history, goal_at_work(after->work)) ?: 1;
+    while (status > 0 && !journey_is_before_access(&journey, search->history, search->traps))
+        status = journey_move(&journey, search->history, true, &move);
+    journey_free(&journey);
+    return status;
+}
+
+static int go_to_hit(struct search *search, struct hit *hit) {
+    int is_there = hit->is_late ? stop_short_of_access(search, &hit->moment) : 0;
+    if (is_there)
+        return MIN(is_there, 0);
+    /* The access is the last instruction's, unless the engine went on through a repeated one. */
+    search->stepping = hit->stop.thread;
+    for (int steps = hit->is_late ? 2 : 0; steps > 0; steps--) {
+        TRY(find_hit_before(search, hit->moment, hit));
+        if (hit->stop.reason == SESSION_WATCHPOINT)
+            break;
+    }
     return history_go_to_moment(search->history, &hit->moment);
 }
 
 int search_backwards(struct history *history, struct traps *traps, uint32_t stepping,
                      uint64_t first_event, struct session_stop *stop) {
     struct search search = {history, traps, stepping, first_event, .origin = NULL};
-    struct hit hit;
-    TRY(go_to_last_hit(&search, &hit));
-    /* The access is the last instruction's, unless the engine went on through a repeated one. */
-    search.stepping = hit.stop.thread;
-    for (int steps = hit.is_late ? 2 : 0; steps > 0; steps--) {
-        TRY(go_to_last_hit(&search, &hit));
-        if (hit.stop.reason == SESSION_WATCHPOINT)
-            break;
-    }
+    const struct cursor *cursor = &history->cursor;
+    struct moment origin = cursor->moment;
+    struct hit hit = hit_at(&origin, SESSION_ARRIVED, stepping);
+    /* A moment that is named by steps tells the one before, but not what that step has touched. */
+    if (origin.steps > 0 && !origin.arrived && cursor->thread->id == stepping &&
+        traps->watchpoints.count == 0)
+        hit.moment.steps--;
+    else
+        TRY(find_hit_before(&search, origin, &hit));
+    history->is_interruptible = false;
+    TRY(go_to_hit(&search, &hit));
     *stop = hit.stop;
+    if (!stepping) {
+        history->retreats++;
+        history->retreat_work = origin.work - hit.moment.work;
+    }
     return 0;
 }

@@ -52,6 +52,7 @@ void session_close(struct session *session) {
         session_remove_bookmark(session, session->bookmarks.items[0]);
     vec_free(&session->bookmarks);
     checkpoint_free(&session->history.cursor, session->before_detour);
+    detour_calls_end(&session->detour);
     focus_free(session);
     history_finish(&session->history);
     traps_free(&session->traps);
@@ -178,8 +179,10 @@ static int is_at_end(struct session *session) {
 /* Returns 1 if the move is one to stop after. */
 static int judge_move(struct session *session, const struct move *move, uint32_t stepping,
                       struct session_stop *stop) {
-    *stop = (struct session_stop){
-        .thread = move->thread, .event = session_event(session) - 1, .watchpoint = move->watched};
+    *stop = (struct session_stop){.thread = move->thread,
+                                  .event = session_event(session) - 1,
+                                  .watchpoint = move->watched,
+                                  .touched = move->touched};
     if (move->execed) {
         traps_free(&session->traps); /* A debugger forgets them too. */
         stop->reason = SESSION_EXEC;
@@ -211,6 +214,7 @@ int session_run_forwards(struct session *session, uint32_t stepping, bool heeds,
                          struct session_stop *stop) {
     struct history *history = &session->history;
     struct cursor *cursor = &history->cursor;
+    history->retreats = 0;
     history_heed(history, heeds ? &session->traps : NULL);
     /* The last stop was another thread's, so this one's breakpoint is still news. */
     if (cursor->event && cursor->event->task != session->last_thread &&

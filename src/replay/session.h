@@ -43,7 +43,8 @@ struct session_stop {
     uint32_t thread; /* Of the chosen process, or 0 if that does not exist at this point. */
     uint64_t event;  /* For the reasons that have one. */
     struct watchpoint watchpoint;
-    int signal; /* For SESSION_FAULT. */
+    struct range touched; /* Forwards: the part of it, or zeros if that is not known. */
+    int signal;           /* For SESSION_FAULT. */
 };
 
 enum session_direction { SESSION_FORWARDS, SESSION_BACKWARDS };
@@ -141,8 +142,8 @@ void session_remove_bookmark(struct session *session, struct bookmark *bookmark)
 int session_begin_detour(struct session *session);
 bool session_is_on_detour(const struct session *session);
 
-/* Runs one thread alone, with no regard to the trace, to a trap or a fault or for one step. It can
- * get memory and write to standard output and error. Other system calls fail. */
+/* Runs one thread alone, with no regard to the trace, to a trap or a fault or for one step. Its
+ * system calls fail, but for those of detour_calls.c. */
 int session_run_detour(struct session *session, uint32_t thread, bool step,
                        struct session_stop *stop);
 

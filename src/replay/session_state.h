@@ -1,7 +1,7 @@
 /* session_state.h: what the files behind session.h share. */
 #pragma once
 
-#include "replay/history.h"
+#include "replay/detour_calls.h"
 #include "replay/spread/cpu_list.h"
 
 /* Where the session was when it turned to another family. */
@@ -19,7 +19,8 @@ struct session {
     uint64_t moves;
     VEC(struct bookmark *) bookmarks;
     struct checkpoint *before_detour; /* Or NULL. */
-    uint32_t last_thread;             /* That a stop has named. */
+    struct detour detour;
+    uint32_t last_thread; /* That a stop has named. */
     bool is_quiet;
 };
 

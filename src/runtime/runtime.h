@@ -52,6 +52,9 @@
 #define RUNTIME_RETURN_SLOTS 0x2000
 #define RUNTIME_RETURN_LOOKUP_OFFSET (RUNTIME_LOOKUP_OFFSET - 3)
 
+/* 132 KiB, for a debugger's watchpoints: see translate/watch.h. */
+#define USUAL_WATCH (USUAL_DATA + 0x90000)
+
 /* The 256 KiB below the buffer are for runtime/vdso.h. */
 #define RUNTIME_BUFFER LOW(USUAL_DATA + 0x100000)
 #define RUNTIME_BUFFER_BYTES 0x80000

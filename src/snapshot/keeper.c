@@ -72,7 +72,8 @@ static int open_writer(struct keeper *keeper) {
     struct tracefmt_error error;
     if (!keeper->writer &&
         (options->is_ring ? tracefmt_ring_open_snapshots(options->path, &keeper->writer, &error)
-                          : tracefmt_snapshot_writer_join(options->path, options->number, &keeper->writer, &error)) < 0)
+                          : tracefmt_snapshot_writer_join(options->path, options->number,
+                                                          &keeper->writer, &error)) < 0)
         return error_from_trace(&error);
     return 0;
 }
@@ -85,7 +86,8 @@ int keeper_open(const struct keeper_options *options, struct keeper **new_keeper
     keeper->has_spare_cpu = CPU_COUNT(&keeper->options.cpus) > 0;
     if (!keeper->has_spare_cpu)
         CPU_SET(options->busy_cpu, &keeper->options.cpus);
-    int status = (options->is_recording && !options->is_ring) || options->number ? 0 : open_writer(keeper);
+    int status =
+        (options->is_recording && !options->is_ring) || options->number ? 0 : open_writer(keeper);
     if (status < 0) {
         free(keeper);
         return status;
@@ -229,9 +231,13 @@ static int send(struct keeper *keeper, struct survey *survey, uint64_t deadline_
     keeper->kept_bytes = MIN((uint64_t)(share * BASE_BYTES) + seconds * BYTES_PER_SECOND,
                              (uint64_t)(share * (double)MIN(MOST_BYTES, room / KEPT_PART_OF_DISK)));
     keeper->kept_bytes = MIN(keeper->kept_bytes, keeper->ring_kept_bytes);
-    struct delivery delivery = {keeper->writer, keeper->options.cpus, deadline_ns,
+    struct delivery delivery = {keeper->writer,
+                                keeper->options.cpus,
+                                deadline_ns,
                                 keeper->is_for_head ? NEVER : room / WRITTEN_PART_OF_DISK,
-                                keeper->ring_bytes, conclude, keeper};
+                                keeper->ring_bytes,
+                                conclude,
+                                keeper};
     return courier_send(keeper->courier, survey, &delivery);
 }
 

@@ -29,8 +29,8 @@ struct keeper_options {
 
 struct keeper;
 
-/* Touches no file until the first snapshot, if it joins another or is recording, unless that is a ring. Otherwise it
- * removes those that the trace has, and only then can it fail. */
+/* Touches no file until the first snapshot, if it joins another or is recording, unless that is a
+ * ring. Otherwise it removes those that the trace has, and only then can it fail. */
 int keeper_open(const struct keeper_options *options, struct keeper **keeper);
 
 /* Waits for the last snapshot to be written, and frees the keeper. Returns how many snapshots the

@@ -57,8 +57,8 @@ struct task {
     unsigned traps;                /* How often it has been TASK_TRAPPED. */
     enum task_run_mode mode;       /* Of its last resumption. */
     enum { BEACON_DARK, BEACON_OWED, BEACON_SEEN } beacon; /* See beacon.h. */
-    bool has_left;                 /* It is past its exit stop. */
-    bool moved;                    /* The last task_run reached user mode. */
+    bool has_left;                                         /* It is past its exit stop. */
+    bool moved;        /* The last task_run reached user mode. */
     pid_t exec_tid;    /* Its leader's id, while it is in an exec that will take that. */
     bool is_contested; /* Another thread's `exec_tid` has named it. */
     struct user_regs_struct kernel; /* As of the last task_run or task_fetch_registers. */

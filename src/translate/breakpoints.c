@@ -4,6 +4,7 @@
 
 #include "runtime/runtime.h"
 #include "translate/emitter.h"
+#include "translate/watch.h"
 
 struct site {
     uint32_t offset;
@@ -33,19 +34,34 @@ static void mark_start(struct emitter *emitter, const struct instruction *instru
         PUT(emitter->hot, 0x90);
 }
 
-static const struct instrument precise = {
-    .needs = NEEDS_EVERY_JUMP | NEEDS_SINGLE_RUNS,
-    .instruction = mark_start,
+enum { PRECISE_NEEDS = NEEDS_EVERY_JUMP | NEEDS_SINGLE_RUNS };
+
+static const struct instrument precise[] = {
+    [PRECISE] = {.needs = PRECISE_NEEDS, .instruction = mark_start},
+    [PRECISE_WITH_WRITES] = {.needs = PRECISE_NEEDS,
+                             .instruction = mark_start,
+                             .access = watch_emit_for_writes},
+    [PRECISE_WITH_ACCESSES] = {.needs = PRECISE_NEEDS,
+                               .instruction = mark_start,
+                               .access = watch_emit_for_all},
 };
 
-void breakpoints_make_precise(struct unit *unit) {
-    if (unit->instrument != &precise)
-        unit_clear(unit);
-    unit->instrument = &precise;
+void breakpoints_make_precise(struct unit *unit, enum precision precision) {
+    if (unit->instrument && unit->instrument >= &precise[precision])
+        return;
+    unit_clear(unit);
+    unit->instrument = &precise[precision];
+}
+
+void breakpoints_relax(struct unit *unit, enum precision precision) {
+    if (!unit->instrument || unit->instrument <= &precise[precision])
+        return;
+    unit->instrument = NULL;
+    breakpoints_make_precise(unit, precision);
 }
 
 void breakpoints_plant(struct unit *unit, const tracee_address *pcs, size_t count) {
-    if (unit->instrument != &precise || count == 0)
+    if (!unit->instrument || count == 0)
         return;
     struct sites *sites = unit_attachment(unit, &sites_kind);
     if (sites->pcs.count != count || memcmp(sites->pcs.items, pcs, count * sizeof *pcs) != 0) {

@@ -4,9 +4,15 @@
 #include "translate/instrument.h"
 #include "translate/unit.h"
 
-/* Drops the unit's code, unless it is precise already. From then on each instruction has its own
- * spot and code, and runs exactly once. */
-void breakpoints_make_precise(struct unit *unit);
+/* Each includes those before it. The last two have the code of watch.h. */
+enum precision { PRECISE, PRECISE_WITH_WRITES, PRECISE_WITH_ACCESSES };
+
+/* Drops the unit's code, unless it is that precise already. From then on each instruction has its
+ * own spot and code, and runs exactly once. */
+void breakpoints_make_precise(struct unit *unit, enum precision precision);
+
+/* Drops its code if it is more precise than that. */
+void breakpoints_relax(struct unit *unit, enum precision precision);
 
 /* In a precise unit, puts an int3 wherever the translation of one of the `pcs` starts. They stay
  * for as long as one task runs it. */

@@ -1,5 +1,7 @@
 #include "translate/operands.h"
 
+#include <sys/param.h>
+
 #include "base/alloc.h"
 #include "base/vec.h"
 #include "tracee/registers.h"
@@ -80,9 +82,57 @@ void operands_describe_use(struct instruction *instruction, const ZydisDecoderCo
     }
 }
 
+static bool picks_bit(const struct operands *operands) {
+    ZydisMnemonic name = operands->decoded.mnemonic;
+    return (name == ZYDIS_MNEMONIC_BT || name == ZYDIS_MNEMONIC_BTC || name == ZYDIS_MNEMONIC_BTR ||
+            name == ZYDIS_MNEMONIC_BTS) &&
+           operands->items[1].type == ZYDIS_OPERAND_TYPE_REGISTER;
+}
+
+static bool is_masked(const ZydisDecodedInstruction *decoded) {
+    static const ZydisMnemonic by_vector[] = {ZYDIS_MNEMONIC_MASKMOVQ,    ZYDIS_MNEMONIC_MASKMOVDQU,
+                                              ZYDIS_MNEMONIC_VMASKMOVDQU, ZYDIS_MNEMONIC_VMASKMOVPS,
+                                              ZYDIS_MNEMONIC_VMASKMOVPD,  ZYDIS_MNEMONIC_VPMASKMOVD,
+                                              ZYDIS_MNEMONIC_VPMASKMOVQ};
+    for (size_t i = 0; i < ARRAY_LENGTH(by_vector); i++)
+        if (decoded->mnemonic == by_vector[i])
+            return true;
+    return decoded->avx.mask.reg > ZYDIS_REGISTER_K0 && decoded->avx.mask.reg <= ZYDIS_REGISTER_K7;
+}
+
+static void describe_footprint(struct memory_access *access, const struct operands *operands,
+                               const ZydisDecodedOperand *operand) {
+    enum { LARGEST_SAVE = 11 << 10, TILE_ROWS = 16, TILE_ROW_BYTES = 64, XLAT_BYTES = 256 };
+    const ZydisDecodedInstruction *decoded = &operands->decoded;
+    ZydisInstructionCategory category = decoded->meta.category;
+    access->span = access->size;
+    access->pieces = 1;
+    access->is_partial = is_masked(decoded);
+    if (category == ZYDIS_CATEGORY_PREFETCH || category == ZYDIS_CATEGORY_PREFETCHWT1) {
+        access->span = 0;
+    } else if (category == ZYDIS_CATEGORY_XSAVE || category == ZYDIS_CATEGORY_XSAVEOPT) {
+        access->span = access->writes ? LARGEST_SAVE : access->size;
+        access->is_partial = true;
+    } else if (decoded->mnemonic == ZYDIS_MNEMONIC_XLAT) {
+        access->span = XLAT_BYTES;
+    } else if (category == ZYDIS_CATEGORY_AMX_TILE && decoded->operand_count_visible == 2) {
+        access->span = TILE_ROW_BYTES;
+        access->pieces = TILE_ROWS;
+        access->is_tile = access->is_partial = true;
+    } else if (access->is_scattered) {
+        access->selector = (uint8_t)ZydisRegisterGetId(operand->mem.index);
+        access->index_bytes = decoded->opcode & 1 ? sizeof(uint64_t) : sizeof(uint32_t);
+        access->pieces = decoded->avx.vector_length / 8 / MAX(access->index_bytes, access->size);
+    } else if (picks_bit(operands)) {
+        access->selector = general_number(operands->items[1].reg.value);
+        access->picks_bit = true;
+    }
+}
+
 static struct memory_access describe_access(const struct instruction *instruction,
-                                            const ZydisDecodedInstruction *decoded,
+                                            const struct operands *operands,
                                             const ZydisDecodedOperand *operand) {
+    const ZydisDecodedInstruction *decoded = &operands->decoded;
     const ZydisDecodedOperandMem *memory = &operand->mem;
     struct memory_access access = {
         .displacement =
@@ -101,8 +151,11 @@ static struct memory_access describe_access(const struct instruction *instructio
     };
     bool is_stack = access.base == RSP && operand->visibility == ZYDIS_OPERAND_VISIBILITY_HIDDEN;
     access.displacement -= is_stack && access.writes ? access.size : 0;
+    if (decoded->mnemonic == ZYDIS_MNEMONIC_POP && access.base == RSP && !is_stack)
+        access.displacement += access.size;
     access.is_short = instruction->short_address && !is_stack;
     access.is_locked = access.is_exchange || (decoded->attributes & ZYDIS_ATTRIB_HAS_LOCK);
+    describe_footprint(&access, operands, operand);
     return access;
 }
 
@@ -115,8 +168,7 @@ void operands_find_accesses(const struct instruction *instruction,
         if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY &&
             operand->mem.type != ZYDIS_MEMOP_TYPE_AGEN && instruction->kind != INSTRUCTION_NOP &&
             accesses->count < ARRAY_LENGTH(accesses->items))
-            accesses->items[accesses->count++] =
-                describe_access(instruction, &operands.decoded, operand);
+            accesses->items[accesses->count++] = describe_access(instruction, &operands, operand);
 }
 
 bool operands_can_move(const struct instruction *instruction, struct memory_access *access) {

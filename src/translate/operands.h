@@ -15,7 +15,20 @@ struct memory_access {
     bool is_locked, is_exchange; /* xchg is locked without saying so. */
     bool is_short;               /* The address has 32 bits. */
     bool is_scattered;           /* A vector has its indexes, and `index` is -1. */
+
+    /* What the CPU really touches: `pieces` places, of `span` bytes each. A prefetch spans none. */
+    uint16_t span;
+    uint8_t pieces;
+    bool is_partial; /* It may leave out some of those bytes. */
+    bool is_tile;    /* The pieces are rows, and the scaled `index` is their distance. */
+    bool picks_bit;  /* The general register `selector` has an offset in bits. */
+    uint8_t selector, index_bytes; /* If it is scattered: the vector, and the size of each index. */
 };
+
+/* Whether it can lie anywhere, whatever its address. */
+static inline bool access_is_strewn(const struct memory_access *access) {
+    return access->is_scattered || access->is_tile || access->picks_bit;
+}
 
 struct memory_accesses {
     struct memory_access items[4];

@@ -61,7 +61,8 @@ void *unit_attachment(struct unit *unit, const struct attachment_kind *kind) {
 
 static void forget_code(struct unit *unit) {
     vec_each (attachment, &unit->attachments) {
-        attachment->kind->release(attachment->state);
+        if (attachment->kind->release)
+            attachment->kind->release(attachment->state);
         free(attachment->state);
     }
     vec_free(&unit->attachments);

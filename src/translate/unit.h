@@ -63,7 +63,7 @@ enum { UNIT_LOOKUP = 48, UNIT_LEAVE = 64, UNIT_LEAVE_BYTES = 64, UNIT_FIRST_CODE
 /* State that a client keeps about a unit's code. It starts as zeros, and goes with that code. */
 struct attachment_kind {
     size_t size;
-    void (*release)(void *state); /* Frees what it points to. */
+    void (*release)(void *state); /* Frees what it points to. Or NULL. */
 };
 
 struct unit_attachment {

@@ -147,7 +147,7 @@ in count at
 > writes 1 + 2
 is not a place in memory
 > writes *(char (*)[100]) buffer
-cannot watch 100 bytes
+wrote .*kernel
 > continue
 ^total 5050
 exited with status 0

@@ -240,14 +240,15 @@ static void check_hits(bool is_watching) {
     }
 }
 
-/* A word of the stack, or one that a register points to. */
+/* A word of the stack, or one that a register points to, or too many for the debug registers. */
 static struct watchpoint choose_watchpoint(struct task *task) {
     const uint64_t *general = task->registers.general;
     uint64_t address = general[random_below(GENERAL_REGISTERS)];
     const struct mapping *mapping = space_find(task->space, address);
     if (!mapping || !(mapping->protection & PROT_WRITE))
         address = general[RSP] + 16 - 8 * random_below(8);
-    return (struct watchpoint){address & ~7UL, sizeof address, .reads = random_below(3) == 0};
+    uint64_t length = random_below(2) ? sizeof address : 33 + random_below(500);
+    return (struct watchpoint){address & ~7UL, length, .reads = random_below(3) == 0};
 }
 
 static void check_detour(uint32_t thread) {

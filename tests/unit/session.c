@@ -106,13 +106,21 @@ static void a_write_from_elsewhere_meets_a_watchpoint(void **state) {
     expect_two_writes();
 }
 
-static void a_repeated_store_is_one_hit_of_all_four_registers(void **state) {
-    watch(data, DEBUG_SLOTS * sizeof(long));
-    struct watchpoint fifth = {data + 64, 1, false};
-    assert_int_equal(traps_add_watchpoint(session_traps(session), fifth), -ENOSPC);
+static void expect_repeated_stores(void) {
     expect_two_writes();
     expect_stop(SESSION_FORWARDS, SESSION_WATCHPOINT);
     assert_int_equal(word_at(data + 63 * sizeof(long)), 1);
+}
+
+static void a_repeated_store_is_one_hit_of_all_four_registers(void **state) {
+    watch(data, DEBUG_SLOTS * sizeof(long));
+    expect_repeated_stores();
+}
+
+static void a_repeated_store_is_one_hit_of_more_than_they_hold(void **state) {
+    watch(data, DEBUG_SLOTS * sizeof(long));
+    watch(data + 64, 300);
+    expect_repeated_stores();
 }
 
 static void a_breakpoint_in_the_linkage_table_is_met(void **state) {
@@ -183,6 +191,7 @@ int main(void) {
         IN_SCENE("receive", a_write_from_elsewhere_meets_a_watchpoint),
         IN_SCENE("receive", a_breakpoint_in_the_linkage_table_is_met),
         IN_SCENE("fill", a_repeated_store_is_one_hit_of_all_four_registers),
+        IN_SCENE("fill", a_repeated_store_is_one_hit_of_more_than_they_hold),
         IN_SCENE("spin", a_loop_with_no_tick_runs_backwards_pass_by_pass),
         IN_SCENE("spin", a_checkpoint_outlives_the_translation_that_it_was_made_with),
         IN_SCENE("spin", an_interrupted_run_can_go_on),

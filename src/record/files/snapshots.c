@@ -119,7 +119,7 @@ static bool add_thread(struct snapshot_state *state, struct thread *thread) {
 }
 
 bool snapshots_gather_family(struct snapshot_state *state, struct recorder *recorder,
-                   const struct family *family) {
+                             const struct family *family) {
     vec_each (thread, &recorder->threads)
         if ((*thread)->state != THREAD_ENDED && family_of(*thread) == family &&
             !add_thread(state, *thread)) {

@@ -59,8 +59,8 @@ static bool has_ties(const struct recorder *recorder) {
 
 static bool must_be_alone(const struct lane *lane) {
     const struct recorder *recorder = lane->recorder;
-    return recorder->lanes_are_tied || recorder->is_overdue || 
-           lane->owes_head || outsiders_await_review(recorder);
+    return recorder->lanes_are_tied || recorder->is_overdue || lane->owes_head ||
+           outsiders_await_review(recorder);
 }
 
 static bool claims_time(const struct lane *lane, uint64_t now_ns) {

@@ -19,10 +19,11 @@ enum {
 /* A filter might forbid the calls that it waits in on the way. A vfork's parent cannot be woken. */
 static bool can_go(const struct thread *thread) {
     return thread->state <= THREAD_IN_CALL && thread->lane == process_lane(thread->process) &&
-           !task_is_ending(thread->task) && !thread->task->group_stopped && thread->task->beacon != BEACON_OWED &&
-           thread_is_like_its_space(thread) && !thread->tracing.tracer &&
-           !thread->tracing.tracees.count && !call_is(thread, HOOK_CLONE) &&
-           !call_is(thread, HOOK_EXEC) && thread->call.phase != CALL_FETCHING;
+           !task_is_ending(thread->task) && !thread->task->group_stopped &&
+           thread->task->beacon != BEACON_OWED && thread_is_like_its_space(thread) &&
+           !thread->tracing.tracer && !thread->tracing.tracees.count &&
+           !call_is(thread, HOOK_CLONE) && !call_is(thread, HOOK_EXEC) &&
+           thread->call.phase != CALL_FETCHING;
 }
 
 struct lane *moves_find_home(const struct process *process) {
@@ -31,7 +32,8 @@ struct lane *moves_find_home(const struct process *process) {
     vec_each (thread, &process->threads)
         if (!can_go(*thread))
             return NULL;
-    if (task->tracer->has_foreign_filters || task->space->aio || task->space->secrecy != SECRECY_NONE)
+    if (task->tracer->has_foreign_filters || task->space->aio ||
+        task->space->secrecy != SECRECY_NONE)
         return NULL;
     space_each (own, task->space) {
         if (own->object ? own->object->is_outside : own->shared)

@@ -64,7 +64,8 @@ static void *run_lane(void *argument) {
 }
 
 bool team_can_grow(const struct recorder *recorder) {
-    return recorder->lanes.count < recorder->team->most_lanes && !recorder->failure && !recorder->is_leaving;
+    return recorder->lanes.count < recorder->team->most_lanes && !recorder->failure &&
+           !recorder->is_leaving;
 }
 
 static unsigned next_cpu(const struct recorder *recorder) {
@@ -116,8 +117,12 @@ int team_run(struct recorder *recorder, team_job *job, team_parting *part) {
     enum { DESCRIPTORS_FOR_A_LANE = 256 }; /* Its translations keep up to half of these. */
     long affordable = sysconf(_SC_OPEN_MAX) / DESCRIPTORS_FOR_A_LANE;
     AUTO_FREE struct team *team = recorder->team = alloc_zeroed(sizeof *team);
-    *team = (struct team){job, part, recorder->chaos ? 1 : MIN(recorder->options->lanes, affordable),
-                          COMMON_LOCK_INITIALIZER, 0, NULL};
+    *team = (struct team){job,
+                          part,
+                          recorder->chaos ? 1 : MIN(recorder->options->lanes, affordable),
+                          COMMON_LOCK_INITIALIZER,
+                          0,
+                          NULL};
     work(recorder_first_lane(recorder), 0);
     for (size_t i = 1; i < recorder->lanes.count; i++)
         pthread_join(recorder->lanes.items[i]->tracer.thread, NULL);

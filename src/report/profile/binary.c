@@ -111,12 +111,39 @@ struct function *binary_function_at(struct binary *binary, struct functions *fun
     return span->function = owner->function;
 }
 
+static enum go_role role_in_go(const char *symbol) {
+    static const struct {
+        const char *name;
+        enum go_role role;
+    } roles[] = {
+        {"runtime.systemstack", GO_BORROWS_STACK},
+        {"runtime.asmcgocall", GO_BORROWS_STACK},
+        {"runtime.nanotime1", GO_BORROWS_STACK},
+        {"runtime.walltime", GO_BORROWS_STACK},
+        {"time.now", GO_BORROWS_STACK},
+        {"runtime.vgetrandom1", GO_BORROWS_STACK},
+        {"runtime.mcall", GO_PARKS},
+        {"runtime.morestack", GO_NEEDS_STACK},
+        {"runtime.newstack", GO_KEEPS},
+        {"runtime.recovery", GO_KEEPS},
+        {"gogo", GO_RESUMES},
+    };
+    for (size_t i = 0; symbol && i < ARRAY_LENGTH(roles); i++) {
+        size_t length = strlen(roles[i].name);
+        if (strncmp(symbol, roles[i].name, length) == 0 &&
+            (!symbol[length] || strcmp(symbol + length, ".abi0") == 0))
+            return roles[i].role;
+    }
+    return GO_PLAIN;
+}
+
 struct function *functions_add(struct functions *functions, struct binary *binary, uint64_t address,
                                char *symbol) {
     struct function *function = alloc_zeroed(sizeof *function);
     function->binary = binary;
     function->address = address;
     function->symbol = symbol;
+    function->go_role = role_in_go(symbol);
     function->id = functions->all.count;
     return vec_push(&functions->all, function);
 }

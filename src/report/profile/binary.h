@@ -9,12 +9,23 @@
 #include "base/vec.h"
 #include "unwind/module.h"
 
+/* What a function of Go's runtime does to stacks. See goroutines.h. */
+enum go_role {
+    GO_PLAIN,
+    GO_BORROWS_STACK, /* It calls on the thread's own stack, and returns. */
+    GO_PARKS,         /* It leaves a goroutine for the scheduler. */
+    GO_NEEDS_STACK,   /* It leaves one that needs a larger stack. */
+    GO_KEEPS,         /* Where this resumes a goroutine, it is the one that the thread left. */
+    GO_RESUMES,
+};
+
 struct function {
     struct binary *binary; /* NULL for the root of a program's call stacks. */
     uint64_t address;
     char *symbol; /* As the program has it, or NULL. */
     char *name;   /* To show, once names_assign has run. */
     bool is_stub; /* A PLT entry. */
+    enum go_role go_role;
     uint32_t id;
     uint64_t calls, self, total;
     unsigned open_nodes; /* For call_tree.c. */

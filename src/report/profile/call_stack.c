@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "report/profile/goroutines.h"
 
 enum { WORD = sizeof(uint64_t) };
 
@@ -19,6 +20,7 @@ void call_stack_free(struct call_stack *stack) {
     for (size_t i = 0; i < dormant->by_slot.capacity; i++)
         free((void *)dormant->by_slot.slots[i].value);
     map_free(&dormant->by_slot);
+    goroutines_free(dormant->goroutines);
     free(dormant);
 }
 
@@ -123,7 +125,9 @@ static void replace_top(struct call_stack *stack, struct passage *to) {
 
 static void follow_call(struct call_stack *stack, struct passage *from, tracee_address rsp,
                         struct passage *to) {
-    if (top(stack)->slot < rsp) { /* The program has dropped a return address. */
+    if (from->switches_stack) {
+        goroutines_leave(stack, from->function);
+    } else if (top(stack)->slot < rsp) { /* The program has dropped a return address. */
         suspend_below(stack, rsp);
         replace_top(stack, from);
     }
@@ -170,8 +174,11 @@ static void arrive(struct call_stack *stack, struct passage *from, tracee_addres
         unwind(stack, rsp, to->pc);
     else if (exit == STRETCH_CALLS || exit == STRETCH_CALLS_INDIRECTLY)
         follow_call(stack, from, rsp, to);
-    else if (exit == STRETCH_JUMPS_INDIRECTLY &&
-             jump_may_unwind(stack, top(stack), stack->node, rsp, to))
+    else if (exit == STRETCH_JUMPS_INDIRECTLY && from->switches_stack) {
+        if (goroutines_resume(stack, rsp - WORD, to))
+            unwind(stack, rsp - WORD, to->pc);
+    } else if (exit == STRETCH_JUMPS_INDIRECTLY &&
+               jump_may_unwind(stack, top(stack), stack->node, rsp, to))
         unwind(stack, rsp - WORD, to->pc);
     enter_function(stack, to);
 }
@@ -184,6 +191,8 @@ void call_stack_arrive(struct call_stack *stack, struct passage *place) {
 bool call_stack_is_ordinary(const struct call_stack *stack, const struct passage *to) {
     tracee_address rsp = stack->pending_stack;
     int exit = stack->pending ? stack->pending->exit : STRETCH_JUMPS;
+    if (stack->pending && stack->pending->switches_stack)
+        return false;
     if (exit == STRETCH_RETURNS)
         return top(stack)->slot == rsp && stack->frames.count > 1;
     if (exit == STRETCH_JUMPS_INDIRECTLY)
@@ -254,14 +263,14 @@ static __attribute__((noinline)) const struct turn *follow_ordinary(struct call_
             frame--;
         } else if (from->exit == STRETCH_CALLS ||
                    (from->exit == STRETCH_CALLS_INDIRECTLY && !stack->counts_transfers)) {
-            if (frame->slot < rsp || frame == last_frame)
+            if (frame->slot < rsp || frame == last_frame || from->switches_stack)
                 break;
             *++frame = (struct frame){rsp - WORD, from, node};
             node = node_under(stack->tree, node->base, to);
             to->calls += weight;
         } else if (stretch_exit_has_stack(from->exit) &&
                    (from->exit != STRETCH_JUMPS_INDIRECTLY || stack->counts_transfers ||
-                    jump_may_unwind(stack, frame, node, rsp, to))) {
+                    from->switches_stack || jump_may_unwind(stack, frame, node, rsp, to))) {
             break;
         } else if (node->function != to->function) {
             node = node_under(stack->tree, node->parent, to);

@@ -16,7 +16,8 @@ struct frame {
  * them. Start with all zeros. */
 struct dormant_frames {
     unsigned users;
-    struct map by_slot; /* Of the innermost. */
+    struct map by_slot;            /* Of the innermost. */
+    struct goroutines *goroutines; /* Or NULL. */
 };
 
 struct call_stack {
@@ -34,6 +35,7 @@ struct call_stack {
      */
     tracee_address handler_floor;
     size_t handler_depth;
+    tracee_address left_goroutine; /* The innermost slot of the one that it last left. */
 };
 
 /* Empties the stack, for a thread that starts in the program `root`. It shares dormant frames with

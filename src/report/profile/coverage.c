@@ -198,6 +198,19 @@ static struct covered_function declare(struct unit_reader *reader, Dwarf_Die *fu
     return covered;
 }
 
+static bool has_run(const struct unit_reader *reader, Dwarf_Die *function) {
+    const struct counts *counts = reader->counts;
+    Dwarf_Addr base, start, end;
+    for (ptrdiff_t next = 0; (next = dwarf_ranges(function, next, &base, &start, &end)) > 0;)
+        for (size_t i = counts_search(counts, start + reader->bias);
+             i < counts->instructions.count &&
+             counts->instructions.items[i].address < end + reader->bias;
+             i++)
+            if (counts->instructions.items[i].executed > 0)
+                return true;
+    return false;
+}
+
 static void add_function(struct unit_reader *reader, Dwarf_Die *function) {
     Dwarf_Addr entry;
     const struct line_range *range =
@@ -211,6 +224,8 @@ static void add_function(struct unit_reader *reader, Dwarf_Die *function) {
         first->function->address == first->address && first->function->calls > 0 &&
         first->function->calls < calls)
         calls = first->function->calls;
+    /* Optimised code need not enter an inlined copy at the place that DWARF calls its entry. */
+    calls = calls ?: has_run(reader, function);
     struct covered_function covered = declare(reader, function, range);
     covered.calls = calls;
     vec_push(&reader->coverage->functions, covered);

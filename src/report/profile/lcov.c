@@ -1,6 +1,9 @@
-/* lcov's tracefile format, as geninfo(1) describes it. */
+/* lcov's tracefile format, as geninfo(1) describes it. Since 2.2 its tools refuse records that seem
+ * to contradict each other, which true ones can. Those are left out, never changed. */
 #include <errno.h>
 #include <string.h>
+#include <sys/param.h>
+#include <xxhash.h>
 
 #include "base/alloc.h"
 #include "base/error.h"
@@ -49,28 +52,112 @@ static void merge_functions(struct coverage *coverage) {
     coverage->functions.count = kept;
 }
 
-/* A comma would end the name. */
-static char *show_name(const char *name) {
-    char *shown = text_escape(name);
-    for (char *comma = shown; (comma = strchr(comma, ','));)
+/* Leaves each line once, with the count to show as its `entries`. */
+static void merge_lines(struct coverage *coverage) {
+    size_t kept = 0;
+    vec_each (line, &coverage->lines) {
+        struct covered_line *sum = kept > 0 ? &coverage->lines.items[kept - 1] : NULL;
+        if (sum && compare_lines(sum, line) == 0) {
+            sum->entries += line->entries;
+            sum->least = MAX(sum->least, line->least);
+        } else {
+            coverage->lines.items[kept++] = *line;
+        }
+    }
+    coverage->lines.count = kept;
+    vec_each (line, &coverage->lines)
+        line->entries = MAX((int64_t)line->entries, (int64_t)line->least);
+}
+
+/* From `first` up to `end`. */
+static bool has_hit_line(const struct coverage *coverage, uint32_t file, uint32_t first,
+                         uint32_t end) {
+    for (size_t i = vec_count_leading(item, &coverage->lines,
+                                      compare_pairs(item->file, item->line, file, first) < 0);
+         i < coverage->lines.count; i++) {
+        const struct covered_line *line = &coverage->lines.items[i];
+        if (line->file != file || line->line >= end)
+            break;
+        if (line->entries > 0)
+            return true;
+    }
+    return false;
+}
+
+/* lcov takes a function to reach to the next, and those on one line for one. So one that never ran
+ * can seem to hold lines that did: those around a lambda, say. */
+static void drop_seemingly_hit_functions(struct coverage *coverage) {
+    struct covered_function *functions = coverage->functions.items;
+    size_t count = coverage->functions.count, kept = count; /* They gather at the end. */
+    uint32_t file = UINT32_MAX, end_line = 0;
+    for (size_t end = count, first; end > 0; end = first) {
+        uint32_t line = functions[end - 1].line;
+        if (functions[end - 1].file != file)
+            end_line = UINT32_MAX;
+        file = functions[end - 1].file;
+        bool is_hit = false;
+        for (first = end;
+             first > 0 && functions[first - 1].file == file && functions[first - 1].line == line;)
+            is_hit |= functions[--first].calls > 0;
+        if (!is_hit && has_hit_line(coverage, file, line, end_line))
+            continue;
+        kept -= end - first;
+        memmove(functions + kept, functions + first, (end - first) * sizeof *functions);
+        end_line = line;
+    }
+    if (kept > 0)
+        vec_remove(&coverage->functions, 0, kept);
+}
+
+/* A line can run without coming to any of its branches, as where those clean up after an exception.
+ */
+static void drop_unreached_branches(struct coverage *coverage) {
+    struct covered_branch *branches = coverage->branches.items;
+    size_t count = coverage->branches.count, kept = 0;
+    for (size_t first = 0, end; first < count; first = end) {
+        uint32_t file = branches[first].file, line = branches[first].line;
+        bool is_reached = false;
+        for (end = first; end < count && branches[end].file == file && branches[end].line == line;
+             end++)
+            is_reached |= branches[end].taken || branches[end].not_taken;
+        if (!is_reached && has_hit_line(coverage, file, line, line + 1))
+            continue;
+        memmove(branches + kept, branches + first, (end - first) * sizeof *branches);
+        kept += end - first;
+    }
+    coverage->branches.count = kept;
+}
+
+/* A comma would end the name. One that the file has had already, as every lambda's may be, gets its
+ * line as well. */
+static char *show_name(const struct covered_function *function, struct map *first_lines) {
+    uint64_t key = XXH3_64bits(function->name, strlen(function->name));
+    if (!map_get(first_lines, key))
+        map_put(first_lines, key, function->line);
+    AUTO_FREE char *escaped = text_escape(function->name);
+    for (char *comma = escaped; (comma = strchr(comma, ','));)
         *comma = ';';
-    return shown;
+    return map_get(first_lines, key) == function->line
+               ? alloc_printf("%s", escaped)
+               : alloc_printf("%s.%u", escaped, function->line);
 }
 
 static void write_functions(struct writer *writer) {
     const struct covered_function *functions = writer->coverage->functions.items;
     size_t first = writer->function, end = first, hit = 0;
+    struct map first_lines = {0};
     for (; end < writer->coverage->functions.count && functions[end].file == writer->file; end++) {
-        AUTO_FREE char *name = show_name(functions[end].name);
+        AUTO_FREE char *name = show_name(&functions[end], &first_lines);
         fprintf(writer->out, "FN:%u,%s\n", functions[end].line, name);
     }
     for (size_t i = first; i < end; i++) {
-        AUTO_FREE char *name = show_name(functions[i].name);
+        AUTO_FREE char *name = show_name(&functions[i], &first_lines);
         fprintf(writer->out, "FNDA:%lu,%s\n", functions[i].calls, name);
         hit += functions[i].calls > 0;
     }
     fprintf(writer->out, "FNF:%zu\nFNH:%zu\n", end - first, hit);
     writer->function = end;
+    map_free(&first_lines);
 }
 
 /* Each conditional branch is two of lcov's: falling through, then taken. */
@@ -98,17 +185,10 @@ static void write_branches(struct writer *writer) {
 static void write_lines(struct writer *writer) {
     const struct covered_line *lines = writer->coverage->lines.items;
     size_t count = writer->coverage->lines.count, found = 0, hit = 0;
-    while (writer->line < count && lines[writer->line].file == writer->file) {
-        struct covered_line sum = lines[writer->line];
-        while (++writer->line < count && compare_lines(&sum, &lines[writer->line]) == 0) {
-            sum.entries += lines[writer->line].entries;
-            sum.least =
-                sum.least > lines[writer->line].least ? sum.least : lines[writer->line].least;
-        }
-        uint64_t shown = (int64_t)sum.entries > (int64_t)sum.least ? sum.entries : sum.least;
-        fprintf(writer->out, "DA:%u,%lu\n", sum.line, shown);
+    for (; writer->line < count && lines[writer->line].file == writer->file; writer->line++) {
+        fprintf(writer->out, "DA:%u,%lu\n", lines[writer->line].line, lines[writer->line].entries);
         found++;
-        hit += shown > 0;
+        hit += lines[writer->line].entries > 0;
     }
     fprintf(writer->out, "LF:%zu\nLH:%zu\n", found, hit);
 }
@@ -126,7 +206,10 @@ static void write_files(FILE *out, struct coverage *coverage) {
     vec_sort(&coverage->lines, compare_lines);
     vec_sort(&coverage->functions, compare_functions);
     vec_sort(&coverage->branches, compare_branches);
+    merge_lines(coverage);
     merge_functions(coverage);
+    drop_seemingly_hit_functions(coverage);
+    drop_unreached_branches(coverage);
     for (struct writer writer = {.out = out, .coverage = coverage};
          writer.file < coverage->files.count; writer.file++) {
         write_path(out, coverage->files.items[writer.file]);

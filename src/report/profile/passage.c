@@ -5,6 +5,7 @@
 #include <xxhash.h>
 
 #include "base/alloc.h"
+#include "report/profile/goroutines.h"
 #include "report/profile/profile.h"
 #include "tracee/space.h"
 
@@ -141,6 +142,7 @@ struct passage *passage_for(struct profile *profile, struct task *task, uint32_t
     } else if (stretch->exit >= STRETCH_TAKES_BRANCH && stretch->exit <= STRETCH_CALLS) {
         passage->target = stretch->target - stretch->pc + place.address;
     }
+    passage->switches_stack = goroutines_is_switch(passage);
     uint64_t next =
         passage->exit == STRETCH_FALLS_THROUGH ? place.address + bytes : passage->target;
     passage->may_turn = stretch_exit_has_stack(passage->exit) || next < place.start ||

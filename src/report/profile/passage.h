@@ -22,6 +22,7 @@ struct passage {
     uint8_t exit;
     bool is_entry;             /* It starts where its function does. */
     bool may_turn;             /* Its exit may change the stack, or the function on top. */
+    bool switches_stack;       /* Its exit is one of Go's runtime to another stack. */
     tracee_address pc, end_pc; /* As in memory. */
     uint64_t calls;            /* Of its function, that arrived here. */
     uint64_t returns;          /* From its own call, to the next instruction. */
