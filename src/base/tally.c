@@ -17,6 +17,7 @@ static const char *const names[TALLIES] = {
     [TALLY_INJECTIONS] = "  for reprise's own system calls",
     [TALLY_EVENTS_BUFFERED] = "events buffered",
     [TALLY_BLOCKS_TRANSLATED] = "blocks translated",
+    [TALLY_BLOCKS_REVIEWED] = "blocks reviewed after a change of mappings",
     [TALLY_UNITS_LOADED] = "units loaded from the cache",
     [TALLY_UNITS_CLEARED] = "units cleared",
     [TALLY_UNITS_ARRANGED] = "units arranged by their heat",

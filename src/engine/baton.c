@@ -262,11 +262,8 @@ uint32_t shortcut_turns(const struct engine *engine) {
     return baton && baton->holder != BATON_WANTED ? baton->turn_count : 0;
 }
 
-struct task *shortcut_next_on_bench(const struct engine *engine, const struct task *after) {
-    const struct runtime *runtime = engine->runtime;
-    unsigned start = after ? after->seat + 1 : 0;
-    for (unsigned word = start / 64; runtime && word < MIN(runtime->baton->bench_words, SEATS / 64);
-         word++) {
+static struct task *first_on_bench(const struct runtime *runtime, unsigned start) {
+    for (unsigned word = start / 64; word < MIN(runtime->baton->bench_words, SEATS / 64); word++) {
         uint64_t waiting = runtime->baton->bench[word];
         for (waiting &= word == start / 64 ? UINT64_MAX << start % 64 : UINT64_MAX; waiting;
              waiting &= waiting - 1)
@@ -274,6 +271,16 @@ struct task *shortcut_next_on_bench(const struct engine *engine, const struct ta
                 return runtime->seated[word * 64 + __builtin_ctzll(waiting)];
     }
     return NULL;
+}
+
+struct task *shortcut_next_on_bench(const struct engine *engine, const struct task *after) {
+    const struct runtime *runtime = engine->runtime;
+    if (!runtime)
+        return NULL;
+    const struct baton *baton = runtime->baton;
+    unsigned seat =
+        after ? after->seat : baton->turns[MIN(baton->turn_count - 1, MOST_TURNS - 1U)].seat;
+    return first_on_bench(runtime, seat + 1) ?: first_on_bench(runtime, 0);
 }
 
 bool shortcut_is_on_bench(const struct engine *engine, const struct task *task) {

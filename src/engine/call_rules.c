@@ -95,8 +95,9 @@ static bool add_output(struct builder *builder, struct call_rule *rule,
         return false;
     bool is_narrow = rule->kinds[output->count] == INT || rule->kinds[output->count] == UINT;
     rule->is_indirect |= INDIRECT >> output->shape & 1;
-    ASSERT(rule->first_output + rule->output_count < MOST_RULES);
+    ASSERT(rule->first_output + rule->output_count < MOST_OUTPUTS);
     builder->shared->outputs[rule->first_output + rule->output_count++] = (struct call_output){
+        .members = output->members,
         .size = output->size,
         .unit = output->unit,
         .shape = output->shape,

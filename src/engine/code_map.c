@@ -279,8 +279,18 @@ static bool is_restless(void *task, tracee_address address, size_t size) {
     return own_code_is_restless(own_in_use(map_of(task)), address, size);
 }
 
+static void revive(void *task, tracee_address pc) {
+    own_code_revive(own_in_use(map_of(task)), task, pc);
+}
+
 static void note_block(void *task, const struct block *block, uint32_t way_out) {
     own_code_note_block(own_in_use(map_of(task)), task, block, way_out);
+}
+
+static uint8_t overhang_of(struct task *task, const struct mapping *mapping) {
+    return space_permits(task->space, mapping->end, 1, PROT_READ | PROT_EXEC)
+               ? INSTRUCTION_MAX_LENGTH - 1
+               : 0;
 }
 
 int code_map_resolve(struct engine *engine, struct task *task, tracee_address pc,
@@ -327,7 +337,11 @@ int code_map_resolve(struct engine *engine, struct task *task, tracee_address pc
         bool can_be_sealed = seals_suit(task, mapping) && !source->is_stack;
         TRY(need_unit(task, &own_in_use(map)->unit, map->seals.are_used ? SEALED_SLOT : OWN_SLOT));
         *unit = own_in_use(map)->unit;
-        map->list_is_stale |= own_code_enter(own_in_use(map), task, mapping, pc);
+        source->overhang = overhang_of(task, mapping);
+        source->note_block = note_block;
+        map->list_is_stale |=
+            own_code_enter(own_in_use(map), task,
+                           (struct range){source->start, source->end + source->overhang}, pc);
         if (own_code_is_settled(mapping)) {
             source->read = read_settled;
             return 0;
@@ -338,7 +352,7 @@ int code_map_resolve(struct engine *engine, struct task *task, tracee_address pc
             source->watch = watch_by_seal;
         source->can_change = true;
         source->is_restless = is_restless;
-        source->note_block = note_block;
+        source->revive = revive;
         map->seals.are_wanted |= can_be_sealed;
     }
     return 0;

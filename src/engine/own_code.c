@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "base/alloc.h"
+#include "base/tally.h"
 #include "tracee/layout.h"
 #include "tracee/memory.h"
 #include "translate/assemble.h"
@@ -23,16 +24,21 @@ struct own_block {
 struct own_page {
     tracee_address address;
     VEC(uint32_t) blocks;
-    bool has_suspended;
+    bool has_in_use, has_suspended; /* Each may be true with no such block left. */
+    uint8_t credit;                 /* How many more times it is put back along with another. */
 };
+
+/* Putting a page back costs about this fraction of a stop for it. */
+enum { FULL_CREDIT = 8 };
 
 /* It goes with the unit's code. */
 struct ledger {
     VEC(struct own_block) blocks;
     VEC(uint8_t) bytes;
-    VEC(struct own_page) pages; /* In address order. */
-    VEC(struct range) settled;  /* The mappings whose blocks are not noted. */
-    size_t dropped;             /* Of the blocks. */
+    VEC(struct own_page) pages;   /* In address order. */
+    VEC(struct range) settled;    /* The mappings whose blocks are not noted. */
+    VEC(tracee_address) expected; /* Suspended pages that have been entered of late. */
+    size_t dropped;               /* Of the blocks. */
 };
 
 static void release_ledger(void *state) {
@@ -41,6 +47,7 @@ static void release_ledger(void *state) {
         vec_free(&page->blocks);
     vec_free(&ledger->pages);
     vec_free(&ledger->settled);
+    vec_free(&ledger->expected);
     vec_free(&ledger->blocks);
     vec_free(&ledger->bytes);
 }
@@ -87,6 +94,8 @@ void own_code_note_block(struct own_code *code, struct task *task, const struct 
             *(page = vec_make_room(&ledger->pages, first_page_from(ledger, address), 1)) =
                 (struct own_page){.address = address};
         vec_push(&page->blocks, (uint32_t)ledger->blocks.count);
+        page->has_in_use = true;
+        page->credit = FULL_CREDIT;
     }
     vec_push(&ledger->blocks, (struct own_block){
                                   .pc = pc,
@@ -94,7 +103,8 @@ void own_code_note_block(struct own_code *code, struct task *task, const struct 
                                   .size = end - pc,
                                   .spot = code->unit->spots.count - 1,
                                   .way_out = way_out,
-                                  .can_change = own_code_can_change(space_find(task->space, pc)),
+                                  .can_change = block->instructions->is_checked ||
+                                                own_code_can_change(space_find(task->space, pc)),
                               });
     for (const struct instruction *next = block->instructions; next <= block_last(block); next++)
         if (next->length)
@@ -143,11 +153,16 @@ static enum block_state state_by_mappings(struct space *space, const struct own_
     return BLOCK_IN_USE;
 }
 
+static void note_state(struct own_page *page, const struct own_block *block) {
+    page->has_in_use |= block->state == BLOCK_IN_USE;
+    page->has_suspended |= block->state == BLOCK_SUSPENDED;
+}
+
 static void review_page(struct own_code *code, struct task *task, struct own_page *page) {
     struct ledger *ledger = ledger_of(code);
     uint8_t contents[PAGE_BYTES];
     size_t got = SIZE_MAX, kept = 0;
-    page->has_suspended = false;
+    page->has_in_use = page->has_suspended = false;
     vec_each (index, &page->blocks) {
         struct own_block *block = &ledger->blocks.items[*index];
         if (block->state == BLOCK_DROPPED)
@@ -160,21 +175,32 @@ static void review_page(struct own_code *code, struct task *task, struct own_pag
                               got == PAGE_BYTES ? contents : NULL))
                 state = BLOCK_DROPPED;
         }
+        tallies[TALLY_BLOCKS_REVIEWED]++;
         set_state(code, block, state);
-        page->has_suspended |= state == BLOCK_SUSPENDED;
+        /* It is in the lists of all its pages, which lie side by side. */
+        struct own_page *each = page - (page->address - page_floor(block->pc)) / PAGE_BYTES;
+        for (note_state(each, block); each->address + PAGE_BYTES < block->pc + block->size;)
+            note_state(++each, block);
         if (state != BLOCK_DROPPED)
             page->blocks.items[kept++] = *index;
     }
     page->blocks.count = kept;
 }
 
-static void review_range(struct own_code *code, struct task *task, struct range range,
-                         bool only_suspended) {
+/* A page with no block in use can wait until it is entered. */
+static void review_range(struct own_code *code, struct task *task, struct range range) {
     struct ledger *ledger = ledger_of(code);
     for (size_t i = first_page_from(ledger, range.start);
-         i < ledger->pages.count && ledger->pages.items[i].address < range.end; i++)
-        if (!only_suspended || ledger->pages.items[i].has_suspended)
-            review_page(code, task, &ledger->pages.items[i]);
+         i < ledger->pages.count && ledger->pages.items[i].address < range.end; i++) {
+        struct own_page *page = &ledger->pages.items[i];
+        if (!page->has_in_use)
+            continue;
+        review_page(code, task, page);
+        if (page->has_suspended && page->credit > 0) {
+            page->credit--;
+            vec_push(&ledger->expected, page->address);
+        }
+    }
 }
 
 void own_code_follow_change(struct own_code *code, struct task *task, struct range change) {
@@ -186,7 +212,7 @@ void own_code_follow_change(struct own_code *code, struct task *task, struct ran
             return;
         }
     }
-    review_range(code, task, change, false);
+    review_range(code, task, change);
 }
 
 static bool cover(struct own_code *code, struct range added) {
@@ -210,14 +236,25 @@ static bool cover(struct own_code *code, struct range added) {
     return true;
 }
 
-/* Nobody tells of memory that becomes executable, so the first way into it does. */
-bool own_code_enter(struct own_code *code, struct task *task, const struct mapping *mapping,
-                    tracee_address pc) {
-    struct range range = {mapping->start, mapping->end};
-    const struct own_page *page = find_page(ledger_of(code), pc);
+void own_code_revive(struct own_code *code, struct task *task, tracee_address pc) {
+    struct own_page *page = find_page(ledger_of(code), pc);
     if (page && page->has_suspended)
-        review_range(code, task, range, true);
-    return cover(code, range);
+        review_page(code, task, page);
+}
+
+/* Nobody tells of memory that becomes executable, so the first way into it does. */
+bool own_code_enter(struct own_code *code, struct task *task, struct range source,
+                    tracee_address pc) {
+    struct ledger *ledger = ledger_of(code);
+    struct own_page *page = find_page(ledger, pc);
+    if (page && page->has_suspended) {
+        page->credit = FULL_CREDIT;
+        vec_push(&ledger->expected, page->address);
+        vec_each (address, &ledger->expected)
+            own_code_revive(code, task, *address);
+        ledger->expected.count = 0;
+    }
+    return cover(code, source);
 }
 
 void own_code_note_settled(struct own_code *code, struct range mapping) {

@@ -25,10 +25,12 @@ bool own_code_can_change(const struct mapping *mapping);
  * change to it drops all of the unit. */
 bool own_code_is_settled(const struct mapping *mapping);
 
-/* Gets ready to translate or run `pc`, which is in `mapping`. Returns whether `ranges` has grown.
- */
-bool own_code_enter(struct own_code *code, struct task *task, const struct mapping *mapping,
+/* Gets ready to run `pc`, or to translate from `source`. Returns whether `ranges` has grown. */
+bool own_code_enter(struct own_code *code, struct task *task, struct range source,
                     tracee_address pc);
+
+/* Puts back what it can of the page's blocks, so that they are not translated a second time. */
+void own_code_revive(struct own_code *code, struct task *task, tracee_address pc);
 
 /* Takes the translator's account of a block. */
 void own_code_note_block(struct own_code *code, struct task *task, const struct block *block,

@@ -91,7 +91,8 @@ uint64_t shortcut_wanted_room(const struct engine *engine, const struct task *ta
 /* How many turns there have been in the run that is under way. */
 uint32_t shortcut_turns(const struct engine *engine);
 
-/* The tasks that are away and wait for a turn. `after` is NULL for the first. */
+/* The tasks that are away and wait for a turn, round and round. With NULL for `after`, it starts
+ * after the one that last had a turn. */
 struct task *shortcut_next_on_bench(const struct engine *engine, const struct task *after);
 bool shortcut_is_on_bench(const struct engine *engine, const struct task *task);
 

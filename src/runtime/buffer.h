@@ -93,6 +93,7 @@ enum call_policy {
 
 /* A syscall_output. */
 struct call_output {
+    uint32_t members;
     uint16_t size, unit;
     uint8_t shape, traits, argument, count;
 };
@@ -155,7 +156,7 @@ struct runtime_files {
 _Static_assert(sizeof(struct runtime_files) / PAGE_BYTES < RUNTIME_FILES_BYTES / PAGE_BYTES,
                "it must fit");
 
-enum { RULE_NUMBERS = 512, MOST_RULES = 512, MOST_CPUID_ANSWERS = 128 };
+enum { RULE_NUMBERS = 512, MOST_RULES = 512, MOST_OUTPUTS = 320, MOST_CPUID_ANSWERS = 128 };
 
 #define ANY_SUBLEAF UINT32_MAX
 
@@ -170,7 +171,7 @@ struct runtime_shared {
     bool may_have_tiles;
     uint16_t first_rule[RULE_NUMBERS]; /* 0 for none. The first of a call's that applies counts. */
     struct call_rule rules[MOST_RULES];
-    struct call_output outputs[MOST_RULES];
+    struct call_output outputs[MOST_OUTPUTS];
     uint32_t cpuid_count;
     struct tracefmt_cpuid cpuid[MOST_CPUID_ANSWERS];
     uint32_t mark_slots; /* How many are in use. They grow, so that few pages are touched. */

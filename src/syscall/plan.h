@@ -6,8 +6,7 @@
  * `written` is exact unless the buffer `is_read` or the result is -EFAULT. After -EFAULT it is the
  * whole capacity, since the kernel does not say how far it got.
  *
- * Whoever moves buffers must undo the pointers that it changed in a parent before copying that
- * parent back: a msghdr holds both pointers and results. */
+ * Whoever moves buffers must copy back only their `members`, which are never pointers. */
 #pragma once
 
 #include "base/address.h"
@@ -18,6 +17,7 @@
 struct syscall_sizing {
     unsigned traits;
     uint32_t header, unit;
+    uint32_t members;             /* As in a syscall_output. */
     uint64_t skipped;             /* The bytes that go to earlier iovecs. */
     tracee_address count_address; /* Where the kernel leaves a 32-bit count, or 0. */
     int64_t least_result;         /* A smaller success writes nothing here. */

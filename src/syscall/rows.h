@@ -49,6 +49,9 @@
 /* As many objects as argument `length` says, with the given traits. */
 #define ARRAY(index, length, type, how) \
     OUTPUT(SHAPE_ARRAY, index, how, .count = (length), .unit = sizeof(type))
+/* The same, of which only those members are written. */
+#define PARTS(index, length, type, how, written) \
+    OUTPUT(SHAPE_ARRAY, index, how, .count = (length), .unit = sizeof(type), .members = (written))
 /* As many bytes as the result says, up to argument `length`. */
 #define BYTES(index, length) ARRAY(index, length, char, FILLED)
 /* The same, spread over iovecs. */

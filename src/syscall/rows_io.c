@@ -50,7 +50,9 @@ static const struct syscall_operations fcntl_operations = {
 #define TIME_LEFT(index) OBJECT(index, struct timespec, UPDATED_ALWAYS)
 #define FD_BITS(index) OUTPUT(SHAPE_BITMAP, index, UPDATED, .count = 0)
 #define SELECTED FD_BITS(1), FD_BITS(2), FD_BITS(3), TIME_LEFT(4)
-#define POLLED ARRAY(0, 1, struct pollfd, UPDATED | OUTPUT_ON_INTERRUPT)
+#define POLLED                                                                                     \
+    PARTS(0, 1, struct pollfd, UPDATED | OUTPUT_ON_INTERRUPT,                                      \
+          SYSCALL_MEMBER(struct pollfd, revents))
 #define COMPLETIONS ARRAY(3, 2, struct io_event, FILLED)
 #define EVENTS ARRAY(1, 2, struct epoll_event, FILLED)
 

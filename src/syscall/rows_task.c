@@ -16,6 +16,11 @@ static const struct syscall_row seccomp_rows[] = {
 static const struct syscall_operations seccomp_operations = {
     .known = ROWS(seccomp_rows), .argument = 0, OTHERS_GET(EINVAL)};
 
+#define INFO(member) SYSCALL_MEMBER(siginfo_t, member)
+#define CHILD_INFO(index)                                                                          \
+    OUTPUT(SHAPE_FIXED, index, UPDATED_ALWAYS, .size = sizeof(siginfo_t),                          \
+           .members = INFO(si_signo) | INFO(si_errno) | INFO(si_code) | INFO(si_pid) |             \
+                      INFO(si_uid) | INFO(si_status))
 #define IF_REAPED(index, type) OBJECT(index, type, OUTPUT_ON_SUCCESS | OUTPUT_IF_POSITIVE)
 #define THREE_IDS OUT(0, uint32_t), OUT(1, uint32_t), OUT(2, uint32_t)
 /* A call that rejects a structure's version or size puts the right one in its first word. */
@@ -34,7 +39,7 @@ static const struct syscall_row rows[] = {
          WRITES(IF_REAPED(1, int), IF_REAPED(3, struct rusage))),
     /* Some members of the siginfo are set whatever happens, and 0 does not mean a child. */
     CALL(waitid, {INT, INT, POINTER, WAIT_FLAGS, POINTER}, BLOCKS, .hook = HOOK_WAIT,
-         WRITES(OBJECT(2, siginfo_t, UPDATED_ALWAYS), IN_OUT(4, struct rusage))),
+         WRITES(CHILD_INFO(2), IN_OUT(4, struct rusage))),
     CALL(pidfd_open, {INT, FD_FLAGS}),
     CALL(pidfd_getfd, {FD, INT, HEX}, STOPS),
     CALL(kcmp, {INT, INT, INT, HEX, HEX}),

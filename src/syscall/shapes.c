@@ -87,7 +87,8 @@ static const struct syscall_sizing ONLY_READ = {.traits = OUTPUT_IS_READ};
 
 static void add_counted(struct syscall_planner *planner, const struct syscall_output *output,
                         uint64_t count, uint32_t unit) {
-    struct syscall_sizing sizing = {.traits = output->traits, .header = output->size, .unit = unit};
+    struct syscall_sizing sizing = {
+        .traits = output->traits, .header = output->size, .unit = unit, .members = output->members};
     add_buffer(planner, in_argument(planner, output->argument),
                array_size(output->size, count, unit), sizing);
 }
@@ -223,13 +224,21 @@ static bool add_message_parts(struct syscall_planner *planner, int parent, size_
         message->msg_iovlen, data);
 }
 
+enum {
+    MESSAGE_RESULTS = SYSCALL_MEMBER(struct msghdr, msg_namelen) |
+                      SYSCALL_MEMBER(struct msghdr, msg_controllen) |
+                      SYSCALL_MEMBER(struct msghdr, msg_flags),
+    ENTRY_RESULTS = MESSAGE_RESULTS | SYSCALL_MEMBER(struct mmsghdr, msg_len),
+};
+
 static void plan_message(struct syscall_planner *planner, const struct syscall_output *output) {
     struct place place = in_argument(planner, output->argument);
     struct msghdr message;
     if (!fetch(planner, place.address, &message, sizeof message))
         return;
     int parent = add_buffer(planner, place, sizeof message,
-                            (struct syscall_sizing){.traits = output->traits | OUTPUT_IS_READ});
+                            (struct syscall_sizing){.traits = output->traits | OUTPUT_IS_READ,
+                                                    .members = MESSAGE_RESULTS});
     add_message_parts(planner, parent, 0, &message,
                       (struct syscall_sizing){.traits = output->traits | OUTPUT_BY_RESULT});
 }
@@ -241,7 +250,8 @@ static void plan_messages(struct syscall_planner *planner, const struct syscall_
     int parent = add_buffer(
         planner, place, array_size(0, MIN(count, (uint64_t)MOST_MESSAGES), sizeof entry),
         (struct syscall_sizing){.traits = output->traits | OUTPUT_IS_READ | OUTPUT_BY_RESULT,
-                                .unit = sizeof entry});
+                                .unit = sizeof entry,
+                                .members = ENTRY_RESULTS});
     for (size_t i = 0; parent >= 0 && i < count; i++) {
         if (i == MOST_MESSAGES) {
             planner->pinned = planner->plan->guessed = true;

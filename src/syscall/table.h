@@ -160,11 +160,26 @@ enum syscall_trait {
 struct syscall_output {
     uint8_t shape, traits, argument, count;
     uint32_t size, unit;
+    uint32_t members; /* Of each unit, or of a fixed output: see syscall_keep_others. */
     struct {
         uint8_t offset, width;
     } field;         /* With a width of 0 the count is 1. */
     uint8_t pointer; /* An offset in the header. */
 };
+
+/* The only members of a structure that the kernel writes, as a bit for each two bytes. 0 is all. */
+#define SYSCALL_MEMBER(type, member)                                                               \
+    (((1U << sizeof(((type *)0)->member) / 2) - 1) << offsetof(type, member) / 2)
+
+/* Other threads may store to the rest while a call sleeps. This takes the rest from the program's
+ * `current` bytes into the kernel's `copy`. Both start at a unit. */
+static inline void syscall_keep_others(uint8_t *copy, const uint8_t *current, size_t size,
+                                       uint32_t unit, uint64_t members) {
+    for (size_t at = 0, offset = 0; members && at < size;
+         at++, offset = offset + 1 < unit ? offset + 1 : 0)
+        if (!(members >> offset / 2 & 1))
+            copy[at] = current[at];
+}
 
 enum { SYSCALL_ARGUMENTS = 6, SYSCALL_OUTPUTS = 4, SYSCALL_DEPTH = 3 };
 

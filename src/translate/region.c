@@ -1,5 +1,7 @@
 #include "translate/region.h"
 
+#include <sys/param.h>
+
 #include "tracee/layout.h"
 #include "translate/patched.h"
 #include "translate/spin.h"
@@ -13,7 +15,7 @@ struct search {
     struct region *region;
     struct unit *unit;
     const struct source *source;
-    tracee_address entry;
+    tracee_address entry, revived_page;
     struct map decoded, leaders; /* Sets of pcs. */
     VEC(tracee_address) pending;
     tracee_address window_start;
@@ -24,7 +26,7 @@ struct search {
 static void decode_at(struct search *search, tracee_address pc, struct instruction *instruction) {
     const struct source *source = search->source;
     if (pc < search->window_start || pc + SPIN_BYTES > search->window_start + search->window_size) {
-        size_t size = source->end - pc < WINDOW_BYTES ? source->end - pc : WINDOW_BYTES;
+        size_t size = MIN(source->end + source->overhang - pc, (size_t)WINDOW_BYTES);
         search->window_start = pc;
         search->window_size = source->read(source->context, pc, search->window, size);
     }
@@ -64,10 +66,16 @@ static void follow(struct search *search, const struct instruction *last) {
         add_leader(search, instruction_end(last));
 }
 
+static bool is_translated(struct search *search, tracee_address pc) {
+    if (search->source->revive && page_floor(pc) != search->revived_page)
+        search->source->revive(search->source->context, search->revived_page = page_floor(pc));
+    return unit_find_block(search->unit, pc);
+}
+
 static bool needs_decoding(struct search *search, tracee_address pc) {
     return search->region->instructions.count < REGION_MAX_INSTRUCTIONS &&
            source_contains(search->source, pc) && !map_get(&search->decoded, pc) &&
-           (pc == search->entry || !unit_find_block(search->unit, pc));
+           (pc == search->entry || !is_translated(search, pc));
 }
 
 static bool is_checked(const struct source *source, const struct instruction *instruction) {
@@ -83,8 +91,9 @@ static void decode_run(struct search *search, tracee_address pc) {
         struct instruction *instruction = vec_extend(&search->region->instructions, 1);
         decode_at(search, pc, instruction);
         map_put(&search->decoded, pc, true);
-        instruction->can_change = source->can_change;
-        instruction->is_checked = is_checked(source, instruction);
+        bool overhangs = instruction_end(instruction) > source->end;
+        instruction->can_change = overhangs || source->can_change;
+        instruction->is_checked = overhangs || is_checked(source, instruction);
         if (instruction->is_checked && source->is_restless && !source->instruments.count &&
             !search->unit->instrument)
             patched_classify(source, instruction);

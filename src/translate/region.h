@@ -13,6 +13,7 @@ struct source {
     tracee_address start, end;
     bool can_change; /* So each block is a whole of its own, and as a rule checks its bytes. */
     bool is_stack;
+    uint8_t overhang; /* How far an instruction may reach past the end. It then checks its bytes. */
     unsigned variances; /* Those to deal with. */
     struct instruments instruments;
     size_t (*read)(void *context, tracee_address address, void *bytes, size_t size);
@@ -20,6 +21,7 @@ struct source {
      * change to the page is noticed with no check. */
     bool (*watch)(void *context, tracee_address page);
     bool (*is_restless)(void *context, tracee_address address, size_t size);
+    void (*revive)(void *context, tracee_address page); /* Before its blocks are looked for. */
     /* The unit's last spot starts this block. A jump from there to `way_out` is an EXIT_STALE. */
     void (*note_block)(void *context, const struct block *block, uint32_t way_out);
     void *context;

@@ -43,15 +43,15 @@ static void put_note(struct code code, uint32_t id, bool with_stack, bool may_lo
 }
 
 /* A block that can change may be replaced on its own, so it is a run of its own. */
-static bool continues_run(const struct emitter *emitter, const struct block *block) {
-    return !block->is_join && !emitter->source->can_change &&
+static bool continues_run(const struct block *block) {
+    return !block->is_join && !block->instructions->can_change &&
            !instruction_transfers(block_last(block - 1)) &&
            instruction_end(block_last(block - 1)) == block->instructions->pc;
 }
 
 static const struct block *start_of_run(const struct emitter *emitter) {
     const struct block *block = emitter->block;
-    while (continues_run(emitter, block))
+    while (continues_run(block))
         block--;
     return block;
 }
@@ -79,7 +79,7 @@ static void emit_note(struct emitter *emitter, enum stretch_exit exit, tracee_ad
 
 static bool starts_run(const struct instrument *self, struct emitter *emitter) {
     (void)self;
-    return !continues_run(emitter, emitter->block);
+    return !continues_run(emitter->block);
 }
 
 static void note_transfer(struct emitter *emitter, const struct instruction *instruction) {
@@ -93,7 +93,7 @@ static void note_taken(struct emitter *emitter, const struct instruction *branch
 }
 
 static void close_run(struct emitter *emitter, const struct block *next) {
-    if (next && continues_run(emitter, next))
+    if (next && continues_run(next))
         return;
     const struct instruction *last = block_last(emitter->block);
     if (!instruction_transfers(last)) {

@@ -19,6 +19,8 @@ check() {
 
 check code_patched 200 'for translation' # Of 2,000 rewrites.
 check code_flips 3000 'blocks translated' # Of 30,000 calls, each after a flip.
+check code_arena 1000000 'blocks reviewed.*mappings' # Of 4 million, if each flip took all.
+check code_straddling 1000 stops # Of 75,000 calls.
 check signal_own 3000 stops --no-timer # Of 9,000 signals.
 
 REPRISE_LOG=tracee/vacate expect_status 0 timeout 60 "$REPRISE" record --counter soft "$PROGRAMS/code_large_module"

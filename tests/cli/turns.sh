@@ -30,6 +30,11 @@ for way in futex yield pause load read poll select epoll; do
     done
 done
 
+# A crowd that wakes at once and then yields does not stop for each turn.
+record "$PROGRAMS/yielding_crowd" 100 400
+(($(tally stops) < 100 * 400 / 2)) || fail "the crowd stopped $(tally stops) times"
+expect_replay trace
+
 # A spin that the translator cannot see is found by its state, and not left to the end of its slice.
 record "$PROGRAMS/hand_over" call threads 100
 expect_replay trace

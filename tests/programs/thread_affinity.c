@@ -1,4 +1,6 @@
 // Changes CPU affinities, and passes a turn around threads that wait with sched_yield.
+#include <x86intrin.h>
+
 #include "support.h"
 
 enum { THREADS = 4, ROUNDS = 25 };
@@ -16,12 +18,24 @@ static void *pass_turns(void *index) {
     return (void *)waits;
 }
 
+static void visit(int cpu) {
+    cpu_set_t only = {0};
+    unsigned place;
+    CPU_SET(cpu, &only);
+    CHECK(sched_setaffinity(0, sizeof only, &only) == 0 && sched_getcpu() == cpu);
+    __rdtscp(&place);
+    CHECK((int)(place & 0xfff) == cpu);
+}
+
 int main(void) {
     cpu_set_t all, now, none = {0};
     CHECK(sched_getaffinity(0, sizeof all, &all) == 0);
     int last = CPU_SETSIZE - 1;
     while (!CPU_ISSET(last, &all))
         last--;
+    for (int cpu = 0; cpu <= last; cpu++)
+        if (CPU_ISSET(cpu, &all))
+            visit(cpu);
     CPU_SET(last, &one);
     CHECK_FAILS(sched_setaffinity(0, sizeof none, &none), EINVAL);
     CHECK(sched_setaffinity(getpid(), sizeof one, &one) == 0);

@@ -1,6 +1,7 @@
 // What happens to a thread while it sleeps in a call: its buffer goes, reprise's memory moves, a
 // seccomp filter comes, or a timer keeps interrupting it.
 #include <linux/filter.h>
+#include <linux/futex.h>
 #include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <sys/prctl.h>
@@ -73,6 +74,67 @@ static void loses_buffer(void) {
     printf("%.4s\n", buffer);
 }
 
+static void is_protected(void) {
+    connect_ends();
+    pthread_t thread = start_sleeper();
+    CHECK(mprotect(buffer, PAGE, PROT_READ) == 0);
+    CHECK(write(ends[1], "after", 5) == 5 && !join_thread(thread) && *buffer == 'k');
+}
+
+enum { LONG_READ = 8 * PAGE };
+
+static void *read_long(void *unused) {
+    char warm_up[LONG_READ];
+    for (int i = 0; i < 2; i++) {
+        sleeper = gettid();
+        CHECK(read(ends[0], warm_up, sizeof warm_up) == 6);
+    }
+    sleeper = gettid();
+    return (char *)unused + read(ends[0], buffer, LONG_READ);
+}
+
+static long finish_long_read(size_t size) {
+    static const char zeros[LONG_READ];
+    pthread_t thread = start_thread(read_long, NULL);
+    for (int i = 0; i < 3; i++) {
+        await_sleeper();
+        CHECK(write(ends[1], zeros, i < 2 ? 6 : size) > 0);
+    }
+    return (long)join_thread(thread);
+}
+
+/* What does not fit before the hole stays in the pipe. */
+static void has_hole(void) {
+    char rest[LONG_READ];
+    CHECK(pipe(ends) == 0);
+    for (long hole = PAGE; hole < LONG_READ; hole += PAGE) {
+        buffer = memset(map(LONG_READ, READ_WRITE, MAP_PRIVATE, -1), 'k', LONG_READ);
+        CHECK(mprotect(buffer + hole, PAGE, PROT_READ) == 0);
+        CHECK(finish_long_read(LONG_READ) == hole && buffer[hole] == 'k');
+        CHECK(write(ends[1], "", 1) == 1);
+        CHECK(read(ends[0], rest, sizeof rest) == LONG_READ - hole + 1);
+    }
+}
+
+static void *await_word(void *word) {
+    sleeper = gettid();
+    return (void *)syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, *(int *)word, NULL);
+}
+
+/* Reading wakes no one who waits on the buffer, and touches no more of it than it must. */
+static void leaves_buffer_alone(void) {
+    unsigned char is_resident;
+    CHECK(pipe(ends) == 0);
+    buffer = map(LONG_READ, READ_WRITE, MAP_PRIVATE, -1);
+    madvise(buffer, LONG_READ, MADV_NOHUGEPAGE);
+    *(int *)buffer = INT32_MIN;
+    pthread_t waiter = start_thread(await_word, buffer);
+    await_sleeper();
+    CHECK(finish_long_read(1) == 1);
+    CHECK(syscall(SYS_futex, buffer, FUTEX_WAKE_PRIVATE, 1) == 1 && !join_thread(waiter));
+    CHECK(mincore(buffer + LONG_READ / 2, PAGE, &is_resident) == 0 && !(is_resident & 1));
+}
+
 static void is_moved(void) {
     connect_ends();
     pthread_t thread = start_sleeper();
@@ -121,8 +183,9 @@ static void reads_filter(void) {
 }
 
 int main(void) {
-    void (*const cases[])(void) = {discards,    loses_buffer,   is_moved,
-                                   is_confined, is_interrupted, reads_filter};
+    void (*const cases[])(void) = {discards,    loses_buffer,        is_protected,
+                                   has_hole,    leaves_buffer_alone, is_moved,
+                                   is_confined, is_interrupted,      reads_filter};
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
         run_in_child(cases[i]);
 }

@@ -54,7 +54,7 @@ static void follow_turn(struct thread *thread, struct shortcut_event *done) {
 static void begin_turn(struct task *task, uint64_t ns) {
     struct thread *thread = task->owner;
     struct lane *lane = thread->lane;
-    if (thread_has_work(lane->current))
+    if (lane->current->task->stop != TASK_RUNNING && thread_has_work(lane->current))
         queue_add(lane->current, RANK_WOKEN);
     lane->current = thread;
     lane->turn_ns = lane->ran_from_ns = ns;

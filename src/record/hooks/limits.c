@@ -8,6 +8,7 @@
 #include "engine/shortcut.h"
 #include "record/hooks/hooks.h"
 #include "record/life/image.h"
+#include "record/state/affinity.h"
 #include "record/state/identity.h"
 #include "record/state/limits.h"
 #include "record/state/scratch.h"
@@ -124,14 +125,11 @@ static int enter_set_affinity(struct thread *thread) {
     return call_skip(thread, 0);
 }
 
-/* A thread finds itself on one of the CPUs that it has asked for. */
 static int leave_get_cpu(struct thread *thread) {
     tracee_address address = thread->call.made.arguments[0];
-    unsigned cpu = thread->lane->cpu;
-    if (call_failed(thread) || !address || CPU_ISSET(cpu, &thread->affinity))
+    unsigned cpu = affinity_shown_cpu(thread);
+    if (call_failed(thread) || !address)
         return 0;
-    for (cpu = 0; cpu < CPU_SETSIZE - 1 && !CPU_ISSET(cpu, &thread->affinity);)
-        cpu++;
     return memory_write(thread->task, address, &cpu, sizeof cpu);
 }
 

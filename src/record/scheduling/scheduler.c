@@ -28,6 +28,7 @@
 #include "record/signals/muffle.h"
 #include "record/signals/relay.h"
 #include "record/signals/sequences.h"
+#include "record/state/affinity.h"
 #include "record/state/debug_traps.h"
 #include "record/state/queue.h"
 #include "tracee/shield.h"
@@ -93,6 +94,7 @@ static int record_instruction(struct thread *thread, struct stop *stop) {
     TRY(engine_run_intercepted(thread->lane->engine, thread->task, stop));
     if (stop->kind == STOP_FAULT)
         return signals_record(thread, stop);
+    affinity_follow_instruction(thread, &stop->instruction);
     draft_registers(thread);
     if (stop->instruction.intercepted == TRACEFMT_APPROXIMATION)
         TRY(draft_vector_state(thread));

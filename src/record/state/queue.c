@@ -1,9 +1,16 @@
 #include "record/state/queue.h"
 
+#include <sys/syscall.h>
+
 #include "base/clock.h"
 #include "engine/shortcut.h"
 
 enum { LONGEST_RUN_OF_WOKEN_NS = 10000000 };
+enum { BENCH_LOOKS = 8 }; /* The rest of a crowd come into view as the turn goes round. */
+
+static bool has_yielded(const struct thread *thread) {
+    return thread->call.phase == CALL_AWAY && thread->call.made.number == SYS_sched_yield;
+}
 
 void queue_remove(struct thread *thread) {
     if (thread->queue)
@@ -12,7 +19,7 @@ void queue_remove(struct thread *thread) {
 }
 
 void queue_add(struct thread *thread, enum queue_rank rank) {
-    struct thread_queue *queue = &thread->lane->queues[rank];
+    struct thread_queue *queue = &thread->lane->queues[has_yielded(thread) ? RANK_BUSY : rank];
     if (thread_is_ending(thread))
         queue = &thread->lane->queues[RANK_ENDING];
     if (thread->queue && thread->queue <= queue)
@@ -40,17 +47,18 @@ static struct thread *first_of(struct lane *lane, enum queue_rank rank) {
     return thread;
 }
 
-/* One that is in a call has woken, and any other has given way. */
+/* One that is in a call other than a yield has woken, and any other has given way. */
 static enum queue_rank rank_on_bench(const struct task *task) {
     const struct thread *thread = task->owner;
-    return thread->state == THREAD_IN_CALL ? RANK_WOKEN : RANK_BUSY;
+    return thread->state == THREAD_IN_CALL && !has_yielded(thread) ? RANK_WOKEN : RANK_BUSY;
 }
 
 bool queue_has(struct lane *lane, enum queue_rank rank) {
     for (enum queue_rank each = 0; each <= rank; each++)
         if (first_of(lane, each))
             return true;
-    for (const struct task *task = NULL; (task = shortcut_next_on_bench(lane->engine, task));)
+    const struct task *task = NULL;
+    for (int i = 0; i < BENCH_LOOKS && (task = shortcut_next_on_bench(lane->engine, task)); i++)
         if (rank_on_bench(task) <= rank)
             return true;
     return false;
@@ -70,7 +78,8 @@ struct thread *queue_first_ending(struct lane *lane) {
 }
 
 struct thread *queue_take(struct lane *lane) {
-    for (struct task *task = NULL; (task = shortcut_next_on_bench(lane->engine, task));)
+    const struct task *task = NULL;
+    for (int i = 0; i < BENCH_LOOKS && (task = shortcut_next_on_bench(lane->engine, task)); i++)
         queue_add(task->owner, rank_on_bench(task));
     struct thread *woken = first_of(lane, RANK_WOKEN), *busy = first_of(lane, RANK_BUSY);
     uint64_t now_ns = woken && busy ? clock_now_ns() : 0;

@@ -84,18 +84,25 @@ static uint64_t moved_address(const struct call *call, const struct syscall_buff
     return address;
 }
 
-/* Points a copy of a buffer, from `offset` on, at its children's scratch memory, or back at the
- * program's. */
+/* Points a copy of a buffer, from `offset` on, at its children's scratch memory. */
 static void set_pointers(const struct call *call, const struct syscall_buffer *parent,
-                         uint8_t *copy, size_t offset, size_t size, bool to_scratch) {
+                         uint8_t *copy, size_t offset, size_t size) {
     uint64_t moved = call->relocation.start;
     vec_each (child, &call->plan.buffers) {
         if (child->parent == parent - call->plan.buffers.items && !child->in_place &&
             child->pointer >= offset && child->pointer + sizeof moved <= offset + size)
-            memcpy(copy + child->pointer - offset, to_scratch ? &moved : &child->address,
-                   sizeof moved);
+            memcpy(copy + child->pointer - offset, &moved, sizeof moved);
         moved += room_for(child);
     }
+}
+
+static int keep_others(struct thread *thread, const struct syscall_buffer *buffer, uint8_t *copy,
+                       size_t offset, size_t size) {
+    AUTO_FREE uint8_t *current = alloc_checked(malloc(size));
+    TRY(memory_read_all(thread->task, buffer->address + offset, current, size));
+    syscall_keep_others(copy, current, size, buffer->sizing.unit ?: buffer->capacity,
+                        buffer->sizing.members);
+    return 0;
 }
 
 static int copy_buffer(struct thread *thread, const struct syscall_buffer *buffer, size_t size,
@@ -106,7 +113,10 @@ static int copy_buffer(struct thread *thread, const struct syscall_buffer *buffe
     for (size_t done = 0; done < size; done += CHUNK) {
         size_t part = MIN(size - done, CHUNK);
         TRY(memory_read_all(thread->task, from + done, copy, part));
-        set_pointers(&thread->call, buffer, copy, done, part, to_scratch);
+        if (to_scratch)
+            set_pointers(&thread->call, buffer, copy, done, part);
+        else if (buffer->sizing.members)
+            TRY(keep_others(thread, buffer, copy, done, part));
         TRY(memory_write(thread->task, to + done, copy, part));
     }
     return 0;
@@ -159,10 +169,10 @@ void scratch_finish_plan(struct thread *thread) {
     vec_each (buffer, &call->plan.buffers) {
         if (!moved.start || buffer->in_place || !buffer->written)
             continue;
-        /* Another thread may have unmapped some of it meanwhile. */
+        /* Another thread may have unmapped or protected some of it meanwhile. */
         uint64_t end = buffer->address + buffer->written;
         uint64_t size =
-            space_extent(thread->task->space, buffer->address, end, 0) - buffer->address;
+            space_extent(thread->task->space, buffer->address, end, PROT_WRITE) - buffer->address;
         if (call->made.result == -EFAULT || copy_buffer(thread, buffer, size, false) < 0)
             size = 0;
         if (size < buffer->written && !call_failed(thread) && !is_cut) {

@@ -61,19 +61,33 @@ static void sit_on_bench(uint32_t number) {
     BATON->bench[number / 64] |= UINT64_C(1) << number % 64;
 }
 
+/* Passing the baton is all that a yield has to do. The kernel would give the CPU to strangers. */
+static bool only_gives_way(const struct seat *seat) {
+    return seat->state.call.number == NO_CALL || seat->state.call.number == SYS_sched_yield;
+}
+
 void runtime_sleep(struct seat *seat) {
     struct seat_state *state = &seat->state;
+    if (only_gives_way(seat)) {
+        state->call.result = 0;
+        state->returned_ns = runtime_now_ns();
+        runtime_await_baton(seat);
+        return;
+    }
     runtime_make_seated_call(&state->call);
     state->returned_ns = runtime_now_ns();
     if (syscall_interrupted(state->call.result))
         runtime_stop();
     if (move_baton(0, number_of(seat)))
         runtime_leave_seat(seat);
+    /* The first of a crowd tells the supervisor, which also looks at the bench every period. */
+    bool is_first = !next_on_bench(0);
     sit_on_bench(number_of(seat));
     uint32_t holder = BATON->holder;
     const struct turn *turn = last_turn();
-    if (holder == BATON_WANTED ||
-        (holder && !turn->end && (int64_t)(state->returned_ns - turn->began_ns) > LONG_TURN_NS))
+    if (is_first &&
+        (holder == BATON_WANTED ||
+         (holder && !turn->end && (int64_t)(state->returned_ns - turn->began_ns) > LONG_TURN_NS)))
         runtime_stop();
     runtime_await_baton(seat);
 }
@@ -83,7 +97,7 @@ static void pass_baton(struct seat *seat) {
     uint32_t number = number_of(seat);
     uint32_t next = is_replaying() ? seat->state.successor : next_on_bench(number);
     bool has_call = seat->state.call.number != NO_CALL;
-    if (!has_call && !is_replaying())
+    if (only_gives_way(seat) && !is_replaying())
         sit_on_bench(number);
     if (!move_baton(number, next))
         runtime_stop();

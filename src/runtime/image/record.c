@@ -239,6 +239,8 @@ static bool answer_instruction(unsigned name, uint64_t *answer) {
     bool reads_xcr0 = name == TRACEFMT_XGETBV && (uint32_t)answer[RCX] == 0;
     if (!reads_xcr0 && name != TRACEFMT_RDTSC && name != TRACEFMT_RDTSCP)
         return false;
+    if (name == TRACEFMT_RDTSCP && call_is_stopped(CALL_VDSO_GETCPU))
+        return false;
     uint64_t value = reads_xcr0 ? DATA->xcr0 : __builtin_ia32_rdtsc();
     answer[RAX] = (uint32_t)value;
     answer[RDX] = value >> 32;

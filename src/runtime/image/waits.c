@@ -17,11 +17,26 @@ static bool can_read_word(uint64_t address) {
     return own_call(SYS_rt_sigprocmask, (uint64_t[6]){-1, address & -8, 0, 8}) != -EFAULT;
 }
 
-/* It adds 0. A waiter on that word gets a spurious wake only if the word is below -2048. */
+/* The kernel adds 0, and then finds that it does not know the comparison. So nobody wakes. */
 static bool can_write_word(uint64_t address) {
+    enum { NO_COMPARISON = 15 };
     return own_call(SYS_futex,
                     (uint64_t[6]){RUNTIME_STACK_TOP, FUTEX_WAKE_OP_PRIVATE, 0, 0, address & -4,
-                                  FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_LT, 0) | 0x800}) >= 0;
+                                  FUTEX_OP(FUTEX_OP_ADD, 0, NO_COMPARISON, 0)}) == -ENOSYS;
+}
+
+static bool can_write_pages(uint64_t address, uint64_t size) {
+    for (uint64_t at = address; at - address < size; at = page_floor(at) + PAGE_BYTES)
+        if (!can_write_word(at))
+            return false;
+    return true;
+}
+
+/* The page at `end` must be mapped. The pages before it then have no room to grow, which the kernel
+ * finds only after it has seen that they are in one mapping. */
+static bool is_one_mapping(uint64_t start, uint64_t end) {
+    return own_call(SYS_mremap, (uint64_t[6]){start, end - start, end - start + PAGE_BYTES}) ==
+           -ENOMEM;
 }
 
 bool is_readable(uint64_t address, uint64_t size) {
@@ -31,10 +46,13 @@ bool is_readable(uint64_t address, uint64_t size) {
     return true;
 }
 
-/* A call on bad memory must fail, and consume nothing. Only its ends are tried. */
+/* A call on bad memory must fail, and consume nothing. Trying a page makes it resident, so a large
+ * buffer in one mapping is tried only at its ends. */
 static bool is_writable(uint64_t address, uint64_t size) {
-    uint64_t last = address + size - 1;
-    return can_write_word(address) && (page_floor(last) <= address || can_write_word(last));
+    uint64_t first = page_floor(address), last = page_floor(address + size - 1);
+    if (last - first > 2 * PAGE_BYTES && can_write_word(last) && is_one_mapping(first, last))
+        size = 1;
+    return can_write_pages(address, size);
 }
 
 static uint64_t room_for(const struct call_output *output, const uint64_t *arguments) {
@@ -164,10 +182,11 @@ bool record_waking(struct seat *seat) {
         const struct call_output *output = &outputs_of(rule)[i];
         uint64_t address = record->words[output->argument];
         uint64_t size = output_size(output, record->words, call->result);
-        const void *bytes = (const void *)call->arguments[output->argument];
-        for (uint64_t at = address; at - address < size; at = page_floor(at) + PAGE_BYTES)
-            if (!can_write_word(at)) /* Another thread has taken it away. */
-                return false;
+        void *bytes = (void *)call->arguments[output->argument];
+        if (!can_write_pages(address, size)) /* Another thread has taken it away. */
+            return false;
+        syscall_keep_others(bytes, (const void *)address, size, output->unit ?: size,
+                            output->members);
         if (size && !add_piece(record, PIECE_WRITE, address, bytes, size))
             return false;
     }
