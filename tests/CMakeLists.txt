@@ -25,7 +25,9 @@ function(add_isolated_test name source)
                        ENVIRONMENT "${environment}")
 endfunction()
 
+# The remaining arguments are the round trips that are slow, unless the file names others.
 function(add_round_trips name source case)
+  read_setting(${source} slow slow ${ARGN})
   read_setting(${source} counters counters soft none pmu)
   if(soft IN_LIST counters)
     list(APPEND counters snapshots lanes)
@@ -33,6 +35,9 @@ function(add_round_trips name source case)
   foreach(counter IN ITEMS native ${counters})
     add_isolated_test(${name}/${counter} ${source} ${CMAKE_CURRENT_SOURCE_DIR}/round-trip
                       ${counter} ${case})
+    if(counter IN_LIST slow)
+      set_tests_properties(${name}/${counter} PROPERTIES LABELS slow)
+    endif()
   endforeach()
 endfunction()
 
@@ -107,7 +112,7 @@ endforeach()
 file(GLOB sources CONFIGURE_DEPENDS scenarios/*.sh)
 foreach(source IN LISTS sources)
   cmake_path(GET source STEM name)
-  add_round_trips(scenarios/${name} ${source} ${source})
+  add_round_trips(scenarios/${name} ${source} ${source} lanes)
 endforeach()
 
 file(GLOB sources CONFIGURE_DEPENDS cli/*.sh)

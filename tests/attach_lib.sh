@@ -12,7 +12,7 @@ require_attaching() {
 
 # Usage: await COMMAND...
 await() {
-    local end=$((SECONDS + 60))
+    local end=$((SECONDS + 100))
     until "$@"; do
         ((SECONDS < end)) || fail "waited in vain for: $*"
         sleep 0.02

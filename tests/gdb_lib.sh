@@ -7,6 +7,8 @@ export DEBUGINFOD_URLS='' LC_ALL=C.UTF-8
 # Reading libc's separate debug information, where it is installed, would take most of the time.
 GDB_BATCH=(-nx -batch -iex 'set debug-file-directory /nonexistent')
 
+HOW_FAR='(running|searching|searching backwards|replaying): at event [0-9]+ of [0-9]+(; Ctrl-C stops)?'
+
 # Usage: line_of COMMENT
 line_of() {
     grep -n "// $1$" "$TESTS/fixtures/debuggee.c" | cut -d: -f1
@@ -40,7 +42,8 @@ check_transcript() {
 # Usage: expect_gdb COMMAND... <TRANSCRIPT
 # Runs a command that starts gdb, with gdb's arguments added. In the transcript, "> " starts a gdb
 # command. The lines after it are regular expressions that its output must match in that order, or
-# with "! " must not match at all. The output is kept in $STDOUT.
+# with "! " must not match at all. The output is kept in $STDOUT, without the lines of progress that
+# a busy machine adds.
 expect_gdb() {
     local lines line commands=()
     mapfile -t lines
@@ -49,6 +52,8 @@ expect_gdb() {
     done
     timeout 100 "$@" "${GDB_BATCH[@]}" "${commands[@]}" -ex 'echo @@\n' >"$STDOUT" 2>&1 </dev/null ||
         fail "status $? from: $*"$'\n'"$(cat "$STDOUT")"
+    sed -Ezi "s/reprise: $HOW_FAR\n//g" "$STDOUT"
+    expect_no_match 'Python Exception' "$STDOUT"
     check_transcript "$STDOUT" "${lines[@]}"
 }
 

@@ -26,13 +26,13 @@ void common_lock_announce_change(void);
 
 /* Tallies the rest of the scope as time that the lock is held for logging. */
 #define AUTO_LOGGING                                                                               \
-    __attribute__((cleanup(common_lock_end_logging))) uint64_t logging_ns =                        \
+    __attribute__((unused, cleanup(common_lock_end_logging))) uint64_t logging_ns =                \
         common_lock_begin_logging()
 uint64_t common_lock_begin_logging(void);
 void common_lock_end_logging(const uint64_t *began_ns);
 
 /* Steps aside for the rest of the scope. It keeps errno. */
 #define AUTO_ASIDE                                                                                 \
-    __attribute__((cleanup(common_lock_return))) bool is_aside = common_lock_step_aside()
+    __attribute__((unused, cleanup(common_lock_return))) bool is_aside = common_lock_step_aside()
 bool common_lock_step_aside(void);
 void common_lock_return(const bool *is_aside);

@@ -1,5 +1,6 @@
 #include "engine/watching.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <xxhash.h>
@@ -14,21 +15,43 @@
 
 typedef VEC(struct runtime_range) range_list;
 
-/* Those that do not fit make the last range wider, which only costs steps. */
+static int compare_starts(const void *first, const void *second) {
+    const struct runtime_range *a = first, *b = second;
+    return (a->start > b->start) - (a->start < b->start);
+}
+
+static void join_ranges(range_list *list, uint64_t widest_gap) {
+    size_t count = 0;
+    vec_each (range, list) {
+        if (count > 0 && range->start <= list->items[count - 1].end + widest_gap)
+            list->items[count - 1].end = MAX(list->items[count - 1].end, range->end);
+        else
+            list->items[count++] = *range;
+    }
+    list->count = count;
+}
+
+/* If there are too many, the nearest are joined, which only costs steps. */
 static void make_list(range_list *list, const struct traps *traps, bool is_for_reads) {
     enum { MOST_RANGES = WATCH_LIST_BYTES / sizeof(struct runtime_range) - 1 };
+    range_list ranges = {0};
     for (size_t i = 0; traps && i < traps->watchpoints.count; i++) {
         struct watchpoint watchpoint = traps->watchpoints.items[i];
-        struct runtime_range range = {watchpoint.address, watchpoint.address + watchpoint.length};
-        if (is_for_reads && !watchpoint.reads)
-            continue;
-        if (list->count == MOST_RANGES) {
-            struct runtime_range last = list->items[--list->count];
-            range = (struct runtime_range){MIN(range.start, last.start), MAX(range.end, last.end)};
-        }
-        vec_push(list, range);
+        if (!is_for_reads || watchpoint.reads)
+            vec_push(&ranges, {watchpoint.address, watchpoint.address + watchpoint.length});
     }
+    if (ranges.count > 1)
+        qsort(ranges.items, ranges.count, sizeof *ranges.items, compare_starts);
+    join_ranges(&ranges, 0);
+    for (uint64_t gap = 1; ranges.count > MOST_RANGES; gap *= 2)
+        join_ranges(&ranges, gap);
     vec_push(list, (struct runtime_range){0});
+    vec_each (range, &ranges)
+        vec_push(list, *range);
+    vec_free(&ranges);
+    while (list->count & (list->count - 1))
+        vec_push(list, {UINT64_MAX, UINT64_MAX});
+    list->items[0].start = list->count * sizeof *list->items;
 }
 
 static int write_list(struct task *task, const struct traps *traps, bool is_for_reads) {

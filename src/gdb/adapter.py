@@ -1,15 +1,17 @@
 """Makes gdb's debug adapter one for a recording: it connects whether the editor launches or
 attaches, and adds the requests for going backwards and for data breakpoints."""
+import codecs
 import importlib
 import json
+import os
 from typing import Any, Optional
 
 import gdb  # type: ignore
 
 # The package's own `server` is an object by now.
-dap_frames, dap_server, dap_startup, dap_state, dap_varref = (
+dap_events, dap_frames, dap_server, dap_startup, dap_state, dap_varref = (
     importlib.import_module("gdb.dap." + name)
-    for name in ("frames", "server", "startup", "state", "varref"))
+    for name in ("events", "frames", "server", "startup", "state", "varref"))
 
 
 class RepriseAdapter:
@@ -24,12 +26,34 @@ class RepriseAdapter:
         self.serve("reverseContinue", self.reverse_continue)
         self.serve("dataBreakpointInfo", self.describe_data)
         self.serve("setDataBreakpoints", self.watch_data)
+        # gdb's own kills the process first, which fails if `terminate` has done that.
+        self.serve("disconnect", lambda **_: dap_server._server.shutdown(), on_dap_thread=True,
+                   expect_stopped=False)
+        self.calls = 0
+        gdb.events.inferior_call.disconnect(dap_events._on_inferior_call)
+        gdb.events.inferior_call.connect(self.follow_call)
+        gdb.events.exited.disconnect(dap_events._on_exit)
+        gdb.events.exited.connect(self.follow_exit)
         dap_server._capabilities.update(supportsStepBack=True, supportsDataBreakpoints=True)
 
     @staticmethod
-    def serve(name: str, answer: Any) -> None:
+    def serve(name: str, answer: Any, **manner: bool) -> None:
         dap_server._commands.pop(name, None)
-        dap_server.request(name)(lambda **arguments: answer(**arguments))
+        dap_server.request(name, **manner)(lambda **arguments: answer(**arguments))
+
+    def follow_call(self, event: Any) -> None:
+        """A string argument takes a call within the call, and gdb would then never say that the
+        program has stopped."""
+        begins = isinstance(event, gdb.InferiorCallPreEvent)
+        self.calls += 1 if begins else -1
+        if self.calls == int(begins):
+            dap_events._on_inferior_call(event)
+
+    @staticmethod
+    def follow_exit(event: Any) -> None:
+        """For `run` and `restart` gdb kills the process, and has it back at once. An editor that
+        heard of that would end the session."""
+        gdb.post_event(lambda: gdb.selected_inferior().pid or dap_events._on_exit(event))
 
     def arrive(self, step: str) -> None:
         """The editor hears of the first stop only once it is ready for one."""
@@ -42,9 +66,9 @@ class RepriseAdapter:
         dap_startup.exec_and_log("target extended-remote " + self.socket)
 
     def forward_output(self) -> None:
-        with open(self.output, errors="replace", newline="") as lines:
-            for line in lines:
-                dap_server.send_event("output", {"category": "stdout", "output": line})
+        decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        while data := os.read(self.output, 1 << 16):
+            dap_server.send_event("output", {"category": "stdout", "output": decoder.decode(data)})
 
     @staticmethod
     def go_back(thread: int, command: str) -> None:

@@ -142,6 +142,7 @@ static int run_command(struct server *server, const struct command_row *row, uin
                        const char *argument, bool is_typed) {
     byte_buffer answer = {0};
     server->trusts_conditions = false;
+    range_end_next(server);
     if (server->deferred.place) /* The user has seen a place beyond it. */
         running_drop_deferred(server);
     /* A copy's ticks and place are not the recording's. */

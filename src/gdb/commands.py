@@ -10,11 +10,16 @@ from typing import Any, Callable
 import gdb  # type: ignore
 
 
+def reprise_exchange(connection: Any, packet: str) -> str:
+    """gdb gives None for an empty reply."""
+    return bytes(connection.send_packet(packet) or b"").decode(errors="replace")
+
+
 def reprise_send(packet: str) -> str:
     connection = gdb.selected_inferior().connection
     if not hasattr(connection, "send_packet"):
         raise gdb.GdbError("Not connected to reprise.")
-    reply: str = connection.send_packet(packet).decode(errors="replace")
+    reply = reprise_exchange(connection, packet)
     if reply.startswith("E"):
         raise gdb.GdbError("reprise: " + reply.removeprefix("E."))
     return reply
@@ -153,6 +158,8 @@ def reprise_follow_commands() -> None:
     gdb.events.before_prompt.connect(reprise_end_command)
     gdb.events.stop.connect(reprise_end_command)
     reprise_hook("hook-continue", "reprise_notify('qreprise.Continue')")
+    if '"hook-next"' not in gdb.execute("show user", to_string=True):  # The user's own stays.
+        reprise_hook("hook-next", "reprise_notify('qreprise.Next:')")
 
 
 def reprise_begin_run() -> None:
@@ -239,7 +246,7 @@ def reprise_follow_guest() -> None:
         connection = gdb.selected_inferior().connection
         if not gdb.selected_thread() or not hasattr(connection, "send_packet"):
             return
-        reply = connection.send_packet("qreprise.Guest").decode()
+        reply = reprise_exchange(connection, "qreprise.Guest")
         if reply == loaded[0] or reply.startswith("E"):
             return
         before, loaded[0] = loaded[0], reply

@@ -19,13 +19,14 @@ static struct request scan_request(struct scanner *packet) {
     return request;
 }
 
-/* Told that reads alone cannot be watched, gdb watches accesses and passes over the writes. */
-static bool is_supported(struct request request) {
-    return request.kind <= ACCESSES && request.kind != READS;
+/* Told that reads alone cannot be watched, gdb watches accesses and passes over the writes. The
+ * others would give up. They get accesses, as they do from a live process on this CPU. */
+static bool is_supported(const struct server *server, struct request request) {
+    return request.kind <= ACCESSES && (request.kind != READS || server->client_kind != CLIENT_GDB);
 }
 
 static struct watchpoint watchpoint_of(struct request request) {
-    return (struct watchpoint){request.address, request.length, request.kind == ACCESSES};
+    return (struct watchpoint){request.address, request.length, request.kind >= READS};
 }
 
 static void free_breakpoint(struct breakpoint *breakpoint) {
@@ -89,7 +90,7 @@ int points_insert(struct server *server, struct scanner *packet) {
     struct request request = scan_request(packet);
     if (request.kind >= WRITES)
         TRY(packet_check(packet));
-    if (!is_supported(request))
+    if (!is_supported(server, request))
         return 0;
     TRY(request.kind < WRITES ? insert_breakpoint(server, request, packet)
                               : insert_watchpoint(server, request));
@@ -99,7 +100,7 @@ int points_insert(struct server *server, struct scanner *packet) {
 int points_remove(struct server *server, struct scanner *packet) {
     struct request request = scan_request(packet);
     TRY(packet_check(packet));
-    if (!is_supported(request))
+    if (!is_supported(server, request))
         return 0;
     remove_point(server, request);
     return reply_ok(server);
@@ -143,7 +144,6 @@ static uint64_t hash_watch(const struct server *server, struct task *task,
 }
 
 void points_note_contents(struct server *server) {
-    vec_free(&server->owed_watches.changed);
     struct task *task = server->watches.count > 1 ? target_any_task(server->target) : NULL;
     vec_each (watch, &server->watches)
         watch->hash = hash_watch(server, task, watch);
@@ -153,17 +153,28 @@ static bool contains(struct watchpoint watchpoint, tracee_address address) {
     return address - watchpoint.address < watchpoint.length;
 }
 
+/* lldb cuts a large watchpoint into words, and would take each that has changed for a hit. */
+static bool is_next_word(const struct server *server, const struct watch *watch) {
+    return server->client_kind == CLIENT_LLDB && watch > server->watches.items &&
+           watch[-1].watchpoint.length == sizeof(uint64_t) &&
+           watch[-1].watchpoint.address + sizeof(uint64_t) == watch->watchpoint.address;
+}
+
 void points_owe_changes(struct server *server, const struct session_stop *stop) {
     struct owed_watches *owed = &server->owed_watches;
     struct task *task = server->watches.count > 1 ? target_any_task(server->target) : NULL;
     owed->stop = *stop;
     owed->direction = server->running->direction;
+    bool is_named = false;
     vec_each (watch, &server->watches) {
-        bool is_named = contains(watch->watchpoint, stop->watchpoint.address);
+        is_named = (is_named && is_next_word(server, watch)) ||
+                   contains(watch->watchpoint, stop->watchpoint.address);
         vec_each (earlier, &owed->changed)
             is_named |= contains(watch->watchpoint, earlier->address);
-        if (!is_named && hash_watch(server, task, watch) != watch->hash)
+        if (!is_named && hash_watch(server, task, watch) != watch->hash) {
             vec_push(&owed->changed, watch->watchpoint);
+            is_named = true;
+        }
     }
 }
 

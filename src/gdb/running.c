@@ -21,8 +21,8 @@ bool running_accepts(void *context, uint32_t thread, struct task *task) {
     tracee_address pc = task->registers.pc;
     if (server->fence.breakpoints.count == 0)
         return pc == server->lifted || points_stop_task(server, task);
-    return (thread == server->running->stepping && traps_has_breakpoint(&server->fence, pc)) ||
-           points_stop_task(server, task);
+    return range_is_at_fence(server, thread, task) ||
+           (server->running->direction == SESSION_FORWARDS && points_stop_task(server, task));
 }
 
 void running_drop_deferred(struct server *server) {
@@ -81,9 +81,11 @@ static void arm(struct server *server) {
 static int move(struct server *server, uint64_t moves_made, struct session_stop *stop) {
     enum { STEPS_BEFORE_RUNNING = 256 };
     const struct resumption *running = server->running;
-    bool hurries =
-        running->range_end && moves_made >= STEPS_BEFORE_RUNNING && !server->deferred.stop.thread;
-    int has_run = hurries ? range_run(server, stop) : 0;
+    bool passes_calls =
+        running->range_end && server->next_steps && server->next_steps++ > STEPS_BEFORE_RUNNING;
+    bool hurries = running->range_end && (passes_calls || moves_made >= STEPS_BEFORE_RUNNING) &&
+                   !server->deferred.stop.thread;
+    int has_run = hurries ? range_run(server, passes_calls, stop) : 0;
     TRY(has_run);
     if (!has_run)
         return session_run(server->session, running->direction, running->stepping, stop);
@@ -92,12 +94,21 @@ static int move(struct server *server, uint64_t moves_made, struct session_stop 
     return 0;
 }
 
+/* gdb may be stepping over a breakpoint, and would count it again at a stop in the same place. */
+static bool steps_first(const struct server *server) {
+    const struct resumption *running = server->running;
+    return running->only && running->stepping && !running->range_end &&
+           running->direction == server->owed_watches.direction;
+}
+
 static int run(struct server *server) {
     const struct resumption *running = server->running;
     struct session_stop stop;
     uint64_t moves_made = 0;
     server->lifted = running->only ? pc_of(server, running->stepping) : 0;
     arm(server);
+    if (!steps_first(server))
+        vec_free(&server->owed_watches.changed);
     points_note_contents(server);
     do {
         TRY(move(server, moves_made++, &stop));
@@ -116,7 +127,9 @@ static int run(struct server *server) {
         put_format(&server->reply, "N");
         return 0;
     }
-    return stops_report(server, &stop);
+    const struct session_stop *owed =
+        stop.reason == SESSION_ARRIVED ? points_take_owed(server) : NULL;
+    return stops_report(server, owed ?: &stop);
 }
 
 /* These return 1 if they have answered. */
@@ -183,6 +196,6 @@ int running_move(struct server *server) {
     running_drop_deferred(server);
     if (answered)
         return answered;
-    const struct session_stop *owed = points_take_owed(server);
+    const struct session_stop *owed = steps_first(server) ? NULL : points_take_owed(server);
     return owed ? stops_report(server, owed) : run(server);
 }

@@ -182,6 +182,7 @@ static const struct packet_row {
     {"qreprise.Go:", lldb_go, LOOKS | MOVES | SHOWS_ERRORS},
     {"qreprise.Guest", loader_find_guest, LOOKS},
     {"qreprise.Continue", points_trust_conditions, 0},
+    {"qreprise.Next:", range_begin_next, 0},
     {"qreprise.Writes:", write_search_begin, LOOKS | MOVES | SHOWS_ERRORS},
     {"qreprise.NextWrite", write_search_next, SHOWS_ERRORS},
     {"qreprise.EndWrites", write_search_finish, SHOWS_ERRORS},

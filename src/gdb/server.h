@@ -108,10 +108,12 @@ struct server {
     bool catches_call[CATCHABLE_CALLS];
 
     const struct resumption *running; /* During a resumption. */
-    uint64_t lifted;        /* The breakpoint that gdb has taken from under a thread, or 0. */
-    struct traps fence;     /* See range.c. */
-    uint64_t report_due_ns; /* When to say next how far it has come. */
-    bool must_finish;       /* The move cannot be interrupted. */
+    uint64_t lifted;             /* The breakpoint that gdb has taken from under a thread, or 0. */
+    struct traps fence;          /* See range.c. */
+    tracee_address fenced_stack; /* The only stack pointer that it holds for, or 0. */
+    uint64_t next_steps;         /* During `next`, the moves so far plus 1. Else 0. */
+    uint64_t report_due_ns;      /* When to say next how far it has come. */
+    bool must_finish;            /* The move cannot be interrupted. */
     /* Stops that take no move, for the next resumptions to give. */
     bool owes_vfork_done, owes_arrival, owes_call_end;
     char *refusal; /* Why `run` has not moved, or NULL. */
@@ -230,7 +232,12 @@ void running_forget(struct server *server);
 
 /* Runs the stepping thread on in its range, with SESSION_ARRIVED where it may be about to leave it
  * or has. Returns 0 if it must step instead, and else 1. It spoils the session's traps. */
-int range_run(struct server *server, struct session_stop *stop);
+int range_run(struct server *server, bool passes_calls, struct session_stop *stop);
+bool range_is_at_fence(const struct server *server, uint32_t thread, const struct task *task);
+
+/* Our script says that the command is `next`, and later that it is over. */
+packet_handler range_begin_next;
+void range_end_next(struct server *server);
 
 /* stops.c */
 

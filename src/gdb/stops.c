@@ -86,12 +86,21 @@ static int report_event(struct server *server, const struct session_stop *stop) 
     return 0;
 }
 
+static bool is_whole(const struct target *target) {
+    struct tracefmt_summary summary;
+    struct tracefmt_error error;
+    return tracefmt_reader_summary(target->reader, &summary, &error) == 0 && summary.complete;
+}
+
 static void explain_end(struct server *server) {
     const struct outline_process *process = target_process(server->target);
     if (process->living_threads == 0 && process->status >= 0) {
         AUTO_FREE char *ending = text_wait_status((int)process->status);
         connection_say(&server->connection, "this is the end of process %u, which %s", process->id,
                        ending);
+    } else if (is_whole(server->target)) {
+        connection_say(&server->connection,
+                       "the recording ends here, with process %u still running", process->id);
     } else {
         connection_say(&server->connection, "the recording is incomplete, and ends here");
     }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/wait.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -139,15 +140,19 @@ static int check_event(const struct outline *outline, const struct outline_proce
     return 0;
 }
 
-static int go_to_end(struct target *target, const struct outline_process *process) {
-    TRY(session_go_to_end(target->session, process, &target->stop));
+static int blame_end_on(struct target *target, uint64_t number) {
     const struct tracefmt_event *event;
-    if (target->stop.reason != SESSION_END || !process->fatal_event)
+    if (target->stop.reason != SESSION_END || !number)
         return 0;
-    TRY(session_read_event(target->session, process->fatal_event, &event));
+    TRY(session_read_event(target->session, number, &event));
     if (session_task(target->session, event->task))
         target->stop.thread = event->task;
     return 0;
+}
+
+static int go_to_end(struct target *target, const struct outline_process *process) {
+    TRY(session_go_to_end(target->session, process, &target->stop));
+    return blame_end_on(target, process->fatal_event);
 }
 
 /* Selects the event's thread, if that is one of the process's. */
@@ -378,6 +383,8 @@ static int go_to_first_place(struct target *target, const struct outline_process
     uint64_t number = culprit_event(process);
     if (start == DEBUG_AT_END || !number) {
         TRY(go_to_end(target, process));
+        if (start == DEBUG_AT_CRASH && WIFEXITED(process->status)) /* The caller exits first. */
+            TRY(blame_end_on(target, target->stop.event));
         if (start == DEBUG_AT_CRASH && culprit_was_struck(process) &&
             session_task(target->session, process->busy_thread))
             target->stop.thread = process->busy_thread;

@@ -29,7 +29,6 @@ int write_search_begin(struct server *server, struct scanner *packet) {
     struct watchpoint watchpoint = {.address = scan_number(packet)};
     scan_expect(packet, ",");
     watchpoint.length = scan_number(packet);
-    packet->failed |= watchpoint.address + watchpoint.length <= watchpoint.address;
     TRY(packet_check(packet));
     TRY(calls_end(server));
     TRY(watch(server, watchpoint));

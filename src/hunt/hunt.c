@@ -31,6 +31,7 @@ struct hunt {
     VEC(unsigned) cpus;
     struct progress progress;
     uint64_t start_ns, started, passed;
+    uint64_t cut_off; /* Of those that passed, by killing their leftovers. */
 
     /* One of these ends it early. */
     int interruption;
@@ -115,6 +116,7 @@ static void judge_run(struct hunt *hunt, const struct job *job) {
         return;
     }
     hunt->passed++;
+    hunt->cut_off += job->result->outcome.killed_leftovers;
     hunt_folder_drop(&hunt->folder, job->options.trace_path);
 }
 
@@ -173,6 +175,10 @@ static void report_no_failure(const struct hunt *hunt) {
     AUTO_FREE char *passes = describe_passes(hunt);
     log_message("%s: %s; no trace is kept", hunt->interruption ? "interrupted" : "no failure found",
                 passes);
+    if (hunt->cut_off)
+        log_message("%" PRIu64 " of them left processes behind, which were killed after a second; "
+                    "if those are part of the test, have it wait for them",
+                    hunt->cut_off);
     if (hunt->options->record.chaos)
         log_message("to go on with fresh seeds, add --seed %" PRIu64,
                     seed_of_run(hunt, hunt->started));

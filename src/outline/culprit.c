@@ -155,6 +155,12 @@ static bool was_excused(const struct outline_process *process) {
     return was_awaited(process) && process->parent->status == 0;
 }
 
+/* The start of a pipeline can be over before the rest is made, but is not waited for by then. */
+static bool ran_beside(const struct outline_process *process, const struct outline_process *other) {
+    uint64_t start = other->parent == process->parent ? other->prior_wait : other->first_event;
+    return process->last_event > start && moment_of(process) < other->last_event;
+}
+
 /* Of equals the earliest is taken, since it may have caused the others. */
 static bool is_worse(const struct outline_process *one, const struct outline_process *other) {
     return harm_of(one) != harm_of(other) ? harm_of(one) > harm_of(other)
@@ -174,8 +180,7 @@ const struct outline_process *culprit_find(const struct outline *outline) {
         const struct outline_process *process = *entry;
         bool counts = !failed ? culprit_was_struck(process)
                               : harm_of(process) >= ABORTED && !was_excused(process) &&
-                                    process->last_event > failed->first_event &&
-                                    moment_of(process) < failed->last_event;
+                                    ran_beside(process, failed);
         if (counts && !process->image->is_unrecorded && (!worst || is_worse(process, worst)))
             worst = process;
     }

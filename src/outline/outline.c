@@ -75,6 +75,7 @@ static struct outline_process *add_process(struct outline *outline, uint32_t id,
                                       .image = parent ? parent->image : &no_image,
                                       .first_event = outline->events,
                                       .status = -1,
+                                      .prior_wait = parent ? parent->wait_event : 0,
                                       .reporter_start = parent ? parent->reporter_start : 0,
                                       .reporter_end = parent ? parent->reporter_end : 0};
     return vec_push(&outline->processes, alloc_copy(&process, sizeof process));

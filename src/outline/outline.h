@@ -28,6 +28,7 @@ struct outline_process {
 
     /* From symptoms.h, for culprit.h. */
     uint64_t wait_event;   /* Its last wait that returned a child's status. */
+    uint64_t prior_wait;   /* Its parent's `wait_event` at its birth. */
     uint64_t report_event; /* Its last report from a sanitizer. */
     tracee_address reporter_start,
         reporter_end;       /* The code of a library that writes such reports. */

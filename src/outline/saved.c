@@ -191,6 +191,7 @@ static void code_code(struct codec *codec, const struct outline_images *images, 
 static void code_symptoms(struct codec *codec, const struct outline *outline,
                           struct outline_process *process) {
     CODE_EVENT(codec, process->wait_event);
+    CODE_EVENT(codec, process->prior_wait);
     CODE_EVENT(codec, process->report_event);
     CODE(codec, process->reporter_start);
     CODE(codec, process->reporter_end);

@@ -39,7 +39,8 @@ static int create_trace(struct recorder *recorder) {
     const struct record_options *options = recorder->options;
     const struct engine_setup *setup = &options->setup;
     struct tracefmt_cpuid leaves[CPU_DESCRIPTION_ROOM];
-    AUTO_FREE char *directory = getcwd(NULL, 0);
+    AUTO_FREE char *link = alloc_printf("/proc/%d/cwd", options->attach_to);
+    AUTO_FREE char *directory = options->attach_to ? realpath(link, NULL) : getcwd(NULL, 0);
     struct tracefmt_header header = {
         .recorder = "reprise " REPRISE_VERSION,
         .command = (const char *const *)options->command,
@@ -94,11 +95,8 @@ static int pass_gate(struct recorder *recorder, struct thread **thread) {
         gate_abandon(&gate);
     else if ((status = gate_release(&gate)) < 0)
         recorder->outcome->failure_status = gate.exit_status;
-    if (status < 0) {
-        task->stop = TASK_DEAD;
-        thread_remove(*thread);
-        tracer_remove(task);
-    }
+    if (status < 0)
+        thread_forget(*thread);
     return status;
 }
 

@@ -487,8 +487,10 @@ static int make_watched_move(struct cursor *cursor, const struct goal *goal, str
         return skip(cursor, goal);
     struct watcher watcher;
     watcher_begin(&watcher, cursor);
-    AUTO_FREE uint64_t *hashes = watcher.hashes.items;
     int status = make_move(cursor, goal, move);
+    const struct watchpoint *changed =
+        status < 0 || move->execed ? NULL : watcher_end(&watcher, cursor);
+    vec_free(&watcher.hashes);
     if (status == -EDIVERGED && cursor->thread) {
         divergence_report(&cursor->replayer, cursor->thread, cursor->moment.event);
         return error_set(EDIVERGED, "the replay has diverged");
@@ -496,7 +498,6 @@ static int make_watched_move(struct cursor *cursor, const struct goal *goal, str
     if (status < 0 && !cursor->event) /* The reader has said where. */
         return status;
     TRY(error_prepend(status, "cannot replay event %lu", cursor->moment.event));
-    const struct watchpoint *changed = move->execed ? NULL : watcher_end(&watcher, cursor);
     if (changed && !move->watched.length)
         move->watched = *changed;
     return 0;

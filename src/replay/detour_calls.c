@@ -5,9 +5,12 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/prctl.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
+#include <sys/times.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -186,10 +189,13 @@ static int64_t get_resolution(const struct request *call) {
     return call->arguments[1] ? put_bytes(call, call->arguments[1], &finest, sizeof finest) : 0;
 }
 
+static struct timeval timeval_of(int64_t ns) {
+    return (struct timeval){ns / NS_PER_SECOND, ns % NS_PER_SECOND / NS_PER_MICROSECOND};
+}
+
 static int64_t get_time_of_day(const struct request *call) {
     static const struct timezone zone;
-    int64_t ns = read_clock(call, CLOCK_REALTIME);
-    struct timeval time = {ns / NS_PER_SECOND, ns % NS_PER_SECOND / NS_PER_MICROSECOND};
+    struct timeval time = timeval_of(read_clock(call, CLOCK_REALTIME));
     if (call->arguments[1] && put_bytes(call, call->arguments[1], &zone, sizeof zone) < 0)
         return -EFAULT;
     return call->arguments[0] ? put_bytes(call, call->arguments[0], &time, sizeof time) : 0;
@@ -200,6 +206,27 @@ static int64_t get_seconds(const struct request *call) {
     if (call->arguments[0] && put_bytes(call, call->arguments[0], &seconds, sizeof seconds) < 0)
         return -EFAULT;
     return seconds;
+}
+
+/* These two give all CPU time as the program's own, and zeros for the rest. */
+static int64_t get_usage(const struct request *call) {
+    int whose = (int)call->arguments[0];
+    struct rusage usage = {0};
+    if (whose == RUSAGE_SELF || whose == RUSAGE_THREAD)
+        usage.ru_utime = timeval_of(read_clock(
+            call, whose == RUSAGE_SELF ? CLOCK_PROCESS_CPUTIME_ID : CLOCK_THREAD_CPUTIME_ID));
+    else if (whose != RUSAGE_CHILDREN)
+        return -EINVAL;
+    return put_bytes(call, call->arguments[1], &usage, sizeof usage);
+}
+
+static int64_t get_times(const struct request *call) {
+    enum { NS_PER_CLOCK_TICK = NS_PER_SECOND / 100 };
+    struct tms spent = {.tms_utime =
+                            read_clock(call, CLOCK_PROCESS_CPUTIME_ID) / NS_PER_CLOCK_TICK};
+    if (call->arguments[0] && put_bytes(call, call->arguments[0], &spent, sizeof spent) < 0)
+        return -EFAULT;
+    return read_clock(call, CLOCK_MONOTONIC) / NS_PER_CLOCK_TICK;
 }
 
 /* Nothing else runs meanwhile, so the clocks just move on. */
@@ -237,14 +264,40 @@ static int64_t get_parent(const struct request *call) {
 }
 
 /* As the program had it at its exec. */
+static uint32_t find_owner(const struct request *call, uint64_t type) {
+    const struct outline_images *images = &call->detour->history->replay.outline->images;
+    return image_auxv_value(images_find(images, call->thread->image_event), type);
+}
+
 static int64_t get_owner(const struct request *call) {
     static const uint8_t types[] = {[SYS_getuid] = AT_UID,
                                     [SYS_geteuid] = AT_EUID,
                                     [SYS_getgid] = AT_GID,
                                     [SYS_getegid] = AT_EGID};
-    const struct outline_images *images = &call->detour->history->replay.outline->images;
-    return (uint32_t)image_auxv_value(images_find(images, call->thread->image_event),
-                                      types[call->number]);
+    return find_owner(call, types[call->number]);
+}
+
+/* An exec makes the saved id the effective one. */
+static int64_t get_three_owners(const struct request *call) {
+    static const uint8_t users[] = {AT_UID, AT_EUID, AT_EUID},
+                         groups[] = {AT_GID, AT_EGID, AT_EGID};
+    for (size_t i = 0; i < ARRAY_LENGTH(users); i++) {
+        uint32_t id = find_owner(call, call->number == SYS_getresuid ? users[i] : groups[i]);
+        if (put_bytes(call, call->arguments[i], &id, sizeof id) < 0)
+            return -EFAULT;
+    }
+    return 0;
+}
+
+static int64_t get_name(const struct request *call) {
+    const struct history *history = call->detour->history;
+    uint64_t event = history->cursor.moment.event - 1;
+    const struct outline_thread *thread =
+        outline_thread_at(history->replay.outline, call->thread->id, event);
+    const struct outline_name *name = thread ? outline_name_at(thread, event) : NULL;
+    if (call->arguments[0] != PR_GET_NAME || !name)
+        return -ENOSYS;
+    return put_bytes(call, call->arguments[1], name->text, sizeof name->text);
 }
 
 static int64_t get_cpu(const struct request *call) {
@@ -305,6 +358,8 @@ static int64_t (*const answers[])(const struct request *) = {
     [SYS_clock_getres] = get_resolution,
     [SYS_gettimeofday] = get_time_of_day,
     [SYS_time] = get_seconds,
+    [SYS_getrusage] = get_usage,
+    [SYS_times] = get_times,
     [SYS_nanosleep] = sleep_at_once,
     [SYS_clock_nanosleep] = sleep_at_once,
     [SYS_getpid] = get_process,
@@ -314,6 +369,9 @@ static int64_t (*const answers[])(const struct request *) = {
     [SYS_geteuid] = get_owner,
     [SYS_getgid] = get_owner,
     [SYS_getegid] = get_owner,
+    [SYS_getresuid] = get_three_owners,
+    [SYS_getresgid] = get_three_owners,
+    [SYS_prctl] = get_name,
     [SYS_getcpu] = get_cpu,
     [SYS_getrandom] = get_random,
     [SYS_rt_sigprocmask] = mask_signals,

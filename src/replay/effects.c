@@ -246,7 +246,7 @@ static int show(struct replayer *replayer, const struct replayed_thread *thread,
     const struct replay_options *options = replayer->options;
     struct utterance utterance = {replayer->event_number, thread->process, size,
                                   stream == STDERR_FILENO ? STDERR_FILENO : STDOUT_FILENO, goes_on};
-    if (options->quiet)
+    if (options->quiet || utterance.event < options->quiet_before)
         return 0;
     if (!options->hand)
         return echo_show(&replayer->echo, options->shown, options->mark_output, utterance, bytes);

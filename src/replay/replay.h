@@ -32,6 +32,7 @@ struct replay_options {
     struct engine_setup setup;
     bool unbuffered;       /* Stop at every event. */
     bool quiet;            /* Check the program's output, but do not show it. */
+    uint64_t quiet_before; /* The same, for the events before this one. */
     bool mark_output;      /* Put its thread and event before each piece of output. */
     bool checks_snapshots; /* For a replay of the whole trace. */
     const struct replay_observer *observer; /* Or NULL. */

@@ -83,6 +83,10 @@ uint32_t session_process_of(const struct session *session, uint32_t thread) {
     return found ? found->process : is_elsewhere(session, known) ? known->process->id : 0;
 }
 
+void session_set_quiet_before(struct session *session, uint64_t event) {
+    session->history.replay.quiet_before = event;
+}
+
 void session_set_quiet(struct session *session, bool quiet) {
     session->is_quiet = quiet;
 }

@@ -69,6 +69,9 @@ uint32_t session_process_of(const struct session *session, uint32_t thread);
 /* The program's output is shown by moves that only go forwards, unless this has turned it off. */
 void session_set_quiet(struct session *session, bool quiet);
 
+/* Nor is that of the events before this one, until it is set to 0 again. */
+void session_set_quiet_before(struct session *session, uint64_t event);
+
 /* ---- Looking ---- */
 
 /* The number of the next event: the first whose effects are still to come. */

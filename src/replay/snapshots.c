@@ -10,6 +10,7 @@
 #include "base/tally.h"
 #include "engine/portable.h"
 #include "replay/spread/hand.h"
+#include "replay/starts.h"
 #include "snapshot/compare.h"
 #include "snapshot/keeper.h"
 
@@ -82,7 +83,8 @@ static void check(struct snapshot_checks *checks, const struct replayer *replaye
     bool is_wrong = status == -ESNAPSHOT_DIFFERS || status == -EBADMSG;
     if (status == -ESNAPSHOT_DIFFERS)
         error_hint(status, "'reprise index' makes the snapshots anew");
-    if (status < 0 && checks->failures++ == 0)
+    if (status < 0 && !snapshot_may_have_gone(replayer->options->reader, status) &&
+        checks->failures++ == 0)
         log_message("warning: the snapshot after event %lu %s: %s", label->event,
                     is_wrong ? "does not match the replay" : "cannot be checked", error_message());
 }

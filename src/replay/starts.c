@@ -124,7 +124,10 @@ int start_load(const struct start *start, struct cursor *cursor) {
 
 bool starts_load(struct starts *starts, struct start *start, struct cursor *cursor) {
     DEBUG_LOG("loading the snapshot at event %lu", start->label->event);
-    start->has_failed = start_load(start, cursor) < 0;
+    int status = start_load(start, cursor);
+    start->has_failed = status < 0;
+    if (snapshot_may_have_gone(cursor->replayer.options->reader, status))
+        return false;
     if (start->has_failed && !starts->has_warned)
         log_message("warning: replaying from further back, because the snapshot at event %lu "
                     "cannot be used: %s",

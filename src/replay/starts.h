@@ -2,6 +2,8 @@
  * A snapshot that is missing or damaged is left out, with one warning for them all. */
 #pragma once
 
+#include <errno.h>
+
 #include "replay/cursor.h"
 
 struct start {
@@ -37,3 +39,8 @@ int start_load(const struct start *start, struct cursor *cursor);
 
 /* Replaces them with the latest start that serves the whole scope, and is before that event. */
 int starts_begin(struct starts *starts, struct cursor *cursor, uint64_t before);
+
+/* Whether a failure to read a snapshot need only mean that the recorder has thinned it out. */
+static inline bool snapshot_may_have_gone(const struct tracefmt_reader *reader, int status) {
+    return tracefmt_reader_is_live(reader) && (status == -EBADMSG || status == -ENOENT);
+}

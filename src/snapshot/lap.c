@@ -236,10 +236,10 @@ void lap_add_family(struct lap *lap, const struct survey *survey) {
         else if (images_object(&lap->own.images, id))
             lap->is_spoilt = true;
         else
-            declare(lap,
-                    (struct tracefmt_effect){TRACEFMT_EFFECT_OBJECT,
-                                             .object = {id, object->size, TRACEFMT_OBJECT_MUTABLE},
-                                             .data = object->name, .size = strlen(object->name)});
+            declare(lap, (struct tracefmt_effect){
+                             TRACEFMT_EFFECT_OBJECT,
+                             .object = {id, object->size, TRACEFMT_OBJECT_MUTABLE, {0}},
+                             .data = object->name, .size = strlen(object->name)});
     }
     /* An id that has been given out again would stand for two threads of the head at once. */
     vec_each (space, &survey->spaces)

@@ -10,7 +10,6 @@
 #include "base/failpoint.h"
 #include "base/kernel_file.h"
 
-enum { YAMA_DESCENDANTS_ONLY = 1, YAMA_ADMIN_ONLY = 2, YAMA_NOBODY = 3 };
 enum { KERNEL_THREAD_PARENT = 2 };
 
 long seize_yama_scope(void) {

@@ -2,7 +2,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -23,8 +25,12 @@ static bool is_descendant(const struct tracer *tracer, pid_t process) {
 bool transfer_is_possible(const struct task *task) {
     pid_t parent = (pid_t)kernel_status_number(task->tid, "PPid");
     AUTO_CLOSE int memory = procfs_open(task->tid, O_RDONLY, "mem");
+    AUTO_FREE char *own = procfs_read(getpid(), "status", NULL);
+    long scope = seize_yama_scope();
+    bool is_privileged = procfs_field(own, "CapEff:", 16) >> CAP_SYS_PTRACE & 1;
     return memory >= 0 && parent != getpid() &&
-           (geteuid() == 0 || seize_yama_scope() == 0 || is_descendant(task->tracer, parent));
+           (scope == 0 || (is_privileged && scope < YAMA_NOBODY) ||
+            (scope == YAMA_DESCENDANTS_ONLY && is_descendant(task->tracer, parent)));
 }
 
 int transfer_task(struct task *task, struct tracer *to, bool sees_us) {
@@ -48,5 +54,7 @@ int transfer_task(struct task *task, struct tracer *to, bool sees_us) {
     TRY(task_ptrace(task, PTRACE_INTERRUPT, 0, NULL));
     TRY(task_wait(task));
     TRY(task_fetch_registers(task));
+    if (task->stop == TASK_SIGNALLED) /* By the one signal that cannot be blocked. */
+        syscall(SYS_tkill, task->tid, SIGSTOP);
     return task_ptrace(task, PTRACE_SETSIGMASK, sizeof mask, &mask);
 }

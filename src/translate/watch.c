@@ -2,11 +2,11 @@
 
 #include "translate/emitter.h"
 
-enum { CONDITION_CARRY = 2, CONDITION_NO_CARRY = 3, CONDITION_EQUAL = 4, CONDITION_NOT_ABOVE = 6 };
+enum { CONDITION_CARRY = 2, CONDITION_NO_CARRY = 3, CONDITION_EQUAL = 4, CONDITION_ABOVE = 7 };
 
 /* The code's own words. Only one task of a space runs, and it never stops half way through. */
 #define WORD(offset) LOW(USUAL_WATCH + WATCH_FILTER_BYTES + 2 * WATCH_LIST_BYTES + (offset))
-enum { ADDRESS = 0, RETURN = 8, FLAGS = 16 };
+enum { ADDRESS = 0, RETURN = 8, FLAGS = 16, ARITHMETIC_FLAGS = 24 };
 
 /* Where a unit has its routines, or 0: by whether the access only reads, and whether it repeats. */
 struct routines {
@@ -33,11 +33,37 @@ static uint32_t put_jump_if_upwards(struct code code) {
 }
 
 static void put_return(struct code code, uint8_t answer) {
+    put_load(code, RAX, WORD(ARITHMETIC_FLAGS));
     put_flags_from_ax(code);
     put_reloads(code, 1 << RAX | 1 << RDX);
     PUT(code, 0xb9, answer, 0, 0, 0); /* mov $answer, %ecx */
     PUT(code, 0xff);                  /* jmp *RETURN */
     put_low_operand(code, 4, WORD(RETURN), 0);
+}
+
+static void put_halving(struct code code, uint32_t when_done) {
+    PUT(code, 0xd1, 0xe8);                               /* shr %eax */
+    PUT(code, 0x83, 0xf8, sizeof(struct runtime_range)); /* cmp $size, %eax */
+    unit_patch(code.unit, put_jump(code, CONDITION_CARRY), when_done);
+}
+
+/* For the bytes from rdx to before r11. rcx is at a range, and rax the last stride. */
+static void put_search(struct code code, struct low_address list, uint32_t overlap,
+                       uint32_t apart) {
+    struct unit *unit = code.unit;
+    put_low_address(code, RCX, list);
+    PUT(code, 0x8b, 0x01); /* mov (%rcx), %eax */
+    uint32_t higher = *code.end;
+    put_halving(code, apart);
+    PUT(code, 0x48, 0x01, 0xc1); /* add %rax, %rcx */
+    uint32_t compare = *code.end;
+    PUT(code, 0x48, 0x3b, 0x51, 8); /* cmp 8(%rcx), %rdx */
+    unit_patch(unit, put_jump(code, CONDITION_NO_CARRY), higher);
+    PUT(code, 0x4c, 0x3b, 0x19); /* cmp (%rcx), %r11 */
+    unit_patch(unit, put_jump(code, CONDITION_ABOVE), overlap);
+    put_halving(code, apart);
+    PUT(code, 0x48, 0x29, 0xc1); /* sub %rax, %rcx */
+    unit_patch(unit, put_jump(code, CONDITION_ALWAYS), compare);
 }
 
 /* Compares the r11 bytes at ADDRESS with a list, and returns to rcx. That is then 0 for an overlap,
@@ -53,6 +79,7 @@ static uint32_t put_routine(struct code code, bool only_reads, bool repeats) {
     put_store(code, RCX, WORD(RETURN));
     put_spills(code, 1 << RAX | 1 << RDX);
     put_flags_to_ax(code);
+    put_store(code, RAX, WORD(ARITHMETIC_FLAGS));
     if (repeats) {
         uint32_t upwards = put_jump_if_upwards(code);
         PUT(code, 0x4c, 0x29, 0xda); /* sub %r11, %rdx */
@@ -64,16 +91,7 @@ static uint32_t put_routine(struct code code, bool only_reads, bool repeats) {
     }
     PUT(code, 0x49, 0x01, 0xd3); /* add %rdx, %r11 */
     unit_patch(unit, put_jump(code, CONDITION_CARRY), overlap);
-    put_low_address(code, RCX, WATCH_LIST(only_reads));
-    uint32_t next = *code.end;
-    PUT(code, 0x48, 0x83, 0x79, 8, 0); /* cmpq $0, 8(%rcx) */
-    unit_patch(unit, put_jump(code, CONDITION_EQUAL), apart);
-    put_addition(code, RCX, sizeof(struct runtime_range));
-    PUT(code, 0x4c, 0x3b, 0x59, 0xf0); /* cmp -16(%rcx), %r11 */
-    unit_patch(unit, put_jump(code, CONDITION_NOT_ABOVE), next);
-    PUT(code, 0x48, 0x3b, 0x51, 0xf8); /* cmp -8(%rcx), %rdx */
-    unit_patch(unit, put_jump(code, CONDITION_NO_CARRY), next);
-    unit_patch(unit, put_jump(code, CONDITION_ALWAYS), overlap);
+    put_search(code, WATCH_LIST(only_reads), overlap, apart);
     return start;
 }
 

@@ -12,8 +12,9 @@
 enum { WATCH_GRANULE_BITS = 8, WATCH_FILTER_BYTES = 1 << 16, WATCH_FILTER_REACH = 64 };
 #define WATCH_FILTER LOW(USUAL_WATCH)
 
-/* Any other is compared with a list of runtime_ranges, up to one that ends at 0. One list is for
- * accesses that only read. */
+/* Any other is looked up, by halving, in a list of runtime_ranges that are in order and apart. The
+ * first is none: its start is the list's size in bytes, a power of two. Those that fill the list up
+ * start and end at the highest address. One list is for accesses that only read. */
 enum { WATCH_LIST_BYTES = 1 << 15 };
 #define WATCH_LIST(is_for_reads)                                                                   \
     LOW(USUAL_WATCH + WATCH_FILTER_BYTES + WATCH_LIST_BYTES * (is_for_reads))

@@ -38,10 +38,13 @@ let_go "$program" interrupted INT
 expect_whole interrupted
 expect_equal 'plain at last' "$(cat "$STDOUT")"
 expect_info '.command[1] == "plain"' interrupted
+DEBUGINFOD_URLS='' expect_status 0 "$REPRISE" debug interrupted -- -nx -batch -ex continue
+expect_match "ends here, with process $program still running" <(cat "$STDOUT" "$STDERR")
 
-expect_status 0 "$REPRISE" record -p "$program" --timeout 0.2 -n
+expect_status 0 env -C / "$REPRISE" record -p "$program" --timeout 0.2 -n
 expect_free "$program"
 expect_whole awkward_target-0
+expect_info ".directory == \"$(pwd -P)\"" awkward_target-0
 
 attach "$program" killed
 kill -KILL "$recorder"
@@ -100,7 +103,18 @@ expect_match 'SIGSEGV' "$STDOUT"
 expect_match '#1 .* main ' "$STDOUT"
 expect_equal 2 "$(grep -c '^Breakpoint 1[.0-9]*, .*fflush' "$STDOUT")"
 
-for mode in in-the-way rewrite late-aio leader-exit exec; do
+# It is shown its own CPU, though it runs on another.
+stop
+taskset -c "$(grep -Eo '^Cpus_allowed_list:.*' /proc/$$/status | grep -Eo '[0-9]+$')" \
+    "$PROGRAMS/awkward_target" pinned &
+program=$!
+await_beats beats
+taskset -c "$(grep -Po '^Cpus_allowed_list:\s*\K[0-9]+' /proc/$$/status)" \
+    "$REPRISE" record -p "$program" --timeout 0.2 -o pinned
+await_beats beats
+expect_whole pinned
+
+for mode in shared low-mark roaming in-the-way rewrite late-aio leader-exit exec; do
     start $mode
     attach "$program" $mode
     go_on

@@ -52,6 +52,32 @@ stop reason = breakpoint
 at corruption.c:25
 > expression of->balance
 6563616c$
+> breakpoint delete 1
+> watchpoint set variable -w read account
+> process continue -R
+stop reason = watchpoint 2
+audit.* at corruption.c:25
+END
+
+# One instruction that changes many words of a large watchpoint is one hit.
+cat >filler.c <<'END'
+long wide[32];
+int main(void) {
+    long *at = wide, count = 32;
+    __asm__ volatile("rep stosq" : "+D"(at), "+c"(count) : "a"(1L) : "memory");
+    return 0;
+}
+END
+gcc -g filler.c -o filler
+expect_status 0 "$REPRISE" record ./filler
+expect_lldb <<'END'
+> breakpoint set -n main
+> continue
+> watchpoint set variable -w write wide
+> continue
+stop reason = watchpoint 1
+> continue
+stop reason = history boundary
 END
 
 cat >launcher.c <<'END'

@@ -24,6 +24,17 @@ END
 expect_status 0 "$REPRISE" debug --crash -i=mi -- -nx <<<'-stack-info-frame'
 expect_match '^\^done,frame=.*func="audit"' "$STDOUT"
 
+# A failing exit is shown in the thread that called it.
+cat >leaver.c <<'END'
+#include <pthread.h>
+#include <stdlib.h>
+void *leave(void *status) { exit(3); }
+int main(void) { pthread_t other; pthread_create(&other, 0, leave, 0); pthread_join(other, 0); }
+END
+gcc -g -pthread leaver.c -o leaver
+expect_status 3 "$REPRISE" record ./leaver
+expect_debug --crash <<<$'> backtrace\n in leave '
+
 # A library that has changed is read from the trace.
 echo '__thread int own = 5; int twice(int n) { return 2 * n; }' >twice.c
 gcc -g -shared -fPIC twice.c -o libtwice.so

@@ -47,7 +47,7 @@ expect_reply OK QStartNoAckMode
 expect_reply E16 g 00
 expect_reply E16 "m$(head -c 200000 /dev/zero | tr '\0' 1)"
 for packet in m m1 m1,zz m0,8 mffffffffffffffff,8 m11111111111111111,1 pffff P0=0 P0= G00 M1,2:00 \
-    'X1,1:}' Z0 Z0,1 'Z0,1,1;X5,00' Z2,0,0 Z2,1000,1000 Hg Hgp1.1 Hx T7fffffff 'vCont;' 'vCont;x' \
+    'X1,1:}' Z0 Z0,1 'Z0,1,1;X5,00' Z2,0,0 Z2,1000,800000000000 Hg Hgp1.1 Hx T7fffffff 'vCont;' 'vCont;x' \
     'vCont;s:1' 'vRun;;6' qXfer:auxv:read::z qGetTLSAddr:0 qRcmd,1 qRRCmd:when:-1:zz qSymbol:z: \
     qreprise.NextWrite qreprise.Writes:0,0 QPassSignals:x 'D;' bsx; do
     expect_reply 'E[0-9a-f]{2}|E\..+' "$packet"

@@ -19,6 +19,8 @@ expect_debug <<'END'
 = 1$
 > print knows_itself()
 = true
+> print knows_its_cpu_time()
+= true
 > print draws()
 = true
 > print masks()

@@ -29,6 +29,33 @@ expect_debug <<END
 New value = 1
 END
 
+# A stop inside one of the calls, for a signal or a condition that is false, does not end `next`.
+loop=$(grep -n '// the loop of calls$' "$TESTS/fixtures/watched.c" | cut -d: -f1)
+expect_status 0 "$REPRISE" record "$PROGRAMS/watched" calls
+expect_debug <<END
+> tbreak $loop
+> continue
+> break done if \$_thread == 5
+> next
+// after the calls
+> print total
+= 2000000$
+> run
+> tbreak $loop
+> continue
+> step
+^visit \(i=0, depth=0\)
+> run
+> tbreak $loop
+> continue
+> tbreak done
+> next
+breakpoint .*done
+> backtrace
+visit \(i=3000, depth=0\)
+END
+expect_equal 2 "$(grep -c '^far in$' "$STDOUT")"
+
 # Only gdb can test these conditions. The gaps between the hits vary.
 expect_status 0 "$REPRISE" record "$PROGRAMS/watched" count
 REPRISE_LOG=checkpoint expect_debug <<'END'

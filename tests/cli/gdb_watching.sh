@@ -69,6 +69,14 @@ No more reverse-execution history
 END
 } | expect_debug
 
+# Each of many is found among busy neighbours, in whatever order they were set.
+expect_status 0 "$REPRISE" record "$PROGRAMS/watched" between
+{
+    printf '> %s\n' 'tbreak write_between' continue 'watch pairs['{99..0}'].quiet'
+    printf '> continue\nwatchpoint [0-9]+: pairs\\[%d\\]\n' 0 33 66 99
+    printf '> continue\nNo more reverse-execution history\n'
+} | expect_debug
+
 expect_status 0 "$REPRISE" record "$PROGRAMS/watched" share
 expect_debug <<'END'
 > tbreak share
@@ -106,3 +114,28 @@ Value =
 = 40$
 END
 fi
+
+# A breakpoint just after such an instruction is hit once.
+cat >pair.c <<'END'
+struct { long a, b; } pair;
+long source[2] = {5, 6};
+int main(void) {
+    __asm__ volatile("movups source(%rip), %xmm0\n movups %xmm0, pair(%rip)");
+    return pair.a == pair.b;
+}
+END
+cc -g pair.c -o pair
+expect_status 0 "$REPRISE" record ./pair
+expect_debug <<'END'
+> tbreak main
+> continue
+> watch pair.a
+> watch pair.b
+> break 5
+> continue
+New value = 5
+> continue
+New value = 6
+> info breakpoints 4
+already hit 1 time
+END

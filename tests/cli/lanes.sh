@@ -7,6 +7,7 @@ tally() {
     sed -n "s/^reprise: *$1: //p" "$STDERR"
 }
 
+# shellcheck disable=SC2016 # The recorded shell expands it.
 busy='i=0; while [ $i -lt 40000 ]; do i=$((i + 1)); done'
 expect_status 0 "$REPRISE" record --stats --parallel 4 "$PROGRAMS/async_condvar"
 expect_equal 0 "$(tally 'lanes besides the first')"
@@ -20,6 +21,8 @@ expect_equal 0 "$(tally 'lanes besides the first')"
 expect_status 0 "$REPRISE" record --stats --parallel 2 sh -c "($busy) & ($busy) & ($busy) & wait"
 expect_equal 1 "$(tally 'lanes besides the first')"
 expect_replay
+expect_status 0 "$REPRISE" timeline -o timeline.json
+expect_json '[.traceEvents[] | select(.cat == "lane") | .tid] | unique | length == 2' timeline.json
 expect_error '--parallel' "$REPRISE" record --parallel 0 true
 
 # A machine with no room for another thread records in one lane.
@@ -39,6 +42,16 @@ expect_json '[foreach (.[] | select(.arguments[2] == "0x4" and .arguments[0] != 
     (0; if $event.syscall == "write" and $event.kind != "syscall_exit" then . + 1
         elif $event.syscall == "read" and $event.result == 4 then . - 1 else . end)]
     | length >= 480 and min == 0' events.json
+
+expect_status 0 "$REPRISE" record --stats --parallel 2 "$PROGRAMS/back_pressure"
+(($(tally 'moves between lanes') > 0))
+"$REPRISE" dump --json >events.json 2>/dev/null
+# No write has ended before the read that made room for it has begun.
+# shellcheck disable=SC2016
+expect_json '[foreach (.[] | select(.arguments[2] == "0x1000")) as $event
+    (0; if $event.syscall == "write" and $event.result == 4096 then . + 1
+        elif $event.syscall == "read" and $event.kind != "syscall_exit" then . - 1 else . end)]
+    | length >= 60 and max == 1' events.json
 
 for way in map segment write aio process_vm proc_mem trace signal; do
     expect_status 0 "$REPRISE" record --stats --parallel 2 "$PROGRAMS/meetings" $way

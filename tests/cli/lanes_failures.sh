@@ -99,7 +99,8 @@ fi
 REPRISE_FAILPOINT=untraced:1:pause start "$PROGRAMS/reprise-failpoints"
 await is_in T $recorder
 mapfile -t ids < <(pgrep -g $recorder)
-grep -qs 'TracerPid:.0$' $(printf '/proc/%s/status ' "${ids[@]:2}")
+mapfile -t files < <(printf '/proc/%s/status\n' "${ids[@]:2}")
+grep -qs 'TracerPid:.0$' "${files[@]}"
 kill -KILL $recorder
 expect_end 137
 await is_in ZX "${ids[@]}"

@@ -43,8 +43,18 @@ for counter in soft none; do
     expect_info .complete $counter
 done
 
+# Once it is let go, a daemon is no stranger to the file that it had mapped.
+rm beats
+# shellcheck disable=SC2016
+expect_status 0 "$REPRISE" record --no-wait -o sharing sh -c \
+    '"$0" shared >/dev/null 2>&1 & echo $! >pid; until [ -s beats ]; do sleep 0.02; done' \
+    "$PROGRAMS/awkward_target"
+expect_daemon_free
+expect_whole sharing
+
 # A hunt would pile them up, so it ends them unless it is told otherwise.
 expect_status 0 "$REPRISE" record --until-fail=1 sh test.sh 0
+expect_match '^reprise: 1 of them left processes behind' "$STDERR"
 await has_ended "$(cat pid)"
 expect_status 5 "$REPRISE" record --until-fail=3 -o hunted sh test.sh 5
 expect_match "killing .*process $(cat pid) \(sh\)" "$STDERR"

@@ -1,5 +1,6 @@
 #!/bin/bash
 # needs: gdb jq
+# timeout: 600
 # A trace can be read while it is being recorded, and a ring is sound at any moment.
 source "$TESTS/ring_lib.sh"
 

@@ -5,12 +5,17 @@ source "$TESTS/lib.sh"
 
 cat >p.cc <<'END'
 #include <cstdio>
+#include <cstdlib>
 #include <string>
 #include <vector>
 static int square(int x) { return x * x; }
 static int unused(int x) {
     return x > 3 ? puts("never") : 2;
 }
+int spare(int x) {
+    return x + 1;
+}
+int seed = rand();
 static int sum(int n) {
     int total = 0;
     for (int i = 0; i < n; i++)
@@ -37,8 +42,9 @@ for level in 2 0; do
     sed -n '/^SF:.*p\.cc$/,/^end_of_record/p' run.info >own
     expect_match '^FNDA:1,.*sum' own
     expect_match '^FNDA:0,.*unused' own
-    expect_match '^BRDA:11,0,0,[1-9]' own
+    expect_match '^FNDA:0,.*spare' own
+    expect_match '^BRDA:16,0,0,[1-9]' own
 done
-expect_match '^DA:17,0$' own
-expect_match '^BRDA:6,0,0,-$' own
+expect_match '^DA:22,0$' own
+expect_match '^BRDA:7,0,0,-$' own
 expect_status 0 genhtml --branch-coverage -o html run.info

@@ -1,5 +1,6 @@
 #!/bin/bash
 # needs: gdb jq
+# timeout: 600
 # --max-size keeps the folder within its size, and the end of the run in it.
 source "$TESTS/ring_lib.sh"
 

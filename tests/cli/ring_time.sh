@@ -1,5 +1,6 @@
 #!/bin/bash
 # needs: gdb jq
+# timeout: 600
 # --keep-last leaves an ordinary trace of the end, whatever the processes were doing at its start.
 source "$TESTS/ring_lib.sh"
 

@@ -80,6 +80,8 @@ def walk(editor: Editor) -> None:
     assert (frame["name"], frame["line"]) == ("set_name", 16), frame
     assert editor.evaluate("i", frame)["result"] == "11"
     assert "Completed event" in editor.evaluate("when", frame, "repl")["result"]
+    assert editor.evaluate('(int) strlen("four")', frame)["result"] == "4"
+    event, frame = editor.stop()
 
     editor.ask("setDataBreakpoints", breakpoints=[])
     before = int(frame["instructionPointerReference"], 16)
@@ -97,6 +99,12 @@ def walk(editor: Editor) -> None:
     assert (event["reason"], frame["name"]) == ("signal", "audit"), (event, frame)
     while "balance: 100" not in editor.output:
         editor.read()
+    editor.evaluate("run 5", frame, "repl")
+    editor.stop()
+    assert not [message for message in editor.unread if message.get("event") == "exited"]
+    editor.ask("terminate")
+    editor.take("event", "exited")
+    assert "Traceback" not in editor.output, editor.output
     editor.ask("disconnect")
     assert editor.adapter.wait() == 0
 

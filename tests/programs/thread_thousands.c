@@ -1,5 +1,6 @@
 // Keeps two thousand threads blocked at once, then lets each take a byte from a pipe.
 // counters: soft
+// slow: snapshots
 #include "support.h"
 
 enum { COUNT = 2000 };

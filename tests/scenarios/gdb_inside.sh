@@ -2,6 +2,7 @@
 # gdb debugs a threaded program: a breakpoint, a watchpoint, steps and called functions.
 # counters: soft pmu
 # needs: gdb gcc libc6-dev
+# slow: lanes snapshots
 set -e
 if [ "${1-}" = prepare ]; then
     cat >program.c <<'SOURCE'

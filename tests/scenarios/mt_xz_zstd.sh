@@ -2,6 +2,7 @@
 # Compress and restore random text with two xz threads and then two zstd threads.
 # counters: soft pmu
 # needs: xz-utils zstd
+# slow: lanes snapshots
 set -e
 [ "${1-}" != prepare ] || exit 0
 export LC_ALL=C

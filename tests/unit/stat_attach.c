@@ -8,13 +8,16 @@
 #include <cmocka.h>
 #include <dirent.h>
 #include <errno.h>
+#include <linux/userfaultfd.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -31,7 +34,7 @@ static struct {
     atomic_int round;    /* Each lineage answers a new round with one branch. */
     atomic_int answers;  /* The last to answer interrupts the test. */
     atomic_int lineages; /* How many have started. */
-    atomic_int interrupts, signals, go;
+    atomic_int interrupts, signals, go, found;
     pid_t test;
 } * shared;
 
@@ -315,6 +318,55 @@ static void a_thread_may_exec_in_mid_attach(void **state) {
     assert_attach_counts(0);
 }
 
+/* Or -1. Until its news of a fork is read, that fork sleeps with no child yet. */
+static int hold_up_forks(void) {
+    int fd = (int)syscall(SYS_userfaultfd, 0);
+    void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    struct uffdio_register range = {{(uintptr_t)page, 4096}, UFFDIO_REGISTER_MODE_MISSING};
+    return ioctl(fd, UFFDIO_API, &(struct uffdio_api){UFFD_API, UFFD_FEATURE_EVENT_FORK}) == 0 &&
+                   ioctl(fd, UFFDIO_REGISTER, &range) == 0
+               ? fd
+               : -1;
+}
+
+static void *release_fork_when_told(void *fd) {
+    while (!shared->go)
+        usleep(POLL_US);
+    usleep(50000);
+    if (read(*(int *)fd, &(struct uffd_msg){0}, sizeof(struct uffd_msg)) < 0)
+        abort();
+    return keep_answering(NULL);
+}
+
+static _Noreturn void *fork_slowly(void *unused) {
+    int fd = hold_up_forks();
+    shared->found = fd;
+    spawn_thread(release_fork_when_told, &fd);
+    shared->lineages++;
+    syscall(SYS_fork);
+    for (;;)
+        pause();
+}
+
+static bool count_threads_and_interrupt(void) {
+    shared->found = (int)ledger.live.count;
+    return interrupt_at_once();
+}
+
+static void a_fork_may_be_asleep_in_mid_attach(void **state) {
+    start_tree(fork_slowly, 1);
+    if (shared->found < 0) {
+        print_message("userfaultfd's news of forks needs CAP_SYS_PTRACE\n");
+        skip();
+    }
+    for (char letter[32] = ""; letter[0] != 'D'; usleep(POLL_US))
+        kernel_status_text(tree, "State", letter, sizeof letter);
+    shared->go = true;
+    choose("attached", 1, count_threads_and_interrupt);
+    assert_attach_counts(0);
+    assert_int_equal(shared->found, 3);
+}
+
 static _Noreturn void *sleep_in_epoll(void *unused) {
     int epoll = epoll_create1(0);
     for (shared->go = gettid();; shared->interrupts++)
@@ -411,6 +463,7 @@ int main(void) {
         TEST(a_failure_at_any_step_undoes_everything),
         TEST(a_thread_may_fork_and_exit_in_mid_attach),
         TEST(a_thread_may_exec_in_mid_attach),
+        TEST(a_fork_may_be_asleep_in_mid_attach),
         TEST(no_sleeper_is_woken_and_no_signal_lost),
         TEST(a_stopped_tree_stays_stopped),
     };

@@ -2,15 +2,18 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <linux/kcmp.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/failpoint.h"
 #include "base/kernel_file.h"
@@ -30,6 +33,7 @@ struct scan {
     struct follower *follower;
     bool found_change; /* The tree may have more than this scan saw. */
     bool saw_departure;
+    uint64_t sleepers_deadline_ns;
     uint64_t reaped;     /* A number that grows whenever a member reaps a child. */
     struct map kinships; /* By pid, for this scan. */
     struct map zombies;  /* Those that an earlier scan saw, and whose children it has led to. */
@@ -99,18 +103,31 @@ static void bring_to_rest(struct follower *follower, pid_t tid) {
     map_put(&follower->unsettled, tid, true);
 }
 
-/* A thread in uninterruptible sleep, such as the parent of a vfork, may stay there for long. It
- * remains unsettled, and the follower asks for another scan when it comes out. */
-static void wait_for_rest(struct follower *follower) {
+static bool has_vfork_child(const struct ledger *ledger, const struct ledger_thread *parent) {
+    vec_each (other, &ledger->threads)
+        if ((*other)->pid != parent->pid &&
+            syscall(SYS_kcmp, parent->tid, (*other)->tid, KCMP_VM, 0, 0) == 0)
+            return true;
+    return false;
+}
+
+/* A fork can sleep uninterruptibly before it has a child. A thread that stays so for long, such as
+ * the parent of a vfork, remains unsettled, and the follower asks for a scan when it comes out. */
+static void wait_for_rest(struct scan *scan) {
+    struct follower *follower = scan->follower;
     vec_each (thread, &follower->ledger->threads) {
         pid_t tid = (*thread)->tid;
         if (!map_get(&follower->unsettled, tid))
             continue;
         char state;
-        while ((state = thread_state(tid)) == 'R')
+        while ((state = thread_state(tid)) == 'R' ||
+               (state == 'D' && clock_now_ns() < scan->sleepers_deadline_ns &&
+                !has_vfork_child(follower->ledger, *thread)))
             usleep(SETTLE_POLL_US);
-        if (state != 'D')
-            map_remove(&follower->unsettled, tid);
+        if (state == 'D')
+            continue;
+        map_remove(&follower->unsettled, tid);
+        scan->found_change = true;
     }
 }
 
@@ -253,7 +270,7 @@ static int scan_until_whole(struct scan *scan) {
             TRY(take_process(scan, follower->root));
         if (follower->inherit)
             TRY(take_descendants(scan));
-        wait_for_rest(follower);
+        wait_for_rest(scan);
         if (follower->inherit)
             notice_reaping(scan);
         if (!scan->found_change && !scan->saw_departure)
@@ -273,7 +290,7 @@ static int open_groups(struct ledger *ledger) {
 
 int attach_tree(struct follower *follower) {
     follower->attaching = true;
-    struct scan scan = {.follower = follower};
+    struct scan scan = {follower, .sleepers_deadline_ns = clock_now_ns() + NS_PER_SECOND};
     int status = scan_until_whole(&scan);
     map_free(&scan.zombies);
     vec_free(&scan.line);

@@ -20,14 +20,34 @@
 #include "record/attach/sleepers.h"
 #include "record/attach/vdso.h"
 #include "record/calls/buffered.h"
+#include "record/calls/patience.h"
 #include "record/files/streams.h"
 #include "record/signals/relay.h"
 #include "record/signals/sequences.h"
+#include "record/state/affinity.h"
 #include "record/state/limits.h"
 #include "tracee/memory.h"
 #include "tracee/procfs.h"
 #include "tracee/seize.h"
 #include "tracee/shield.h"
+
+/* The recorder answers the program's ptrace calls itself, and knows nothing of such a tracee. */
+static int check_for_tracees(pid_t process) {
+    DIR *folder = opendir("/proc");
+    pid_t other;
+    while ((other = procfs_next_number(folder)) >= 0) {
+        long tracer = kernel_status_number(other, "TracerPid");
+        if (tracer > 0 && kernel_status_number((pid_t)tracer, "Tgid") == process)
+            break;
+    }
+    if (folder)
+        closedir(folder);
+    if (other < 0)
+        return 0;
+    return error_hint(
+        error_set(ENOTSUP, "cannot attach to %d: it is tracing process %d", process, other),
+        "start both under 'reprise record'");
+}
 
 int attach_read_command(pid_t process, char ***command) {
     size_t size = 0, count = 0;
@@ -42,6 +62,7 @@ int attach_read_command(pid_t process, char ***command) {
     if (!text || memory < 0 || procfs_state(process) == 'Z' || process == getpid() ||
         kernel_status_number(process, "TracerPid"))
         return seize_explain(process, EPERM);
+    TRY(check_for_tracees(process));
     while (size > 0 && !text[size - 1]) /* A server may have written a title over them. */
         size--;
     for (size_t i = 0; i <= size; i++)
@@ -76,8 +97,12 @@ static void adopt_descriptors(struct thread *leader) {
     }
     recorder->looks_without_errors = UINT32_MAX; /* Our own standard error is none of its. */
     DIR *folder = procfs_list_descriptors(leader->id);
-    for (int fd; (fd = procfs_next_number(folder)) >= 0;)
-        recorder->has_signalfds |= call_descriptor(leader, fd).is_signalfd;
+    for (int fd; (fd = procfs_next_number(folder)) >= 0;) {
+        struct descriptor descriptor = call_descriptor(leader, fd);
+        recorder->has_signalfds |= descriptor.is_signalfd;
+        if (S_ISSOCK(descriptor.type))
+            patience_note_low_mark(leader, fd);
+    }
     if (folder)
         closedir(folder);
     if (recorder->has_signalfds) {
@@ -93,6 +118,10 @@ static int map_low_range(struct thread *leader, const struct vdso_place *vdso) {
     task->registers.pc = vdso->code.start ?: pc;
     int status = inject_prepare_image(task);
     task->registers.pc = pc;
+    if (status == -EAGAIN)
+        return error_hint(error_set(ENOTSUP, "it locks all its new memory, and has no room under "
+                                             "its limit for reprise's"),
+                          "run 'sudo prlimit --memlock=unlimited --pid %d'", leader->id);
     return status;
 }
 
@@ -104,7 +133,9 @@ static int adopt_thread(struct thread *thread) {
     TRY(INJECT_STATUS(task, SYS_prctl, PR_GET_TID_ADDRESS, spare));
     TRY(memory_read_all(task, spare, &thread->clear_tid_address, sizeof thread->clear_tid_address));
     TRY(sequences_take_over(thread));
-    cpu_set_t ours;
+    cpu_set_t ours, *allowed = &thread->recorder->allowed_cpus;
+    CPU_OR(allowed, allowed, &thread->affinity);
+    affinity_note_mask(thread);
     sched_getaffinity(0, sizeof ours, &ours);
     sched_setaffinity(task->tid, sizeof ours, &ours); /* Its cpuset may forbid that, at a cost. */
     return failpoint("attach") ? error_from_errno("cannot adopt thread %d", task->tid) : 0;

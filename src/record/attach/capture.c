@@ -27,13 +27,6 @@ struct thread *capture_add_thread(struct recorder *recorder, pid_t id) {
     return thread;
 }
 
-static void forget(struct thread *thread) {
-    struct task *task = thread->task;
-    task->stop = TASK_DEAD;
-    thread_remove(thread);
-    tracer_remove(task);
-}
-
 static int note_stop(struct thread *thread) {
     struct task *task = thread->task;
     TRY(task_fetch_registers(task));
@@ -94,7 +87,7 @@ static int seize_newcomers(struct thread *leader) {
             continue;
         struct thread *thread = capture_add_thread(recorder, id);
         if ((status = seize(thread)) < 0)
-            forget(thread);
+            thread_forget(thread);
         status = status == -ESRCH ? 0 : status;
     }
     closedir(folder);
@@ -109,7 +102,7 @@ static int await_all(struct thread *leader) {
         struct thread *thread = recorder->threads.items[i];
         int status = thread->state == THREAD_FREE ? await_stop(thread) : 0;
         if (status == -ESRCH && thread != leader)
-            forget(thread);
+            thread_forget(thread);
         else
             failure = failure ?: status;
     }

@@ -39,7 +39,7 @@ static bool can_keep(const struct space *space, const struct listed *entry) {
 
 static void draft_unmapping(struct head *head, tracee_address start, tracee_address end) {
     if (start < end && !space_is_free(head->leader->task->space, start, end))
-        DRAFT(head->leader->recorder, UNMAP, .range = {start, end - start});
+        DRAFT(head->leader->recorder, UNMAP, .range = {.address = start, .length = end - start});
 }
 
 static int draft_mapping(struct head *head, struct listed *entry) {
@@ -95,7 +95,6 @@ static int draft_mappings(struct head *head) {
 struct copying {
     struct head *head;
     const struct listed *entry;
-    uint8_t *bytes;
     tracee_address done;
     size_t next; /* The first of the early pages from there on. */
     int status;
@@ -132,19 +131,19 @@ static void skip_to(struct copying *copying, tracee_address end) {
 static int copy_piece(struct copying *copying, tracee_address start, size_t size) {
     struct thread *leader = copying->head->leader;
     struct recorder *recorder = leader->recorder;
-    size_t got = memory_read(leader->task, start, copying->bytes, size);
-    /* Until it has stopped it may unmap anything. A file may end before its mapping does. */
-    if (got < size && copying->head->is_final && !copying->entry->has_lost_file)
+    size_t got = memory_read(leader->task, start, copying->head->piece, size);
+    /* Until it has stopped it may unmap anything. */
+    if (got < size && copying->head->is_final)
         return error_set(EFAULT, "cannot read its memory at %#lx", start + got);
     got = page_floor(got);
     skip_to(copying, start);
     copying->done = start + got;
     for (size_t at = 0, first = 0; at <= got; at += PAGE_BYTES) {
-        if (at < got && is_news(copying, start + at, copying->bytes + at))
+        if (at < got && is_news(copying, start + at, copying->head->piece + at))
             continue;
         if (at > first)
-            DRAFT(recorder, WRITE, .write.address = start + first, .data = copying->bytes + first,
-                  .size = at - first);
+            DRAFT(recorder, WRITE, .write.address = start + first,
+                  .data = copying->head->piece + first, .size = at - first);
         first = at + PAGE_BYTES;
     }
     if (recorder->draft.data.count < EVENT_BYTES && recorder->draft.effects.count < EVENT_EFFECTS)
@@ -160,36 +159,28 @@ static void copy_range(void *context, uint64_t start, uint64_t end) {
         copying->status = copy_piece(copying, start, MIN(end - start, PIECE_BYTES));
 }
 
-static int copy_mapping(struct head *head, struct page_finder *finder, const struct listed *entry,
-                        uint8_t *bytes) {
+static int copy_mapping(struct head *head, struct page_finder *finder, const struct listed *entry) {
     struct mapping whole = {.start = entry->mapping.start, .end = entry->mapping.end};
     whole.object = space_find(head->leader->task->space, whole.start)->object;
     if (entry->mapping.shared || (whole.object && whole.object->is_device))
         return 0;
-    struct copying copying = {head,
-                              entry,
-                              bytes,
-                              whole.start,
+    struct copying copying = {head, entry, whole.start,
                               vec_count_leading(page, &head->copied, page->address < whole.start),
                               0};
-    if (entry->has_lost_file)
-        copy_range(&copying, whole.start, whole.end);
-    else
-        TRY(pages_find_private(finder, &whole, (struct page_visitor){copy_range, &copying}));
+    TRY(pages_find_private(finder, &whole, (struct page_visitor){copy_range, &copying}));
     TRY(copying.status);
     skip_to(&copying, whole.end);
     return 0;
 }
 
 static int draft_pages(struct head *head) {
-    AUTO_FREE uint8_t *bytes = alloc_zeroed(PIECE_BYTES);
     struct page_finder finder;
     int status = pages_open(&finder, head->leader->task, UINT64_MAX);
     head->changed_bytes = 0;
     begin_event(head->leader);
     vec_each (entry, &head->listing.entries)
         if (status == 0 && entry->is_drafted && (head->is_final || entry->is_anonymous))
-            status = copy_mapping(head, &finder, entry, bytes);
+            status = copy_mapping(head, &finder, entry);
     pages_close(&finder);
     vec_free(&head->copied);
     head->copied = head->recopied;
@@ -214,6 +205,7 @@ static void draft_image(struct head *head) {
 int head_begin(struct head *head, struct thread *leader) {
     enum { QUICKLY_WRITTEN_BYTES = 16 << 20 };
     head->leader = leader;
+    head->piece = alloc_zeroed(PIECE_BYTES);
     head->auxv = procfs_read(leader->id, "auxv", &head->auxv_size);
     TRY(listing_read(&head->listing, leader->id));
     draft_begin(leader, TRACEFMT_EVENT_START, TRACEFMT_REACH_NOWHERE);
@@ -269,7 +261,9 @@ int head_prepare(struct head *head, struct vdso_place *vdso) {
         TRY(capture_threads(leader));
     size_t size = 0;
     AUTO_FREE char *auxv = procfs_read(leader->id, "auxv", &size);
-    if (!auxv || !head->auxv || size != head->auxv_size || memcmp(auxv, head->auxv, size) != 0)
+    if (!auxv || !size)
+        return procfs_check() ?: error_set(ESRCH, "it has exited");
+    if (!head->auxv || size != head->auxv_size || memcmp(auxv, head->auxv, size) != 0)
         return error_hint(error_set(EAGAIN, "it has just started another program"), "try again");
     head->is_final = true;
     TRY(listing_read(&head->listing, leader->id));
@@ -310,5 +304,6 @@ int head_finish(struct head *head) {
 void head_free(struct head *head) {
     listing_free(&head->listing);
     free(head->auxv);
+    free(head->piece);
     vec_free(&head->copied);
 }

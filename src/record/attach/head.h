@@ -21,6 +21,7 @@ struct head {
     struct listing listing;
     char *auxv;
     size_t auxv_size;
+    uint8_t *piece;                /* Room to read memory into. */
     copied_pages copied, recopied; /* In order: by the last pass, and by this one. */
     uint64_t changed_bytes;        /* That this pass has found. */
     bool is_final;                 /* The process has stopped. */

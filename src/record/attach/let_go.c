@@ -33,14 +33,6 @@ static bool is_out_of_reach(const struct thread *thread) {
     return thread->state == THREAD_FREE || thread->state == THREAD_LEFT_EARLY;
 }
 
-static void forget(struct thread *thread) {
-    struct task *task = thread->task;
-    task->stop = TASK_DEAD;
-    thread_release_others(thread);
-    thread_remove(thread);
-    tracer_remove(task);
-}
-
 /* Takes one step towards a stop, and waits for nothing that may take long. */
 static int settle(struct thread *thread) {
     struct task *task = thread->task;
@@ -93,7 +85,7 @@ static bool settle_all(struct lane *lane) {
             continue;
         lane->current = thread;
         if (is_out_of_reach(thread)) {
-            forget(thread);
+            thread_forget(thread);
             continue;
         }
         bool ends = task_is_ending(thread->task);
@@ -101,7 +93,7 @@ static bool settle_all(struct lane *lane) {
         if (status == -ESRCH && !ends) {
             exit_note_killed(thread);
         } else if (status < 0 && ends) {
-            forget(thread);
+            thread_forget(thread);
         } else if (status < 0) {
             warn(thread, status);
             thread->state = THREAD_READY;
@@ -160,7 +152,7 @@ static void release_settled(struct lane *lane) {
     }
     vec_each (departure, &departures) {
         warn(departure->thread, detach(*departure));
-        forget(departure->thread);
+        thread_forget(departure->thread);
     }
     vec_free(&departures);
     map_free(&prepared);

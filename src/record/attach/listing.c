@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -10,6 +12,8 @@
 #include "record/files/excuses.h"
 #include "record/files/objects.h"
 #include "record/files/outsiders.h"
+#include "snapshot/survey.h"
+#include "tracee/memory.h"
 
 static bool starts_with(const char *text, const char *start) {
     return strncmp(text, start, strlen(start)) == 0;
@@ -30,6 +34,15 @@ static int check_kind(const struct procfs_mapping *mapping) {
                                         refused[i].what),
                               "%s", refused[i].hint);
     return 0;
+}
+
+/* Whoever touches such a page waits for its server, which may be a thread that we have stopped. */
+static int check_flags(const char *flags) {
+    if (!strstr(flags, " um") && !strstr(flags, " uw") && !strstr(flags, " ui"))
+        return 0;
+    return error_hint(
+        error_set(ENOTSUP, "it uses userfaultfd, by which a thread sleeps inside an instruction"),
+        "start it under 'reprise record', which hides that");
 }
 
 static struct listed describe(const struct procfs_mapping *mapping, const char *flags) {
@@ -53,11 +66,13 @@ int listing_read(struct listing *listing, pid_t process) {
         return procfs_check() ?: error_set(ESRCH, "it has exited");
     struct procfs_mapping mapping = {.name = ""}, next;
     for (char *rest = listing->text, *line; (line = strsep(&rest, "\n"));) {
-        if (procfs_parse_mapping(line, &next))
+        if (procfs_parse_mapping(line, &next)) {
             TRY(check_kind((mapping = next, &mapping)));
-        else if (starts_with(line, "VmFlags:") && mapping.start < USER_SPACE_END &&
-                 strcmp(mapping.name, "[uprobes]") != 0)
+        } else if (starts_with(line, "VmFlags:") && mapping.start < USER_SPACE_END &&
+                   strcmp(mapping.name, "[uprobes]") != 0) {
+            TRY(check_flags(line));
             vec_push(&listing->entries, describe(&mapping, line));
+        }
     }
     return 0;
 }
@@ -84,6 +99,8 @@ static int open_file(pid_t id, const struct procfs_mapping *mapping) {
         procfs_open(id, O_PATH, "map_files/%lx-%lx", mapping->start, mapping->end), mapping);
     if (fd < 0)
         fd = open_if_mapped(procfs_open(id, O_PATH, "root%s", mapping->name), mapping);
+    if (fd < 0)
+        fd = open_if_mapped(procfs_open(id, O_PATH, "exe"), mapping);
     if (fd >= 0)
         return fd;
     DIR *folder = procfs_list_descriptors(id);
@@ -95,6 +112,26 @@ static int open_file(pid_t id, const struct procfs_mapping *mapping) {
     if (folder)
         closedir(folder);
     return fd;
+}
+
+/* Anonymous memory would not do: the pages that the process has not written are in no snapshot, and
+ * come back if it drops them. The copy ends where the file does. */
+static int copy_lost_file(struct thread *thread, struct procfs_mapping *mapping,
+                          struct object **object) {
+    AUTO_CLOSE int copy = memfd_create("copy", MFD_CLOEXEC);
+    uint8_t bytes[1 << 16];
+    uint64_t length = mapping->end - mapping->start, done = 0;
+    bool works = copy >= 0;
+    for (size_t got = 1; works && got > 0 && done < length; done += got) {
+        got = memory_read(thread->task, mapping->start + done, bytes,
+                          MIN(length - done, sizeof bytes));
+        works = !got || page_is_zeros(bytes, got) ||
+                pwrite(copy, bytes, got, (off_t)done) == (ssize_t)got;
+    }
+    if (!works || ftruncate(copy, (off_t)done) != 0)
+        return error_from_errno("cannot copy %s", mapping->name);
+    mapping->offset = 0;
+    return objects_for_file(thread->recorder, copy, mapping->name, false, object);
 }
 
 /* Shared memory that cannot be examined is taken for outside memory, which is never wrong. */
@@ -115,8 +152,9 @@ int listing_find_object(struct thread *thread, struct listed *entry, bool is_fin
             outsiders_check_file(thread, *object, fd, mapping->shared);
     } else if (mapping->shared || entry->is_of_device) {
         *object = objects_for_device(recorder, mapping->name, mapping->end - mapping->start);
+    } else if (is_final) {
+        TRY(copy_lost_file(thread, &entry->mapping, object));
     }
     entry->has_object = *object;
-    entry->has_lost_file = !*object;
     return 0;
 }

@@ -9,8 +9,7 @@ struct listed {
     struct procfs_mapping mapping;
     bool is_anonymous; /* And private. */
     bool may_be_written, grows_down, is_not_inherited, is_wiped_on_fork, is_of_device;
-    /* From listing_find_object. A private view of a file that cannot be opened has lost it. */
-    bool has_object, has_lost_file;
+    bool has_object;          /* From listing_find_object. */
     bool is_drafted, is_kept; /* For head.c. */
 };
 
@@ -24,6 +23,6 @@ int listing_read(struct listing *listing, pid_t process);
 void listing_free(struct listing *listing);
 
 /* Gives the mapping's object, or NULL, and declares a new one in the draft. With `is_final` it
- * begins to look for outsiders. */
+ * begins to look for outsiders, and copies a private view whose file cannot be opened. */
 int listing_find_object(struct thread *thread, struct listed *entry, bool is_final,
                         struct object **object);

@@ -68,8 +68,9 @@ static void keep_socket_deadline(struct thread *thread) {
                  number == SYS_connect || splices_out(thread);
     AUTO_CLOSE int socket = take_descriptor(thread);
     uint64_t timeout_ns = timeout_of(socket, !sends);
+    bool goes_on = number == SYS_connect && get_option(socket, SO_DOMAIN) != AF_UNIX;
     if (timeout_ns)
-        set_deadline(call, timeout_ns, number == SYS_connect ? -EINPROGRESS : -EAGAIN);
+        set_deadline(call, timeout_ns, goes_on ? -EINPROGRESS : -EAGAIN);
 }
 
 /* A send on a Unix socket has its whole timeout again after each piece. */
@@ -92,8 +93,8 @@ static void keep_terminal_deadline(struct thread *thread) {
         set_deadline(&thread->call, settings.c_cc[VTIME] * (uint64_t)NS_PER_VTIME, 0);
 }
 
-static void note_low_mark(struct thread *thread) {
-    AUTO_CLOSE int socket = take_descriptor(thread);
+void patience_note_low_mark(struct thread *thread, int fd) {
+    AUTO_CLOSE int socket = procfs_take_descriptor(thread->process->id, fd);
     if (get_option(socket, SO_RCVLOWAT) <= 1)
         return;
     thread->recorder->has_low_marks = true;
@@ -104,7 +105,7 @@ void patience_follow_call(struct thread *thread) {
     const struct call *call = &thread->call;
     if (call->made.number == SYS_setsockopt && (int)call->made.arguments[1] == SOL_SOCKET &&
         (int)call->made.arguments[2] == SO_RCVLOWAT)
-        note_low_mark(thread);
+        patience_note_low_mark(thread, awaited_descriptor(thread));
     if (!syscall_interrupted(call->made.result) || call->plan.row->arguments[0] != FD)
         return;
     if (call->made.result == -EINTR && S_ISSOCK(descriptor_type(thread)))

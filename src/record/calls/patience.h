@@ -8,6 +8,9 @@
  * deadline, and times out if that has passed. */
 void patience_follow_call(struct thread *thread);
 
+/* For a socket that may have been given an SO_RCVLOWAT. */
+void patience_note_low_mark(struct thread *thread, int fd);
+
 /* For a call that has moved some bytes, and has waited since `start_ns`. If its socket's timeout is
  * for all of them, it keeps that deadline, and this says whether any time is left. */
 bool patience_lasts(struct thread *thread, bool receives, uint64_t start_ns);

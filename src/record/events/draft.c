@@ -252,8 +252,9 @@ int draft_repeat(struct recorder *recorder, const struct tracefmt_event *event,
     debug_place.event = recorder->event_count + 1;
     if (!recorder->writer)
         return 0;
-    if (recorder->lap)
-        TRY(lap_follow_repeats(recorder->lap, event, repeats, count));
+    int status = recorder->lap ? lap_follow_repeats(recorder->lap, event, repeats, count) : 0;
+    if (status < 0)
+        return draft_defer(recorder, status);
     if (tracefmt_writer_repeat(recorder->writer, event, repeats, count, &error) < 0)
         return draft_defer(recorder, error_from_trace(&error));
     outline_repeat(&recorder->outline, count, ticks);

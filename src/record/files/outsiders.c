@@ -275,6 +275,8 @@ int outsiders_review(struct thread *thread) {
 }
 
 void outsiders_review_end(struct recorder *recorder) {
-    if (recorder->writer && recorder->lookouts->has_doubts)
-        verdicts_settle_doubts(recorder);
+    if (!recorder->writer || !recorder->lookouts->has_doubts)
+        return;
+    verdicts_settle_doubts(recorder);
+    recorder->lookouts->has_doubts = false;
 }

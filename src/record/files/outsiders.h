@@ -37,5 +37,6 @@ bool outsiders_await_review(const struct recorder *recorder);
 /* Between events, before the thread runs. */
 int outsiders_review(struct thread *thread);
 
-/* When the program has ended, before the trace is called whole. */
+/* After the last event, and before any process is let go and so becomes a stranger. A second call
+ * does nothing. */
 void outsiders_review_end(struct recorder *recorder);

@@ -338,8 +338,11 @@ static int commit(struct recorder *recorder, uint64_t now_ns) {
 static int note_failed_head(struct recorder *recorder, int status) {
     struct ring *ring = recorder->ring;
     uint64_t cap = recorder->options->most_bytes;
-    if (status != -ENOBUFS)
-        return error_prepend(status, "cannot write the snapshot that the ring needs");
+    if (status != -ENOBUFS) {
+        AUTO_FREE char *cause =
+            alloc_printf("cannot write the snapshot that the ring needs: %s", error_message());
+        return give_up(recorder, cause);
+    }
     end_lap(recorder);
     if (!keeper_remove_spares(recorder->snapshots.keeper) && ring->cuts_ns.count == 0)
         return refuse_size(recorder, ring->surveyed_bytes);
@@ -404,6 +407,8 @@ static int start(struct recorder *recorder) {
     recorder->ring = alloc_zeroed(sizeof *recorder->ring);
     recorder->ring->cut_ns = recorder->start_ns;
     TRY(draft_flush(recorder));
+    if (!recorder->writer) /* The failure has been deferred. */
+        return 0;
     uint64_t head_bytes = tracefmt_ring_usage(recorder->writer).event_bytes;
     recorder->ring->seen_bytes = other_bytes(recorder);
     return lacks_room(recorder, head_bytes + LEAST_EVENT_BYTES) ? refuse_size(recorder, head_bytes)
@@ -464,7 +469,7 @@ void ring_finish(struct recorder *recorder) {
     if (!ring)
         return;
     end_lap(recorder);
-    if (recorder->writer && draft_flush(recorder) == 0) {
+    if (draft_flush(recorder) == 0 && recorder->writer) {
         /* A failure only leaves more of the trace. */
         drop_laps(recorder, recorder->start_ns + recorder->outline.times.latest_ns, 0);
         tracefmt_ring_sweep(recorder->writer, snapshots_of(recorder));

@@ -8,6 +8,7 @@
 #include "engine/shortcut.h"
 #include "record/hooks/hooks.h"
 #include "record/life/image.h"
+#include "record/signals/sequences.h"
 #include "record/state/affinity.h"
 #include "record/state/identity.h"
 #include "record/state/limits.h"
@@ -117,11 +118,9 @@ static int enter_set_affinity(struct thread *thread) {
     if (CPU_COUNT(&wanted) == 0)
         return call_skip(thread, -EINVAL);
     owner->affinity = wanted;
-    if (!CPU_EQUAL(&wanted, &thread->recorder->allowed_cpus)) {
-        process_stop_call(owner->process, SYS_getcpu);
+    sequences_show_cpu(thread, owner);
+    if (affinity_note_mask(owner))
         shortcut_hold_back(owner->lane->engine, owner->task);
-        process_stop_call(owner->process, CALL_VDSO_GETCPU);
-    }
     return call_skip(thread, 0);
 }
 

@@ -75,7 +75,7 @@ static bool wants_to_be_alone(const struct lane *lane, uint64_t now_ns) {
 
 bool balance_wants_pause(const struct lane *lane) {
     return lane->recorder->lanes.count > 1 &&
-           (lane->recorder->failure || lane_must_give_way(lane) ||
+           (lane->recorder->failure || lane_must_give_way(lane) || moves_are_late(lane) ||
             (!lane_is_alone(lane) && wants_to_be_alone(lane, clock_now_ns())));
 }
 

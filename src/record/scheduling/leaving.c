@@ -45,6 +45,7 @@ static void announce(struct recorder *recorder) {
     if (!list)
         return;
     recorder->leftovers.are_announced = true;
+    recorder->outcome->killed_leftovers = policy == LEFTOVERS_KILLED;
     recorder->leftovers.interrupts = relay_count_interrupts();
     log_message("the program has ended; %s what it left behind: %s", actions[policy], list);
     if (policy == LEFTOVERS_AWAITED)

@@ -2,7 +2,9 @@
 
 #include <errno.h>
 #include <sys/param.h>
+#include <sys/syscall.h>
 
+#include "base/alloc.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/tally.h"
@@ -16,6 +18,16 @@ enum {
     STAY_PER_COST = 10,
 };
 
+/* Others can tell if such a sleeper loses its place in the kernel's queue. */
+static bool stands_in_line(const struct thread *thread) {
+    static const uint16_t calls[] = {SYS_semop,        SYS_semtimedop,      SYS_msgrcv, SYS_msgsnd,
+                                     SYS_mq_timedsend, SYS_mq_timedreceive, SYS_flock,  SYS_fcntl};
+    for (size_t i = 0; thread->state == THREAD_IN_CALL && i < ARRAY_LENGTH(calls); i++)
+        if (thread->call.made.number == calls[i])
+            return true;
+    return false;
+}
+
 /* A filter might forbid the calls that it waits in on the way. A vfork's parent cannot be woken. */
 static bool can_go(const struct thread *thread) {
     return thread->state <= THREAD_IN_CALL && thread->lane == process_lane(thread->process) &&
@@ -23,7 +35,7 @@ static bool can_go(const struct thread *thread) {
            thread->task->beacon != BEACON_OWED && thread_is_like_its_space(thread) &&
            !thread->tracing.tracer && !thread->tracing.tracees.count &&
            !call_is(thread, HOOK_CLONE) && !call_is(thread, HOOK_EXEC) &&
-           thread->call.phase != CALL_FETCHING;
+           thread->call.phase != CALL_FETCHING && !stands_in_line(thread);
 }
 
 struct lane *moves_find_home(const struct process *process) {
@@ -32,6 +44,9 @@ struct lane *moves_find_home(const struct process *process) {
     vec_each (thread, &process->threads)
         if (!can_go(*thread))
             return NULL;
+    /* Untraced, the first of a pid namespace would act on a SIGSTOP that it is to ignore. */
+    if (identity_of_process(process->threads.items[0]) == 1)
+        return NULL;
     if (task->tracer->has_foreign_filters || task->space->aio ||
         task->space->secrecy != SECRECY_NONE)
         return NULL;
@@ -86,6 +101,12 @@ static int move(struct process *process, struct lane *to) {
     return status == -ESRCH ? 0 : status;
 }
 
+bool moves_are_late(const struct lane *lane) {
+    const struct process *process = lane->departure.process;
+    return process && clock_now_ns() - lane->departure.began_ns >=
+                          LONGEST_DEPARTURE_NS + process->threads.count * DEPARTURE_NS_PER_THREAD;
+}
+
 int moves_follow(struct lane *lane) {
     struct process *process = lane->departure.process;
     if (!process)
@@ -94,12 +115,11 @@ int moves_follow(struct lane *lane) {
     while (missing > 0 && thread_awaits_move(process->threads.items[missing - 1]))
         missing--;
     uint64_t began_ns = lane->departure.began_ns;
-    if (missing && clock_now_ns() - began_ns <
-                       LONGEST_DEPARTURE_NS + process->threads.count * DEPARTURE_NS_PER_THREAD)
+    if (missing && !moves_are_late(lane))
         return 0;
     struct lane *to = lane->departure.to, *home = missing ? NULL : moves_find_home(process);
     lane->departure.process = NULL;
-    int status = home == lane || home == to ? move(process, to) : 0;
+    int status = home && (home == lane || home == to) ? move(process, to) : 0;
     vec_each (thread, &process->threads)
         queue_add(*thread, RANK_BUSY);
     uint64_t now_ns = clock_now_ns();

@@ -11,5 +11,8 @@ struct lane *moves_find_home(const struct process *process);
 /* For one that need not stay, between turns of a lane that has no departure under way. */
 void moves_begin(struct process *process, struct lane *to);
 
-/* Call it between turns. It ends the departure if that can be done, or is taking too long. */
+/* Whether a departure is taking too long. Some of its threads get no turn until it is ended. */
+bool moves_are_late(const struct lane *lane);
+
+/* Call it between turns. It ends the departure if that can be done, or is late. */
 int moves_follow(struct lane *lane);

@@ -366,7 +366,5 @@ static int run_lane(struct lane *lane) {
 int scheduler_run(struct recorder *recorder, team_parting *part) {
     recorder_first_lane(recorder)->tracer.note_report = note_report;
     recorder->last_flush_ns = clock_now_ns();
-    TRY(team_run(recorder, run_lane, part));
-    outsiders_review_end(recorder);
-    return 0;
+    return team_run(recorder, run_lane, part);
 }

@@ -1,6 +1,7 @@
 #include "record/scheduling/team.h"
 
 #include <sys/param.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -8,6 +9,7 @@
 #include "base/failpoint.h"
 #include "base/tally.h"
 #include "record/events/draft.h"
+#include "record/files/outsiders.h"
 
 struct team {
     team_job *job;
@@ -48,6 +50,8 @@ static void work(struct lane *lane, int status) {
     recorder->draft.thread = NULL;
     lane_rest(lane);
     await_all(recorder, 1);
+    if (!recorder->failure)
+        outsiders_review_end(recorder);
     recorder->team->part(lane);
     await_all(recorder, 2); /* Until then one may need another's thread for an errand. */
     team_clear_lane(lane);
@@ -115,7 +119,11 @@ struct lane *team_start_lane(struct recorder *recorder) {
 
 int team_run(struct recorder *recorder, team_job *job, team_parting *part) {
     enum { DESCRIPTORS_FOR_A_LANE = 256 }; /* Its translations keep up to half of these. */
-    long affordable = sysconf(_SC_OPEN_MAX) / DESCRIPTORS_FOR_A_LANE;
+    enum { ADDRESSES_FOR_A_LANE = 1 << 29 };
+    struct rlimit addresses;
+    getrlimit(RLIMIT_AS, &addresses);
+    uint64_t affordable = MIN((uint64_t)sysconf(_SC_OPEN_MAX) / DESCRIPTORS_FOR_A_LANE,
+                              addresses.rlim_cur / ADDRESSES_FOR_A_LANE);
     AUTO_FREE struct team *team = recorder->team = alloc_zeroed(sizeof *team);
     *team = (struct team){job,
                           part,

@@ -173,10 +173,9 @@ int waits_for_end(struct thread *thread) {
     int has_halted = traced_halt_at_exit(thread, ending.status);
     if (has_halted)
         return has_halted < 0 ? has_halted : 0;
+    thread_release_others(thread); /* While chaos can still see where it was. */
     TRY(exit_pass_stop(thread, ending));
     if (thread->parting_writes.count > 0) /* No thread may run while the kernel is writing. */
         TRY(exit_await_rest(thread->task));
-    TRY(await_heirs(thread));
-    thread_release_others(thread);
-    return 0;
+    return await_heirs(thread);
 }

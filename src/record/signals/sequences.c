@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "record/events/draft.h"
+#include "record/state/affinity.h"
 #include "tracee/inject.h"
 #include "tracee/memory.h"
 
@@ -16,16 +17,12 @@ struct cpu_ids {
 };
 
 static struct cpu_ids ids_for(const struct thread *thread) {
-    unsigned cpu = thread->recorder->options->setup.cpu;
+    unsigned cpu = affinity_shown_cpu(thread);
     return (struct cpu_ids){cpu, cpu};
 }
 
 int sequences_find(struct thread *thread) {
-    enum { GET_RSEQ_CONFIGURATION = 0x420f };
-    struct {
-        uint64_t address;
-        uint32_t size, signature, flags, padding;
-    } found;
+    struct rseq_report found;
     int status = task_ptrace(thread->task, GET_RSEQ_CONFIGURATION, sizeof found, &found);
     if (status < 0)
         return status == -EIO ? error_set(ENOSYS, "that needs Linux 5.13 or later") : status;
@@ -71,6 +68,12 @@ int sequences_emulate(struct thread *thread) {
         return call_skip(thread, -EFAULT);
     *own = flags ? (struct rseq_area){0} : given;
     return call_skip(thread, 0);
+}
+
+void sequences_show_cpu(struct thread *caller, const struct thread *owner) {
+    struct cpu_ids ids = ids_for(owner);
+    if (owner->rseq.address && owner->task->space == caller->task->space)
+        draft_store(caller, owner->rseq.address, &ids, sizeof ids);
 }
 
 bool sequences_abort(struct thread *thread) {

@@ -1,8 +1,8 @@
 /* sequences.h: the restartable sequences of an attached program, which has come to count on them.
  *
  * The kernel would write to a thread's area at any moment, and does not know where translated code
- * is. So it has no registration. The area names the recording's CPU, and the recorder aborts a
- * sequence in which a thread has lost its turn, or gets a signal. */
+ * is. So it has no registration. The area names a CPU that the thread may use, and the recorder
+ * aborts a sequence in which a thread has lost its turn, or gets a signal. */
 #pragma once
 
 #include "record/state/recorder.h"
@@ -16,6 +16,9 @@ int sequences_hand_back(struct thread *thread);
 
 /* Answers a call of rseq. */
 int sequences_emulate(struct thread *thread);
+
+/* In a call that has changed the owner's affinity. The C library reads the CPU from its area. */
+void sequences_show_cpu(struct thread *caller, const struct thread *owner);
 
 /* If the thread is in a sequence, sends it to the abort handler and returns true. */
 bool sequences_abort(struct thread *thread);

@@ -1,5 +1,17 @@
 #include "record/state/affinity.h"
 
+#include <sys/syscall.h>
+
+#include "runtime/vdso.h"
+
+bool affinity_note_mask(struct thread *thread) {
+    if (CPU_EQUAL(&thread->affinity, &thread->recorder->allowed_cpus))
+        return false;
+    process_stop_call(thread->process, SYS_getcpu);
+    process_stop_call(thread->process, CALL_VDSO_GETCPU);
+    return true;
+}
+
 unsigned affinity_shown_cpu(const struct thread *thread) {
     unsigned cpu = thread->lane->cpu;
     if (!CPU_ISSET(cpu, &thread->affinity))

@@ -3,6 +3,9 @@
 
 #include "record/state/recorder.h"
 
+/* Call it when the thread's `affinity` is new. Returns whether getcpu must stop for that. */
+bool affinity_note_mask(struct thread *thread);
+
 unsigned affinity_shown_cpu(const struct thread *thread);
 
 /* Corrects the registers after an instruction that tells the CPU's number. */

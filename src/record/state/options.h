@@ -50,9 +50,10 @@ static inline bool record_keeps_ring(const struct record_options *options) {
 }
 
 struct record_outcome {
-    bool started;          /* If not, there is no trace. */
-    bool interrupted;      /* reprise got Ctrl-C, or a signal like it. */
-    bool hung;             /* It was killed at its timeout. */
+    bool started;     /* If not, there is no trace. */
+    bool interrupted; /* reprise got Ctrl-C, or a signal like it. */
+    bool hung;        /* It was killed at its timeout. */
+    bool killed_leftovers;
     pid_t crashed_process; /* The first to die of a signal that dumps core, or 0. */
     int wait_status;       /* The first process's. */
     int failure_status;    /* What to exit with if the recording failed. */

@@ -188,6 +188,14 @@ void thread_doom(struct thread *thread) {
         thread->state = THREAD_DYING;
 }
 
+void thread_forget(struct thread *thread) {
+    struct task *task = thread->task;
+    task->stop = TASK_DEAD;
+    thread_release_others(thread);
+    thread_remove(thread);
+    tracer_remove(task);
+}
+
 void thread_release_others(struct thread *thread) {
     if (thread->recorder->thread_ended)
         thread->recorder->thread_ended(thread);

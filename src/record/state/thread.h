@@ -35,6 +35,13 @@ struct respite {
 };
 
 /* See signals/sequences.h. */
+enum { GET_RSEQ_CONFIGURATION = 0x420f }; /* The ptrace request that gives the next. */
+
+struct rseq_report {
+    uint64_t address;
+    uint32_t size, signature, flags, padding;
+};
+
 struct rseq_area {
     tracee_address address; /* Or 0. */
     uint32_t size, signature;
@@ -107,6 +114,9 @@ struct thread *thread_add(struct recorder *recorder, struct task *task, struct t
 
 /* Frees it, and its process if it is the last. The task is the caller's. */
 void thread_remove(struct thread *thread);
+
+/* The same with its task, which is no longer ours, and is not killed. */
+void thread_forget(struct thread *thread);
 
 /* Returns NULL unless `id` is a living thread of the recording. */
 struct thread *thread_find(const struct recorder *recorder, pid_t id);

@@ -239,15 +239,14 @@ static int get_call_info(const struct request *request) {
     return (int)size;
 }
 
-/* A recorded thread never has an area: rseq is refused. */
 static int get_rseq(const struct request *request) {
-    static const uint64_t none[3];
-    TRY(give(request, request->data, none, MIN(sizeof none, request->address)));
-    return sizeof none;
+    const struct rseq_area *area = &request->tracee->rseq;
+    struct rseq_report report = {area->address, area->size, .signature = area->signature};
+    TRY(give(request, request->data, &report, MIN(sizeof report, request->address)));
+    return sizeof report;
 }
 
 int64_t views_serve(const struct request *request) {
-    enum { GET_RSEQ_CONFIGURATION = 0x420f };
     static const struct {
         int number;
         int (*serve)(const struct request *request);

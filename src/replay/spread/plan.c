@@ -30,7 +30,7 @@ struct segment {
     uint64_t cost_ns;
     uint64_t way_ns;  /* To come to its fork. */
     uint64_t clan_ns; /* With the forks that stay with it. */
-    bool leads_clan;
+    bool stays;       /* With its parent. */
     size_t piece;
 };
 
@@ -133,10 +133,9 @@ static void find_clans(struct planner *planner) {
     for (size_t i = planner->segments.count; i-- > 0;) {
         struct segment *segment = planner->segments.items[i];
         segment->clan_ns += segment->cost_ns;
-        segment->leads_clan =
-            !segment->parent || !planner->grain_ns ||
-            segment->clan_ns >= MAX(planner->grain_ns, WORK_PER_WAY * segment->way_ns);
-        if (!segment->leads_clan)
+        segment->stays = segment->parent && planner->grain_ns &&
+                         segment->clan_ns < MAX(planner->grain_ns, WORK_PER_WAY * segment->way_ns);
+        if (segment->stays)
             segment->parent->clan_ns += segment->clan_ns;
     }
 }
@@ -171,9 +170,10 @@ static void make_pieces(struct planner *planner) {
         bool is_bundled = !segment->parent && !segment->start;
         if (is_bundled && !bundle.cost_ns)
             bundle.piece = add_piece(plan, segment);
-        segment->piece = is_bundled            ? bundle.piece
-                         : segment->leads_clan ? add_piece(plan, segment)
-                                               : segment->parent->piece;
+        if (segment->parent && segment->stays)
+            segment->piece = segment->parent->piece;
+        else
+            segment->piece = is_bundled ? bundle.piece : add_piece(plan, segment);
         struct piece *piece = &plan->pieces.items[segment->piece];
         add_segment(piece, segment);
         if (!is_bundled)

@@ -1,5 +1,5 @@
 /* lcov's tracefile format, as geninfo(1) describes it. Since 2.2 its tools refuse records that seem
- * to contradict each other, which true ones can. Those are left out, never changed. */
+ * to contradict each other, which true ones can. Those are left out or set apart, never changed. */
 #include <errno.h>
 #include <string.h>
 #include <sys/param.h>
@@ -69,9 +69,9 @@ static void merge_lines(struct coverage *coverage) {
         line->entries = MAX((int64_t)line->entries, (int64_t)line->least);
 }
 
-/* From `first` up to `end`. */
-static bool has_hit_line(const struct coverage *coverage, uint32_t file, uint32_t first,
-                         uint32_t end) {
+/* The first from `first` up to `end`, or NULL. */
+static const struct covered_line *find_hit_line(const struct coverage *coverage, uint32_t file,
+                                                uint32_t first, uint32_t end) {
     for (size_t i = vec_count_leading(item, &coverage->lines,
                                       compare_pairs(item->file, item->line, file, first) < 0);
          i < coverage->lines.count; i++) {
@@ -79,18 +79,18 @@ static bool has_hit_line(const struct coverage *coverage, uint32_t file, uint32_
         if (line->file != file || line->line >= end)
             break;
         if (line->entries > 0)
-            return true;
+            return line;
     }
-    return false;
+    return NULL;
 }
 
 /* lcov takes a function to reach to the next, and those on one line for one. So one that never ran
- * can seem to hold lines that did: those around a lambda, say. */
-static void drop_seemingly_hit_functions(struct coverage *coverage) {
-    struct covered_function *functions = coverage->functions.items;
-    size_t count = coverage->functions.count, kept = count; /* They gather at the end. */
+ * can seem to hold lines that did: those after a lambda, say. A further record then ends it. */
+static void bound_unrun_functions(struct coverage *coverage) {
+    __typeof__(coverage->functions) kept = {0};
+    const struct covered_function *functions = coverage->functions.items;
     uint32_t file = UINT32_MAX, end_line = 0;
-    for (size_t end = count, first; end > 0; end = first) {
+    for (size_t end = coverage->functions.count, first; end > 0; end = first) {
         uint32_t line = functions[end - 1].line;
         if (functions[end - 1].file != file)
             end_line = UINT32_MAX;
@@ -99,14 +99,19 @@ static void drop_seemingly_hit_functions(struct coverage *coverage) {
         for (first = end;
              first > 0 && functions[first - 1].file == file && functions[first - 1].line == line;)
             is_hit |= functions[--first].calls > 0;
-        if (!is_hit && has_hit_line(coverage, file, line, end_line))
+        const struct covered_line *hit =
+            is_hit ? NULL : find_hit_line(coverage, file, line, end_line);
+        if (hit && hit->line == line)
             continue;
-        kept -= end - first;
-        memmove(functions + kept, functions + first, (end - first) * sizeof *functions);
+        if (hit)
+            vec_push(&kept, {file, hit->line, "(other code)", hit->entries});
+        for (size_t i = first; i < end; i++)
+            vec_push(&kept, functions[i]);
         end_line = line;
     }
-    if (kept > 0)
-        vec_remove(&coverage->functions, 0, kept);
+    vec_free(&coverage->functions);
+    coverage->functions = kept;
+    vec_sort(&coverage->functions, compare_functions);
 }
 
 /* A line can run without coming to any of its branches, as where those clean up after an exception.
@@ -120,7 +125,7 @@ static void drop_unreached_branches(struct coverage *coverage) {
         for (end = first; end < count && branches[end].file == file && branches[end].line == line;
              end++)
             is_reached |= branches[end].taken || branches[end].not_taken;
-        if (!is_reached && has_hit_line(coverage, file, line, line + 1))
+        if (!is_reached && find_hit_line(coverage, file, line, line + 1))
             continue;
         memmove(branches + kept, branches + first, (end - first) * sizeof *branches);
         kept += end - first;
@@ -208,7 +213,7 @@ static void write_files(FILE *out, struct coverage *coverage) {
     vec_sort(&coverage->branches, compare_branches);
     merge_lines(coverage);
     merge_functions(coverage);
-    drop_seemingly_hit_functions(coverage);
+    bound_unrun_functions(coverage);
     drop_unreached_branches(coverage);
     for (struct writer writer = {.out = out, .coverage = coverage};
          writer.file < coverage->files.count; writer.file++) {

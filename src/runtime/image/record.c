@@ -70,6 +70,8 @@ static bool is_public(const struct call_rule *rule, const uint64_t *arguments) {
     switch (rule->policy) {
     case POLICY_WRITE:
         return !(classify(arguments[0]) & CLASS_NULL);
+    case POLICY_READ: /* It makes room for a writer. */
+        return (classify(arguments[0]) & CLASS_MASK) == CLASS_POLLED;
     case POLICY_OPEN:
         return arguments[rule->operand + 1] & (O_CREAT | O_TRUNC);
     case POLICY_CLOSE:
