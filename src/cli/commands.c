@@ -14,6 +14,7 @@
     X(stat) \
     X(doctor) \
     X(snippet) \
+    X(calls) \
     X(output) \
     X(timeline) \
     X(info) \

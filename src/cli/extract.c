@@ -52,10 +52,7 @@ static int read_bound(const struct arguments *arguments, size_t option,
     struct place place = {.event = *event};
     uint64_t events = settings->outline->events;
     TRY(arguments_place(arguments, option, &place));
-    TRY(place_resolve(&place, &settings->outline->times, settings->replay.reader));
-    if (place.event < 1 || place.event > events)
-        return error_set(ERANGE, "event %lu is not in the trace, which has events 1 to %lu",
-                         place.event, events);
+    TRY(place_settle(&place, settings->outline, settings->replay.reader, option == OPTION_FROM));
     *event =
         place.event + (option == OPTION_TO && place.kind == PLACE_EXACT && place.event < events);
     return 0;

@@ -7,6 +7,7 @@
 #include "translate/instrument.h"
 
 struct excursion;
+struct mapping;
 
 /* Any member may be NULL. */
 struct client {
@@ -21,6 +22,9 @@ struct client {
     void (*stepped)(struct client *, struct task *, const struct tracefmt_registers *before,
                     const struct stop *);
     void (*destroy)(struct client *);
+    void (*stepping)(struct client *, struct task *); /* Before a step. */
+    /* Returns the one for that mapping's code, in place of `instrument`. */
+    const struct instrument *(*instrument_for)(struct client *, const struct mapping *);
 };
 
 /* Call it before the first task is added. */

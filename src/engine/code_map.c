@@ -241,6 +241,8 @@ static bool place_unit(const struct task *task, const struct mapping *mapping,
 static const struct instrument *instrument_for(const struct engine *engine,
                                                const struct mapping *mapping) {
     const struct instrument *instrument = engine->client->instrument;
+    if (engine->client->instrument_for)
+        return engine->client->instrument_for(engine->client, mapping);
     if (!instrument || !instrument->for_file)
         return instrument;
     return instrument->for_file(mapping->object ? mapping->object->name : NULL);

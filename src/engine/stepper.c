@@ -206,6 +206,8 @@ int stepper_step_uncounted(struct engine *engine, struct task *task, struct stop
 
 int stepper_step(struct engine *engine, struct task *task, struct stop *stop) {
     struct tracefmt_registers before = task->registers;
+    if (engine->client->stepping)
+        engine->client->stepping(engine->client, task);
     TRY(stepper_step_uncounted(engine, task, stop));
     if (engine->client->stepped)
         engine->client->stepped(engine->client, task, &before, stop);

@@ -298,8 +298,8 @@ static void note_step(struct client *client, struct task *task,
 
 void engine_leave_trail(struct engine *engine, const struct trail_reader *reader) {
     struct trail *trail = alloc_zeroed(sizeof *trail);
-    trail->client = (struct client){&trail_instrument, start_image, set_out, come_back, run_on,
-                                    note_step,         destroy};
+    trail->client = (struct client){
+        &trail_instrument, start_image, set_out, come_back, run_on, note_step, .destroy = destroy};
     trail->reader = reader;
     trail->worker = worker_create(hand_over_full, trail);
     engine_set_client(engine, &trail->client);

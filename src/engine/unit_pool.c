@@ -133,7 +133,8 @@ static void retire(struct unit_pool *pool, size_t index) {
         munmap(unit->counters, unit_counter_bytes(unit));
     }
     if (pool->cache_folder && is_worth_saving(shared) && !shared->unit->instrument &&
-        !shared->unit->hot_places.count) {
+        !shared->unit->hot_places.count &&
+        !(shared->instrument && (shared->instrument->needs & NEEDS_NO_SAVING))) {
         cache_save(pool->cache_folder, &shared->key, shared->unit);
         pool->saved_any = true;
     }

@@ -103,6 +103,12 @@ static int list_bookmarks(const struct request *request) {
     return 0;
 }
 
+static int take_inlined(const struct request *request) {
+    put_format(request->answer, "%lu\n", request->server->target->inlined);
+    request->server->target->inlined = 0;
+    return 0;
+}
+
 static int do_nothing(const struct request *request) {
     (void)request;
     return 0;
@@ -121,6 +127,7 @@ static const struct command_row {
     {"delete checkpoint", delete_bookmark},
     {"info checkpoints", list_bookmarks},
     {"reprise-find-checkpoint", find_bookmark},
+    {"reprise-inlined", take_inlined},
     {"reprise-end-command", do_nothing}, /* All of these end what went before. */
     {"rr-history-push", do_nothing},     /* rr's script sends it at every stop. */
 };

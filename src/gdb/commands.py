@@ -1,4 +1,5 @@
 """reprise's commands for gdb. They run in its own Python, and share names with the user's."""
+import contextlib
 import os
 import re
 import shutil
@@ -21,7 +22,8 @@ def reprise_send(packet: str) -> str:
         raise gdb.GdbError("Not connected to reprise.")
     reply = reprise_exchange(connection, packet)
     if reply.startswith("E"):
-        raise gdb.GdbError("reprise: " + reply.removeprefix("E."))
+        message = re.sub("(?s)}(.)", lambda escape: chr(ord(escape[1]) ^ 0x20), reply)
+        raise gdb.GdbError("reprise: " + message.removeprefix("E."))
     return reply
 
 
@@ -96,35 +98,106 @@ def reprise_demangle(backtrace: str) -> str:
         except gdb.error:
             return match[0]
 
-    return re.sub(r"\b_Z[\w.]+", demangle, backtrace, flags=re.ASCII)
+    return re.sub(r"\b_[ZR][\w.]+", demangle, backtrace, flags=re.ASCII)
 
 
-def reprise_show_write(kind: Any, fields: list[str]) -> None:
-    event, thread, name, data, backtrace = fields
+def reprise_element(kind: Any) -> Any:
+    is_array = kind.strip_typedefs().code == gdb.TYPE_CODE_ARRAY
+    return kind.strip_typedefs().target() if is_array else gdb.lookup_type("unsigned char")
+
+
+def reprise_format(kind: Any, offset: int, data: bytes) -> str:
+    """Of a huge value the server sends only the elements that were written."""
     try:
-        value = gdb.Value(bytes.fromhex(data), kind).format_string()
+        if kind.sizeof <= 1 << 16:
+            return str(gdb.Value(data, kind).format_string())
+        element = reprise_element(kind)
+        count = len(data) // element.sizeof
+        value = gdb.Value(data, element if count == 1 else element.array(count - 1))
+        return f"[{offset // element.sizeof}] = {value.format_string()}" if count else "<unknown>"
     except (gdb.error, ValueError):
-        value = "<too large to show>" if kind.sizeof > 1 << 16 else "<unreadable>"
+        return "<unreadable>"
+
+
+def reprise_find_bits(record: Any, name: str) -> range:
+    """Those of a bit field, from the start of the record. It is empty for any other member."""
+    kind = record.strip_typedefs()
+    for field in kind.fields() if kind.code in (gdb.TYPE_CODE_STRUCT, gdb.TYPE_CODE_UNION) else []:
+        start = getattr(field, "bitpos", None)
+        if start is not None and field.name == name:
+            return range(start, start + field.bitsize)
+        if start is not None and (field.is_base_class or not field.name):
+            if bits := reprise_find_bits(field.type, name):
+                return range(start + bits.start, start + bits.stop)
+    return range(0)
+
+
+def reprise_find_bit_field(expression: str) -> range:
+    """The addresses of its bits, if it is one. gdb gives only the word that holds them."""
+    match = re.fullmatch(r"(?:(.+)(?:\.|->))?\s*(\w+)\s*", expression)
+    if not match:
+        return range(0)
+    try:
+        record = gdb.parse_and_eval(match[1] or "this")
+        while record.type.strip_typedefs().code in (gdb.TYPE_CODE_PTR, gdb.TYPE_CODE_REF):
+            record = record.referenced_value()
+        bits = reprise_find_bits(record.type, match[2])
+        if not bits or record[match[2]].address != gdb.parse_and_eval(expression).address:
+            return range(0)
+        return range(8 * int(record.address) + bits.start, 8 * int(record.address) + bits.stop)
+    except (gdb.error, TypeError):
+        return range(0)
+
+
+def reprise_widen(kind: Any, bits: range, data: bytes) -> bytes:
+    number = int.from_bytes(data, "little") >> bits.start % 8 & (1 << len(bits)) - 1
+    if number >> len(bits) - 1 and int(gdb.Value(b"\xff" * kind.sizeof, kind)) < 0:
+        number -= 1 << len(bits)
+    return number.to_bytes(kind.sizeof, "little", signed=number < 0)
+
+
+def reprise_show_write(kind: Any, bits: range, fields: list[str]) -> None:
+    event, thread, name, shown, details = fields
+    offset, _, data = shown.rpartition(":")
+    content = reprise_widen(kind, bits, bytes.fromhex(data)) if bits else bytes.fromhex(data)
+    value = reprise_format(kind, int(offset or "0", 16), content)
     gdb.write(f'Thread {int(thread, 16)} "{reprise_text(name)}" wrote {value} '
-              f"after event {int(event, 16)}\n{reprise_demangle(reprise_text(backtrace))}")
+              f"after event {int(event, 16)}\n{reprise_demangle(reprise_text(details))}")
 
 
-def reprise_writes(expression: str) -> None:
-    if not expression:
-        raise gdb.GdbError("Usage: writes EXPRESSION")
+def reprise_read_options(line: str) -> tuple[str, str]:
+    """Returns the expression of `writes`, and its options as the end of a packet."""
+    options = {"last": "0", "frames": "5", "from": "", "to": ""}
+    while match := re.match(r"--?(last|frames|from|to)(?:\s+|=)(\S+)\s*", line):
+        options[match[1]], line = match[2], line[match.end():]
+        if match[1] == "last" and not re.fullmatch("[1-9][0-9]{0,17}", match[2]):
+            line = ""
+    if not line or not re.fullmatch("[0-9]{1,18}", options["frames"]):
+        raise gdb.GdbError(
+            "Usage: writes [-last N] [-from PLACE] [-to PLACE] [-frames N] EXPRESSION")
+    return line, (f"{int(options['last']):x},{int(options['frames']):x};"
+                  f"{os.fsencode(options['from']).hex()};{os.fsencode(options['to']).hex()}")
+
+
+def reprise_writes(line: str) -> None:
+    expression, options = reprise_read_options(line)
     value = gdb.parse_and_eval(expression)
     if value.type.strip_typedefs().code in (gdb.TYPE_CODE_REF, gdb.TYPE_CODE_RVALUE_REF):
         value = value.referenced_value()
     if value.address is None or value.type.sizeof == 0:
         raise gdb.GdbError(f"'{expression}' is not a place in memory. "
                            "For an address, say what it holds: writes *(int *) ADDRESS")
-    reprise_send(f"qreprise.Writes:{int(value.address):x},{value.type.sizeof:x}")
+    address, size = int(value.address), value.type.sizeof
+    if bits := reprise_find_bit_field(expression):
+        address, size = bits[0] // 8, bits[-1] // 8 - bits[0] // 8 + 1
+    reprise_send(f"qreprise.Writes:{address:x},{size:x},"
+                 f"{reprise_element(value.type).sizeof:x},{options}")
     count, report_at = 0, time.monotonic() + 2
     try:
         while (reply := reprise_send("qreprise.NextWrite").split(";"))[0] != "end":
             if reply[0] == "write":
                 count += 1
-                reprise_show_write(value.type, reply[1:])
+                reprise_show_write(value.type, bits, reply[1:])
             elif time.monotonic() >= report_at:
                 report_at = time.monotonic() + 5
                 gdb.write(f"reprise: searching: at event {int(reply[1], 16)} of "
@@ -133,7 +206,106 @@ def reprise_writes(expression: str) -> None:
         raise gdb.GdbError(f"Interrupted after {count} writes.") from None
     finally:
         reprise_send("qreprise.EndWrites")
-    gdb.write(f"{count} write{'' if count == 1 else 's'} to {expression}.\n")
+    gdb.write(f"{count} write{'' if count == 1 else 's'} to {expression}.\n"
+              + reprise_text(reply[1]))
+
+
+def reprise_relay(packet: str, show: Callable[[str], str]) -> None:
+    reprise_send(packet)
+    began = shown = time.monotonic()
+    try:
+        while (reply := reprise_send("qreprise.NextText").split(";"))[0] != "end":
+            if reply[1]:
+                gdb.write(show(reprise_text(reply[1])))
+                shown = time.monotonic()
+            elif time.monotonic() > shown + 3:
+                shown = time.monotonic()
+                gdb.write(f"reprise: searching for {shown - began:.0f} s; Ctrl-C stops\n",
+                          gdb.STDERR)
+    except KeyboardInterrupt:
+        raise gdb.GdbError("Interrupted.") from None
+    finally:
+        reprise_send("qreprise.EndText")
+
+
+def reprise_calls(line: str) -> None:
+    reprise_relay(f"qreprise.Calls:{os.fsencode(line).hex()}", str)
+
+
+def reprise_block(expression: str) -> None:
+    if not expression:
+        raise gdb.GdbError("Usage: block ADDRESS")
+    value = gdb.parse_and_eval(expression)
+    if value.type.strip_typedefs().code in (gdb.TYPE_CODE_REF, gdb.TYPE_CODE_RVALUE_REF):
+        value = value.referenced_value()
+    if value.type.strip_typedefs().code not in (gdb.TYPE_CODE_PTR, gdb.TYPE_CODE_INT):
+        value = value.address
+    if value is None:
+        raise gdb.GdbError(f"'{expression}' is neither an address nor a place in memory.")
+    reprise_relay(f"qreprise.Block:{int(value) % (1 << 64):x}", reprise_demangle)
+
+
+def reprise_probe(expression: str, kind: Any) -> None:
+    """gdb does not tell where a value in a register is. It shows the server by trying to change
+    it, to two values that differ in every bit."""
+    name = re.match(r"[\s(]*\$(\w*)", expression)
+    if name and gdb.convenience_variable(name[1]) is not None:
+        raise gdb.GdbError(f"'{expression}' is gdb's own, and not the program's.")
+    reprise_send("qreprise.Probe:1")
+    try:
+        for byte in (b"\x5a", b"\xa5"):
+            gdb.set_convenience_variable("_reprise_probe", gdb.Value(byte * kind.sizeof, kind))
+            with contextlib.suppress(gdb.error), gdb.with_parameter("may-call-functions", False):
+                gdb.parse_and_eval(f"({expression}) = $_reprise_probe")
+    finally:
+        gdb.set_convenience_variable("_reprise_probe", None)
+        reprise_send("qreprise.Probe:0")
+
+
+def reprise_await_origin(packet: str) -> str:
+    """Ctrl-C is held back, since the server must hear of it in its turn."""
+    report_at = time.monotonic() + 2
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        while (reply := reprise_send(packet).split(";"))[0] == "busy":
+            is_stopped = signal.sigtimedwait([signal.SIGINT], 0)
+            packet = "qreprise.EndOrigin" if is_stopped else "qreprise.MoreOrigin"
+            if time.monotonic() >= report_at:
+                report_at = time.monotonic() + 5
+                gdb.write(f"reprise: {reprise_text(reply[1])}; Ctrl-C stops\n", gdb.STDERR)
+    finally:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+    return reprise_text(reply[1])
+
+
+def reprise_evaluate(expression: str) -> Any:
+    """An element of a `void *`, such as write's buffer, is a byte."""
+    try:
+        return gdb.parse_and_eval(expression)
+    except gdb.error as error:
+        element = re.fullmatch(r"(.+)(\[[^][]+\])", expression)
+        if not element or "generic pointer" not in str(error):
+            raise
+        return gdb.parse_and_eval(f"((char *) ({element[1]})){element[2]}")
+
+
+def reprise_origin(expression: str) -> None:
+    if not expression:
+        raise gdb.GdbError("Usage: origin EXPRESSION")
+    value = reprise_evaluate(expression)
+    if value.type.strip_typedefs().code in (gdb.TYPE_CODE_REF, gdb.TYPE_CODE_RVALUE_REF):
+        value = value.referenced_value()
+    where = "" if value.address is None else f",{int(value.address):x},{value.type.sizeof:x}"
+    if not where and value.is_optimized_out:
+        raise gdb.GdbError(f"'{expression}' is optimised out here. Go back to where it is in use.")
+    shown = value.format_string(max_elements=16) if value.type.sizeof <= 1 << 16 else "..."
+    if not where:
+        reprise_probe(expression, value.type)
+    thread = gdb.selected_thread()
+    chain = reprise_await_origin(f"qreprise.Origin:{thread.ptid[1] if thread else 0:x}{where}")
+    shown = " ".join(shown.splitlines())
+    gdb.write(f"{expression} = {shown[:100]}{'...' if shown[100:] else ''}\n"
+              + reprise_demangle(chain))
 
 
 def reprise_hook(name: str, statement: str) -> None:
@@ -172,6 +344,21 @@ def reprise_end_run() -> None:
         signal.sigtimedwait([signal.SIGINT], 0)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
         gdb.execute("set args")  # The next `run` must not repeat the number.
+
+
+def reprise_count_inlined(block: Any) -> int:
+    return (bool(block.function) + reprise_count_inlined(block.superblock)) if block else -1
+
+
+def reprise_enter_inlined() -> None:
+    """At the start of an inlined function gdb shows its caller, and a step runs nothing."""
+    if not gdb.selected_thread() or not (wanted := int(reprise_ask("reprise-inlined"))):
+        return
+    pc = gdb.newest_frame().pc()
+    wanted = min(wanted, reprise_count_inlined(gdb.block_for_pc(pc)))
+    shown = reprise_count_inlined(gdb.newest_frame().block()) if wanted > 0 else 0
+    for _ in range(wanted - shown):
+        gdb.execute("step")
 
 
 class RepriseLocalObjfile:
@@ -301,15 +488,26 @@ def reprise_set_up() -> None:
                     "Usage: checkpoint [LABEL]\n"
                     "One with a label is kept in the trace, for later sessions.",
                     reprise_checkpoint)
+    reprise_command("origin", "Follow a value back through its copies, to where it came from.\n"
+                    "Usage: origin EXPRESSION\nIt may be in memory or in a register.",
+                    reprise_origin, gdb.COMPLETE_EXPRESSION)
     reprise_jump("restart", "c", "Go to a checkpoint.\nUsage: restart NUMBER|LABEL")
     reprise_jump("seek-ticks", "t",
                  "Go to where the selected thread has this many ticks.\nUsage: seek-ticks NUMBER")
     reprise_command("writes", "List every write to a place, over the whole run of the program.\n"
-                    "Usage: writes EXPRESSION\nEach has its value, thread, event and backtrace.",
+                    "Usage: writes [-last N] [-from PLACE] [-to PLACE] [-frames N] EXPRESSION\n"
+                    "Each has its value, thread, place and 5 frames, or all for '-frames 0'.\n"
+                    "A PLACE is as for 'run', or 'here'.",
                     reprise_writes, gdb.COMPLETE_EXPRESSION)
+    reprise_command("calls", "List every call of a function, with place, arguments and result.\n"
+                    "Usage: calls [-from PLACE] [-to PLACE] [-json] FUNCTION\n"
+                    "FUNCTION may be a pattern, such as json_*. A PLACE is as for 'run', or "
+                    "'here'.", reprise_calls, gdb.COMPLETE_SYMBOL)
+    reprise_command("block", "Say who allocated and who freed the memory at an address.\n"
+                    "Usage: block ADDRESS", reprise_block, gdb.COMPLETE_EXPRESSION)
     reprise_follow_commands()
     reprise_hook("hook-run", "reprise_begin_run()")
-    reprise_hook("hookpost-run", "reprise_end_run()")
+    reprise_hook("hookpost-run", "reprise_end_run(); reprise_enter_inlined()")
     gdb.events.before_prompt.connect(reprise_end_run)
     gdb.events.new_objfile.connect(reprise_load_scripts)
     gdb.events.new_objfile.connect(reprise_allow_goroutines)

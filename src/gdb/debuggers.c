@@ -27,6 +27,10 @@ static void put_gdb_words(const struct launch *launch, word_list *words) {
     put_script_words(launch, words);
     vec_push(words, "-ex");
     vec_push(words, alloc_printf("target extended-remote /proc/self/fd/%d", launch->socket_path));
+    if (!launch->options->place.inlined)
+        return;
+    vec_push(words, "-ex");
+    vec_push(words, "python reprise_enter_inlined()");
 }
 
 static void write_gdb_script(const struct launch *launch, struct target *target,

@@ -22,7 +22,8 @@ def reprise_send(debugger: Any, packet: str) -> str:
     reply = reprise_run(debugger, f"process plugin packet send '{packet}'")
     reply = reply.partition("response: ")[2].strip()
     if reply.startswith("E"):
-        raise RepriseError(reply.removeprefix("E."))
+        message = re.sub("(?s)}(.)", lambda escape: chr(ord(escape[1]) ^ 0x20), reply)
+        raise RepriseError(message.removeprefix("E."))
     return reply
 
 
@@ -69,25 +70,45 @@ def reprise_seek_ticks(debugger: Any, ticks: str) -> str:
 
 
 def reprise_show_write(target: Any, kind: Any, fields: list[str]) -> str:
-    event, thread, name, digits, backtrace = fields
+    event, thread, name, digits, details = fields
+    digits = digits.rpartition(":")[2]
     data = lldb.SBData()
     data.SetData(lldb.SBError(), bytes.fromhex(digits), lldb.eByteOrderLittle, 8)
     value = target.CreateValueFromData("value", data, kind)
-    shown = value.GetValue() or str(value).partition(" = ")[2] or "<unreadable>"
+    shown = (bytes.fromhex(digits).hex(" ") if kind.GetByteSize() > 1 << 16
+             else value.GetValue() or str(value).partition(" = ")[2] or "<unreadable>")
     return (f'Thread {int(thread, 16)} "{reprise_text(name)}" wrote {shown} '
-            f"after event {int(event, 16)}\n{reprise_text(backtrace)}")
+            f"after event {int(event, 16)}\n{reprise_text(details)}")
 
 
-def reprise_writes(debugger: Any, expression: str) -> str:
-    if not expression:
-        raise RepriseError("Usage: writes EXPRESSION")
+def reprise_read_options(line: str) -> tuple[str, str]:
+    """Returns the expression of `writes`, and its options as the end of a packet."""
+    options = {"last": "0", "frames": "5", "from": "", "to": ""}
+    while match := re.match(r"--?(last|frames|from|to)(?:\s+|=)(\S+)\s*", line):
+        options[match[1]], line = match[2], line[match.end():]
+        if match[1] == "last" and not re.fullmatch("[1-9][0-9]{0,17}", match[2]):
+            line = ""
+    if not line or not re.fullmatch("[0-9]{1,18}", options["frames"]):
+        raise RepriseError(
+            "Usage: writes [-last N] [-from PLACE] [-to PLACE] [-frames N] EXPRESSION")
+    return line, (f"{int(options['last']):x},{int(options['frames']):x};"
+                  f"{os.fsencode(options['from']).hex()};{os.fsencode(options['to']).hex()}")
+
+
+def reprise_locate(debugger: Any, command: str, expression: str) -> tuple[int, Any]:
+    """Returns its address and type."""
     pointer = reprise_thread(debugger).GetSelectedFrame().EvaluateExpression(f"&({expression})")
     kind = pointer.GetType().GetPointeeType()
     if pointer.GetError().Fail() or kind.GetByteSize() == 0:
         raise RepriseError(f"'{expression}' is not a place in memory. "
-                           "For an address, say what it holds: writes *(int *) ADDRESS")
-    reprise_send(debugger,
-                 f"qreprise.Writes:{pointer.GetValueAsUnsigned():x},{kind.GetByteSize():x}")
+                           f"For an address, say what it holds: {command} *(int *) ADDRESS")
+    return pointer.GetValueAsUnsigned(), kind
+
+
+def reprise_writes(debugger: Any, line: str) -> str:
+    expression, options = reprise_read_options(line)
+    address, kind = reprise_locate(debugger, "writes", expression)
+    reprise_send(debugger, f"qreprise.Writes:{address:x},{kind.GetByteSize():x},1,{options}")
     writes: list[list[str]] = []
     try:
         while (reply := reprise_send(debugger, "qreprise.NextWrite").split(";"))[0] != "end":
@@ -98,7 +119,58 @@ def reprise_writes(debugger: Any, expression: str) -> str:
     finally:
         reprise_send(debugger, "qreprise.EndWrites")
     shown = [reprise_show_write(debugger.GetSelectedTarget(), kind, write) for write in writes]
-    return "".join(shown) + f"{len(writes)} write{'' if len(writes) == 1 else 's'} to {expression}."
+    total = f"{len(writes)} write{'' if len(writes) == 1 else 's'} to {expression}.\n"
+    return "".join(shown) + total + reprise_text(reply[1])
+
+
+def reprise_relay(debugger: Any, packet: str) -> str:
+    reprise_send(debugger, packet)
+    texts: list[str] = []
+    try:
+        while (reply := reprise_send(debugger, "qreprise.NextText").split(";"))[0] != "end":
+            texts.append(reprise_text(reply[1]))
+            if getattr(debugger, "InterruptRequested", bool)():
+                raise RepriseError("Interrupted.")
+    finally:
+        reprise_send(debugger, "qreprise.EndText")
+    return "".join(texts)
+
+
+def reprise_calls(debugger: Any, line: str) -> str:
+    return reprise_relay(debugger, f"qreprise.Calls:{os.fsencode(line).hex()}")
+
+
+def reprise_block(debugger: Any, expression: str) -> str:
+    frame = reprise_thread(debugger).GetSelectedFrame()
+    address = frame.EvaluateExpression(f"(unsigned long) ({expression})")
+    if address.GetError().Fail():
+        raise RepriseError("Usage: block ADDRESS")
+    return reprise_relay(debugger, f"qreprise.Block:{address.GetValueAsUnsigned():x}")
+
+
+def reprise_origin(debugger: Any, expression: str) -> str:
+    """One in a register is found as in commands.py."""
+    if not expression:
+        raise RepriseError("Usage: origin EXPRESSION")
+    thread = reprise_thread(debugger)
+    frame = thread.GetSelectedFrame()
+    value = (frame.FindRegister(expression[1:]) if re.fullmatch(r"\$\w+", expression)
+             else frame.GetValueForVariablePath(expression))
+    packet = f"qreprise.Origin:{thread.GetThreadID():x}"
+    if value.IsValid() and value.GetLoadAddress() == lldb.LLDB_INVALID_ADDRESS:
+        reprise_send(debugger, "qreprise.Probe:1")
+        for byte in (b"\x5a", b"\xa5"):
+            data = lldb.SBData()
+            data.SetData(lldb.SBError(), byte * value.GetByteSize(), lldb.eByteOrderLittle, 8)
+            value.SetData(data, lldb.SBError())
+        reprise_send(debugger, "qreprise.Probe:0")
+    else:
+        address, kind = reprise_locate(debugger, "origin", expression)
+        packet += f",{address:x},{kind.GetByteSize():x}"
+    while (reply := reprise_send(debugger, packet).split(";"))[0] == "busy":
+        is_stopped = getattr(debugger, "InterruptRequested", bool)()
+        packet = "qreprise.EndOrigin" if is_stopped else "qreprise.MoreOrigin"
+    return reprise_text(reply[1])
 
 
 def reprise_command(name: str, text: str, run: Callable[[Any, str], str]) -> None:
@@ -184,10 +256,16 @@ def reprise_set_up() -> None:
     reprise_command("restart", "Go to the checkpoint with this number or label.", reprise_restart)
     reprise_command("goto", "Go to an event, a time or an exact place, or to the start.",
                     reprise_go)
+    reprise_command("origin", "Follow a value back through its copies, to where it came from.",
+                    reprise_origin)
     reprise_command("seek-ticks", "Go to where the selected thread has this many ticks.",
                     reprise_seek_ticks)
     reprise_command("writes", "List every write to a place, over the whole run of the program.",
                     reprise_writes)
+    reprise_command("calls", "List every call of a function, with place, arguments and result.",
+                    reprise_calls)
+    reprise_command("block", "Say who allocated and who freed the memory at an address.",
+                    reprise_block)
 
 
 reprise_set_up()

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "engine/cpu.h"
+#include "unwind/site.h"
 
 enum { REPORT_SECONDS = 5, MOST_LOGGED = 200 };
 
@@ -181,8 +182,14 @@ static const struct packet_row {
     {"qRcmd,", commands_monitor, LOOKS | MOVES},
     {"qreprise.Go:", lldb_go, LOOKS | MOVES | SHOWS_ERRORS},
     {"qreprise.Guest", loader_find_guest, LOOKS},
+    {"qreprise.Probe:", origin_probe, LOOKS | MOVES | SHOWS_ERRORS},
+    {"qreprise.Origin:", origin_answer, LOOKS | MOVES | SHOWS_ERRORS},
     {"qreprise.Continue", points_trust_conditions, 0},
     {"qreprise.Next:", range_begin_next, 0},
+    {"qreprise.Calls:", call_search_begin, LOOKS | MOVES | SHOWS_ERRORS},
+    {"qreprise.Block:", call_search_begin_block, LOOKS | MOVES | SHOWS_ERRORS},
+    {"qreprise.NextText", call_search_next, SHOWS_ERRORS},
+    {"qreprise.EndText", write_search_finish, SHOWS_ERRORS},
     {"qreprise.Writes:", write_search_begin, LOOKS | MOVES | SHOWS_ERRORS},
     {"qreprise.NextWrite", write_search_next, SHOWS_ERRORS},
     {"qreprise.EndWrites", write_search_finish, SHOWS_ERRORS},
@@ -262,6 +269,7 @@ void server_run(struct target *target, int fd) {
     points_forget(server, 0);
     host_io_free(server);
     loans_free(server);
+    sites_free(server->sites);
     connection_free(&server->connection);
     vec_free(&server->breakpoints);
     vec_free(&server->watches);

@@ -10,6 +10,7 @@
 #include "gdb/connection.h"
 #include "gdb/register_file.h"
 #include "gdb/target.h"
+#include "translate/dataflow.h"
 
 /* Serves until the connection closes. */
 void server_run(struct target *target, int fd);
@@ -120,12 +121,16 @@ struct server {
     struct deferred_stop deferred;
     struct owed_watches owed_watches;
     struct skip skip;
+    struct sites *sites; /* Or NULL. */
+    bool is_probing;     /* See origin/command.c. */
+    struct spot probed;  /* Its size is 0 until a write has been tried. */
 
     struct function_call call;
     VEC(int) open_files;
     VEC(struct loan) loans;              /* From the highest down. */
     uint64_t glibc_fields[GLIBC_FIELDS]; /* See loader.c. */
     struct write_search *search;         /* Or NULL. */
+    struct call_search *call_search;     /* Or NULL. */
 };
 
 typedef int packet_handler(struct server *server, struct scanner *packet);
@@ -266,6 +271,19 @@ int calls_allow_write(struct server *server, struct task **task);
 /* Returns 1 if the resumption belonged to a call, and has been answered. */
 int calls_resume(struct server *server, const struct resumption *resumption);
 int calls_end(struct server *server);
+
+/* origin/command.c */
+
+packet_handler origin_probe, origin_answer;
+
+/* While it `is_probing`, these note what a write would change, and fail. */
+int origin_probe_registers(struct server *server, const struct register_file *changed);
+int origin_probe_memory(struct server *server, tracee_address address, const byte_buffer *bytes);
+
+/* call_search.c */
+
+packet_handler call_search_begin, call_search_begin_block, call_search_next;
+void call_search_end(struct server *server);
 
 /* commands.c, write_search.c */
 

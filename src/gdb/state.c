@@ -71,6 +71,8 @@ static int set_registers(struct server *server, uint64_t number, const byte_buff
         register_get(&file, server->xcr0, number, after);
         changes |= memcmp(before, after, size) != 0;
     }
+    if (server->is_probing)
+        return origin_probe_registers(server, &file);
     struct task *copy;
     if (skips_breakpoint(server, pc, file.general.pc)) {
         server->skip = (struct skip){server->thread, file.general.pc};
@@ -128,6 +130,8 @@ static int store(struct server *server, tracee_address address, const byte_buffe
     struct task *copy;
     if (bytes->count == 0) /* gdb asks in this way whether the packet is known. */
         return reply_ok(server);
+    if (server->is_probing)
+        return origin_probe_memory(server, address, bytes);
     size_t room = bytes->count;
     char *borrowed = loans_find(server, address, &room);
     if (borrowed && room == bytes->count) {

@@ -231,6 +231,7 @@ int target_go_to_place(struct target *target, struct place place) {
     const struct outline_process *process =
         place.kind == PLACE_EXACT ? NULL : target_process(target);
     TRY(locate(target, &place, &process));
+    target->inlined = place.inlined;
     begin_jump(target);
     return end_jump(target, process,
                     place.kind == PLACE_EXACT ? try_exact_place(target, process, &place)

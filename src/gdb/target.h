@@ -37,6 +37,7 @@ struct target {
     struct session *session;
     struct place first_place; /* The options', as an event if that is a time. */
     struct session_stop stop; /* The latest. */
+    uint64_t inlined;         /* The latest place's, until gdb has asked. */
     struct target_watcher watcher;
     struct progress progress;
     VEC(struct listed_bookmark) bookmarks;

@@ -50,14 +50,30 @@ static bool parse_event(const char *text, struct place *place) {
            !*skip_blanks(text);
 }
 
+static bool take_way(const char **text, struct place *place) {
+    if (strncmp(*text, "0x", 2) != 0)
+        return take_number(text, 10, &place->steps);
+    if (!take_number(text, 16, &place->pc) || !place->pc)
+        return false;
+    if (take(text, ":")) {
+        char *end;
+        if (strspn(*text, "0123456789abcdef") != 2 * sizeof place->hash)
+            return false;
+        place->hash = strtoul(*text, &end, 16);
+        *text = end;
+    }
+    return (!take(text, ".") || (take_number(text, 10, &place->steps) && place->steps-- > 0)) &&
+           (!take(text, "i") || take_number(text, 10, &place->inlined));
+}
+
 static bool parse_exact(const char *text, struct place *place) {
     uint64_t thread;
     *place = (struct place){.kind = PLACE_EXACT};
     if (!take_number(&text, 10, &place->event) || !take(&text, "+"))
         return false;
     place->arrived = take(&text, "end");
-    if (!place->arrived && !(take_number(&text, 10, &place->ticks) && take(&text, "+") &&
-                             take_number(&text, 10, &place->steps)))
+    if (!place->arrived &&
+        !(take_number(&text, 10, &place->ticks) && take(&text, "+") && take_way(&text, place)))
         return false;
     if (!take(&text, "@") || !take_number(&text, 10, &thread) || thread > UINT32_MAX)
         return false;
@@ -133,6 +149,11 @@ char *place_text(const struct place *place) {
         return time_text(place->kind == PLACE_TIME_LEFT ? "-" : "", place->ns);
     if (place->arrived)
         return alloc_printf("%lu+end@%u", place->event, place->thread);
+    if (place->pc)
+        return alloc_printf("%lu+%lu+%#lx%s%.*x%s%.0lu%s%.0lu@%u", place->event, place->ticks,
+                            place->pc, place->hash ? ":" : "", place->hash ? 8 : 0, place->hash,
+                            place->steps ? "." : "", place->steps ? place->steps + 1 : 0,
+                            place->inlined ? "i" : "", place->inlined, place->thread);
     return alloc_printf("%lu+%lu+%lu@%u", place->event, place->ticks, place->steps, place->thread);
 }
 
@@ -152,4 +173,17 @@ int place_resolve(struct place *place, const struct times *times, struct tracefm
         UNSHOWN_NS + (place->kind == PLACE_TIME ? place->ns : summary.wall_ns - place->ns);
     *place = (struct place){.kind = PLACE_EVENT};
     return times_find_event(times, reader, ns, &place->event);
+}
+
+int place_settle(struct place *place, const struct outline *outline, struct tracefmt_reader *reader,
+                 bool is_start) {
+    int status = place_resolve(place, &outline->times, reader);
+    if (status == -ERANGE && is_start && place->kind == PLACE_TIME_LEFT)
+        *place = (struct place){PLACE_EVENT, .event = 1};
+    else
+        TRY(status);
+    if (place->event < 1 || place->event > outline->events)
+        return error_set(ERANGE, "event %lu is not in the trace, which has events 1 to %lu",
+                         place->event, outline->events);
+    return 0;
 }

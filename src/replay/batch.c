@@ -47,7 +47,7 @@ static void follow_switch(struct cursor *cursor) {
         !scope_has_thread(&replayer->scope, event->task, event->number))
         return;
     struct replayed_thread *next = map_get_pointer(&replayer->threads, event->task);
-    if (next && next->task)
+    if (next && next->task && !replayer->options->taps)
         cursor->thread = next;
 }
 

@@ -19,6 +19,8 @@ int cursor_start(struct cursor *cursor, const struct replay_options *options) {
     replayer->options = options;
     replayer->has_ticks = options->setup.checks_ticks;
     replayer->engine = engine_create(&options->setup, &replayer->tracer);
+    if (options->taps)
+        engine_set_taps(replayer->engine, &options->taps->reader);
     if (options->observer && options->observer->trail)
         engine_leave_trail(replayer->engine, options->observer->trail);
     TRY(tracer_start(&replayer->tracer, options->setup.cpu));
@@ -115,6 +117,11 @@ bool cursor_is_observed(struct cursor *cursor) {
     const struct replay_observer *observer = cursor->replayer.options->observer;
     const struct tracefmt_event *event = cursor->event;
     if (observer && cursor->number_shown != event->number) {
+        const struct replay_taps *taps = cursor->replayer.options->taps;
+        const struct replayed_thread *thread = cursor->thread;
+        if (taps && thread)
+            taps->approaches(taps->reader.context, event,
+                             cursor->replayer.has_ticks ? thread->ticks : thread->resumed_ticks);
         cursor->number_shown = event->number;
         cursor->is_observed =
             (cursor->thread || brings_newcomer(cursor)) &&

@@ -46,12 +46,28 @@ int session_find_place(struct session *session, uint32_t thread, struct place *p
     stop.thread = session->last_thread;
     TRY(session_end_move(
         session, now->has_leg && !now->arrived ? count_steps(&session->history) : 0, &stop));
-    *place = (struct place){PLACE_EXACT, now->event - 1, .arrived = now->arrived, .thread = thread};
-    if (!now->arrived) {
-        place->ticks = work_since_event(cursor);
-        place->steps = now->steps;
-    }
+    *place = session_name_place(session, thread);
     return 0;
+}
+
+struct place session_name_place(const struct session *session, uint32_t thread) {
+    const struct cursor *cursor = &session->history.cursor;
+    const struct moment *now = &cursor->moment;
+    struct place place = {PLACE_EXACT, now->event - 1, .arrived = now->arrived, .thread = thread};
+    if (now->arrived)
+        return place;
+    place.ticks = work_since_event(cursor);
+    place.steps = now->steps;
+    if (!now->has_leg)
+        return place;
+    const struct tracefmt_registers *registers = &cursor->thread->task->registers;
+    uint64_t hash = tracefmt_register_hash(registers);
+    place.pc = registers->pc;
+    place.hash = place_hash(registers);
+    place.steps = 0;
+    for (const struct leg *leg = now->steps ? &now->leg : now->leg.earlier; leg; leg = leg->earlier)
+        place.steps += leg->pc == place.pc && leg->register_hash == hash;
+    return place;
 }
 
 /* What the event itself says, which saves a long way to nowhere. */
@@ -84,8 +100,13 @@ static int go_to_place(struct session *session, const struct place *place) {
         return 1;
     uint64_t work = now->work - work_since_event(cursor) + place->ticks;
     TRY(history_go_to_goal(history, (struct goal){work, next + 1}));
-    for (uint64_t left = place->steps; now->event == next && !now->arrived; left--) {
-        if (left == 0)
+    uint64_t ticks = cursor->thread ? cursor->thread->task->ticks : 0;
+    for (uint64_t left = place->steps; cursor->thread && now->event == next && !now->arrived;) {
+        const struct task *task = cursor->thread->task;
+        if (place->pc && task->ticks != ticks)
+            return error_set(ERANGE, "this place is not in the trace: a conditional branch comes "
+                                     "before that address");
+        if (place_counts(place, &task->registers) && left-- == 0)
             return 1;
         TRY(history_move(history, NULL, &move));
     }

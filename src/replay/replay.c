@@ -44,7 +44,7 @@ static uint64_t add_process(struct scope *scope, const struct outline_process *p
         if (last < part.first_event || (part.last_event && space->first_event > part.last_event))
             continue;
         scope_add(scope, space->family, last);
-        first = MIN(first, MAX(part.first_event, process->first_event));
+        first = MIN(first, MAX(part.first_event, part.has_ancestors ? 1 : process->first_event));
     }
     return first;
 }
@@ -56,7 +56,7 @@ static int begin(struct cursor *cursor, struct replay_part part, uint64_t *last)
     struct starts starts = {0};
     uint64_t first = UINT64_MAX;
     *last = UINT64_MAX;
-    if (part.process.id) {
+    if (part.process.id || (options->taps && part.first_event)) {
         *last = 0;
         scope->outline = options->outline;
         vec_each (process, &options->outline->processes)
@@ -92,7 +92,7 @@ static int run_through(struct cursor *cursor, uint64_t last, struct snapshot_che
         }
         uint32_t thread = cursor->event->task;
         siginfo_t death = find_death(cursor);
-        if (death.si_signo && !is_news(options, cursor->event))
+        if (death.si_signo && (options->taps || !is_news(options, cursor->event)))
             death.si_signo = 0;
         TRY(cursor_run(cursor, goal, &move));
         report_death(&cursor->replayer, thread, &death);

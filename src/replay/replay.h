@@ -3,6 +3,7 @@
 #pragma once
 
 #include "engine/setup.h"
+#include "engine/taps.h"
 #include "outline/outline.h"
 #include "replay/echo.h"
 #include "tracee/task.h"
@@ -26,6 +27,14 @@ struct replay_observer {
     const struct trail_reader *trail;
 };
 
+/* What is told of taps, and of the events that their notes name. */
+struct replay_taps {
+    struct tap_reader reader;
+    /* Is called with the reader's context ahead of the observer's `wants`. The thread sets out for
+     * the event with these `ticks`. A note that names no event is for the latest. */
+    void (*approaches)(void *context, const struct tracefmt_event *event, uint64_t ticks);
+};
+
 struct replay_options {
     struct tracefmt_reader *reader;
     const char *path; /* The reader's trace. */
@@ -36,6 +45,7 @@ struct replay_options {
     bool mark_output;      /* Put its thread and event before each piece of output. */
     bool checks_snapshots; /* For a replay of the whole trace. */
     const struct replay_observer *observer; /* Or NULL. */
+    const struct replay_taps *taps;         /* Or NULL. They need an observer, and `soft`. */
     const struct outline *outline;          /* Of the whole trace. Only a part needs it. */
     struct hand *hand;   /* In a crew's process. Then the hand's pieces are replayed. */
     struct shown *shown; /* What a crew has shown before, or NULL. */
@@ -45,6 +55,7 @@ struct replay_options {
 struct replay_part {
     struct process_choice process;
     uint64_t first_event, last_event; /* The second is 0 for their end. */
+    bool has_ancestors; /* From the first event on, even if that is before their birth. */
 };
 
 enum replay_verdict { REPLAY_MATCHED, REPLAY_DIVERGED };

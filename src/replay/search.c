@@ -8,6 +8,7 @@
 enum {
     /* A stretch with more hits is split, and its last part searched first. */
     MOST_HITS = 64,
+    MOST_FILTERED_STEPS = 1024,
     SPLIT_FACTOR = 4,
     /* A step back first looks close by, then this many times further, up to a checkpoint. */
     WIDENING = 16,
@@ -18,6 +19,7 @@ struct search {
     struct history *history;
     struct traps *traps;
     uint32_t stepping;
+    const struct step_filter *filter;
     uint64_t first_event;
     const struct moment *origin;
     uint64_t first_work; /* Just after that event, once the search has been there. Else 0. */
@@ -47,12 +49,15 @@ static int scan_move(struct search *search, struct scan *scan, struct hit *hit) 
     bool steps = cursor->thread && cursor->thread->id == search->stepping;
     bool at_breakpoint = cursor_is_at_breakpoint(cursor);
     bool is_accepted = at_breakpoint && !steps && cursor_accepts_breakpoint(cursor);
+    const struct step_filter *filter = steps ? search->filter : NULL;
+    bool counts = !filter || filter->counts(filter->context, cursor->thread->task,
+                                            before.arrived ? cursor->event : NULL);
     struct move move;
     int moved = journey_move(&scan->journey, search->history, steps, &move);
     if (moved <= 0)
         return moved;
     struct hit found = scan->caught;
-    if (steps ? move.began_step : is_accepted)
+    if (steps ? move.began_step && counts : is_accepted)
         found = hit_at(&before, steps ? SESSION_ARRIVED : SESSION_BREAKPOINT, move.thread);
     if (move.watched.length) {
         bool is_late = move.watched_by_cpu && !move.began_step;
@@ -62,7 +67,7 @@ static int scan_move(struct search *search, struct scan *scan, struct hit *hit) 
     }
     if (found.is_found)
         *hit = found;
-    scan->hits += found.is_found || at_breakpoint;
+    scan->hits += found.is_found || at_breakpoint || filter;
 
     bool is_after = move.caught == SESSION_CATCH_AFTER;
     scan->caught =
@@ -77,13 +82,14 @@ static int scan_towards(struct search *search, const struct moment *end, struct 
     const struct moment *now = &search->history->cursor.moment;
     struct scan scan = {0};
     uint64_t start = now->work;
+    unsigned most = search->filter ? MOST_FILTERED_STEPS : MOST_HITS;
     journey_begin(&scan.journey, end);
     history_heed(search->history, search->traps);
     int status;
     do
         status = scan_move(search, &scan, hit);
     while (status > 0 &&
-           (scan.hits <= MOST_HITS || now->work == start || now->work + SPLIT_FACTOR >= end->work));
+           (scan.hits <= most || now->work == start || now->work + SPLIT_FACTOR >= end->work));
     if (scan.caught.is_found && (status > 0 || end != search->origin))
         *hit = scan.caught;
     journey_free(&scan.journey);
@@ -216,14 +222,15 @@ static int go_to_hit(struct search *search, struct hit *hit) {
 }
 
 int search_backwards(struct history *history, struct traps *traps, uint32_t stepping,
-                     uint64_t first_event, struct session_stop *stop) {
-    struct search search = {history, traps, stepping, first_event, .origin = NULL};
+                     const struct step_filter *filter, uint64_t first_event,
+                     struct session_stop *stop) {
+    struct search search = {history, traps, stepping, filter, first_event, .origin = NULL};
     const struct cursor *cursor = &history->cursor;
     struct moment origin = cursor->moment;
     struct hit hit = hit_at(&origin, SESSION_ARRIVED, stepping);
     /* A moment that is named by steps tells the one before, but not what that step has touched. */
     if (origin.steps > 0 && !origin.arrived && cursor->thread->id == stepping &&
-        traps->watchpoints.count == 0)
+        traps->watchpoints.count == 0 && !filter)
         hit.moment.steps--;
     else
         TRY(find_hit_before(&search, origin, &hit));

@@ -4,6 +4,7 @@
 #include "replay/history.h"
 
 /* As session_run backwards, but leaves `stop->thread` 0 where no one thread is to blame. The
- * history that it searches starts just after event `first_event`. */
+ * history that it searches starts just after event `first_event`. `filter` may be NULL. */
 int search_backwards(struct history *history, struct traps *traps, uint32_t stepping,
-                     uint64_t first_event, struct session_stop *stop);
+                     const struct step_filter *filter, uint64_t first_event,
+                     struct session_stop *stop);

@@ -304,8 +304,8 @@ int session_complain_of_absence(const struct session *session, uint32_t thread) 
                      thread ? thread : session_process(session), session_event(session));
 }
 
-int session_run(struct session *session, enum session_direction direction, uint32_t stepping,
-                struct session_stop *stop) {
+static int run(struct session *session, enum session_direction direction, uint32_t stepping,
+               const struct step_filter *filter, struct session_stop *stop) {
     TRY(session_end_detour(session));
     /* A child that has tasks may still be a stray in its parent's family. */
     TRY(session_first_thread(session) ? attend(session) : session_attend(session));
@@ -318,9 +318,19 @@ int session_run(struct session *session, enum session_direction direction, uint3
     else if (direction == SESSION_FORWARDS)
         status = session_run_forwards(session, stepping, true, stop);
     else
-        status = search_backwards(&session->history, &session->traps, stepping,
+        status = search_backwards(&session->history, &session->traps, stepping, filter,
                                   MAX(stepping ? thread->thread_event : thread->process_event,
                                       session_first_event(session)),
                                   stop);
     return session_end_move(session, status, stop);
+}
+
+int session_run(struct session *session, enum session_direction direction, uint32_t stepping,
+                struct session_stop *stop) {
+    return run(session, direction, stepping, NULL, stop);
+}
+
+int session_step_back_to(struct session *session, uint32_t stepping,
+                         const struct step_filter *filter, struct session_stop *stop) {
+    return run(session, SESSION_BACKWARDS, stepping, filter, stop);
 }

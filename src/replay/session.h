@@ -108,6 +108,18 @@ struct traps *session_traps(struct session *session);
 int session_run(struct session *session, enum session_direction direction, uint32_t stepping,
                 struct session_stop *stop);
 
+/* `counts` is asked ahead of each step, and may only look. `event` is that which is about to stand
+ * in for the step, such as a signal, or NULL. The steps come in no particular order. */
+struct step_filter {
+    bool (*counts)(void *context, struct task *task, const struct tracefmt_event *event);
+    void *context;
+};
+
+/* As session_run with a stepping thread, back to its last step that counts. It costs a single step
+ * for each that does not. */
+int session_step_back_to(struct session *session, uint32_t stepping,
+                         const struct step_filter *filter, struct session_stop *stop);
+
 /* These pass over traps and caught events, and turn to the family that the process has there. */
 
 /* Goes to where event `number` becomes the next, or if `arrived` on to just before its effects.
@@ -126,6 +138,9 @@ int session_go_to_end(struct session *session, const struct outline_process *pro
 
 /* The exact place of the present. It may have to come here again, so it counts as a move. */
 int session_find_place(struct session *session, uint32_t thread, struct place *place);
+
+/* The same with no move. After a trap it has the longer form, with a pc and a hash. */
+struct place session_name_place(const struct session *session, uint32_t thread);
 
 /* For an exact one. If the next event comes first, it fails with ERANGE, and may have moved. */
 int session_go_to_place(struct session *session, const struct place *place,

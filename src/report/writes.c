@@ -329,8 +329,8 @@ int writes_replay(struct replay_options options, struct write_filter filter, uin
         options.shown = &outcome.shown;
         options.observer =
             &(struct replay_observer){.context = &collector, .wants = wants, .left = left};
-        verdict =
-            replay_trace(&options, (struct replay_part){filter.process, first_event, last_event});
+        verdict = replay_trace(
+            &options, (struct replay_part){filter.process, first_event, last_event, false});
     }
     tracefmt_reader_close(collector.reader);
     outline_free(&collector.outline);

@@ -13,6 +13,7 @@ struct emitter;
 struct instrument;
 
 enum instrument_need {
+    NEEDS_NO_SAVING = 128,     /* Its code serves one command, so no unit goes to disk. */
     NEEDS_EVERY_JUMP = 1,      /* No PLT entry is copied into its callers. */
     NEEDS_SINGLE_RUNS = 2,     /* No compare runs twice. */
     NEEDS_CURSOR = 4,          /* A parked r10 carries its word in place of the first budget. */

@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "unwind/site.h"
 #include "unwind/symbols.h"
 #include "unwind/walk.h"
 
@@ -21,6 +22,7 @@ struct backtrace_cache {
     struct unwind_memory memory;
     struct modules modules;
     VEC(struct backtrace_mapping) mappings; /* Those that the modules point to. */
+    size_t own_line;
 };
 
 struct listing {
@@ -29,7 +31,7 @@ struct listing {
     FILE *text;
     VEC(struct frame) frames;
     size_t number; /* Of the next frame, counting inlined ones. */
-    size_t lines;
+    size_t lines, own_line;
 };
 
 static void list_frame_line(struct listing *listing, tracee_address pc, const char *description) {
@@ -68,6 +70,8 @@ static void list_frame(struct listing *listing, const struct frame *frame) {
     for (size_t i = 0; i < count; i++) {
         AUTO_FREE char *description = describe(module, pc, &places[i], i + 1 < count);
         list_frame_line(listing, pc, description);
+        if (!listing->own_line && site_is_own(module, &places[i]))
+            listing->own_line = listing->lines;
     }
 }
 
@@ -145,10 +149,15 @@ char *backtrace_describe(const struct backtrace_thread *thread, struct backtrace
     else if (end == WALK_LOST)
         fputs("  ... the stack cannot be followed further\n", listing.text);
 
+    cache->own_line = listing.own_line;
     vec_free(&listing.frames);
     unwind_memory_free(&cache->memory);
     cache->memory.thread = NULL;
     return alloc_checked(fclose(listing.text) == 0 ? text : NULL);
+}
+
+size_t backtrace_own_line(const struct backtrace_cache *cache) {
+    return cache->own_line;
 }
 
 void backtrace_log(const struct backtrace_thread *thread) {

@@ -42,3 +42,5 @@ void backtrace_cache_free(struct backtrace_cache *cache);
  * instruction that has just run. */
 char *backtrace_describe(const struct backtrace_thread *thread, struct backtrace_cache *cache,
                          bool is_past);
+/* Which line of the latest is the first in the user's own code, from 1. Or 0. */
+size_t backtrace_own_line(const struct backtrace_cache *cache);

@@ -119,18 +119,34 @@ static enum cfi_result step_in_space(unw_addr_space_t space, struct step *step,
     return CFI_CALLER;
 }
 
+static unw_addr_space_t create_space(void) {
+    unw_accessors_t accessors = {.find_proc_info = find_proc_info,
+                                 .put_unwind_info = put_unwind_info,
+                                 .get_dyn_info_list_addr = find_no_dynamic_info,
+                                 .access_mem = access_memory,
+                                 .access_reg = access_register};
+    return alloc_checked(unw_create_addr_space(&accessors, 0));
+}
+
+bool cfi_find_function(struct modules *modules, tracee_address pc, struct range *code) {
+    struct step step = {.memory = modules->memory, .module = modules_find(modules, pc)};
+    if (!step.module)
+        return false;
+    unw_addr_space_t space = create_space();
+    unw_proc_info_t info = {0};
+    int status = find_proc_info(space, pc, &info, false, &step);
+    unw_destroy_addr_space(space);
+    *code = (struct range){info.start_ip, info.end_ip};
+    return status == 0;
+}
+
 enum cfi_result cfi_step(struct modules *modules, struct frame *frame) {
     struct step step = {.memory = modules->memory,
                         .module = modules_find(modules, frame_place(frame)),
                         .frame = frame};
     if (!step.module)
         return CFI_ABSENT;
-    unw_accessors_t accessors = {.find_proc_info = find_proc_info,
-                                 .put_unwind_info = put_unwind_info,
-                                 .get_dyn_info_list_addr = find_no_dynamic_info,
-                                 .access_mem = access_memory,
-                                 .access_reg = access_register};
-    unw_addr_space_t space = alloc_checked(unw_create_addr_space(&accessors, 0));
+    unw_addr_space_t space = create_space();
     struct frame caller = {.is_in_call = true};
     enum cfi_result result = step_in_space(space, &step, &caller);
     unw_destroy_addr_space(space);

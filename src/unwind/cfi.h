@@ -12,3 +12,6 @@ enum cfi_result {
 };
 
 enum cfi_result cfi_step(struct modules *modules, struct frame *frame);
+
+/* The code that one entry describes: a function, or a part that the compiler has moved away. */
+bool cfi_find_function(struct modules *modules, tracee_address pc, struct range *code);

@@ -48,11 +48,17 @@ static struct source_place call_site(Dwarf_Die *unit, Dwarf_Die *inlined) {
     return (struct source_place){.file = dwarf_filesrc(files, file, NULL, NULL), .line = (int)line};
 }
 
+static const char *text_of(Dwarf_Die *die, unsigned name) {
+    return dwarf_formstring(dwarf_attr_integrate(die, name, &(Dwarf_Attribute){0}));
+}
+
 static size_t locate_in_unit(Dwarf_Die *unit, Dwarf_Addr address, struct source_place *places,
                              size_t capacity) {
     Dwarf_Line *line = dwarf_getsrc_die(unit, address);
     if (line && dwarf_lineno(line, &places->line) == 0)
         places->file = dwarf_linesrc(line, NULL, NULL);
+    if (line)
+        dwarf_linecol(line, &places->column);
 
     struct function_search search = {.address = address};
     dwarf_getfuncs(unit, search_function, &search, 0);
@@ -60,10 +66,13 @@ static size_t locate_in_unit(Dwarf_Die *unit, Dwarf_Addr address, struct source_
     for (size_t i = search.functions.count; i-- > 0;) {
         Dwarf_Die *function = &search.functions.items[i];
         places[count - 1].function = dwarf_diename(function);
+        places[count - 1].mangled = text_of(function, DW_AT_linkage_name);
         if (i == 0 || count == capacity)
             break;
         places[count++] = call_site(unit, function);
     }
+    for (size_t i = 0; i < count; i++)
+        places[i].folder = text_of(unit, DW_AT_comp_dir);
     vec_free(&search.functions);
     return count;
 }

@@ -11,6 +11,9 @@ struct source_place {
     const char *function; /* Or NULL. */
     const char *file;     /* NULL without line information. */
     int line;
+    int column;          /* Of the innermost only, or 0. */
+    const char *folder;  /* That a relative `file` starts from, or NULL. */
+    const char *mangled; /* The function's name for the linker, or NULL. */
 };
 
 /* Gives the functions inlined at `address`, from the innermost, then the one that holds them.

@@ -42,6 +42,18 @@ set_name.* at corruption.c:16
 wrote 0x[0-9a-f]*6563616c after event
 in set_name
 ^5 writes
+> origin name[i]
+^It is a constant in .*corruption, at offset
+> origin $rdi
+renamer at corruption.c:20
+^To go to the last: 'goto [0-9]
+> writes -last 1 account.balance
+^  place [0-9]+\+
+^1 write
+> calls set_name
+@[0-9]+  set_name\(
+> block &account
+is in no block
 > watchpoint delete 1
 > breakpoint set -n audit
 > process continue -R

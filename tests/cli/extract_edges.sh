@@ -16,6 +16,8 @@ expect_refusal 'is not a place' --from soon
 expect_refusal 'event 0 is not in the trace' --from 0
 expect_refusal 'event 99999 is not in the trace' --to 99999
 expect_refusal '3600s is not in the recording' --from 1h
+expect_status 0 "$REPRISE" extract --from -1h -o all
+expect_match 'from event 1 to' "$STDOUT"
 expect_refusal 'comes after --to' --from 9 --to 8
 expect_refusal "no process 'nobody'" -p nobody
 expect_refusal 'give a later --to' -p "$echo_pid" --to 2

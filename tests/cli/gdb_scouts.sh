@@ -10,7 +10,7 @@ rm -r bare/snapshots
 transcript=$'> break main\n> continue\n> writes rare\n^4 writes\n> writes often\n^16 writes\n> when'
 
 answers() {
-    grep -v '^reprise: .*leaping' "$STDOUT"
+    grep -v '^reprise: .*leaping' "$STDOUT" | sed -E 's/ (bare|trace)$//'
 }
 
 expect_debug bare <<<"$transcript"

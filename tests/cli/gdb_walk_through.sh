@@ -13,6 +13,7 @@ rm corruption
 # Addresses, and the numbers of threads and events, differ from run to run.
 sed -n '/^    \$ reprise debug$/,/^## /s/^    //p' "$page" | tail -n +2 |
     sed -E '/^\.\.\.$/d; /^\(gdb\) /{s//> /; b}; s/[][().*$^+?{}|\\]/\\&/g
+        s/place [0-9].*/place [0-9a-fx+:.]+@[0-9]+/
         s/0x[0-9a-f]+/0x[0-9a-f]+/g; s/(Thread|event) [0-9]+/\1 [0-9]+/g' >transcript
 expect_match '^#0 .* in set_name' transcript
 expect_debug <transcript

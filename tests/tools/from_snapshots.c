@@ -36,7 +36,8 @@ static bool replay_from(const struct start *start, struct replay_options options
     uint64_t first = 0;
     options.observer = &(struct replay_observer){&first, .wants = note_first_event};
     require_match(replay_trace(
-        &options, (struct replay_part){{process->id, process->first_event}, label->event + 1, 0}));
+        &options,
+        (struct replay_part){{process->id, process->first_event}, label->event + 1, 0, false}));
     bool was_used = !first || first > label->event;
     /* Those that the family has outgrown cannot be used, and a later exec may need another's. */
     require(was_used || !start_is_whole(start, options.outline) || process->spaces.count > 1,

@@ -27,6 +27,9 @@ static void each_spelling_has_one_text(void **state) {
         {"1h 2m 3.000000004s", "3723.000000004s"},
         {"4711+120+3@4107", "4711+120+3@4107"},
         {"4711+end@4107", "4711+end@4107"},
+        {"4711+120+0x401136.1@4107", "4711+120+0x401136@4107"},
+        {"4711+0+0x401136.12i2@4107", "4711+0+0x401136.12i2@4107"},
+        {"4711+120+0x401136:0be1f00d.2@4107", "4711+120+0x401136:0be1f00d.2@4107"},
     };
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++)
         for (size_t side = 0; side < 2; side++) {
@@ -53,6 +56,9 @@ static void the_ambiguous_is_refused(void **state) {
         {"99999999999999999999", "not a place"},
         {"4711+120+3", "not a place"},
         {"4711+-1+3@1", "not a place"},
+        {"4711+1+0x0@1", "not a place"},
+        {"4711+1+0x401136.0@1", "not a place"},
+        {"4711+1+0x401136:f00d@1", "not a place"},
         {"4711+end@4294967296", "not a place"},
     };
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {

@@ -8,7 +8,9 @@
 #include <cmocka.h>
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/userfaultfd.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -27,6 +29,7 @@
 #include "base/kernel_file.h"
 #include "counter/x86/known_code.h"
 #include "measure/stat/watch.h"
+#include "tracee/procfs.h"
 
 enum { POLL_US = 200 };
 
@@ -320,7 +323,7 @@ static void a_thread_may_exec_in_mid_attach(void **state) {
 
 /* Or -1. Until its news of a fork is read, that fork sleeps with no child yet. */
 static int hold_up_forks(void) {
-    int fd = (int)syscall(SYS_userfaultfd, 0);
+    int fd = (int)syscall(SYS_userfaultfd, O_NONBLOCK);
     void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     struct uffdio_register range = {{(uintptr_t)page, 4096}, UFFDIO_REGISTER_MODE_MISSING};
     return ioctl(fd, UFFDIO_API, &(struct uffdio_api){UFFD_API, UFFD_FEATURE_EVENT_FORK}) == 0 &&
@@ -329,19 +332,8 @@ static int hold_up_forks(void) {
                : -1;
 }
 
-static void *release_fork_when_told(void *fd) {
-    while (!shared->go)
-        usleep(POLL_US);
-    usleep(50000);
-    if (read(*(int *)fd, &(struct uffd_msg){0}, sizeof(struct uffd_msg)) < 0)
-        abort();
-    return keep_answering(NULL);
-}
-
 static _Noreturn void *fork_slowly(void *unused) {
-    int fd = hold_up_forks();
-    shared->found = fd;
-    spawn_thread(release_fork_when_told, &fd);
+    shared->found = hold_up_forks();
     shared->lineages++;
     syscall(SYS_fork);
     for (;;)
@@ -359,12 +351,15 @@ static void a_fork_may_be_asleep_in_mid_attach(void **state) {
         print_message("userfaultfd's news of forks needs CAP_SYS_PTRACE\n");
         skip();
     }
-    for (char letter[32] = ""; letter[0] != 'D'; usleep(POLL_US))
-        kernel_status_text(tree, "State", letter, sizeof letter);
-    shared->go = true;
+    AUTO_CLOSE int news = procfs_take_descriptor(tree, shared->found);
+    assert_int_equal(poll(&(struct pollfd){news, POLLIN, 0}, 1, -1), 1);
+    if (fork() == 0) { /* Outside the tree, so that it is not held. */
+        usleep(50000);
+        _exit(read(news, &(struct uffd_msg){0}, sizeof(struct uffd_msg)) < 0);
+    }
     choose("attached", 1, count_threads_and_interrupt);
     assert_attach_counts(0);
-    assert_int_equal(shared->found, 3);
+    assert_int_equal(shared->found, 2);
 }
 
 static _Noreturn void *sleep_in_epoll(void *unused) {

@@ -185,8 +185,8 @@ int profile_follow_replay(struct profile *profile, uint64_t *ticks) {
     options.observer = &(struct replay_observer){&follower, wants, arrived, left, &trail};
     const struct profile_options *wanted = profile->options;
     options.outline = wanted->outline;
-    int verdict = replay_trace(
-        &options, (struct replay_part){wanted->process, wanted->from_event, wanted->to_event});
+    int verdict = replay_trace(&options, (struct replay_part){wanted->process, wanted->from_event,
+                                                              wanted->to_event, false});
     phrase_book_close(follower.phrases);
     for (size_t i = 0; i < follower.stacks.capacity; i++) {
         struct call_stack *stack = (void *)follower.stacks.slots[i].value;

@@ -14,8 +14,7 @@
 #include "base/text.h"
 #include "report/profile/profile.h"
 
-static bool is_mangled(const struct function *function) {
-    const char *symbol = function->symbol;
+static bool is_mangled(const char *symbol) {
     return symbol && (strncmp(symbol, "_Z", 2) == 0 || strncmp(symbol, "_R", 2) == 0) &&
            !strchr(symbol, '\n');
 }
@@ -40,17 +39,22 @@ static int run_demangler(int input, char **names) {
     return file_read_all(path, names, NULL);
 }
 
-/* Returns a line for each function with a mangled name, or NULL. */
-static char *demangle_all(const struct profile *profile) {
+void names_demangle(char **const *names, size_t count) {
     AUTO_CLOSE int fd = memfd_create("reprise-symbols", MFD_CLOEXEC);
     bool any = false;
-    vec_each (function, &profile->functions.all)
-        if (is_mangled(*function))
-            any |= dprintf(fd, "%s\n", (*function)->symbol) > 0;
-    char *names = NULL;
-    if (any && lseek(fd, 0, SEEK_SET) == 0 && run_demangler(fd, &names) < 0)
+    for (size_t i = 0; i < count; i++)
+        if (is_mangled(*names[i]))
+            any |= dprintf(fd, "%s\n", *names[i]) > 0;
+    AUTO_FREE char *lines = NULL;
+    if (any && lseek(fd, 0, SEEK_SET) == 0 && run_demangler(fd, &lines) < 0)
         log_message("C++ and Rust names stay mangled: %s", error_message());
-    return names;
+    char *rest = lines;
+    for (size_t i = 0; i < count && rest; i++) {
+        if (!is_mangled(*names[i]))
+            continue;
+        free(*names[i]);
+        *names[i] = alloc_printf("%s", strsep(&rest, "\n"));
+    }
 }
 
 static char *name_by_address(const struct function *function) {
@@ -76,12 +80,16 @@ static void warn_if_stripped(const struct profile *profile, const struct binary 
 }
 
 void names_assign(struct profile *profile) {
-    AUTO_FREE char *demangled = demangle_all(profile);
-    char *rest = demangled;
+    VEC(char **) names = {0};
     vec_each (each, &profile->functions.all) {
-        struct function *function = *each;
-        const char *name = rest && is_mangled(function) ? strsep(&rest, "\n") : function->symbol;
-        function->name = name ? text_escape(name) : name_by_address(function);
+        (*each)->name = (*each)->symbol ? alloc_printf("%s", (*each)->symbol) : NULL;
+        vec_push(&names, &(*each)->name);
+    }
+    names_demangle(names.items, names.count);
+    vec_free(&names);
+    vec_each (each, &profile->functions.all) {
+        AUTO_FREE char *name = (*each)->name;
+        (*each)->name = name ? text_escape(name) : name_by_address(*each);
     }
     vec_each (binary, &profile->binaries)
         warn_if_stripped(profile, *binary);

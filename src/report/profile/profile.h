@@ -70,3 +70,6 @@ int profile_merge(struct profile *profile, struct codec *codec);
 
 /* Gives each function a name that is safe to print, and says which binaries lack symbols. */
 void names_assign(struct profile *profile);
+
+/* Replaces each of the strings that is a C++ or Rust symbol. Any may be NULL. */
+void names_demangle(char **const *names, size_t count);
