@@ -120,6 +120,15 @@ char *text_quote_command(const char *const *words, size_t count) {
     return alloc_checked(fclose(out) == 0 ? text : NULL);
 }
 
+char *text_path_operand(const char *path) {
+    return alloc_printf("%s%s", *path == '-' ? "./" : "", path);
+}
+
+size_t text_order_mark_bytes(const char *text) {
+    static const char mark[] = "\xef\xbb\xbf";
+    return strncmp(text, mark, strlen(mark)) == 0 ? strlen(mark) : 0;
+}
+
 char *text_signal_name(int signal) {
     const char *name = sigabbrev_np(signal);
     if (name)

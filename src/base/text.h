@@ -16,6 +16,12 @@ char *text_escape_bytes(const void *bytes, size_t size);
 /* One line, as safe as text_escape's, from which bash reads the same words back. */
 char *text_quote_command(const char *const *words, size_t count);
 
+/* The path, in a form that no command takes for an option. */
+char *text_path_operand(const char *path);
+
+/* The length of the byte order mark that the text starts with, or 0. */
+size_t text_order_mark_bytes(const char *text);
+
 /* "SIGSEGV", "SIGRTMIN+2" or "signal 99". */
 char *text_signal_name(int signal);
 

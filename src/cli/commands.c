@@ -10,6 +10,7 @@
     X(record) \
     X(replay) \
     X(debug) \
+    X(races) \
     X(profile) \
     X(stat) \
     X(doctor) \

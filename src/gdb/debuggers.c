@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "base/text.h"
 #include "gdb/listener.h"
 #include "gdb/script.h"
 
@@ -100,7 +101,7 @@ static void put_delve_words(const struct launch *launch, word_list *words) {
     setenv("PATH", path, true);
     const char *trace = launch->options->replay.path;
     vec_push(words, "replay");
-    vec_push(words, alloc_printf("%s%s", *trace == '-' ? "./" : "", trace));
+    vec_push(words, text_path_operand(trace));
 }
 
 /* From rr 5.8 on, Delve names the thread in its commands. A local name has no quotes in it. */

@@ -17,6 +17,7 @@
 #include "hunt/folder.h"
 #include "hunt/job.h"
 #include "hunt/post_mortem.h"
+#include "hunt/race_search.h"
 
 enum { LOG_SECONDS = 10, REDRAW_MS = 100, EXIT_PASSED_BUT_FAILED = 1 };
 
@@ -61,13 +62,6 @@ static int catch_signals(struct hunt *hunt) {
     sigprocmask(SIG_BLOCK, &set, &hunt->signals.mask);
     hunt->signal_fd = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
     return hunt->signal_fd < 0 ? error_from_errno("cannot wait for signals") : 0;
-}
-
-static void take_signals(struct hunt *hunt) {
-    struct signalfd_siginfo info;
-    while (read(hunt->signal_fd, &info, sizeof info) == sizeof info)
-        if (info.ssi_signo != SIGCHLD && info.ssi_signo != SIGPIPE)
-            hunt->interruption = (int)info.ssi_signo;
 }
 
 /* From the present one on, so that hunts that were started side by side keep apart. */
@@ -146,7 +140,7 @@ static int serve_jobs(struct hunt *hunt) {
     waits[count] = (struct pollfd){hunt->signal_fd, POLLIN, 0};
     if (poll(waits, count + 1, REDRAW_MS) < 0 && errno != EINTR)
         return error_from_errno("cannot wait for the runs");
-    take_signals(hunt);
+    hunt->interruption = job_take_interruption(hunt->signal_fd) ?: hunt->interruption;
     for (size_t i = 0; i < hunt->jobs.count && !hunt->failed && !hunt->interruption; i++) {
         int ended = job_serve(&hunt->jobs.items[i], &hunt->input, waits + i * JOB_WAITS);
         TRY(ended);
@@ -205,7 +199,9 @@ static int report_failure(const struct hunt *hunt) {
         log_message("the incomplete trace is in %s", path);
         return W_EXITCODE(outcome->failure_status, 0);
     }
-    if (job->options.chaos)
+    if (!race_search_log(path, job->options.setup.cache_folder, &hunt->signals, hunt->signal_fd,
+                         clock_now_ns() - hunt->start_ns) &&
+        job->options.chaos)
         post_mortem_log_hold(&job->result->last_hold, path);
     log_message("the trace is in %s", path);
     post_mortem_log_culprit(outcome, path, true);

@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -181,4 +182,13 @@ void job_show_output(const struct job *job) {
     show(job->outputs[0], stdout);
     show(job->outputs[1], stderr);
     show(job->messages, stderr);
+}
+
+int job_take_interruption(int signal_fd) {
+    struct signalfd_siginfo info;
+    int signal = 0;
+    while (read(signal_fd, &info, sizeof info) == sizeof info)
+        if (info.ssi_signo != SIGCHLD && info.ssi_signo != SIGPIPE)
+            signal = (int)info.ssi_signo;
+    return signal;
 }

@@ -52,3 +52,6 @@ int job_serve(struct job *job, struct hunt_input *input, const struct pollfd wai
 
 /* Prints what the run printed, and then what reprise said of it. */
 void job_show_output(const struct job *job);
+
+/* Empties the hunt's signalfd. Returns the last signal that asks it to stop, or 0. */
+int job_take_interruption(int signal_fd);

@@ -27,7 +27,7 @@ void post_mortem_log_hold(const struct hold_report *hold, const char *trace_path
 }
 
 static void log_command(const char *place, const char *trace_path) {
-    AUTO_FREE char *operand = alloc_printf("%s%s", *trace_path == '-' ? "./" : "", trace_path);
+    AUTO_FREE char *operand = text_path_operand(trace_path);
     const char *words[] = {"reprise", "debug", place, operand};
     AUTO_FREE char *command = text_quote_command(words, ARRAY_LENGTH(words));
     log_message("to debug it: %s", command);

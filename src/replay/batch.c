@@ -39,8 +39,7 @@ static bool can_run_on(const struct cursor *cursor, unsigned offered, struct goa
 static void follow_switch(struct cursor *cursor) {
     const struct tracefmt_event *event = cursor->event;
     struct replayer *replayer = &cursor->replayer;
-    const struct replay_observer *observer = replayer->options->observer;
-    if (observer && observer->trail) /* A trail does not show where one thread's turn ends. */
+    if (observer_follows_code(replayer->options->observer)) /* Notes do not show a turn's end. */
         return;
     if (!event || event->task == cursor->thread->id || !replayer->is_one_way ||
         ++cursor->switches <= SWITCHES_WORTH_A_SEAT || replayer->has_strays ||

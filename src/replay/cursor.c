@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/debug.h"
 #include "base/trace_error.h"
+#include "engine/access_log.h"
 #include "engine/trail.h"
 #include "syscall/effects.h"
 
@@ -23,6 +24,8 @@ int cursor_start(struct cursor *cursor, const struct replay_options *options) {
         engine_set_taps(replayer->engine, &options->taps->reader);
     if (options->observer && options->observer->trail)
         engine_leave_trail(replayer->engine, options->observer->trail);
+    if (options->observer && options->observer->accesses)
+        engine_log_accesses(replayer->engine, options->observer->accesses);
     TRY(tracer_start(&replayer->tracer, options->setup.cpu));
     if (options->outline && options->outline->processes.count > 0)
         replayer->first_process = options->outline->processes.items[0]->id;

@@ -56,7 +56,10 @@ static int begin(struct cursor *cursor, struct replay_part part, uint64_t *last)
     struct starts starts = {0};
     uint64_t first = UINT64_MAX;
     *last = UINT64_MAX;
-    if (part.process.id || (options->taps && part.first_event)) {
+    if (options->family) {
+        scope->outline = options->outline;
+        scope_add(scope, options->family, *last = family_last_event(options->family));
+    } else if (part.process.id || (options->taps && part.first_event)) {
         *last = 0;
         scope->outline = options->outline;
         vec_each (process, &options->outline->processes)
@@ -64,7 +67,7 @@ static int begin(struct cursor *cursor, struct replay_part part, uint64_t *last)
                 first = MIN(first, add_process(scope, *process, part));
         vec_each (each, &scope->parts)
             *last = MAX(*last, MIN(each->last_event, part.last_event ?: UINT64_MAX));
-        if (!options->observer || !options->observer->trail)
+        if (!observer_follows_code(options->observer))
             starts_find(&starts, options);
     }
     int status = *last ? starts_begin(&starts, cursor, first) : 0;
@@ -141,7 +144,7 @@ static void read_ahead(struct tracefmt_reader *reader) {
 static int run(const struct replay_options *options, struct replay_part part,
                unsigned *failed_checks) {
     struct cursor cursor = {.replayer = {.is_one_way = true, .tracer.may_use_leads = true}};
-    if (!part.process.id && !options->hand)
+    if (!part.process.id && !options->family && !options->hand)
         read_ahead(options->reader);
     int status = cursor_start(&cursor, options);
     if (status == 0)

@@ -25,6 +25,7 @@ struct replay_observer {
     /* Optional. What it is told was run by the thread of the event last shown to `wants`. It is
      * told all that has run since an exec, so no snapshot is used. */
     const struct trail_reader *trail;
+    const struct access_reader *accesses; /* The same, in place of a trail. */
 };
 
 /* What is told of taps, and of the events that their notes name. */
@@ -34,6 +35,11 @@ struct replay_taps {
      * the event with these `ticks`. A note that names no event is for the latest. */
     void (*approaches)(void *context, const struct tracefmt_event *event, uint64_t ticks);
 };
+
+/* Whether it is told what each thread runs. `observer` may be NULL. */
+static inline bool observer_follows_code(const struct replay_observer *observer) {
+    return observer && (observer->trail || observer->accesses);
+}
 
 struct replay_options {
     struct tracefmt_reader *reader;
@@ -47,6 +53,7 @@ struct replay_options {
     const struct replay_observer *observer; /* Or NULL. */
     const struct replay_taps *taps;         /* Or NULL. They need an observer, and `soft`. */
     const struct outline *outline;          /* Of the whole trace. Only a part needs it. */
+    const struct family *family;            /* Or NULL. It is replayed in place of any part. */
     struct hand *hand;   /* In a crew's process. Then the hand's pieces are replayed. */
     struct shown *shown; /* What a crew has shown before, or NULL. */
 };

@@ -7,6 +7,8 @@
 
 /* The number of the budget for the next charge, which is 0 for the one in r10. */
 static uint32_t next_budget(struct emitter *emitter) {
+    if (emitter->instruments.needs & NEEDS_ONE_BUDGET)
+        return 1;
     if (emitter->parking.parked & BUDGET_REGISTER && !(emitter->instruments.needs & NEEDS_CURSOR))
         return 0;
     return 1 + emitter->unit->header->charge_count++ % (RUNTIME_BUDGETS - 1);

@@ -18,6 +18,7 @@ enum instrument_need {
     NEEDS_SINGLE_RUNS = 2,     /* No compare runs twice. */
     NEEDS_CURSOR = 4,          /* A parked r10 carries its word in place of the first budget. */
     NEEDS_ONE_TRANSLATION = 8, /* Of each page: code does not move to a sealed unit. */
+    NEEDS_ONE_BUDGET = 16,     /* The second takes all ticks, so that code can read them. */
 };
 
 typedef void instruction_hook(struct emitter *, const struct instruction *);

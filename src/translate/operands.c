@@ -234,3 +234,56 @@ int operands_destination(const struct instruction *instruction, unsigned *bits) 
     *bits = operands.items[0].size;
     return general_number(operands.items[0].reg.value);
 }
+
+int operands_move_condition(const struct instruction *instruction) {
+    struct operands operands;
+    decode(instruction, &operands);
+    return operands.count > 0 && operands.decoded.meta.category == ZYDIS_CATEGORY_CMOV
+               ? operands.decoded.opcode & 0xf
+               : -1;
+}
+
+bool operands_condition_holds(int condition, uint64_t flags) {
+    bool carry = flags & 1, parity = flags >> 2 & 1, zero = flags >> 6 & 1;
+    bool sign = flags >> 7 & 1, overflow = flags >> 11 & 1;
+    const bool holds[] = {overflow,
+                          carry,
+                          zero,
+                          carry || zero,
+                          sign,
+                          parity,
+                          sign != overflow,
+                          zero || sign != overflow};
+    return holds[condition / 2] != condition % 2;
+}
+
+bool operands_outcome_is_unused(tracee_address address,
+                                void (*fetch)(void *context, tracee_address, struct instruction *),
+                                void *context) {
+    enum { MOST_INSTRUCTIONS = 12 };
+    struct instruction next;
+    struct operands operands;
+    fetch(context, address, &next);
+    decode(&next, &operands);
+    ZydisMnemonic name = operands.count > 0 ? operands.decoded.mnemonic : ZYDIS_MNEMONIC_INVALID;
+    if (name != ZYDIS_MNEMONIC_ADD && name != ZYDIS_MNEMONIC_INC && name != ZYDIS_MNEMONIC_SUB &&
+        name != ZYDIS_MNEMONIC_DEC && name != ZYDIS_MNEMONIC_OR && name != ZYDIS_MNEMONIC_AND)
+        return false;
+    for (int i = 0; i < MOST_INSTRUCTIONS; i++) {
+        fetch(context, instruction_end(&next), &next);
+        if (next.kind == INSTRUCTION_JUMP)
+            fetch(context, next.target, &next);
+        decode(&next, &operands);
+        if (operands.count == 0 && next.kind != INSTRUCTION_NOP)
+            return false;
+        if (next.kind != INSTRUCTION_NOP && operands.decoded.cpu_flags->tested)
+            return name == ZYDIS_MNEMONIC_INC && (operands.decoded.mnemonic == ZYDIS_MNEMONIC_JLE ||
+                                                  operands.decoded.mnemonic == ZYDIS_MNEMONIC_JNLE);
+        if (next.replaces_flags || next.only_compares || instruction_is_call(&next) ||
+            next.kind == INSTRUCTION_RETURN)
+            return true;
+        if (instruction_ends_block(&next))
+            return false;
+    }
+    return false;
+}

@@ -58,3 +58,13 @@ tracee_address operands_address(const struct instruction *instruction,
 
 /* The number and width of its first operand, which must be a general register. */
 int operands_destination(const struct instruction *instruction, unsigned *bits);
+
+/* The condition code of a cmov, or -1 for any other instruction. */
+int operands_move_condition(const struct instruction *instruction);
+bool operands_condition_holds(int condition, uint64_t flags);
+
+/* Whether the code there starts with arithmetic on memory, of which it learns nothing but an
+ * overflow. `fetch` decodes an instruction, or leaves it empty. */
+bool operands_outcome_is_unused(tracee_address address,
+                                void (*fetch)(void *context, tracee_address, struct instruction *),
+                                void *context);

@@ -160,6 +160,27 @@ size_t backtrace_own_line(const struct backtrace_cache *cache) {
     return cache->own_line;
 }
 
+void backtrace_visit(const struct backtrace_thread *thread, struct backtrace_cache *cache,
+                     backtrace_visitor *visit, void *context) {
+    take_mappings(cache, thread);
+    struct backtrace_thread subject = *thread;
+    subject.mappings = cache->mappings.items;
+    cache->memory = (struct unwind_memory){.thread = &subject};
+    struct frame frame = walk_first_frame(thread->registers);
+    size_t shown = 0;
+    do {
+        struct source_place places[MAX_INLINE_DEPTH] = {0};
+        const struct module *module = modules_find(&cache->modules, frame_place(&frame));
+        size_t count =
+            module ? symbols_locate(module, frame_place(&frame), places, MAX_INLINE_DEPTH) : 1;
+        for (size_t i = 0; i < count; i++, shown++)
+            visit(context, frame.registers[FRAME_PC], module ? module->mapping->name : NULL,
+                  &places[i]);
+    } while (shown < MAX_LINES && walk_step(&cache->modules, &frame) == WALK_CALLER);
+    unwind_memory_free(&cache->memory);
+    cache->memory.thread = NULL;
+}
+
 void backtrace_log(const struct backtrace_thread *thread) {
     struct backtrace_cache *cache = backtrace_cache_create();
     AUTO_FREE char *text = backtrace_describe(thread, cache, false);

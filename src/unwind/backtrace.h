@@ -44,3 +44,11 @@ char *backtrace_describe(const struct backtrace_thread *thread, struct backtrace
                          bool is_past);
 /* Which line of the latest is the first in the user's own code, from 1. Or 0. */
 size_t backtrace_own_line(const struct backtrace_cache *cache);
+
+/* Shows `visit` each function on the stack, from the innermost. `file` is that of its code, or
+ * NULL. The strings last only for the visit. */
+struct source_place;
+typedef void backtrace_visitor(void *context, tracee_address pc, const char *file,
+                               const struct source_place *place);
+void backtrace_visit(const struct backtrace_thread *thread, struct backtrace_cache *cache,
+                     backtrace_visitor *visit, void *context);

@@ -11,6 +11,7 @@
 struct subject {
     struct task *task;
     struct tracefmt_reader *files;
+    VEC(struct backtrace_mapping) mappings;
 };
 
 static size_t read_memory(void *subject, tracee_address address, void *bytes, size_t size) {
@@ -22,26 +23,39 @@ static int open_file(void *subject, const struct backtrace_mapping *mapping) {
     return tracefmt_reader_open_file(((struct subject *)subject)->files, mapping->content, &error);
 }
 
-char *crash_describe_stack(struct task *task, struct tracefmt_reader *files, const char *trace,
-                           struct backtrace_cache *cache, bool is_past) {
-    VEC(struct backtrace_mapping) mappings = {0};
-    space_each (mapping, task->space)
+/* The caller frees the subject's mappings. */
+static struct backtrace_thread describe_thread(struct subject *subject, const char *trace) {
+    space_each (mapping, subject->task->space)
         if (mapping->object)
-            vec_push(&mappings,
+            vec_push(&subject->mappings,
                      (struct backtrace_mapping){mapping->start, mapping->end, mapping->offset,
                                                 mapping->object->name, mapping->object->content});
-    struct backtrace_thread thread = {
-        .registers = &task->registers,
-        .mappings = mappings.items,
-        .mapping_count = mappings.count,
+    return (struct backtrace_thread){
+        .registers = &subject->task->registers,
+        .mappings = subject->mappings.items,
+        .mapping_count = subject->mappings.count,
         .read = read_memory,
         .open_file = open_file,
-        .context = &(struct subject){task, files},
+        .context = subject,
         .trace = trace,
     };
+}
+
+char *crash_describe_stack(struct task *task, struct tracefmt_reader *files, const char *trace,
+                           struct backtrace_cache *cache, bool is_past) {
+    struct subject subject = {task, .files = files};
+    struct backtrace_thread thread = describe_thread(&subject, trace);
     char *text = backtrace_describe(&thread, cache, is_past);
-    vec_free(&mappings);
+    vec_free(&subject.mappings);
     return text;
+}
+
+void crash_visit_stack(struct task *task, struct tracefmt_reader *files, const char *trace,
+                       struct backtrace_cache *cache, backtrace_visitor *visit, void *context) {
+    struct subject subject = {task, .files = files};
+    struct backtrace_thread thread = describe_thread(&subject, trace);
+    backtrace_visit(&thread, cache, visit, context);
+    vec_free(&subject.mappings);
 }
 
 void crash_log_backtrace(struct task *task, struct tracefmt_reader *files, const char *trace) {

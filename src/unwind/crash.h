@@ -12,6 +12,9 @@ void crash_log_backtrace(struct task *task, struct tracefmt_reader *files, const
 char *crash_describe_stack(struct task *task, struct tracefmt_reader *files, const char *trace,
                            struct backtrace_cache *cache, bool is_past);
 
+void crash_visit_stack(struct task *task, struct tracefmt_reader *files, const char *trace,
+                       struct backtrace_cache *cache, backtrace_visitor *visit, void *context);
+
 bool crash_dumps_core(int signal);
 
 /* True of any signal that dumps core, and for the `first_process` of any other but SIGPIPE too. */

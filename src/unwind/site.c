@@ -95,22 +95,6 @@ static struct frame look_at(struct sites *sites, struct task *task) {
     return walk_first_frame(&task->registers);
 }
 
-/* For a source, or for a file of code. */
-static bool is_library(const char *path) {
-    static const char *const patterns[] = {
-        "?(/usr)/lib?(64)/*", "/usr/?(local/)include/*",
-        "*/include/c++/*",    "*/lib/@(gcc|clang)/*/include/*",
-        "*/sysroot/*",        "*/libstdc++-v3/*",
-        "/rustc/*",           "/rust/deps/*",
-        "*/lib/rustlib/*",    "*/.cargo/registry/*",
-        "/usr/local/go/*",    "library/@(core|std|alloc)/*",
-    };
-    for (size_t i = 0; i < ARRAY_LENGTH(patterns); i++)
-        if (fnmatch(patterns[i], path, FNM_EXTMATCH) == 0)
-            return true;
-    return false;
-}
-
 static struct site make_site(struct sites *sites, const struct module *module, tracee_address pc,
                              const struct source_place *place) {
     struct site site = {.line = place->file ? place->line : 0};
@@ -134,10 +118,10 @@ enum rank { LIBRARY = 1, NO_LINES, OWN };
 
 /* A program with no line information is still the user's own, more than its libraries are. */
 static enum rank rank_of(const struct module *module, const struct source_place *place) {
-    if (!module || (is_library(module->mapping->name) && strstr(module->mapping->name, ".so")))
+    if (!module || (path_is_library(module->mapping->name) && strstr(module->mapping->name, ".so")))
         return LIBRARY;
     if (place->file)
-        return is_library(place->file) ? LIBRARY : OWN;
+        return path_is_library(place->file) ? LIBRARY : OWN;
     return strcmp(place->function ?: "", "_start") == 0 ? LIBRARY : NO_LINES;
 }
 

@@ -1,7 +1,9 @@
 #include "unwind/symbols.h"
 
 #include <dwarf.h>
+#include <fnmatch.h>
 
+#include "base/alloc.h"
 #include "base/vec.h"
 
 /* libdw's own look-up needs .debug_aranges, which clang leaves out. */
@@ -93,4 +95,26 @@ size_t symbols_locate(const struct module *module, tracee_address address,
     if (!places[count - 1].function)
         places[count - 1].function = dwfl_module_addrname(module->symbols, linked);
     return count;
+}
+
+bool path_is_library(const char *path) {
+    static const char *const patterns[] = {
+        "?(/usr)/lib?(64)/*",
+        "/usr/?(local/)include/*",
+        "*/include/c++/*",
+        "*/lib/@(gcc|clang)/*/include/*",
+        "*/sysroot/*",
+        "*/libstdc++-v3/*",
+        "/rustc/*",
+        "/rust/deps/*",
+        "*/lib/rustlib/*",
+        "*/.cargo/registry/*",
+        "/usr/local/go/*",
+        "library/@(core|std|alloc)/*",
+        "*/library/@(core|std|alloc)/src/*",
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(patterns); i++)
+        if (fnmatch(patterns[i], path, FNM_EXTMATCH) == 0)
+            return true;
+    return false;
 }

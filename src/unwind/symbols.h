@@ -1,6 +1,7 @@
 /* symbols.h: the function, file and line of an address, with libdw. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -20,3 +21,6 @@ struct source_place {
  * Returns how many places it stored: at least one, and at most `capacity`. */
 size_t symbols_locate(const struct module *module, tracee_address address,
                       struct source_place *places, size_t capacity);
+
+/* Whether a source, or a file of code, is part of a language's or the system's libraries. */
+bool path_is_library(const char *path);

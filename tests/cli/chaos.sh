@@ -21,10 +21,10 @@ expect_info '.chaos_seed == null'
 expect_status 0 "$REPRISE" record --chaos true
 expect_info ".chaos_seed == $(sed -n 's/^reprise: the chaos seed was //p' "$STDERR")"
 
-# A hunt counts up from its seed, and the failure comes with the place of its last hold.
-expect_status 1 "$REPRISE" record --counter soft --until-fail=1000 --seed 1000 "$PROGRAMS/race_ring_wrap"
+# A hunt counts up from its seed. A failure with no data race comes with the place of its last hold.
+expect_status 1 "$REPRISE" record --counter soft --until-fail=1000 --seed 1000 "$PROGRAMS/race_lock_gap"
 expect_match '^reprise: chaos last held back thread [0-9]+, for [0-9.]+ ms from event [0-9]+' "$STDERR"
-expect_match ' in (produce|main) at ring_wrap.c:[0-9]+$' "$STDERR"
+expect_match ' in (customer|main) at lock_gap.c:[0-9]+$' "$STDERR"
 run=$(sed -En 's/^reprise: run ([0-9]+) .*/\1/p' "$STDERR")
 expect_info ".chaos_seed == 999 + $run"
 expect_replay

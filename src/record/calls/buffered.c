@@ -82,6 +82,8 @@ static int log_event(struct task *task, struct shortcut_event *done) {
     }
     if (event->kind == TRACEFMT_EVENT_SYSCALL)
         muffle_note_call(thread, event->code, done->ticks);
+    thread->process->transfers += event->kind == TRACEFMT_EVENT_SYSCALL &&
+                                  (event->code == SYS_read || event->code == SYS_write);
     if (done->output)
         done->output->output.stream =
             descriptors_stream(thread_descriptors(thread), (int)event->arguments[0]);

@@ -20,7 +20,7 @@ enum {
     /* So many stops, in less than this time and these ticks, are chatter. */
     CHATTER_CALLS = 256,
     CHATTER_NS = 250000000,
-    CHATTER_TICKS = CHATTER_CALLS * 10000,
+    CHATTER_TICKS = CHATTER_CALLS * 50000,
     FIRST_STAY_NS = 100000000,
     MOST_DOUBLINGS = 6,
 };
@@ -128,11 +128,12 @@ static struct lane *draw_lane(struct recorder *recorder) {
 
 /* Returns a busy process that has now waited for others long enough to be worth a move, or NULL. */
 static struct process *note_turn(struct thread *last, uint64_t ns) {
-    enum { NOTABLE_WAIT_NS = 500000, LEAST_WORK_NS = 8000000 };
+    enum { NOTABLE_WAIT_NS = 500000, LEAST_WORK_NS = 8000000, WORK_NS_PER_TRANSFER = 150000 };
     struct thread *other;
     last->process->work_ns += ns;
     last->process->is_busy = ns >= SHORTEST_SLICE_NS && last->state == THREAD_READY &&
-                             last->process->work_ns >= LEAST_WORK_NS;
+                             last->process->work_ns >= MAX(LEAST_WORK_NS, last->process->transfers *
+                                                                              WORK_NS_PER_TRANSFER);
     last->process->waited_ns = 0;
     TAILQ_FOREACH(other, &last->lane->queues[RANK_BUSY], in_queue) {
         struct process *process = other->process;

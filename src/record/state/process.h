@@ -33,6 +33,8 @@ struct process {
     /* See scheduling/balance.h. */
     bool is_busy; /* It is past its start, its last turn was long, and it could have gone on. */
     uint64_t work_ns, waited_ns, stays_until_ns, chatty_until_ns;
+    uint64_t
+        transfers; /* Buffered reads and writes, many of which would stop beside other lanes. */
     unsigned chats;
 };
 

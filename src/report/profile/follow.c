@@ -182,7 +182,7 @@ int profile_follow_replay(struct profile *profile, uint64_t *ticks) {
     };
     struct replay_options options = profile->options->replay;
     struct trail_reader trail = {&follower, describe, follow};
-    options.observer = &(struct replay_observer){&follower, wants, arrived, left, &trail};
+    options.observer = &(struct replay_observer){&follower, wants, arrived, left, .trail = &trail};
     const struct profile_options *wanted = profile->options;
     options.outline = wanted->outline;
     int verdict = replay_trace(&options, (struct replay_part){wanted->process, wanted->from_event,
