@@ -25,6 +25,11 @@ static bool pause_until_continued(void) {
     return false;
 }
 
+static bool dawdle(void) {
+    usleep(300000);
+    return false;
+}
+
 /* Makes counters read 0 bytes, as evicted ones do. */
 static bool evict_up_to(int most) {
     enum { HIGHEST_DESCRIPTOR = 1024 };
@@ -54,8 +59,11 @@ static bool evict_all(void) {
 static const struct {
     const char *name;
     bool (*run)(void);
-} actions[] = {
-    {"fail", fail}, {"pause", pause_until_continued}, {"evict", evict}, {"evict_all", evict_all}};
+} actions[] = {{"fail", fail},
+               {"pause", pause_until_continued},
+               {"dawdle", dawdle},
+               {"evict", evict},
+               {"evict_all", evict_all}};
 
 /* The odds fall, so that a long run gets only a few more than a short one. */
 static bool is_snapshot_due(void) {

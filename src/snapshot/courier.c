@@ -170,6 +170,7 @@ static void *deliver(void *argument) {
     int status = write_all(courier);
     if (status < 0) {
         announce(courier, &courier->is_given_up);
+        failpoint("snapshot_abandon");
         tracefmt_snapshot_abandon(courier->delivery.writer);
     }
     courier->delivery.done(courier->delivery.context, status);

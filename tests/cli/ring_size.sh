@@ -13,6 +13,7 @@ expect_within() {
         most=$((now > most ? now : most))
         sleep 0.02
     done
+    cat errors
     expect_status "$2" wait $recorder
     ((most > 0 && most <= $1 * 1024 * 11 / 10)) || fail "the trace reached $most KiB"
     expect_info '.ring and .complete and .extracted_from.event > 0' "$3"
@@ -45,7 +46,12 @@ expect_status 0 "$REPRISE" record --max-size "$(grep -Eo '[0-9]+M$' "$STDERR")" 
 # Too little for this one's memory, which shows long before it would end.
 expect_error 'max-size is too small.* it needs [0-9]+M' \
     "$REPRISE" record --max-size 10M -o small "$PROGRAMS/noisy" heap 12 sleep 1000000
-expect_within "$(grep -Po '[0-9]+(?=M$)' "$STDERR")" 0 small heap 12 read 20 stir read 20
+needed=$(grep -Po '[0-9]+(?=M$)' "$STDERR")
+expect_within "$needed" 0 small heap 12 read 20 stir read 20
+
+# A head finds no room, and the old laps have gone before that is known. It gets another try.
+REPRISE_FAILPOINT=snapshot_abandon:0:dawdle REPRISE=$PROGRAMS/reprise-failpoints \
+    expect_within "$needed" 0 slow heap 12 read 20 stir read 20
 
 for size in 0 -1 M 5X 1e9 0x10 5MM; do
     expect_error "takes a size, such as 500M or 2G, not '$size'" "$REPRISE" record --max-size="$size" true

@@ -49,7 +49,7 @@ struct ring {
     size_t trials;
     bool has_warned;
     bool is_forced;   /* A test has made a lap due. It gets one family at each review. */
-    bool is_retrying; /* The last lap was spoilt, so the next leaves the program less time. */
+    bool is_retrying; /* The last lap has failed, so the next leaves the program less time. */
 
     /* Of the latest lap. */
     uint64_t cut_ns, cut_event, cost_ns;
@@ -61,8 +61,9 @@ struct ring {
     struct lap *lap;
     uint64_t progress_ns, surveyed_bytes, last_bytes;
     unsigned idle_reviews;
-    pid_t woken;    /* A thread that can soon say which shared pages are in use, or 0. */
-    char *obstacle; /* Why a family's snapshot has failed, or NULL. */
+    bool had_all_room; /* No lap was left to drop when it began. */
+    pid_t woken;       /* A thread that can soon say which shared pages are in use, or 0. */
+    char *obstacle;    /* Why a family's snapshot has failed, or NULL. */
 };
 
 /* ---- Room ---- */
@@ -182,6 +183,7 @@ static int begin_lap(struct recorder *recorder, uint64_t now_ns) {
     objects_set_aside_unused(recorder);
     ring->progress_ns = now_ns;
     ring->idle_reviews = 0;
+    ring->had_all_room = ring->cuts_ns.count == 0;
     ring->cost_ns = ring->surveyed_bytes = ring->last_bytes = 0;
     keeper_begin_heads(recorder->snapshots.keeper);
     TRY(lap_begin(recorder->writer, snapshots_of(recorder), &recorder->outline,
@@ -344,10 +346,11 @@ static int note_failed_head(struct recorder *recorder, int status) {
         return give_up(recorder, cause);
     }
     end_lap(recorder);
-    if (!keeper_remove_spares(recorder->snapshots.keeper) && ring->cuts_ns.count == 0)
+    if (!keeper_remove_spares(recorder->snapshots.keeper) && ring->had_all_room)
         return refuse_size(recorder, ring->surveyed_bytes);
     ring->growth_bytes = MIN(MAX(2 * ring->growth_bytes, cap / 4), cap);
     ring->added_bytes = cap;
+    ring->is_retrying = true;
     ring->retry_ns = ring->cut_event = 0;
     return 0;
 }
@@ -415,6 +418,12 @@ static int start(struct recorder *recorder) {
                                                                 : 0;
 }
 
+/* A lap's worth has come while the head is being written. More would take the head's room. */
+static bool is_behind(const struct recorder *recorder) {
+    uint64_t cap = recorder->options->most_bytes;
+    return cap && !recorder->lap && recorder->ring->added_bytes >= cap / LAPS_PER_SIZE;
+}
+
 static bool has_helper(const struct lane *lane) {
     const struct thread *thread = lane->current;
     return thread && thread->id == lane->recorder->ring->woken && thread->state == THREAD_READY &&
@@ -450,7 +459,7 @@ int ring_review(struct lane *lane) {
         if (is_due)
             TRY(begin_lap(recorder, now_ns));
         if (ring->lap)
-            TRY(advance_lap(lane, now_ns, is_full || ring->is_retrying));
+            TRY(advance_lap(lane, now_ns, is_full || ring->is_retrying || is_behind(recorder)));
     }
     if (recorder->writer) {
         ring->seen_bytes = other_bytes(recorder);
