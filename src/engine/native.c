@@ -113,22 +113,8 @@ static int read_ticks(struct task *task) {
     return 0;
 }
 
-static int run_counting(struct engine *engine, struct task *task, uint64_t tick_limit,
-                        tracee_address breakpoint, struct stop *stop) {
-    TRY(set_interrupt(task, tick_limit == NO_TICK_LIMIT ? 0 : tick_limit - task->ticks));
-    TRY(run_trapping(engine, task, breakpoint, stop));
-    if (stop->kind == STOP_SIGNAL && is_overflow(task, &stop->signal))
-        stop->kind = STOP_PAUSED;
-    return read_ticks(task);
-}
-
-static int run_counted(struct engine *engine, struct task *task, uint64_t tick_limit,
-                       struct stop *stop) {
-    return run_counting(engine, task, tick_limit, 0, stop);
-}
-
 /* A mem:ADDR:x event counts before its instruction runs, so the count at ADDR depends on how the
- * task was stopped there. No step ends there, and so no position does. */
+ * task was stopped there. No step ends there, and so no position or watched access does. */
 static bool is_ambiguous(const struct engine *engine, const struct task *task) {
     const struct perf_event_attr *event = &engine->setup.event.attr;
     return event->type == PERF_TYPE_BREAKPOINT && event->bp_addr == task->registers.pc;
@@ -142,6 +128,22 @@ static int step_counted(struct engine *engine, struct task *task, struct stop *s
                                      : stop->kind == STOP_PAUSED && is_ambiguous(engine, task) &&
                                            task->registers.pc != stop->instruction.pc);
     return read_ticks(task);
+}
+
+static int run_counting(struct engine *engine, struct task *task, uint64_t tick_limit,
+                        tracee_address breakpoint, struct stop *stop) {
+    TRY(set_interrupt(task, tick_limit == NO_TICK_LIMIT ? 0 : tick_limit - task->ticks));
+    TRY(run_trapping(engine, task, breakpoint, stop));
+    if (stop->kind == STOP_SIGNAL && is_overflow(task, &stop->signal))
+        stop->kind = STOP_PAUSED;
+    if (stop->kind == STOP_PAUSED && stop->watched.length && is_ambiguous(engine, task))
+        return step_counted(engine, task, stop);
+    return read_ticks(task);
+}
+
+static int run_counted(struct engine *engine, struct task *task, uint64_t tick_limit,
+                       struct stop *stop) {
+    return run_counting(engine, task, tick_limit, 0, stop);
 }
 
 /* Runs towards `ticks`, with an interrupt that is early by the skid. Returns 0 if they are too near
