@@ -3,9 +3,9 @@
 #include <dirent.h>
 #include <errno.h>
 #include <sched.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/param.h>
-#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -22,14 +22,19 @@
 
 enum { OWN_TASKS = __WALL | __WNOTHREAD };
 
-static _Atomic unsigned periods; /* The process has one count, for all its tracers. */
+#define PERIOD_NS (TRACER_PERIOD_MS * 1000000L)
+
+/* The process has one count, for all its tracers. Their timers fire together, and the first to be
+ * heard of adds to it. */
+static _Atomic unsigned periods;
+static _Atomic uint64_t counted_beat;
 
 bool tracer_take_alarm(const siginfo_t *info) {
     errand_run();
-    if (info->si_code == SI_KERNEL)
+    uint64_t beat = clock_now_ns() / PERIOD_NS;
+    if (info->si_code == SI_TIMER && atomic_exchange(&counted_beat, beat) != beat)
         periods = (periods + 1) & TRACER_PERIOD_MASK;
-    return info->si_code == SI_KERNEL || info->si_code == SI_TIMER ||
-           (info->si_code == SI_TKILL && info->si_pid == getpid());
+    return info->si_code == SI_TIMER || (info->si_code == SI_TKILL && info->si_pid == getpid());
 }
 
 static void on_alarm(int signal, siginfo_t *info, void *context) {
@@ -68,6 +73,20 @@ static void keep_helpers_off(unsigned cpu) {
         closedir(threads);
 }
 
+/* It signals the calling thread. A signal for the whole process would swallow a SIGALRM that
+ * someone sends while it is pending. */
+int tracer_start_timer(struct tracer *tracer) {
+    struct sigevent alarm = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGALRM};
+    alarm._sigev_un._tid = gettid();
+    struct itimerspec beats = {clock_timespec(PERIOD_NS),
+                               clock_timespec((clock_now_ns() / PERIOD_NS + 1) * PERIOD_NS)};
+    tracer->has_timer = timer_create(CLOCK_MONOTONIC, &alarm, &tracer->timer) == 0;
+    if (!tracer->has_timer)
+        return error_hint(error_from_errno("cannot make a timer"), "raise 'ulimit -i'");
+    timer_settime(tracer->timer, TIMER_ABSTIME, &beats, NULL);
+    return 0;
+}
+
 int tracer_start(struct tracer *tracer, unsigned cpu) {
     TRY(bind_to_cpu(0, cpu));
     keep_helpers_off(cpu);
@@ -79,9 +98,7 @@ int tracer_start(struct tracer *tracer, unsigned cpu) {
     sigemptyset(&alarm);
     sigaddset(&alarm, SIGALRM);
     pthread_sigmask(SIG_UNBLOCK, &alarm, NULL);
-    struct timeval period = {.tv_usec = TRACER_PERIOD_MS * 1000L};
-    setitimer(ITIMER_REAL, &(struct itimerval){period, period}, NULL);
-    return 0;
+    return tracer_start_timer(tracer);
 }
 
 void tracer_add_sibling(struct tracer *first, struct tracer *tracer) {
@@ -91,18 +108,6 @@ void tracer_add_sibling(struct tracer *first, struct tracer *tracer) {
     tracer->note_report = first->note_report;
     tracer->sibling = first->sibling ?: first;
     first->sibling = tracer;
-}
-
-int tracer_start_sibling(struct tracer *tracer) {
-    struct sigevent alarm = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGALRM};
-    alarm._sigev_un._tid = gettid();
-    struct timespec period = {.tv_nsec = TRACER_PERIOD_MS * 1000000L};
-    tracer->has_timer = timer_create(CLOCK_MONOTONIC, &alarm, &tracer->timer) == 0;
-    if (!tracer->has_timer)
-        return error_hint(error_from_errno("cannot make a timer for a further lane"),
-                          "raise 'ulimit -i', or record with '--parallel 1'");
-    timer_settime(tracer->timer, 0, &(struct itimerspec){period, period}, NULL);
-    return 0;
 }
 
 void tracer_nudge(struct tracer *tracer) {
@@ -324,7 +329,7 @@ int tracer_wait_aside(struct tracer *tracer, struct task *task) {
 }
 
 int tracer_wait_beside(struct task *busy) {
-    enum { PATIENCE_NS_EACH = 400, MOST_PATIENCE_NS = TRACER_PERIOD_MS * 1000000 };
+    enum { PATIENCE_NS_EACH = 400, MOST_PATIENCE_NS = PERIOD_NS };
     struct tracer *tracer = busy->tracer;
     if (!is_crowded(tracer))
         return tracer_wait_aside(tracer, NULL);
@@ -439,8 +444,6 @@ static pid_t reap_any(int *status) {
 void tracer_finish(struct tracer *tracer) {
     if (tracer->has_timer)
         timer_delete(tracer->timer);
-    else
-        setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
     tracer->note_report = NULL;
     for (size_t i = 0; i < tracer->tasks.capacity; i++) {
         struct task *task = (struct task *)tracer->tasks.slots[i].value;

@@ -36,7 +36,7 @@ struct tracer {
     unsigned period_seen;
     struct tracer *sibling; /* The next in a ring, or NULL. */
     pthread_t thread;
-    timer_t timer; /* The first tracer has the process's. */
+    timer_t timer;
     bool has_timer, is_nudged;
     struct leads leads;     /* Once there have been many tasks. */
     uint64_t next_sweep_ns; /* Until then, a poll among many follows only the leads. */
@@ -53,7 +53,7 @@ int tracer_start(struct tracer *tracer, unsigned cpu);
 
 /* For a tracer whose `thread` has been started, with SIGALRM open. That calls the second. */
 void tracer_add_sibling(struct tracer *first, struct tracer *tracer);
-int tracer_start_sibling(struct tracer *tracer);
+int tracer_start_timer(struct tracer *tracer);
 
 /* Kills and frees every task that is left, and stops the timer. */
 void tracer_finish(struct tracer *tracer);

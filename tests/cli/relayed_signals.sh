@@ -9,7 +9,12 @@ for signal in ALRM WINCH URG CHLD PIPE XFSZ; do
     recorder=$!
     trap 'kill -KILL $recorder' EXIT
     await grep -qs ready output
+    # While it cannot run, one of its own that falls due stays pending.
+    kill -STOP $recorder
+    await grep -q '^State:.T' /proc/$recorder/status
+    sleep 0.02
     kill -$signal $recorder
+    kill -CONT $recorder
     await grep -qs 'got it' output
     trap - EXIT
     expect_status 0 wait $recorder

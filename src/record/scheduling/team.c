@@ -62,7 +62,7 @@ static void work(struct lane *lane, int status) {
 static void *run_lane(void *argument) {
     struct lane *lane = argument;
     common_lock_join(&lane->recorder->team->lock);
-    work(lane, tracer_start_sibling(&lane->tracer));
+    work(lane, tracer_start_timer(&lane->tracer));
     engine_destroy(lane->engine); /* Saving its translations can take a while. */
     return NULL;
 }
