@@ -122,7 +122,7 @@ def living(session):
     found = []
     for pid in filter(str.isdigit, os.listdir("/proc")):
         try:
-            fields = open(f"/proc/{pid}/stat").read().rpartition(")")[2].split()
+            fields = open(f"/proc/{pid}/stat", errors="replace").read().rpartition(")")[2].split()
         except OSError:
             continue
         found += [pid] * (fields[0] != "Z" and int(fields[3]) == session)
