@@ -1,5 +1,6 @@
 #!/bin/bash
 # timeout: 400
+# slow: yes
 # No row of the table writes to memory that the trace misses, whatever is wrong with its buffers.
 source "$TESTS/lib.sh"
 

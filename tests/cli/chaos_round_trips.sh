@@ -1,6 +1,7 @@
 #!/bin/bash
 # Correct programs pass under chaos, and replay. SEEDS='1 100' tries more.
 # timeout: 600
+# slow: yes
 source "$TESTS/lib.sh"
 
 # Usage: round_trip PROGRAM [FLAG...]

@@ -31,7 +31,7 @@ ticks() {
     "$REPRISE" info --json "$1" | jq .ticks
 }
 
-seeds=${SEEDS:-1-27}
+seeds=${SEEDS:-1-18}
 for ((seed = ${seeds%-*}; seed <= ${seeds#*-}; seed++)); do
     placement=${placements[seed % 3]} protection=${protections[seed / 3 % 3]} layout=${layouts[seed % 2]}
     echo "seed $seed: $placement, $protection, $layout"

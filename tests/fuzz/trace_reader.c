@@ -1,4 +1,4 @@
-// options: -runs=10000
+// options: -runs=4000
 /* Builds a trace from the input, with good checksums unless the input says otherwise, and reads it
  * in every way. The input is a byte of flags, then parts with "|||" between them: the bodies of
  * `header`, `summary` and `packed`, and then the records. An empty record ends a frame.

@@ -1,6 +1,7 @@
 // Its static array covers the low 3 GiB.
 // flags: -no-pie -fno-pie -mcmodel=medium
 // counters: soft none pmu step>soft
+// slow: step>soft
 #include "addresses.h"
 
 static char grid[3 * GIB];

@@ -1,6 +1,7 @@
 // Takes reprise's addresses by each call that can name one, in a child each.
 // flags: -static
 // counters: soft none pmu step>soft soft>step
+// slow: step>soft
 #include <sys/shm.h>
 
 #include "addresses.h"

@@ -2,6 +2,7 @@
 // It has a seccomp filter by then, and ends by starting a program that has the usual layout.
 // flags: -static-pie -fPIE
 // counters: soft none pmu step>soft soft>step
+// slow: step>soft soft>step
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <poll.h>

@@ -2,6 +2,7 @@
 # Let two SQLite processes write to and read from one database in WAL mode through its shared-memory index.
 # counters: soft pmu
 # needs: sqlite3
+# slow: lanes snapshots
 set -e
 [ "${1-}" != prepare ] || exit 0
 export LC_ALL=C

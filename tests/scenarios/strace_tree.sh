@@ -1,6 +1,7 @@
 #!/bin/sh
 # strace follows a process tree, with and without its seccomp filter, and injects a failure.
 # needs: strace
+# slow: lanes snapshots
 set -e
 [ "${1-}" != prepare ] || exit 0
 for mode in -f '-f --seccomp-bpf'; do
