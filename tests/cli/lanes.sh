@@ -53,7 +53,7 @@ expect_json '[foreach (.[] | select(.arguments[2] == "0x1000")) as $event
         elif $event.syscall == "read" and $event.kind != "syscall_exit" then . - 1 else . end)]
     | length >= 60 and max == 1' events.json
 
-for way in map segment write aio process_vm proc_mem trace signal; do
+for way in map segment write replace aio process_vm proc_mem trace signal; do
     expect_status 0 "$REPRISE" record --stats --parallel 2 "$PROGRAMS/meetings" $way
     (($(tally 'moves between lanes') > 0)) || fail "$way: nothing has moved"
     expect_replay

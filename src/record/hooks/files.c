@@ -83,8 +83,19 @@ static bool change_meets(struct thread *thread) {
 }
 
 static int enter_change(struct thread *thread) {
-    thread->call.exclusive = changes_mapped_file(thread);
+    struct descriptor file = changed_file(thread);
+    thread->call.exclusive = objects_include(thread->recorder, &file);
+    thread->call.names_no_file = !file.inode;
     return 0;
+}
+
+/* A new file can get the inode of one that another lane has unmapped without saying so yet. */
+static bool has_reused_inode(struct thread *thread, int fd) {
+    struct descriptor opened = call_descriptor(thread, fd);
+    if (!thread->call.names_no_file || !objects_include(thread->recorder, &opened))
+        return false;
+    struct descriptor named = identify_named_file(thread);
+    return named.device == opened.device && named.inode == opened.inode;
 }
 
 static int leave_open(struct thread *thread) {
@@ -92,7 +103,7 @@ static int leave_open(struct thread *thread) {
     if (call_failed(thread))
         return 0;
     if (truncates(thread))
-        return objects_follow_write(thread, fd, 0, 0);
+        return has_reused_inode(thread, fd) ? 0 : objects_follow_write(thread, fd, 0, 0);
     char path[PATH_MAX];
     read_path(thread, path);
     return proc_views_follow_open(thread, path, fd);

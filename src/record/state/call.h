@@ -55,6 +55,7 @@ struct call {
     bool has_passed_filter; /* The tracer that the filter asked for has seen it. */
     bool is_judged;         /* Natively it would be past the filters, and never made again. */
     bool exclusive;         /* No other thread may run until it returns. */
+    bool names_no_file;     /* It would change one, but we found none at its entry. */
     bool is_aside; /* It may take long, and other lanes go on meanwhile. Its entry is logged. */
     bool woken;    /* By us, or by a SIGCONT. */
     uint64_t guardings;        /* Its space's, when it went into the kernel. */
