@@ -1,6 +1,6 @@
 // Busy children, which lanes like to move, stop whenever they are told to.
 // counters: soft pmu
-// slow: snapshots
+// slow: lanes snapshots
 #include "support.h"
 
 enum { CHILDREN = 2, STOPS = 28 };

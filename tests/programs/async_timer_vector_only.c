@@ -1,7 +1,7 @@
 // Interrupts a loop that has no conditional branch and whose only progress is in a vector register.
 // flags: -static
 // counters: soft pmu step>soft
-// slow: snapshots
+// slow: lanes snapshots
 #include <signal.h>
 #include <stdint.h>
 #include <ucontext.h>
