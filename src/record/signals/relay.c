@@ -12,8 +12,8 @@
 /* Long enough for the program's own copy of a signal to turn up. */
 enum { GRACE_PERIODS = 4 };
 
-/* These belong to the handler, and so to the whole process. */
-static volatile sig_atomic_t senders[NSIG], waited[NSIG], interrupted, interrupts;
+/* These belong to the handler, and so to the whole process. It may run beside a lane. */
+static _Atomic int senders[NSIG], waited[NSIG], interrupted, interrupts;
 
 /* As in the kernel, a stop and a continuation cancel each other. */
 static bool cancels(int signal, int other) {
