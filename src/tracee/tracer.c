@@ -28,12 +28,15 @@ enum { OWN_TASKS = __WALL | __WNOTHREAD };
  * heard of adds to it. */
 static _Atomic unsigned periods;
 static _Atomic uint64_t counted_beat;
+static _Thread_local uint64_t own_beat; /* The monotonic time of the last signal, in periods. */
 
 bool tracer_take_alarm(const siginfo_t *info) {
     errand_run();
-    uint64_t beat = clock_now_ns() / PERIOD_NS;
-    if (info->si_code == SI_TIMER && atomic_exchange(&counted_beat, beat) != beat)
-        periods = (periods + 1) & TRACER_PERIOD_MASK;
+    if (info->si_code == SI_TIMER) {
+        own_beat += 1 + info->si_overrun;
+        if (atomic_exchange(&counted_beat, own_beat) != own_beat)
+            periods = (periods + 1) & TRACER_PERIOD_MASK;
+    }
     return info->si_code == SI_TIMER || (info->si_code == SI_TKILL && info->si_pid == getpid());
 }
 
@@ -78,8 +81,9 @@ static void keep_helpers_off(unsigned cpu) {
 int tracer_start_timer(struct tracer *tracer) {
     struct sigevent alarm = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGALRM};
     alarm._sigev_un._tid = gettid();
+    own_beat = clock_now_ns() / PERIOD_NS;
     struct itimerspec beats = {clock_timespec(PERIOD_NS),
-                               clock_timespec((clock_now_ns() / PERIOD_NS + 1) * PERIOD_NS)};
+                               clock_timespec((own_beat + 1) * PERIOD_NS)};
     tracer->has_timer = timer_create(CLOCK_MONOTONIC, &alarm, &tracer->timer) == 0;
     if (!tracer->has_timer)
         return error_hint(error_from_errno("cannot make a timer"), "raise 'ulimit -i'");
