@@ -10,8 +10,8 @@ here=$(realpath "$(dirname "$0")")
 reference=
 [[ $1 != --reference ]] || reference=$1
 # It does not see other processes, fences, or what signals order, and reports a hoisted load.
-# To it, a new reference acquires.
-beyond_reference=' processes printing_children fences through_signal hoisted_load late_reference '
+# To it, a new reference acquires. Whether it sees the ring's race depends on the schedule.
+beyond_reference=' processes printing_children fences through_signal hoisted_load late_reference ring '
 failures=0
 
 complain() {
@@ -95,6 +95,8 @@ for choice in "${@:${reference:+1}+1}"; do
     [[ ! $has_reference ]] || build_cases "$compiler" "$level" "$build-tsan" -fsanitize=thread -w
     [[ $names ]] || names=$("./$build")
     for name in ${names//,/ }; do
+        # This build keeps the count's old value, so there the new reference does order the threads.
+        [[ $build:$name != clang++-O0:late_reference ]] || continue
         ((++total))
         judge racy 1
         judge twin 0
