@@ -1,6 +1,7 @@
 #!/bin/bash
 # needs: python3
 # No command holds all that one call has moved.
+# slow: yes
 source "$TESTS/lib.sh"
 
 python3 -c 'open("text", "wb").write("".join(f"{n} €😀{n * 37:x>900}\n" for n in range(56000)).encode()[:48 << 20])'

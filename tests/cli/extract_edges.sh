@@ -1,6 +1,7 @@
 #!/bin/bash
 # needs: gdb python3
 # `extract` with traces that are old, cut off, large or packed, and when it cannot do its work.
+# slow: yes
 source "$TESTS/extract_lib.sh"
 
 expect_status 0 "$REPRISE" record -o trace sh -c 'test -e middle; /bin/echo one; echo two'

@@ -1,6 +1,7 @@
 #!/bin/bash
 # `origin` shows the user's own lines in C++ and Rust, and none of the standard library's.
 # needs: g++
+# slow: yes
 source "$TESTS/gdb_lib.sh"
 
 echo 'The quick brown fox' >input

@@ -3,6 +3,7 @@
 # timeout: 300
 # A session starts from the nearest snapshot, and goes back by earlier ones. Whether they are there,
 # missing or damaged changes no answer.
+# slow: yes
 source "$TESTS/gdb_lib.sh"
 
 # Usage: record_with_snapshots DENSITY STATUS PROGRAM ARG...

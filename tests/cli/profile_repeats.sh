@@ -1,6 +1,7 @@
 #!/bin/bash
 # Where a trail repeats itself, its counts are put off. They come to those of single steps.
 # timeout: 900
+# slow: yes
 source "$TESTS/lib.sh"
 
 gcc -O2 -g -static -o repeats "$TESTS/fixtures/repeats.c"

@@ -2,6 +2,7 @@
 # Every place in a recording looks the same, however a debugger comes to it.
 # SEEDS=1-50 tries more walks.
 # timeout: 600
+# slow: yes
 source "$TESTS/lib.sh"
 
 seeds=${SEEDS:-1-1}

@@ -1,7 +1,7 @@
 // Takes reprise's addresses by each call that can name one, in a child each.
 // flags: -static
 // counters: soft none pmu step>soft soft>step
-// slow: step>soft
+// slow: step>soft soft>step
 #include <sys/shm.h>
 
 #include "addresses.h"

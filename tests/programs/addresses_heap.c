@@ -1,6 +1,7 @@
 // Its heap grows through the low range in small steps and in a large one, and shrinks again.
 // flags: -static -no-pie
 // counters: soft none pmu step>soft soft>step
+// slow: soft>step
 #include "addresses.h"
 
 static void grow_in_steps(void) {

@@ -1,7 +1,7 @@
 // To calls that pass over them, reprise's addresses are holes.
 // flags: -static
 // counters: soft none pmu step>soft soft>step
-// slow: step>soft
+// slow: step>soft soft>step
 #include "addresses.h"
 
 static bool is_writable(char *page) {

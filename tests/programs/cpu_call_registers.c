@@ -1,6 +1,7 @@
 // Checks rcx, r11 and the flags after a system call, a return from a handler, and pushf.
 // flags: -static -mno-red-zone
 // counters: soft none pmu step>soft soft>step
+// slow: soft>step
 #include <signal.h>
 #include <stdint.h>
 #include <sys/syscall.h>

@@ -2,6 +2,7 @@
 // page, where cpuid says that it does.
 // flags: -static
 // counters: soft step>soft soft>step
+// slow: soft>step
 #include <cpuid.h>
 #include <signal.h>
 #include <stdint.h>

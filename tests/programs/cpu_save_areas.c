@@ -1,6 +1,7 @@
 // Prints what xsave, fxsave and fnstenv store. The CPU varies their in-use bits and x87 pointers.
 // flags: -static
 // counters: soft step>soft soft>step
+// slow: soft>step
 #include <stdint.h>
 #include <unistd.h>
 

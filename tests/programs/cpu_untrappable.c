@@ -1,6 +1,7 @@
 // Runs rdrand, rdseed, rdpid and lsl without asking cpuid, as code built for one machine does.
 // flags: -static
 // counters: soft step>soft soft>step
+// slow: soft>step
 #include <setjmp.h>
 #include <signal.h>
 #include <stdint.h>

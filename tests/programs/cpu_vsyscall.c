@@ -2,6 +2,7 @@
 // Where the program's own code runs at full speed, the kernel answers these calls unseen.
 // flags: -static
 // counters: soft step>soft soft>step
+// slow: soft>step
 #include <signal.h>
 #include <sys/time.h>
 #include <time.h>

@@ -1,5 +1,6 @@
 // Debugs a child: breakpoints, steps, debug registers and vector registers.
 // counters: soft step>soft soft>step
+// slow: soft>step
 // flags: -static
 #include <elf.h>
 #include <sys/uio.h>

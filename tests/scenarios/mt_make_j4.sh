@@ -2,7 +2,7 @@
 # Build eight C files with four make jobs and report the order in which they finished.
 # counters: soft pmu
 # needs: make gcc libc6-dev binutils
-# slow: snapshots
+# slow: lanes snapshots
 set -e
 [ "${1-}" != prepare ] || exit 0
 export LC_ALL=C
